@@ -1,0 +1,1 @@
+"""Self-RAG as a service: cited answers or honest abstentions."""

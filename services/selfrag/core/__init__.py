@@ -1,0 +1,1 @@
+"""Pure decisions: tokens, reflections, policy, scores and the loop. Internal."""

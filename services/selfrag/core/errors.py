@@ -1,0 +1,66 @@
+"""The errors that selfrag raises. Each maps to one gRPC status, and back again in the client.
+
+A message is one line that names the cause and, where there is one, the fix.
+"""
+
+from typing import ClassVar
+
+
+class SelfRagError(Exception):
+    """The root of the tree. Raised itself, it means a fault in selfrag."""
+
+    code: ClassVar[str] = "INTERNAL"
+
+
+class InvalidInputError(SelfRagError):
+    """The request, a file or a setting is wrong, and sending it again will not help."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class NotFoundError(SelfRagError):
+    """The caller's tenant has no such collection, document or request."""
+
+    code = "NOT_FOUND"
+
+
+class AlreadyExistsError(SelfRagError):
+    """The id is taken by something else."""
+
+    code = "ALREADY_EXISTS"
+
+
+class PreconditionError(SelfRagError):
+    """The deployment must change first: a missing model, a locked folder, a stale index."""
+
+    code = "FAILED_PRECONDITION"
+
+
+class ConflictError(SelfRagError):
+    """A concurrent change won. Trying again may succeed."""
+
+    code = "ABORTED"
+
+
+class OverloadedError(SelfRagError):
+    """A queue or a size limit is full."""
+
+    code = "RESOURCE_EXHAUSTED"
+
+
+class UnavailableError(SelfRagError):
+    """A server or a store cannot be reached."""
+
+    code = "UNAVAILABLE"
+
+
+class DeadlineError(SelfRagError):
+    """The call's deadline passed."""
+
+    code = "DEADLINE_EXCEEDED"
+
+
+class CancelledError(SelfRagError):
+    """The caller gave up."""
+
+    code = "CANCELLED"

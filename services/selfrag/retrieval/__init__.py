@@ -1,0 +1,1 @@
+"""Documents and their versions, chunking, embeddings and hybrid search. Internal."""

@@ -1,0 +1,1 @@
+"""What the services share: settings, servers, storage and models. Internal."""
