@@ -1,0 +1,73 @@
+"""Word documents, by way of HTML."""
+
+import io
+import re
+from zipfile import BadZipFile, ZipFile
+
+import mammoth
+from lxml import etree
+
+from selfrag.core.errors import InvalidInputError
+from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
+from selfrag.retrieval.formats.html import write_html
+from selfrag.retrieval.formats.limits import MAX_DOCX_EXPANDED_BYTES, MAX_DOCX_XML_BYTES, MIB
+
+# Word wraps an encrypted document in the same container as the old .doc format.
+_OLE_MARK = b"\xd0\xcf\x11\xe0"
+_ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
+_STYLE_MAP = "p[style-name='Title'] => h1:fresh"
+_MARGIN_PART = re.compile(r"word/(?:header|footer)\d*\.xml")
+_PAGE_NUMBER = re.compile(r"(?:page)?[\d\W]*(?:of[\d\W]*)?", re.IGNORECASE)
+
+
+def parse(data: bytes) -> Parsed:
+    with _open(data) as archive:
+        _check_expansion(archive)
+        converted = mammoth.convert_to_html(
+            io.BytesIO(data),
+            style_map=_STYLE_MAP,
+            include_embedded_style_map=False,
+            convert_image=lambda _image: [],
+        )
+        builder = Builder()
+        write_html(builder, converted.value)
+        builder.close_sections()
+        for line in _margin_lines(archive):
+            builder.add(line)
+        has_properties = "docProps/core.xml" in archive.namelist()
+        title = _read_xml(archive, "docProps/core.xml").findtext("{*}title") if has_properties else None
+        return builder.build(title or "")
+
+
+def _open(data: bytes) -> ZipFile:
+    if data.startswith(_OLE_MARK):
+        if _ENCRYPTED_STREAM in data:
+            raise InvalidInputError("the DOCX is password-protected; save a copy without the password")
+        raise InvalidInputError("a password-protected or old-format (.doc) file; save it as a plain DOCX")
+    try:
+        return ZipFile(io.BytesIO(data))
+    except BadZipFile as error:
+        raise InvalidInputError("corrupt DOCX file: it is cut short or is not a Word document") from error
+
+
+def _check_expansion(archive: ZipFile) -> None:
+    # zipfile never yields more of a member than its declared size, so those sizes can be trusted.
+    members = archive.infolist()
+    xml = [member for member in members if member.filename.lower().endswith((".xml", ".rels"))]
+    for what, parts, limit in (("", members, MAX_DOCX_EXPANDED_BYTES), (" of XML", xml, MAX_DOCX_XML_BYTES)):
+        if sum(part.file_size for part in parts) > limit:
+            raise InvalidInputError(f"the DOCX expands past the limit of {limit // MIB} MiB{what}; split it")
+
+
+def _margin_lines(archive: ZipFile) -> list[str]:
+    """Each distinct line of the page headers and footers, which mammoth leaves out."""
+    lines = (
+        one_line("".join(run.text or " " for run in paragraph.iter("{*}t", "{*}tab", "{*}br")))
+        for name in sorted(filter(_MARGIN_PART.fullmatch, archive.namelist()))
+        for paragraph in _read_xml(archive, name).iter("{*}p")
+    )
+    return [line for line in dict.fromkeys(lines) if not _PAGE_NUMBER.fullmatch(line)]
+
+
+def _read_xml(archive: ZipFile, name: str) -> etree._Element:
+    return etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False))

@@ -1,0 +1,30 @@
+"""The sizes past which a file is refused."""
+
+from selfrag.core.errors import InvalidInputError
+
+MIB = 1024 * 1024
+
+MAX_FILE_BYTES = 32 * MIB
+MAX_TEXT_CHARACTERS = 10_000_000
+MAX_PDF_PAGES = 2_000
+MAX_DOCX_EXPANDED_BYTES = 256 * MIB
+# The XML becomes a tree of Python objects many times its size. Images are never unpacked.
+MAX_DOCX_XML_BYTES = 32 * MIB
+MAX_HTML_DEPTH = 200
+MAX_MARKDOWN_DEPTH = 60
+MAX_TABLE_COLUMNS = 1_000
+MAX_TABLE_CELLS = 2_000_000
+
+
+def check_text_length(characters: int) -> None:
+    if characters > MAX_TEXT_CHARACTERS:
+        raise InvalidInputError(
+            f"the text is over the limit of {MAX_TEXT_CHARACTERS:,} characters; split the document"
+        )
+
+
+def check_table_size(columns: int, cells: int) -> None:
+    if columns > MAX_TABLE_COLUMNS:
+        raise InvalidInputError(f"a table is over the limit of {MAX_TABLE_COLUMNS:,} columns")
+    if cells > MAX_TABLE_CELLS:
+        raise InvalidInputError(f"a table is over the limit of {MAX_TABLE_CELLS:,} cells; split it")
