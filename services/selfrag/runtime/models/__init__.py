@@ -1,0 +1,1 @@
+"""Embedded models: converted once, then run without torch."""

@@ -1,0 +1,156 @@
+"""Converts one model: to CTranslate2 for a generator, to ONNX for the rest.
+
+Runs as a child process of `store.prepare`. On failure the cause is the last line of standard output.
+"""
+
+import hashlib
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from selfrag.runtime.models.store import MANIFEST
+
+_ENCODER_WINDOW = 512
+_GENERATOR_WINDOW = 4096
+
+
+def convert(kind: str, name: str, out: Path) -> None:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        source, revision = str(folder), None
+        name, digest = folder.resolve().name, _digest(folder)
+    else:
+        source, _, pinned = name.partition("@")
+        name, revision = source, _commit(source, pinned or None)
+        digest = revision
+    out.mkdir(parents=True)
+    manifest = {"name": name, "revision": digest} | _CONVERTERS[kind](source, revision, out)
+    (out / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def _commit(repository: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+    except Exception as error:
+        raise LookupError(
+            f"it is not a folder, and the Hugging Face hub did not serve it ({type(error).__name__})"
+        ) from error
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".safetensors", ".bin"):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()[:40]}"
+
+
+def _generator(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+    from ctranslate2.converters import TransformersConverter
+
+    config = transformers.AutoConfig.from_pretrained(source, revision=revision)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
+    TransformersConverter(source, revision=revision).convert(str(out), quantization="int8", force=True)
+    tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
+    positions = getattr(config, "max_position_embeddings", None) or _GENERATOR_WINDOW
+    return {
+        "encoder_decoder": bool(config.is_encoder_decoder),
+        "window": min(positions, tokenizer.model_max_length, _GENERATOR_WINDOW),
+        "chat_template": tokenizer.chat_template,
+        "bos_token": tokenizer.bos_token,
+        "eos_token": tokenizer.eos_token,
+    }
+
+
+def _embedder(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+    from sentence_transformers import SentenceTransformer
+
+    options = {"attn_implementation": "eager", "dtype": torch.float32}
+    model = SentenceTransformer(source, revision=revision, device="cpu", model_kwargs=options)
+    width = _export(model, model.tokenizer, lambda inputs: model(inputs)["sentence_embedding"], out)
+    prompts = model.prompts
+    return {
+        "window": model.max_seq_length or _ENCODER_WINDOW,
+        "width": width,
+        "query_prompt": prompts.get("query") or "",
+        "document_prompt": prompts.get("document") or prompts.get("passage") or "",
+    }
+
+
+def _classifier(source: str, revision: str | None, out: Path, *, int8: bool) -> dict[str, Any]:
+    model, tokenizer = _load(transformers.AutoModelForSequenceClassification, source, revision)
+    width = _export(model, tokenizer, lambda inputs: model(**inputs).logits, out, int8=int8)
+    labels = [str(model.config.id2label[index]) for index in range(width)]
+    return {"window": min(tokenizer.model_max_length, _ENCODER_WINDOW), "labels": labels}
+
+
+def _reader(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+    model, tokenizer = _load(transformers.AutoModelForQuestionAnswering, source, revision)
+    _export(model, tokenizer, lambda inputs: torch.stack(model(**inputs)[:2], dim=1), out)
+    return {"window": min(tokenizer.model_max_length, _ENCODER_WINDOW)}
+
+
+def _load(auto: Any, source: str, revision: str | None) -> tuple[Any, Any]:
+    model, report = auto.from_pretrained(
+        source, revision=revision, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        # transformers would fill the gap with random weights, and the judgments would be noise.
+        raise ValueError(f"it was not trained for this job: it has no {sorted(report['missing_keys'])[0]}")
+    return model, transformers.AutoTokenizer.from_pretrained(source, revision=revision)
+
+
+def _export(model: Any, tokenizer: Any, forward: Any, out: Path, *, int8: bool = True) -> int:
+    """Write the model for one unpadded input of any length, and return its output's last dimension."""
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    sample = tokenizer(["a short question"], ["a somewhat longer passage"], return_tensors="pt")
+    names = [name for name in ("input_ids", "token_type_ids") if name in sample]
+
+    class Graph(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, *inputs: torch.Tensor) -> Any:
+            return forward(dict(zip(names, inputs, strict=True), attention_mask=torch.ones_like(inputs[0])))
+
+    graph, inputs, path = Graph().eval(), tuple(sample[name] for name in names), out / "model.onnx"
+    axes = {name: {1: "tokens"} for name in names}
+    torch.onnx.export(
+        graph, inputs, str(path), input_names=names, dynamic_axes=axes, opset_version=17, dynamo=False
+    )
+    if int8:
+        # Seven-bit weights cannot overflow on processors without VNNI.
+        options = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
+        quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **options)
+    tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
+    return int(graph(*inputs).shape[-1])
+
+
+_CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
+    "generator": _generator,
+    "embedder": _embedder,
+    "reranker": partial(_classifier, int8=True),
+    # Entailment models lose much of their judgment in int8, and gain little speed.
+    "entailment": partial(_classifier, int8=False),
+    "reader": _reader,
+}
+
+if __name__ == "__main__":
+    try:
+        convert(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    except Exception as failure:
+        traceback.print_exc()
+        print(" ".join(str(failure).split())[:300] or type(failure).__name__)
+        sys.exit(1)

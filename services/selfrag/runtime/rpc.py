@@ -1,0 +1,111 @@
+"""What every gRPC hop shares: errors as statuses and back, and the caller's deadline passed down."""
+
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import grpc
+
+from selfrag.core.errors import SelfRagError, UnavailableError
+from selfrag.core.limits import MESSAGE_BYTES
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+MESSAGE_OPTIONS = [
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", MESSAGE_BYTES),
+]
+CHANNEL_OPTIONS = [
+    *MESSAGE_OPTIONS,
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.enable_http_proxy", 0),
+]
+
+# A status travels in a header, which peers limit to a few kilobytes.
+_MESSAGE_CHARACTERS = 600
+# Present on a status that selfrag raised, as opposed to one from the transport.
+_OURS = ("selfrag-error", "1")
+
+logger = logging.getLogger(__name__)
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+def time_remaining() -> float | None:
+    """Seconds until the deadline of the call being served."""
+    deadline = _deadline.get()
+    return None if deadline is None else max(0.0, deadline - time.monotonic())
+
+
+def error_from_status(error: Any, peer: str) -> SelfRagError:
+    """Turn a failed call back into the error that its server raised."""
+    kind = next(
+        (each for each in SelfRagError.__subclasses__() if each.code == error.code().name), SelfRagError
+    )
+    if _OURS in tuple(error.trailing_metadata() or ()):
+        return kind(error.details())
+    if kind is UnavailableError:
+        return kind(f"cannot reach {peer}")
+    return kind(f"the call to {peer} failed: {error.details()}")
+
+
+class ServerInterceptor(grpc.aio.ServerInterceptor):
+    """Gives every call a deadline, and every error its status."""
+
+    def __init__(self, default_timeout: float) -> None:
+        self._default_timeout = default_timeout
+
+    async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
+        handler = await continuation(details)
+        if handler is None or not details.method.startswith("/selfrag."):
+            return handler
+
+        async def unary(request: Any, context: Context) -> Any:
+            async with self._serving(details.method, context):
+                return await handler.unary_unary(request, context)
+
+        async def stream(request: Any, context: Context) -> None:
+            responses: Any = handler.unary_stream(request, context)
+            async with self._serving(details.method, context), aclosing(responses):
+                async for response in responses:
+                    await context.write(response)
+
+        codecs = handler.request_deserializer, handler.response_serializer
+        if handler.response_streaming:
+            return grpc.unary_stream_rpc_method_handler(stream, *codecs)
+        return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+
+    @asynccontextmanager
+    async def _serving(self, method: str, context: Context) -> AsyncIterator[None]:
+        remaining = context.time_remaining()
+        _deadline.set(time.monotonic() + (self._default_timeout if remaining is None else remaining))
+        try:
+            yield
+        except SelfRagError as error:
+            await context.abort(grpc.StatusCode[error.code], str(error)[:_MESSAGE_CHARACTERS], (_OURS,))
+        except Exception as error:
+            logger.exception("%s failed", method)
+            message = f"{method} failed with {type(error).__name__}; the server's log has the details"
+            await context.abort(grpc.StatusCode.INTERNAL, message, (_OURS,))
+
+
+class _PeerInterceptor(grpc.aio.UnaryUnaryClientInterceptor):
+    def __init__(self, peer: str) -> None:
+        self._peer = peer
+
+    async def intercept_unary_unary(self, continuation: Any, details: Any, request: Any) -> Any:
+        call = await continuation(details._replace(timeout=details.timeout or time_remaining()), request)
+        try:
+            return await call
+        except grpc.aio.AioRpcError as error:
+            raise error_from_status(error, self._peer) from None
+
+
+def open_channel(service: str, address: str) -> grpc.aio.Channel:
+    """A channel to another service, whose calls inherit the deadline and raise selfrag's errors."""
+    interceptors: Any = [_PeerInterceptor(f"the {service} service")]
+    return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS, interceptors=interceptors)
