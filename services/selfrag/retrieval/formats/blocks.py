@@ -14,7 +14,8 @@ _MAX_HEADING_CHARACTERS = 200
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ud800-\udfff\ufeff\ufffe\uffff]")
 # What editors and printer drivers put in a file's title field by themselves.
 _PLACEHOLDER_TITLE = re.compile(
-    r"\(?(untitled( document)?|anonymous|(word )?document ?\d*)\)?|microsoft \w+ - .*|.*\.(docx?|pdf|dvi|tex)",
+    r"\(?(untitled( document)?|anonymous|(word )?document ?\d*)\)?"
+    r"|microsoft \w+ - .*|.*\.(docx?|pdf|dvi|tex)",
     re.IGNORECASE,
 )
 

@@ -9,13 +9,22 @@ from lxml import etree
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
+from selfrag.retrieval.formats.docx_numbering import write_numbers
 from selfrag.retrieval.formats.html import write_html
 from selfrag.retrieval.formats.limits import MAX_DOCX_EXPANDED_BYTES, MAX_DOCX_XML_BYTES, MIB
 
 # Word wraps an encrypted document in the same container as the old .doc format.
 _OLE_MARK = b"\xd0\xcf\x11\xe0"
 _ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
-_STYLE_MAP = "p[style-name='Title'] => h1:fresh"
+_BODY = "word/document.xml"
+# Numbered items carry Word's own numbers as text, so the HTML must not number them again.
+_STYLE_MAP = "\n".join(
+    [
+        "p[style-name='Title'] => h1:fresh",
+        *(f"p[style-name='Heading {level}'] => h{level}:fresh" for level in range(1, 7)),
+        *(f"p:ordered-list({level}) => ul > li:fresh" for level in range(1, 10)),
+    ]
+)
 _MARGIN_PART = re.compile(r"word/(?:header|footer)\d*\.xml")
 _PAGE_NUMBER = re.compile(r"(?:page)?[\d\W]*(?:of[\d\W]*)?", re.IGNORECASE)
 
@@ -24,7 +33,7 @@ def parse(data: bytes) -> Parsed:
     with _open(data) as archive:
         _check_expansion(archive)
         converted = mammoth.convert_to_html(
-            io.BytesIO(data),
+            _with_numbers(archive),
             style_map=_STYLE_MAP,
             include_embedded_style_map=False,
             convert_image=lambda _image: [],
@@ -53,10 +62,30 @@ def _open(data: bytes) -> ZipFile:
 def _check_expansion(archive: ZipFile) -> None:
     # zipfile never yields more of a member than its declared size, so those sizes can be trusted.
     members = archive.infolist()
-    xml = [member for member in members if member.filename.lower().endswith((".xml", ".rels"))]
+    xml = [member for member in members if _is_xml(member.filename)]
     for what, parts, limit in (("", members, MAX_DOCX_EXPANDED_BYTES), (" of XML", xml, MAX_DOCX_XML_BYTES)):
         if sum(part.file_size for part in parts) > limit:
             raise InvalidInputError(f"the DOCX expands past the limit of {limit // MIB} MiB{what}; split it")
+
+
+def _with_numbers(archive: ZipFile) -> io.BytesIO:
+    """A copy of the archive's XML, in which automatic numbers are plain text."""
+    names = archive.namelist()
+    copy = io.BytesIO()
+    with ZipFile(copy, "w") as target:
+        for name in filter(_is_xml, dict.fromkeys(names)):
+            if name == _BODY and "word/numbering.xml" in names:
+                body = _read_xml(archive, name)
+                styles = _read_xml(archive, "word/styles.xml") if "word/styles.xml" in names else None
+                write_numbers(body, _read_xml(archive, "word/numbering.xml"), styles)
+                target.writestr(name, etree.tostring(body))
+            else:
+                target.writestr(name, archive.read(name))
+    return copy
+
+
+def _is_xml(name: str) -> bool:
+    return name.lower().endswith((".xml", ".rels"))
 
 
 def _margin_lines(archive: ZipFile) -> list[str]:

@@ -57,13 +57,15 @@ def wide_encoding(data: bytes) -> str | None:
     sample = data[:_SAMPLE]
     if b"\0" not in sample:
         return None
+    # Pairs of ASCII letters read as Chinese, so a stray NUL must not pass for a wide space.
+    is_plain = sample.isascii() and sum(byte < 9 for byte in sample) * 10 < len(sample)
     found = []
     for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
         with suppress(UnicodeDecodeError):
             text = codecs.getincrementaldecoder(encoding)().decode(sample, final=len(data) <= _SAMPLE)
             spaces, latin = text.count(" ") + text.count("\n"), len(text.encode("ascii", "ignore"))
             readable = "".join(text.split()).isprintable() or not _CONTROL.search(text)
-            if readable and (spaces * 200 > len(text) or latin * 2 > len(text)):
+            if readable and (latin * 2 > len(text) or (spaces * 200 > len(text) and not is_plain)):
                 found.append((spaces, latin, encoding))
     return max(found)[2] if found else None
 
@@ -78,7 +80,9 @@ def _decode_narrow(data: bytes, declared: str | None) -> str:
         return _ESCAPED_BYTE.sub(lambda byte: _CP1252[ord(byte[0]) - 0xDC00], escaped)
     if declared:
         with suppress(LookupError, ValueError):
-            if not codecs.lookup(declared).name.startswith(("utf", "iso8859-1", "ascii")) or "15" in declared:
+            name = codecs.lookup(declared).name
+            # Files that claim Latin-1 are cp1252 in practice.
+            if name not in ("ascii", "iso8859-1") and not name.startswith("utf"):
                 return data.decode(declared)
     # Detectors need more than a short text gives them, so the commonest case is tried first.
     western = data.decode("latin-1").translate(_CP1252)

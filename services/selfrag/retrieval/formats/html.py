@@ -8,10 +8,10 @@ from lxml import etree
 from selfrag.core.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Kind, Parsed, one_line
 from selfrag.retrieval.formats.encoding import decode
-from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH, check_table_size, check_text_length
-from selfrag.retrieval.formats.tables import Cell, write_table
-
-_Element = etree._Element
+from selfrag.retrieval.formats.html_elements import Element, integer, is_skipped
+from selfrag.retrieval.formats.html_tables import is_layout, read_grid
+from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
+from selfrag.retrieval.formats.tables import write_table
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -19,10 +19,6 @@ _BLOCKS = {
     *("dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "main"),
     *("option", "p", "section", "summary", "table", "td", "th", "tr", *_HEADINGS),
 }
-_SKIPPED_TAGS = {"title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "annotation"}
-_SKIPPED_ROLES = {"navigation", "search", "menu", "menubar"}
-_HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-_ANCHOR_SYMBOLS = {"¶", "#", "§", "↑", "^", "↩", "↩\ufe0e", "🔗"}
 _CHARSET = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
 # libxml2 drops what follows these, and browsers show it.
 _DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
@@ -70,14 +66,14 @@ class _Walker:
             self._builder.add(self._marker + text, kind)
             self._marker = ""
 
-    def visit(self, element: _Element) -> None:
+    def visit(self, element: Element) -> None:
         tag = element.tag
-        if _is_skipped(element):
+        if is_skipped(element):
             return
         if tag in _HEADINGS and element.find(".//p") is None:
             self.flush()
             self._builder.add_heading(_flat_text(element), _HEADINGS[tag])
-        elif tag == "table" and not _is_layout(element):
+        elif tag == "table" and not is_layout(element):
             self.flush()
             self._table(element)
         elif tag == "pre":
@@ -85,14 +81,14 @@ class _Walker:
             self._builder.add_preformatted("".join(_preformatted(element)))
         elif tag in ("ul", "ol"):
             self.flush()
-            self._lists.append(_integer(element, "start", 1) if tag == "ol" else None)
+            self._lists.append(integer(element, "start", 1) if tag == "ol" else None)
             self.contents(element)
             self.flush()
             self._lists.pop()
         elif tag == "li" or tag in _BLOCKS:
             self.flush()
             if tag == "li" and self._lists and (number := self._lists[-1]) is not None:
-                number = _integer(element, "value", number)
+                number = integer(element, "value", number)
                 self._marker, self._lists[-1] = f"{number}. ", number + 1
             self.contents(element)
             self.flush()
@@ -101,13 +97,13 @@ class _Walker:
         else:
             self._inline_element(element)
 
-    def contents(self, element: _Element) -> None:
+    def contents(self, element: Element) -> None:
         self._inline.append(element.text or "")
         for child in element:
             self.visit(child)
             self._inline.append(child.tail or "")
 
-    def _inline_element(self, element: _Element) -> None:
+    def _inline_element(self, element: Element) -> None:
         tag, text = element.tag, element.text or ""
         if tag == "br":
             # A wrapped line may end in one <br>. Two make a paragraph.
@@ -127,27 +123,13 @@ class _Walker:
             if tag == "button":
                 self._inline.append(" ")
 
-    def _table(self, table: _Element) -> None:
+    def _table(self, table: Element) -> None:
         for caption in table.findall("caption"):
             self.visit(caption)
-        write_table(self._builder, _grid(table))
+        write_table(self._builder, read_grid(table, _flat_text))
 
 
-def _is_skipped(element: _Element) -> bool:
-    return (
-        element.tag in _SKIPPED_TAGS
-        or element.get("role") in _SKIPPED_ROLES
-        or element.get("hidden") not in (None, "until-found")
-        or bool(_HIDDEN_STYLE.search(element.get("style", "")))
-        or (element.get("href", "").startswith("#") and _all_text(element).strip() in _ANCHOR_SYMBOLS)
-    )
-
-
-def _all_text(element: _Element) -> str:
-    return etree.tostring(element, method="text", encoding="unicode", with_tail=False)
-
-
-def _flat_text(element: _Element) -> str:
+def _flat_text(element: Element) -> str:
     """An element's content on one line, with its blocks still told apart."""
     if not len(element):
         return one_line(element.text or "")
@@ -159,73 +141,9 @@ def _flat_text(element: _Element) -> str:
     return one_line(" ".join(texts + builder.texts[-1:]))
 
 
-def _preformatted(element: _Element) -> Iterator[str]:
+def _preformatted(element: Element) -> Iterator[str]:
     yield "\n" if element.tag == "br" else element.text or ""
     for child in element:
-        if not _is_skipped(child):
+        if not is_skipped(child):
             yield from _preformatted(child)
         yield child.tail or ""
-
-
-def _integer(element: _Element, attribute: str, default: int) -> int:
-    found = re.match(r"\s*([0-9]{1,18})", element.get(attribute, ""))
-    return int(found[1]) if found else default
-
-
-def _rows(table: _Element) -> list[_Element]:
-    paths = ("thead/tr", "tr", "tbody/tr", "tfoot/tr")
-    rows = {row for path in paths for row in table.findall(path)}
-    return [row for row in table.iter("tr") if row in rows]
-
-
-def _is_layout(table: _Element) -> bool:
-    """Whether to read the table as ordinary blocks: it arranges a page, or it is not a proper grid."""
-    cells = [cell for row in _rows(table) for cell in row.iterchildren("td", "th")]
-    if table.get("role") == "presentation" or len(cells) < 2:
-        return True
-    inside = sum(len("".join(_all_text(part).split())) for part in (*cells, *table.findall("caption")))
-    if inside < len("".join(_all_text(table).split())):
-        return True  # libxml2 leaves misplaced content where it stands, outside the cells.
-    has_header = any(cell.tag == "th" for cell in cells)
-    return not has_header and next(table.iterdescendants("h1", "h2", "h3", "table"), None) is not None
-
-
-def _grid(table: _Element) -> list[list[Cell]]:
-    grid: list[list[Cell]] = []
-    above: dict[int, tuple[Cell, int]] = {}  # By column: a cell that spans down, and its last row.
-    cells = characters = 0
-    rows = [row for row in _rows(table) if not _is_skipped(row)]
-    for index, element in enumerate(rows):
-        above = {column: span for column, span in above.items() if span[1] >= index}
-        row = {column: cell for column, (cell, _) in above.items()}
-        column = 0
-        for source in element.iterchildren("td", "th"):
-            cell = Cell("" if _is_skipped(source) else _flat_text(source), _is_header(source))
-            characters += len(cell.text)
-            check_text_length(characters)
-            while column in row:
-                column += 1
-            end = column + max(1, _integer(source, "colspan", 1))
-            check_table_size(end, cells)
-            last_row = index + (_integer(source, "rowspan", 1) or len(rows)) - 1
-            for covered in range(column, end):
-                row[covered], above[covered] = cell, (cell, last_row)
-            column = end
-        grid.append([row.get(at) or Cell("") for at in range(max(row, default=-1) + 1)])
-        cells += len(grid[-1])
-        check_table_size(len(grid[-1]), cells)
-    return grid
-
-
-def _is_header(cell: _Element) -> bool:
-    if cell.tag == "th" or any(group.tag == "thead" for group in _parents(cell)):
-        return True
-    bold = "".join(_all_text(part) for part in cell.iter("b", "strong")).split()
-    return bool(bold) and "".join(bold) == "".join(_all_text(cell).split())
-
-
-def _parents(cell: _Element) -> Iterator[_Element]:
-    for ancestor in cell.iterancestors():
-        if ancestor.tag == "table":
-            return
-        yield ancestor

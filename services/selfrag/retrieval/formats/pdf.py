@@ -74,11 +74,19 @@ def _lines(page: pdfium.PdfTextPage) -> Iterator[Line]:
         raw.FPDFText_GetCharOrigin(page, first, x, y)
         # The median ignores a drop cap at one end or a footnote mark at the other.
         size = sorted(_font_size(page, index) for index in (first, middle, last))[1]
-        yield Line(line.translate(_MENDED), x.value, page.get_charbox(last)[2], y.value, size)
+        is_bold = all(_is_bold(page, index) for index in (first, last))
+        yield Line(line.translate(_MENDED), x.value, page.get_charbox(last)[2], y.value, size, is_bold)
 
 
 def _units(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _is_bold(page: pdfium.PdfTextPage, index: int) -> bool:
+    # The name is a better guide than the weight, which many fonts leave out. TeX's bold is "BX".
+    name = ctypes.create_string_buffer(256)
+    raw.FPDFText_GetFontInfo(page, index, name, len(name), None)
+    return b"bold" in name.value.lower() or b"CMBX" in name.value
 
 
 def _font_size(page: pdfium.PdfTextPage, index: int) -> float:

@@ -31,13 +31,16 @@ class Line:
     right: float
     baseline: float
     size: float
+    is_bold: bool
 
 
 def write_pages(builder: Builder, pages: Sequence[Sequence[Line]]) -> None:
     sizes: Counter[float] = Counter()
     words: set[str] = set()
+    bold = 0
     for line in (line for page in pages for line in page):
         sizes[line.size] += len(line.text)
+        bold += len(line.text) * line.is_bold
         words.update(_WORD.findall(line.text.lower()))
     body = sizes.most_common(1)[0][0]
     larger = sorted((size for size in sizes if size >= body * _HEADING_SIZE), reverse=True)
@@ -48,12 +51,19 @@ def write_pages(builder: Builder, pages: Sequence[Sequence[Line]]) -> None:
             lines = lines[:-1]
         for paragraph in _paragraphs(lines):
             text, level = _join(paragraph, words), levels.get(paragraph[0].size)
+            if not level and bold * 2 < sizes.total() and _is_bold_heading(paragraph, body):
+                level = _HEADING_LEVELS + 1
             if level and any(map(str.isalpha, text)) and not text.endswith((".", ",")):
                 builder.add_heading(text, level, number)
             elif bullet := _BULLET.match(text):
                 builder.add(text[bullet.end() :], "item", number)
             else:
                 builder.add(text, "item" if _MARKER.match(text) else "paragraph", number)
+
+
+def _is_bold_heading(paragraph: Sequence[Line], body: float) -> bool:
+    line = paragraph[0]
+    return len(paragraph) == 1 and line.is_bold and line.size >= body and not _is_tabular(line)
 
 
 def _paragraphs(lines: Sequence[Line]) -> Iterator[Sequence[Line]]:
@@ -82,6 +92,8 @@ def _breaks(above: Line, below: Line, leading: float, width: float, in_list: boo
         return True
     if below.text[0].islower() and not stopped:
         return False
+    if stopped and below.is_bold and not above.is_bold:
+        return True
     if drop > leading * 1.25 or (stopped and below.left - above.left > below.size * 0.8):
         return True
     # A line that had room for the next word was ended on purpose. Without a stop, that takes more proof.

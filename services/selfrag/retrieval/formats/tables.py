@@ -81,10 +81,19 @@ def _count_headers(rows: Sequence[Row], expect_header: bool) -> int:
     if rows[0][0].is_header or any(len(name) > _MAX_NAME_CHARACTERS for name in names):
         return 0
     if len(rows[0]) > 2:
-        return 0 if any(name[0].isdigit() or _NUMBER.fullmatch(name) for name in names) else 1
+        # "January 1" above "May 1" is data, and so is a bare number.
+        return int(not any(map(_NUMBER.fullmatch, names)) and not any(map(_are_alike, rows[0], rows[1])))
     # Two unmarked columns are as often labels and values, unless words stand above numbers.
     numbers = sum(bool(_DIGIT.search(row[-1].text)) for row in rows[1:])
     return int(not any(map(_DIGIT.search, names)) and numbers * 2 >= len(rows) - 1)
+
+
+def _are_alike(above: Cell, below: Cell) -> bool:
+    """Whether two cells have numbers and words in the same places."""
+    if not _DIGIT.search(above.text) or _YEAR.fullmatch(above.text):
+        return False
+    first, second = (re.sub(r"[^\W\d]+", "a", re.sub(r"\d[\d.,]*", "0", c.text)) for c in (above, below))
+    return first == second
 
 
 def _column_names(headers: Sequence[Row]) -> list[str]:

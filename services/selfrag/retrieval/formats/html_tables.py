@@ -1,0 +1,58 @@
+"""An HTML table as a grid of cells, with merged cells spread over what they cover."""
+
+from collections.abc import Callable
+
+from selfrag.retrieval.formats.html_elements import Element, all_text, integer, is_only, is_skipped
+from selfrag.retrieval.formats.limits import check_table_size, check_text_length
+from selfrag.retrieval.formats.tables import Cell
+
+
+def _rows(table: Element) -> list[Element]:
+    paths = ("thead/tr", "tr", "tbody/tr", "tfoot/tr")
+    rows = {row for path in paths for row in table.findall(path)}
+    return [row for row in table.iter("tr") if row in rows]
+
+
+def is_layout(table: Element) -> bool:
+    """Whether to read the table as ordinary blocks: it arranges a page, or it is not a proper grid."""
+    cells = [cell for row in _rows(table) for cell in row.iterchildren("td", "th")]
+    if table.get("role") == "presentation" or len(cells) < 2:
+        return True
+    inside = sum(len("".join(all_text(part).split())) for part in (*cells, *table.findall("caption")))
+    if inside < len("".join(all_text(table).split())):
+        return True  # libxml2 leaves misplaced content where it stands, outside the cells.
+    has_header = any(cell.tag == "th" for cell in cells)
+    return not has_header and next(table.iterdescendants("h1", "h2", "h3", "table"), None) is not None
+
+
+def read_grid(table: Element, text_of: Callable[[Element], str]) -> list[list[Cell]]:
+    grid: list[list[Cell]] = []
+    above: dict[int, tuple[Cell, int]] = {}  # By column: a cell that spans down, and its last row.
+    cells = characters = 0
+    rows = [row for row in _rows(table) if not is_skipped(row)]
+    for index, element in enumerate(rows):
+        above = {column: span for column, span in above.items() if span[1] >= index}
+        row = {column: cell for column, (cell, _) in above.items()}
+        column = 0
+        for source in element.iterchildren("td", "th"):
+            cell = Cell("" if is_skipped(source) else text_of(source), _is_header(source))
+            characters += len(cell.text)
+            check_text_length(characters)
+            while column in row:
+                column += 1
+            end = column + max(1, integer(source, "colspan", 1))
+            check_table_size(end, cells)
+            last_row = index + (integer(source, "rowspan", 1) or len(rows)) - 1
+            for covered in range(column, end):
+                row[covered], above[covered] = cell, (cell, last_row)
+            column = end
+        grid.append([row.get(at) or Cell("") for at in range(max(row, default=-1) + 1)])
+        cells += len(grid[-1])
+        check_table_size(len(grid[-1]), cells)
+    return grid
+
+
+def _is_header(cell: Element) -> bool:
+    if cell.tag == "th" or next(cell.iterancestors("thead", "table")).tag == "thead":
+        return True
+    return len(cell) > 0 and (is_only(cell, ".//strong") or is_only(cell, ".//b"))
