@@ -1,1 +1,45 @@
-"""Self-RAG as a service: cited answers or honest abstentions."""
+"""Self-RAG as a service: cited answers or honest abstentions.
+
+The public Python API is `Client`, the errors that it raises, and the messages in `selfrag.v1`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from selfrag.core.errors import (
+    AlreadyExistsError,
+    CancelledError,
+    ConflictError,
+    DeadlineError,
+    InvalidInputError,
+    NotFoundError,
+    OverloadedError,
+    PreconditionError,
+    SelfRagError,
+    UnavailableError,
+)
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+
+__all__ = [
+    "AlreadyExistsError",
+    "CancelledError",
+    "Client",
+    "ConflictError",
+    "DeadlineError",
+    "InvalidInputError",
+    "NotFoundError",
+    "OverloadedError",
+    "PreconditionError",
+    "SelfRagError",
+    "UnavailableError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # gRPC is slow to import, and `selfrag --help` does not need it.
+    if name == "Client":
+        from selfrag.client import Client
+
+        return Client
+    raise AttributeError(f"module 'selfrag' has no attribute {name!r}")

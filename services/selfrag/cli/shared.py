@@ -1,0 +1,155 @@
+"""What the commands share: the connection, batch input and output."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+    from selfrag.client import Client, ScopeOptions
+
+Command = Callable[..., Any]
+Row = dict[str, Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+filter_option = click.option(
+    "--filter", "filters", multiple=True, metavar="KEY=VALUE", help="Use only documents with this metadata."
+)
+
+_CONNECTION_OPTIONS = [
+    click.option("--server", envvar="SELFRAG_SERVER", metavar="HOST:PORT", help="Use this gateway."),
+    click.option("--tenant", envvar="SELFRAG_TENANT", default="", metavar="NAME", help="The tenant."),
+    click.option("--collection", default="", metavar="NAME", help="The collection.  [default: default]"),
+    click.option("--group", "groups", multiple=True, metavar="NAME", help="A group of the end user's."),
+    click.option("--user", "end_user", default="", metavar="ID", help="The end user."),
+    click.option("--subject", default="", metavar="ID", help="Whom this concerns, such as a customer."),
+    click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="A tag, such as a ticket id."),
+]
+
+
+def connected(command: Command) -> Command:
+    """Add the connection and scope options to a command, and call it with a `client`."""
+
+    @wraps(command)
+    def run(server: str | None, **arguments: Any) -> Any:
+        scope: Any = {
+            name: arguments.pop(name) for name in ("tenant", "collection", "groups", "end_user", "subject")
+        }
+        scope["labels"] = pairs(arguments.pop("labels"), "--label")
+        with _connect(server, scope) as client:
+            return command(client=client, **arguments)
+
+    decorated: Command = run
+    for option in reversed(_CONNECTION_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+@contextmanager
+def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
+    from contextlib import nullcontext
+
+    from selfrag.client import Client
+    from selfrag.runtime.settings import load_settings
+
+    settings = load_settings()
+    if server:
+        gateway: Any = nullcontext(server)
+    else:
+        from selfrag.embedded import local_gateway
+
+        gateway = local_gateway(settings)
+    # A first call in this process may have to fetch the models, which no deadline should cut short.
+    timeout = settings.timeout_seconds if server else 24 * 3600
+    with gateway as address, Client(address, timeout=timeout, **scope) as client:
+        yield client
+
+
+def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
+    """Read KEY=VALUE options, the last value of a key winning."""
+    return {key: values[-1] for key, values in multi_pairs(items, flag).items()}
+
+
+def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
+    """Read KEY=VALUE options, keeping every value of a key."""
+    found: dict[str, list[str]] = {}
+    for item in items:
+        key, equals, value = item.partition("=")
+        if not key or not equals:
+            raise InvalidInputError(f"{flag} takes KEY=VALUE, not {item!r}")
+        found.setdefault(key, []).append(value)
+    return found
+
+
+def read_batch(
+    path: str, required: Mapping[str, type], optional: Mapping[str, type] | None = None
+) -> list[Row]:
+    """Read a JSON Lines file ("-" for standard input), and check every row before any work starts.
+
+    Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
+    """
+    from selfrag.retrieval.formats import read_json_lines
+
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    rows = []
+    for number, row in read_json_lines(data):
+        if isinstance(row, InvalidInputError):
+            raise InvalidInputError(f"{path}, line {number}: {row}")
+        row = {key: value for key, value in row.items() if value is not None}
+        if missing := [key for key in ("id", *required) if key not in row]:
+            raise InvalidInputError(f"{path}, line {number}: there is no {missing[0]!r}")
+        for key, kind in {**required, **(optional or {})}.items():
+            if key in row and not isinstance(row[key], kind):
+                expected = {str: "text", list: "a list"}.get(kind, kind.__name__)
+                raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
+        rows.append(row)
+    return rows
+
+
+def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[[Row, Any], None]) -> None:
+    """Show each row's result, with progress. A row that is refused is named, and the rest still run."""
+    refused = 0
+    quiet = not sys.stderr.isatty() or sys.stdout.isatty()
+    with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
+        for row in progress:
+            try:
+                show(row, work(row))
+            except InvalidInputError as error:
+                refused += 1
+                click.echo(printable(f"error: id {row['id']!r}: {error}"), err=True)
+    if refused:
+        raise InvalidInputError(f"{refused} of {len(rows)} rows were refused")
+
+
+def to_json(message: "Message") -> Row:
+    """The protobuf JSON mapping, with snake_case names and default values printed."""
+    from google.protobuf.json_format import MessageToDict
+
+    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
+
+
+def emit_json(value: "Message | Row", **extra: Any) -> None:
+    """Print one object on one line, with the `extra` keys first."""
+    line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
+    # Some line readers split on these, and terminals obey the C1 controls.
+    click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+def printable(text: str) -> str:
+    """Replace the characters with which users' text could steer a terminal."""
+    return re.sub(
+        "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text.replace("\r\n", "\n")
+    )
