@@ -86,6 +86,10 @@ def test_declared_charset_counts_unless_the_bytes_are_unicode(encoding: str) -> 
             "<tr><td>New Year<td>January 1<td>paid<tr><td>May Day<td>May 1<td>paid",
             ["New Year; January 1; paid", "May Day; May 1; paid"],
         ),
+        (
+            "<tr><td>Day 1<td>Day 2<td>Day 3<tr><td>Room 4<td>off<td>off",
+            ["Day 1: Room 4; Day 2: off; Day 3: off"],
+        ),
         ("<tr><th>Owner<td>Ann<tr><th>Size<td>5", ["Owner: Ann", "Size: 5"]),
         ("<tr><td>Service<td>Fee<tr><td>Card<td>5 €", ["Service: Card; Fee: 5 €"]),
         (

@@ -81,8 +81,10 @@ def _count_headers(rows: Sequence[Row], expect_header: bool) -> int:
     if rows[0][0].is_header or any(len(name) > _MAX_NAME_CHARACTERS for name in names):
         return 0
     if len(rows[0]) > 2:
-        # "January 1" above "May 1" is data, and so is a bare number.
-        return int(not any(map(_NUMBER.fullmatch, names)) and not any(map(_are_alike, rows[0], rows[1])))
+        # A bare number is data. So is "January 1" above "May 1", but not in "Week 1, Week 2, Week 3".
+        is_series = len({_DIGIT.sub("", name) for name in names}) == 1
+        is_like_data = not is_series and any(map(_are_alike, rows[0], rows[1]))
+        return int(not is_like_data and not any(map(_NUMBER.fullmatch, names)))
     # Two unmarked columns are as often labels and values, unless words stand above numbers.
     numbers = sum(bool(_DIGIT.search(row[-1].text)) for row in rows[1:])
     return int(not any(map(_DIGIT.search, names)) and numbers * 2 >= len(rows) - 1)
