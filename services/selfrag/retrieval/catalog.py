@@ -1,0 +1,76 @@
+"""Finds and makes collections, and refuses one whose index does not match its documents."""
+
+import asyncio
+
+from selfrag.core.errors import NotFoundError, PreconditionError
+from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
+from selfrag.retrieval.records import DEFAULT_COLLECTION, Collection, Place, new_key
+from selfrag.retrieval.store import builds, collections
+from selfrag.retrieval.store.database import Database
+
+
+class Catalog:
+    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder) -> None:
+        self._database = database
+        self._indexes = indexes
+        self._embedder = embedder
+        self._counted: set[str] = set()
+
+    async def find(self, place: Place) -> Collection | None:
+        return await self._database.read(collections.find, place)
+
+    async def require(self, place: Place) -> Collection | None:
+        """None stands for the default collection before its first document."""
+        collection = await self.find(place)
+        if collection is None and place.collection != DEFAULT_COLLECTION:
+            raise NotFoundError(
+                f"there is no collection {place.collection!r}; "
+                f"make it with `selfrag ingest --collection {place.collection} PATH`"
+            )
+        return collection
+
+    async def find_or_create(self, place: Place) -> Collection:
+        return await self.find(place) or await self._database.write(builds.found, await self.build(place))
+
+    async def build(self, place: Place) -> Collection:
+        """Make an empty index, which is swept unless a collection adopts it."""
+        identity = await asyncio.to_thread(self._embedder.identity)
+        build = Collection(place, identity, new_key(), FORMAT_VERSION, revision=0, chunks=0)
+        await self._database.write(builds.begin, build)
+        await asyncio.to_thread(self._indexes.create, build.index_name, self._embedder.width())
+        return build
+
+    async def check(self, collection: Collection, *, recount: bool = False) -> None:
+        """Raise unless the index is whole and made by the embedder in service.
+
+        Points are counted once for each index, which catches one restored from an older backup.
+        """
+        identity = await asyncio.to_thread(self._embedder.identity)
+        if collection.embedder != identity:
+            raise _stale(collection, f"was made by the embedder {collection.embedder}, not {identity}")
+        if collection.index_format != FORMAT_VERSION:
+            raise _stale(collection, "is in the format of another version of selfrag")
+        if recount or collection.index_name not in self._counted:
+            try:
+                points = await asyncio.to_thread(self._indexes.count, collection.index_name)
+            except MissingIndexError:
+                points = -1
+            if points >= collection.chunks:
+                self._counted.add(collection.index_name)
+            elif await self.find(collection.place) == collection:
+                # Had the collection moved on, a sweep would explain the shortfall.
+                self._counted.discard(collection.index_name)
+                raise lost_index(collection)
+
+
+def lost_index(collection: Collection) -> PreconditionError:
+    return _stale(collection, "is missing or incomplete")
+
+
+def _stale(collection: Collection, fault: str) -> PreconditionError:
+    name = collection.place.collection
+    return PreconditionError(
+        f"the index of the collection {name!r} {fault}; "
+        f"rebuild it with `selfrag documents reindex --collection {name}`"
+    )

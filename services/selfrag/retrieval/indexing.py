@@ -1,0 +1,50 @@
+"""From a version's content to its points in an index. Ingestion and re-indexing share it."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from selfrag.retrieval.chunking import chunk, embedding_text
+from selfrag.retrieval.embedder import Embedder, document_terms
+from selfrag.retrieval.index import Point
+from selfrag.retrieval.index.tags import tags_of
+from selfrag.retrieval.records import Chunked, Content, new_key
+from selfrag.runtime.models.worker import infer
+
+T = TypeVar("T")
+
+# Enough to make a write's fixed cost small beside the embedding, and few enough to bound memory.
+POINTS_PER_WRITE = 256
+# A question's next model call waits behind at most this many chunks.
+_CHUNKS_PER_TURN = 2
+
+
+def cut(embedder: Embedder, key: str, content: Content) -> Chunked:
+    pieces = chunk(content.parsed, content.title, embedder.count_tokens, embedder.chunk_tokens())
+    return Chunked(key, content, {new_key(): piece for piece in pieces})
+
+
+async def embed(embedder: Embedder, index_name: str, bodies: Sequence[Chunked]) -> AsyncIterator[list[Point]]:
+    """Yield the versions' points, a write's worth at a time."""
+    points = _points(embedder, index_name, bodies)
+    batch: list[Point] = []
+    while turn := await infer(_take, points, _CHUNKS_PER_TURN):
+        batch += turn
+        if len(batch) >= POINTS_PER_WRITE:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _points(embedder: Embedder, index_name: str, bodies: Iterable[Chunked]) -> Iterator[Point]:
+    for body in bodies:
+        content = body.content
+        tags = tags_of(index_name, content.groups, content.metadata)
+        for passage_id, piece in body.chunks.items():
+            text = embedding_text(content.title, piece.section, content.parsed.text[piece.start : piece.end])
+            yield Point(passage_id, body.key, tags, embedder.embed_document(text), document_terms(text))
+
+
+def _take(items: Iterator[T], count: int) -> list[T]:
+    return list(islice(items, count))

@@ -1,0 +1,144 @@
+"""Upserts: claim, parse, embed, write the points, and only then switch versions in SQL."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from pathlib import PurePath
+
+from selfrag.core.errors import AlreadyExistsError, ConflictError, InvalidInputError
+from selfrag.retrieval import indexing
+from selfrag.retrieval.catalog import Catalog, lost_index
+from selfrag.retrieval.changes import check_source, decide, digest_of, failure
+from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.formats import parse_file, parse_text
+from selfrag.retrieval.index import IndexStore, MissingIndexError
+from selfrag.retrieval.records import Collection, Content, Draft, Head, Place, new_key
+from selfrag.retrieval.store import claims, reads, writes
+from selfrag.retrieval.store.database import Database
+from selfrag.retrieval.validation import check_document
+from selfrag.v1 import documents_pb2 as pb
+
+# Slow parsing must not hold a group open until its claims expire.
+_GROUP_SECONDS = 30
+
+
+class Ingestion:
+    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, catalog: Catalog) -> None:
+        self._database = database
+        self._indexes = indexes
+        self._embedder = embedder
+        self._catalog = catalog
+
+    async def upsert(self, place: Place, request: pb.UpsertDocumentsRequest) -> list[pb.DocumentChange]:
+        """A call that is cut short keeps the groups that it finished, and the sweeper clears the rest."""
+        accepted, refused = _screen(request.documents)
+        run = self._preview if request.dry_run else self._store
+        outcomes = await run(place, accepted, request.same_source_only) if accepted else []
+        by_id = {change.document_id: change for change in outcomes}
+        return [refused.get(position) or by_id[each.id] for position, each in enumerate(request.documents)]
+
+    async def _preview(
+        self, place: Place, documents: dict[str, pb.DocumentInput], same_source_only: bool
+    ) -> list[pb.DocumentChange]:
+        if collection := await self._catalog.find(place):
+            await self._catalog.check(collection, recount=True)
+        heads, last = await self._database.read(reads.heads, place, [each.id for each in documents.values()])
+        changes: list[pb.DocumentChange] = []
+        async for drafts, failures in self._groups(documents, heads, same_source_only):
+            changes += failures.values()
+            for draft in drafts:
+                head = heads.get(draft.document_id)
+                changes.append(decide(draft, head, last.get(draft.document_id, 0), same_source_only))
+        return changes
+
+    async def _store(
+        self, place: Place, documents: dict[str, pb.DocumentInput], same_source_only: bool
+    ) -> list[pb.DocumentChange]:
+        collection = await self._catalog.find_or_create(place)
+        ids = {key: document.id for key, document in documents.items()}
+        await self._catalog.check(collection, recount=True)
+        await self._database.write(writes.begin, collection, ids)
+        heads, _ = await self._database.read(reads.heads, place, list(ids.values()))
+        changes: list[pb.DocumentChange] = []
+        async for drafts, failures in self._groups(documents, heads, same_source_only):
+            await self._write_points(collection, drafts, list(ids))
+            changes += await self._database.write(writes.switch, collection, drafts, same_source_only)
+            if failures:
+                changes += failures.values()
+                await self._database.write(claims.consume, collection.index_name, list(failures))
+        return changes
+
+    async def _groups(
+        self, documents: dict[str, pb.DocumentInput], heads: dict[str, Head], same_source_only: bool
+    ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
+        """Yield about a write's worth of drafts at a time, with the failures among them by key."""
+        drafts: list[Draft] = []
+        failures: dict[str, pb.DocumentChange] = {}
+        size, since = 0, time.monotonic()
+        for key, document in documents.items():
+            head = heads.get(document.id)
+            try:
+                if same_source_only:
+                    check_source(head, document.source)
+                draft = await asyncio.to_thread(self._draft, key, document, head)
+            except (AlreadyExistsError, InvalidInputError) as error:
+                failures[key] = failure(document.id, error)
+            else:
+                drafts.append(draft)
+                size += len(draft.body.chunks) if draft.body else 0
+            if size >= indexing.POINTS_PER_WRITE or time.monotonic() - since > _GROUP_SECONDS:
+                yield drafts, failures
+                drafts, failures, size, since = [], {}, 0, time.monotonic()
+        if drafts or failures:
+            yield drafts, failures
+
+    def _draft(self, key: str, document: pb.DocumentInput, head: Head | None) -> Draft:
+        content = _content(document)
+        digest = digest_of(content)
+        body = None if head and head.digest == digest else indexing.cut(self._embedder, key, content)
+        return Draft(document.id, key, document.source, digest, head.key if head else None, body)
+
+    async def _write_points(
+        self, collection: Collection, drafts: Sequence[Draft], claimed: list[str]
+    ) -> None:
+        standing = await self._database.write(writes.renew, collection, claimed)
+        bodies = [draft.body for draft in drafts if draft.body and draft.key in standing]
+        async for points in indexing.embed(self._embedder, collection.index_name, bodies):
+            standing = await self._database.write(writes.renew, collection, claimed)
+            if points := [point for point in points if point.key in standing]:
+                try:
+                    await asyncio.to_thread(self._indexes.add, collection.index_name, points)
+                except MissingIndexError:
+                    if await self._database.write(writes.renew, collection, claimed):
+                        raise lost_index(collection) from None
+                    raise ConflictError("the collection was re-indexed meanwhile; try again") from None
+
+
+def _screen(
+    documents: Sequence[pb.DocumentInput],
+) -> tuple[dict[str, pb.DocumentInput], dict[int, pb.DocumentChange]]:
+    """The well-formed documents under new keys, and the refusals by position."""
+    accepted, refused, seen = {}, {}, set()
+    for position, document in enumerate(documents):
+        try:
+            check_document(document)
+            if document.id in seen:
+                raise InvalidInputError("an earlier document of this batch has the same id")
+        except InvalidInputError as error:
+            refused[position] = failure(document.id, error)
+        else:
+            seen.add(document.id)
+            accepted[new_key()] = document
+    return accepted, refused
+
+
+def _content(document: pb.DocumentInput) -> Content:
+    if document.HasField("file"):
+        parsed = parse_file(document.file.name, document.file.data)
+        title = document.title or parsed.title or PurePath(document.file.name).stem
+    else:
+        parsed, title = parse_text(document.text), document.title
+    if not parsed.blocks:
+        raise InvalidInputError("the text is empty")
+    groups = tuple(sorted(set(document.allowed_groups)))
+    return Content(title, parsed, document.url, dict(document.metadata), groups)

@@ -1,0 +1,126 @@
+"""Search. The index proposes passages, and SQL says which are current and visible."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from selfrag.core.errors import ConflictError
+from selfrag.retrieval.cache import Lookup, Ranking, RankingCache, normalise
+from selfrag.retrieval.catalog import Catalog, lost_index
+from selfrag.retrieval.embedder import Embedder, query_terms
+from selfrag.retrieval.fusion import fuse
+from selfrag.retrieval.index import IndexStore, MissingIndexError, Sparse
+from selfrag.retrieval.index.tags import selector_for
+from selfrag.retrieval.records import Collection, Place
+from selfrag.retrieval.store import reads
+from selfrag.retrieval.store.database import Database
+from selfrag.runtime.models.worker import infer
+from selfrag.v1 import documents_pb2 as pb
+from selfrag.v1.passage_pb2 import Passage
+
+_DEFAULT_LIMIT = 10
+# How far down each ranking fusion looks.
+_FUSED_DEPTH = 100
+# Asked for beyond the depth, so that a few ties or dead points need no second request.
+_SPARE_HITS = 16
+# Both databases take this many ids in one statement.
+_MOST_HITS = 30_000
+_ATTEMPTS = 5
+
+
+@dataclass
+class _Attempt:
+    """One query against one revision of a collection."""
+
+    collection: Collection
+    groups: list[str]
+    lookup: Lookup
+    # The document id and start of each live hit, which order equal scores the same way every time.
+    positions: dict[str, tuple[str, int]] = field(default_factory=dict)
+    dead: set[str] = field(default_factory=set)
+
+    def best(self, scores: Mapping[str, float], limit: int) -> Ranking:
+        live = (hit for hit in scores.items() if hit[0] in self.positions)
+        return sorted(live, key=lambda hit: (-hit[1], self.positions[hit[0]]))[:limit]
+
+
+class Search:
+    def __init__(
+        self,
+        database: Database,
+        indexes: IndexStore,
+        embedder: Embedder,
+        catalog: Catalog,
+        cache: RankingCache,
+    ) -> None:
+        self._database = database
+        self._indexes = indexes
+        self._embedder = embedder
+        self._catalog = catalog
+        self._cache = cache
+
+    async def run(self, place: Place, query: str, request: pb.SearchRequest) -> list[Passage]:
+        groups = list(request.scope.groups)
+        passages: list[Passage] | None = None
+        for _ in range(_ATTEMPTS):
+            if (collection := await self._catalog.require(place)) is None:
+                return []
+            await self._catalog.check(collection)
+            attempt = _Attempt(collection, groups, _lookup(collection, query, request))
+            try:
+                ranking = await self._ranking(attempt)
+            except MissingIndexError:
+                if await self._catalog.find(place) == collection:
+                    raise lost_index(collection) from None
+                continue
+            passages = await self._database.read(reads.passages, collection, groups, ranking)
+            # A hit that died meanwhile may have a successor that the index did not yet hold.
+            whole = not attempt.dead and len(passages) == len(ranking)
+            if whole or await self._catalog.find(place) == collection:
+                break
+        if passages is None:
+            raise ConflictError("the collection kept being re-indexed during the search; try again")
+        return passages
+
+    async def _ranking(self, attempt: _Attempt) -> Ranking:
+        lookup = attempt.lookup
+        if (ranking := self._cache.get(lookup)) is not None:
+            return ranking
+        dense = await infer(self._embedder.embed_query, lookup.query)
+        if lookup.hybrid:
+            depth = max(_FUSED_DEPTH, lookup.limit)
+            rankings = [await self._nearest(attempt, dense, depth)]
+            if (terms := query_terms(lookup.query)).indices:
+                rankings.append(await self._nearest(attempt, terms, depth))
+            ranking = attempt.best(fuse(rankings), lookup.limit)
+        else:
+            ranking = await self._nearest(attempt, dense, lookup.limit)
+        self._cache.put(lookup, ranking)
+        return ranking
+
+    async def _nearest(self, attempt: _Attempt, vector: list[float] | Sparse, depth: int) -> Ranking:
+        """Ask for more until neither dead points nor a tie at the cut could change the result."""
+        name, selector = attempt.lookup.index_name, attempt.lookup.selector
+        wanted = depth + _SPARE_HITS
+        while True:
+            hits = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
+            if unknown := {each for each, _ in hits} - attempt.positions.keys() - attempt.dead:
+                live = await self._database.read(reads.locate, attempt.collection, attempt.groups, unknown)
+                attempt.positions |= live
+                attempt.dead |= unknown - live.keys()
+            ranking = attempt.best(dict(hits), depth)
+            settled = len(ranking) == depth and ranking[-1][1] > hits[-1][1]
+            if settled or len(hits) < wanted or wanted == _MOST_HITS:
+                return ranking
+            wanted = min(4 * wanted, _MOST_HITS)
+
+
+def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> Lookup:
+    return Lookup(
+        collection.index_name,
+        collection.revision,
+        selector_for(collection.index_name, request.scope.groups, request.filter),
+        normalise(query),
+        hybrid=request.mode != pb.SEARCH_MODE_DENSE,
+        limit=request.limit or _DEFAULT_LIMIT,
+    )

@@ -1,0 +1,52 @@
+"""Builds the retrieval service from the settings."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from selfrag.retrieval.embedder import Embedder, ModelEmbedder
+from selfrag.retrieval.index import IndexStore
+from selfrag.retrieval.index.edge import EdgeStore
+from selfrag.retrieval.servicer import DocumentServicer
+from selfrag.retrieval.store import claims
+from selfrag.retrieval.store.database import MIGRATIONS, Database
+from selfrag.retrieval.sweeper import Sweeper
+from selfrag.runtime.database import open_database
+from selfrag.runtime.settings import Settings
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings, *, embedder: Embedder | None = None, indexes: IndexStore | None = None
+) -> AsyncIterator[DocumentServicer]:
+    """Open the stores, and close them on exit. The embedder loads on first use.
+
+    An `embedder` or `indexes` that is given replaces the one that the settings name.
+    """
+    async with AsyncExitStack() as stack:
+        engine = await asyncio.to_thread(open_database, settings, "documents", MIGRATIONS)
+        stack.push_async_callback(asyncio.to_thread, engine.dispose)
+        indexes = indexes or await asyncio.to_thread(_open_indexes, settings)
+        stack.push_async_callback(asyncio.to_thread, indexes.close)
+        database = Database(engine)
+        sweeper = Sweeper(database, indexes)
+        if settings.retrieval.qdrant_url is None:
+            # Edge admits one process, so whoever left a claim is dead.
+            await database.write(claims.expire_all)
+            await sweeper.sweep()
+        stop = asyncio.Event()
+        sweeping = asyncio.create_task(sweeper.run_until(stop))
+        try:
+            embedder = embedder or ModelEmbedder(settings)
+            yield DocumentServicer(database, indexes, embedder, settings.retrieval.cache_size)
+        finally:
+            stop.set()
+            await sweeping
+
+
+def _open_indexes(settings: Settings) -> IndexStore:
+    if settings.retrieval.qdrant_url is None:
+        return EdgeStore(settings.data_dir / "index")
+    from selfrag.retrieval.index.qdrant import connect  # Importing qdrant_client takes about a second.
+
+    return connect(settings.retrieval)

@@ -1,0 +1,138 @@
+"""selfrag.v1.DocumentService."""
+
+import base64
+
+from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag.retrieval import validation
+from selfrag.retrieval.cache import RankingCache
+from selfrag.retrieval.catalog import Catalog
+from selfrag.retrieval.changes import failure
+from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.index import IndexStore
+from selfrag.retrieval.ingestion import Ingestion
+from selfrag.retrieval.records import DEFAULT_COLLECTION, Place
+from selfrag.retrieval.reindexing import Reindexing
+from selfrag.retrieval.search import Search
+from selfrag.retrieval.store import reads, writes
+from selfrag.retrieval.store.database import Database
+from selfrag.retrieval.sweeper import Sweeper
+from selfrag.runtime.models.worker import infer
+from selfrag.runtime.rpc import Context
+from selfrag.v1 import documents_pb2 as pb
+from selfrag.v1 import documents_pb2_grpc
+from selfrag.v1.scope_pb2 import Scope
+
+_DEFAULT_PAGE_SIZE = 100
+
+
+class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer):
+    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, cache_size: int) -> None:
+        self._database = database
+        self._embedder = embedder
+        self._catalog = catalog = Catalog(database, indexes, embedder)
+        self._ingestion = Ingestion(database, indexes, embedder, catalog)
+        self._reindexing = Reindexing(database, indexes, embedder, catalog)
+        self._search = Search(database, indexes, embedder, catalog, RankingCache(cache_size))
+        self._sweeper = Sweeper(database, indexes)
+
+    async def warm(self) -> None:
+        """Load the embedder now, and not during the first call that needs it."""
+        await infer(self._embedder.embed_query, "ready")
+
+    async def UpsertDocuments(
+        self, request: pb.UpsertDocumentsRequest, context: Context
+    ) -> pb.UpsertDocumentsResponse:
+        validation.check_batch(request.documents, "documents")
+        changes = await self._ingestion.upsert(_place(request.scope), request)
+        if not request.dry_run:
+            await self._sweeper.sweep()
+        return pb.UpsertDocumentsResponse(changes=changes)
+
+    async def DeleteDocuments(
+        self, request: pb.DeleteDocumentsRequest, context: Context
+    ) -> pb.DeleteDocumentsResponse:
+        validation.check_batch(request.ids, "ids")
+        place, changes = _place(request.scope), {}
+        exists = await self._catalog.require(place)
+        for each in request.ids:
+            try:
+                validation.check_id(each)
+                if not exists:
+                    raise writes.no_such_document(place, each)
+            except (InvalidInputError, NotFoundError) as error:
+                changes[each] = failure(each, error)
+        if ids := [each for each in request.ids if each not in changes]:
+            changes |= zip(ids, await self._database.write(writes.delete, place, ids), strict=True)
+            await self._sweeper.sweep()
+        return pb.DeleteDocumentsResponse(changes=[changes[each] for each in request.ids])
+
+    async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
+        validation.check_id(request.id)
+        if request.version < 0:
+            raise InvalidInputError(f"the version is {request.version}, and versions count from 1")
+        place, groups = _place(request.scope), list(request.scope.groups)
+        await self._catalog.require(place)
+        if document := await self._database.read(
+            reads.get_document, place, groups, request.id, request.version
+        ):
+            return pb.GetDocumentResponse(document=document)
+        missing = writes.no_such_document(place, request.id)
+        raise NotFoundError(f"{missing} has a version {request.version}") if request.version else missing
+
+    async def ListDocuments(
+        self, request: pb.ListDocumentsRequest, context: Context
+    ) -> pb.ListDocumentsResponse:
+        validation.check_range(request.page_size, validation.PAGE_DOCUMENTS, "the page size")
+        place, groups = _place(request.scope), list(request.scope.groups)
+        size, after = request.page_size or _DEFAULT_PAGE_SIZE, _last_id(request.page_token)
+        await self._catalog.require(place)
+        found = await self._database.read(
+            reads.list_documents, place, groups, request.source, after, size + 1
+        )
+        token = _page_token(found[size - 1].id) if len(found) > size else ""
+        return pb.ListDocumentsResponse(documents=found[:size], next_page_token=token)
+
+    async def ListCollections(
+        self, request: pb.ListCollectionsRequest, context: Context
+    ) -> pb.ListCollectionsResponse:
+        found = await self._database.read(
+            reads.list_collections, request.scope.tenant, list(request.scope.groups)
+        )
+        named = {each.name: each for each in (pb.Collection(name=DEFAULT_COLLECTION), *found)}
+        return pb.ListCollectionsResponse(collections=[named[name] for name in sorted(named)])
+
+    async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
+        place = _place(request.scope)
+        if not await self._catalog.require(place):
+            return pb.ReindexResponse()
+        response = await self._reindexing.rebuild(place)
+        await self._sweeper.sweep()
+        return response
+
+    async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
+        validation.check_search(request)
+        response = pb.SearchResponse()
+        for query in request.queries:
+            response.results.add(passages=await self._search.run(_place(request.scope), query, request))
+        return response
+
+
+def _place(scope: Scope) -> Place:
+    return Place(scope.tenant, scope.collection)
+
+
+def _page_token(last_id: str) -> str:
+    return "1." + base64.urlsafe_b64encode(last_id.encode()).decode()
+
+
+def _last_id(page_token: str) -> str:
+    if not page_token:
+        return ""
+    try:
+        last_id = base64.urlsafe_b64decode(page_token[2:]).decode()
+        validation.check_id(last_id)
+        if _page_token(last_id) == page_token:
+            return last_id
+    except (ValueError, InvalidInputError):
+        pass
+    raise InvalidInputError("the page token did not come from ListDocuments")

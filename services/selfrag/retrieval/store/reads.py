@@ -1,0 +1,164 @@
+"""Queries on documents and passages. Those that take `groups` return only what they may see."""
+
+from collections import defaultdict
+from collections.abc import Collection as Many
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from selfrag.retrieval.formats import Block, Parsed
+from selfrag.retrieval.records import Collection, Content, Head, Place
+from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
+from selfrag.v1 import documents_pb2 as pb
+from selfrag.v1.passage_pb2 import Passage
+
+_CURRENT = documents.join(versions, versions.c.key == documents.c.current_key)
+
+
+def heads(connection: sa.Connection, place: Place, ids: Many[str]) -> tuple[dict[str, Head], dict[str, int]]:
+    """By document id: the current version, and the last number given out, deleted or not."""
+    fields = versions.c["key", "version", "digest", "source", "chunks"]
+    query = (
+        sa.select(documents.c.document_id, documents.c.last_version, *fields)
+        .outerjoin_from(documents, versions, versions.c.key == documents.c.current_key)
+        .where(within(documents, place), documents.c.document_id.in_(ids))
+    )
+    rows = connection.execute(query).all()
+    return {row[0]: Head(*row[2:]) for row in rows if row.key}, {row[0]: row[1] for row in rows}
+
+
+def get_document(
+    connection: sa.Connection, place: Place, groups: Many[str], document_id: str, version: int
+) -> pb.Document | None:
+    """Version 0 is the current one.
+
+    An old version also needs the groups of the latest, so that restricting a document restricts
+    its history, and deleting it does not lift the restriction.
+    """
+    latest = versions.alias()
+    same = within(documents, place), documents.c.document_id == document_id
+    query = (
+        sa.select(versions, contents.c.text, documents.c.current_key)
+        .select_from(documents)
+        .join(versions, _numbered(versions, sa.literal(version) if version else documents.c.last_version))
+        .join(latest, _numbered(latest, documents.c.last_version))
+        .join(contents, contents.c.key == versions.c.key)
+        .where(*same, _visible(versions.c.key, groups), _visible(latest.c.key, groups))
+    )
+    row = connection.execute(query).first()
+    if row is None or not (version or row.current_key):
+        return None
+    document = _document(row, _groups(connection, [row.key]), current=row.key == row.current_key)
+    document.text = row.text
+    return document
+
+
+def list_documents(
+    connection: sa.Connection, place: Place, groups: Many[str], source: str, after: str, limit: int
+) -> list[pb.Document]:
+    query = (
+        sa.select(versions)
+        .select_from(_CURRENT)
+        .where(within(documents, place), documents.c.document_id > after, _visible(versions.c.key, groups))
+        .where(versions.c.source == source if source else sa.true())
+        .order_by(documents.c.document_id)
+        .limit(limit)
+    )
+    rows = connection.execute(query).all()
+    allowed = _groups(connection, [row.key for row in rows])
+    return [_document(row, allowed, current=True) for row in rows]
+
+
+def list_collections(connection: sa.Connection, tenant: str, groups: Many[str]) -> list[pb.Collection]:
+    count = sa.select(sa.func.count()).where(
+        documents.c.tenant == collections.c.tenant,
+        documents.c.collection == collections.c.collection,
+        documents.c.current_key.is_not(None),
+        _visible(documents.c.current_key, groups),
+    )
+    query = sa.select(collections.c.collection, count.scalar_subquery(), collections.c.embedder)
+    rows = connection.execute(query.where(collections.c.tenant == tenant))
+    return [pb.Collection(name=name, documents=number, embedder=embedder) for name, number, embedder in rows]
+
+
+def locate(
+    connection: sa.Connection, collection: Collection, groups: Many[str], ids: Many[str]
+) -> dict[str, tuple[str, int]]:
+    """The document id and start of each passage that is current and visible."""
+    query = _live(collection, groups, ids, chunks.c.id, versions.c.document_id, chunks.c.start)
+    return {row.id: (row.document_id, row.start) for row in connection.execute(query)}
+
+
+def passages(
+    connection: sa.Connection, collection: Collection, groups: Many[str], ranking: Sequence[tuple[str, float]]
+) -> list[Passage]:
+    """Those passages of a ranking that are current and visible, in its order."""
+    fields = (
+        *chunks.c["id", "text", "start", "end", "section", "page"],
+        *versions.c["document_id", "version", "title", "url", "metadata"],
+    )
+    query = _live(collection, groups, dict(ranking), *fields)
+    found = {row["id"]: row for row in connection.execute(query).mappings()}
+    return [Passage(**dict(found[each]), score=score) for each, score in ranking if each in found]
+
+
+def current_keys(connection: sa.Connection, place: Place) -> set[str]:
+    query = sa.select(documents.c.current_key).where(within(documents, place))
+    return set(connection.scalars(query.where(documents.c.current_key.is_not(None))))
+
+
+def content(connection: sa.Connection, key: str) -> Content | None:
+    fields = *versions.c["title", "url", "metadata"], *contents.c["text", "blocks"]
+    query = sa.select(*fields).join_from(versions, contents).where(versions.c.key == key)
+    if (row := connection.execute(query).first()) is None:
+        return None
+    blocks = tuple(Block(start, end, tuple(path), page, kind) for start, end, path, page, kind in row.blocks)
+    groups = tuple(_groups(connection, [key])[key])
+    return Content(row.title, Parsed(row.title, row.text, blocks), row.url, row.metadata, groups)
+
+
+def _live(
+    collection: Collection, groups: Many[str], ids: Many[str], *fields: sa.ColumnElement[Any]
+) -> sa.Select[*tuple[Any, ...]]:
+    return (
+        sa.select(*fields)
+        .join_from(chunks, versions, versions.c.key == chunks.c.key)
+        .where(chunks.c.id.in_(list(ids)), chunks.c.index_name == collection.index_name)
+        .where(within(chunks, collection.place), _visible(chunks.c.key, groups))
+        .where(sa.exists().where(documents.c.current_key == chunks.c.key))
+    )
+
+
+def _visible(key: sa.ColumnElement[str], groups: Many[str]) -> sa.ColumnElement[bool]:
+    restricted = sa.exists().where(readers.c.key == key).correlate_except(readers)
+    return sa.or_(~restricted, restricted.where(readers.c.name.in_(groups))) if groups else ~restricted
+
+
+def _numbered(table: sa.FromClause, number: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    same = (table.c[name] == documents.c[name] for name in ("tenant", "collection", "document_id"))
+    return sa.and_(*same, table.c.version == number)
+
+
+def _groups(connection: sa.Connection, keys: Many[str]) -> defaultdict[str, list[str]]:
+    query = sa.select(readers.c.key, readers.c.name).where(readers.c.key.in_(keys))
+    groups = defaultdict(list)
+    for key, name in connection.execute(query.order_by(readers.c.position)):
+        groups[key].append(name)
+    return groups
+
+
+def _document(row: Any, groups: defaultdict[str, list[str]], *, current: bool) -> pb.Document:
+    document = pb.Document(
+        id=row.document_id,
+        version=row.version,
+        title=row.title,
+        url=row.url,
+        metadata=row.metadata,
+        allowed_groups=groups[row.key],
+        source=row.source,
+        chunks=row.chunks,
+        current=current,
+    )
+    document.create_time.FromDatetime(row.create_time)
+    return document
