@@ -1,0 +1,150 @@
+"""What `selfrag ingest` finds under its paths, and what `--sync` may therefore remove."""
+
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+JSON_LINES = frozenset({".jsonl", ".ndjson"})
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    # The prefix and the path below the folder. JSON Lines bring ids of their own.
+    document_id: str
+    size: int
+
+    @property
+    def holds_records(self) -> bool:
+        return self.path.suffix.lower() in JSON_LINES
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    error: str
+
+
+@dataclass
+class Source:
+    """One path of the command line. Its documents are stored with `name` as their source."""
+
+    name: str
+    prefix: str
+    files: list[File] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    skipped: int = 0
+    # False for a lone file, which says nothing about its siblings.
+    syncable: bool = True
+    # False once a part whose ids are unknown could not be read.
+    complete: bool = True
+    # The ids that are still there, whether or not they could be ingested.
+    present: set[str] = field(default_factory=set)
+    # The ids, ending in "/", of the folders that were passed over.
+    unentered: list[str] = field(default_factory=list)
+
+    def departed(self, stored: Iterable[str]) -> list[str]:
+        """Those of the source's stored ids that have certainly left it."""
+        if not (self.syncable and self.complete):
+            return []
+        unentered = tuple(self.unentered)
+        return [
+            each
+            for each in stored
+            if each.startswith(self.prefix) and each not in self.present and not each.startswith(unentered)
+        ]
+
+    def is_mass_deletion(self, departed: int, held: int) -> bool:
+        """More than half going at once looks like a wrong path or a missing mount.
+
+        One document alone may go, as when the only file is renamed.
+        """
+        return 2 * departed > held and (departed > 1 or not self.files)
+
+    def fail(self, path: Path | str, error: str) -> None:
+        self.failures.append(Failure(display(path), error))
+
+
+def scan(path: Path, prefix: str = "") -> Source:
+    """List what a folder or file holds, without reading any file."""
+    # os.path, because pathlib raises on a loop of links or a folder that may not be entered.
+    if os.path.isdir(path):  # noqa: PTH112
+        source = Source(display(os.path.realpath(path)), prefix)
+        _walk(source, path)
+    elif path.suffix.lower() in JSON_LINES:
+        source = Source(display(os.path.realpath(path)), prefix)
+        _add(source, path, prefix + path.name)
+    else:
+        source = Source(display(os.path.realpath(path.parent)), prefix, syncable=False)
+        _add(source, path, prefix + path.name)
+    return source
+
+
+def display(path: Path | str) -> str:
+    """A path as valid Unicode, with escapes for the bytes that are not."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _walk(source: Source, root: Path) -> None:
+    pending = [(root, source.prefix)]
+    while pending:
+        folder, prefix = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in listing)
+        except OSError as error:
+            source.fail(folder, f"cannot read the folder: {error.strerror}")
+            source.complete = False
+            continue
+        below = []
+        for name, is_folder in entries:
+            path, document_id = folder / name, prefix + name
+            hidden = name.startswith((".", "~$"))  # Office names its lock files "~$...".
+            if is_folder and not hidden:
+                below.append((path, f"{document_id}/"))
+            elif hidden or not _is_supported(path):
+                # A link to a folder ends up here. It is not followed, since links can loop.
+                source.skipped += 1
+                source.present.add(document_id)
+                if is_folder or os.path.islink(path):  # noqa: PTH114
+                    source.unentered.append(f"{document_id}/")
+            else:
+                _add(source, path, document_id)
+        pending += reversed(below)
+
+
+def _add(source: Source, path: Path, document_id: str) -> None:
+    source.present.add(document_id)
+    try:
+        status = path.stat()
+        fault = _fault(path, document_id, status)
+    except OSError as error:
+        fault = f"cannot read it: {error.strerror}"
+    if fault:
+        source.fail(path, fault)
+        source.complete &= path.suffix.lower() not in JSON_LINES
+    else:
+        source.files.append(File(path, document_id, status.st_size))
+
+
+def _fault(path: Path, document_id: str, status: os.stat_result) -> str | None:
+    from selfrag.retrieval.formats import SUFFIXES
+    from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
+
+    if not _is_supported(path):
+        return f"unsupported suffix {display(path.suffix)!r}; use one of {' '.join(sorted(SUFFIXES | JSON_LINES))}"
+    if not stat.S_ISREG(status.st_mode):
+        return "it is not a regular file"
+    if display(document_id) != document_id:
+        return "its name is not valid UTF-8; rename it"
+    if status.st_size > MAX_FILE_BYTES and path.suffix.lower() not in JSON_LINES:
+        return f"the file is over the limit of {MAX_FILE_BYTES // MIB} MiB; split it"
+    return None
+
+
+def _is_supported(path: Path) -> bool:
+    from selfrag.retrieval.formats import SUFFIXES
+
+    return path.suffix.lower() in SUFFIXES | JSON_LINES
