@@ -13,7 +13,7 @@ from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.passage_pb2 import Condition, Filter, Passage
-from selfrag.v1.policy_pb2 import Policy
+from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.scope_pb2 import Scope
 
@@ -167,7 +167,7 @@ class Client:
             choices=options.get("choices"),
             policy=_policy(options.get("policy", "")),
             filter=_filter(options.get("where")),
-            strategy=gateway.STRATEGY_PLAIN if options.get("plain") else gateway.STRATEGY_SELF_RAG,
+            strategy=STRATEGY_PLAIN if options.get("plain") else STRATEGY_SELF_RAG,
             explain=options.get("explain", False),
         )
 

@@ -17,8 +17,9 @@ FILTER_VALUES = 256
 
 BATCH_DOCUMENTS = 1_000
 ID_CHARACTERS = 512
-# For labels, metadata and groups alike.
+# For labels, metadata and allowed groups alike.
 TAGS = 32
 TAG_CHARACTERS = 1_000
+GROUPS = 500
 
 MESSAGE_BYTES = 64 * 2**20

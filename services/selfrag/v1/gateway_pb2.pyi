@@ -7,7 +7,6 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
-from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from selfrag.v1 import passage_pb2 as _passage_pb2
 from selfrag.v1 import policy_pb2 as _policy_pb2
 from selfrag.v1 import question_pb2 as _question_pb2
@@ -25,27 +24,6 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class _Strategy:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _StrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Strategy.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    STRATEGY_UNSPECIFIED: _Strategy.ValueType  # 0
-    """Means Self-RAG."""
-    STRATEGY_SELF_RAG: _Strategy.ValueType  # 1
-    STRATEGY_PLAIN: _Strategy.ValueType  # 2
-    """Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
-
-class Strategy(_Strategy, metaclass=_StrategyEnumTypeWrapper): ...
-
-STRATEGY_UNSPECIFIED: Strategy.ValueType  # 0
-"""Means Self-RAG."""
-STRATEGY_SELF_RAG: Strategy.ValueType  # 1
-STRATEGY_PLAIN: Strategy.ValueType  # 2
-"""Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
-Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
-
 @_typing.final
 class AnswerRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
@@ -59,7 +37,7 @@ class AnswerRequest(_message.Message):
     STRATEGY_FIELD_NUMBER: _builtins.int
     EXPLAIN_FIELD_NUMBER: _builtins.int
     question: _builtins.str
-    strategy: Global___Strategy.ValueType
+    strategy: _policy_pb2.Strategy.ValueType
     explain: _builtins.bool
     """Return the trace."""
     @_builtins.property
@@ -85,7 +63,7 @@ class AnswerRequest(_message.Message):
         choices: _abc.Iterable[_builtins.str] | None = ...,
         policy: _policy_pb2.Policy | None = ...,
         filter: _passage_pb2.Filter | None = ...,
-        strategy: Global___Strategy.ValueType = ...,
+        strategy: _policy_pb2.Strategy.ValueType = ...,
         explain: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "policy", b"policy", "scope", b"scope"]  # noqa: Y015

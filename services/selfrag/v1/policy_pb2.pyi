@@ -36,6 +36,27 @@ RETRIEVAL_MODE_ALWAYS: RetrievalMode.ValueType  # 2
 RETRIEVAL_MODE_NEVER: RetrievalMode.ValueType  # 3
 Global___RetrievalMode: _TypeAlias = RetrievalMode  # noqa: Y015
 
+class _Strategy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Strategy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STRATEGY_UNSPECIFIED: _Strategy.ValueType  # 0
+    """Means Self-RAG."""
+    STRATEGY_SELF_RAG: _Strategy.ValueType  # 1
+    STRATEGY_PLAIN: _Strategy.ValueType  # 2
+    """Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
+
+class Strategy(_Strategy, metaclass=_StrategyEnumTypeWrapper): ...
+
+STRATEGY_UNSPECIFIED: Strategy.ValueType  # 0
+"""Means Self-RAG."""
+STRATEGY_SELF_RAG: Strategy.ValueType  # 1
+STRATEGY_PLAIN: Strategy.ValueType  # 2
+"""Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
+Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
+
 @_typing.final
 class Policy(_message.Message):
     """The loop's thresholds, weights and limits. A field left unset takes the preset's value.
@@ -51,6 +72,7 @@ class Policy(_message.Message):
     RELEVANCE_THRESHOLD_FIELD_NUMBER: _builtins.int
     MAX_QUERY_REWRITES_FIELD_NUMBER: _builtins.int
     EARLY_STOPPING_FIELD_NUMBER: _builtins.int
+    MAX_CANDIDATES_FIELD_NUMBER: _builtins.int
     ALLOW_QUOTES_FIELD_NUMBER: _builtins.int
     ALLOW_UNVERIFIED_FIELD_NUMBER: _builtins.int
     JOINT_PASSAGES_FIELD_NUMBER: _builtins.int
@@ -78,6 +100,8 @@ class Policy(_message.Message):
     """Further searches for one segment while no passage is relevant."""
     early_stopping: _builtins.bool
     """Try candidates best first and stop at one that is supported and useful."""
+    max_candidates: _builtins.int
+    """The most candidates written from passages for one segment."""
     allow_quotes: _builtins.bool
     """Offer quoted source sentences as candidates for open questions."""
     allow_unverified: _builtins.bool
@@ -111,6 +135,7 @@ class Policy(_message.Message):
         relevance_threshold: _builtins.float | None = ...,
         max_query_rewrites: _builtins.int | None = ...,
         early_stopping: _builtins.bool | None = ...,
+        max_candidates: _builtins.int | None = ...,
         allow_quotes: _builtins.bool | None = ...,
         allow_unverified: _builtins.bool | None = ...,
         joint_passages: _builtins.int | None = ...,
@@ -126,9 +151,9 @@ class Policy(_message.Message):
         max_revisions: _builtins.int | None = ...,
         max_retries: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allow_quotes: _TypeAlias = _typing.Literal["allow_quotes"]  # noqa: Y015
     _WhichOneofArgType__allow_quotes: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes"]  # noqa: Y015
@@ -140,6 +165,8 @@ class Policy(_message.Message):
     _WhichOneofArgType__early_stopping: _TypeAlias = _typing.Literal["_early_stopping", b"_early_stopping"]  # noqa: Y015
     _WhichOneofReturnType__joint_passages: _TypeAlias = _typing.Literal["joint_passages"]  # noqa: Y015
     _WhichOneofArgType__joint_passages: _TypeAlias = _typing.Literal["_joint_passages", b"_joint_passages"]  # noqa: Y015
+    _WhichOneofReturnType__max_candidates: _TypeAlias = _typing.Literal["max_candidates"]  # noqa: Y015
+    _WhichOneofArgType__max_candidates: _TypeAlias = _typing.Literal["_max_candidates", b"_max_candidates"]  # noqa: Y015
     _WhichOneofReturnType__max_new_tokens: _TypeAlias = _typing.Literal["max_new_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_new_tokens: _TypeAlias = _typing.Literal["_max_new_tokens", b"_max_new_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_query_rewrites: _TypeAlias = _typing.Literal["max_query_rewrites"]  # noqa: Y015
@@ -180,6 +207,8 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__early_stopping) -> _WhichOneofReturnType__early_stopping | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__joint_passages) -> _WhichOneofReturnType__joint_passages | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_candidates) -> _WhichOneofReturnType__max_candidates | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_new_tokens) -> _WhichOneofReturnType__max_new_tokens | None: ...
     @_typing.overload

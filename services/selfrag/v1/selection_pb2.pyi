@@ -29,8 +29,10 @@ class SelectRequest(_message.Message):
     POLICY_FIELD_NUMBER: _builtins.int
     CLOSED_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    STRATEGY_FIELD_NUMBER: _builtins.int
     closed: _builtins.bool
     """Whether the question has choices."""
+    strategy: _policy_pb2.Strategy.ValueType
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -46,10 +48,11 @@ class SelectRequest(_message.Message):
         policy: _policy_pb2.Policy | None = ...,
         closed: _builtins.bool = ...,
         steps: _abc.Iterable[_trace_pb2.Step] | None = ...,
+        strategy: _policy_pb2.Strategy.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "policy", b"policy", "scope", b"scope", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "policy", b"policy", "scope", b"scope", "steps", b"steps", "strategy", b"strategy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

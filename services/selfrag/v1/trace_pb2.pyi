@@ -71,6 +71,8 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     """Written without documents."""
     CANDIDATE_KIND_REVISION: _CandidateKind.ValueType  # 5
     """A second try at an unsupported candidate."""
+    CANDIDATE_KIND_PLAIN: _CandidateKind.ValueType  # 6
+    """A whole answer from one prompt, which nothing checks."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -85,6 +87,8 @@ CANDIDATE_KIND_NO_RETRIEVAL: CandidateKind.ValueType  # 4
 """Written without documents."""
 CANDIDATE_KIND_REVISION: CandidateKind.ValueType  # 5
 """A second try at an unsupported candidate."""
+CANDIDATE_KIND_PLAIN: CandidateKind.ValueType  # 6
+"""A whole answer from one prompt, which nothing checks."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:
@@ -226,6 +230,7 @@ class Action(_message.Message):
     PASSAGE_IDS_FIELD_NUMBER: _builtins.int
     CANDIDATE_KIND_FIELD_NUMBER: _builtins.int
     CANDIDATE_ID_FIELD_NUMBER: _builtins.int
+    DENSE_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
@@ -236,6 +241,8 @@ class Action(_message.Message):
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
     """The candidate to critique or to revise."""
+    dense: _builtins.bool
+    """For a search: leave BM25 out."""
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The passages to judge or to write from."""
@@ -250,10 +257,11 @@ class Action(_message.Message):
         passage_ids: _abc.Iterable[_builtins.str] | None = ...,
         candidate_kind: Global___CandidateKind.ValueType = ...,
         candidate_id: _builtins.str = ...,
+        dense: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "dense", b"dense", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -18,7 +18,8 @@ import transformers
 from selfrag.runtime.models.store import MANIFEST
 
 _ENCODER_WINDOW = 512
-_GENERATOR_WINDOW = 4096
+# For a generator with relative positions, such as T5, which has no hard limit.
+_RELATIVE_WINDOW = 2048
 
 
 def convert(kind: str, name: str, out: Path) -> None:
@@ -62,10 +63,10 @@ def _generator(source: str, revision: str | None, out: Path) -> dict[str, Any]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
     TransformersConverter(source, revision=revision).convert(str(out), quantization="int8", force=True)
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
-    positions = getattr(config, "max_position_embeddings", None) or _GENERATOR_WINDOW
+    positions = getattr(config, "max_position_embeddings", None) or _RELATIVE_WINDOW
     return {
         "encoder_decoder": bool(config.is_encoder_decoder),
-        "window": min(positions, tokenizer.model_max_length, _GENERATOR_WINDOW),
+        "window": positions,
         "chat_template": tokenizer.chat_template,
         "bos_token": tokenizer.bos_token,
         "eos_token": tokenizer.eos_token,

@@ -81,3 +81,8 @@ def load_tokenizer(model: Model) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True
     return tokenizer
+
+
+def softmax(logits: Floats) -> NDArray[np.float64]:
+    weights: NDArray[np.float64] = np.exp(logits.astype(np.float64) - logits.max())
+    return weights / float(weights.sum())

@@ -1,0 +1,62 @@
+"""The `selfrag` command.
+
+These modules import little more than click until a command runs, which keeps `--help` quick.
+"""
+
+import logging
+import os
+import sys
+
+import click
+
+from selfrag.cli.ask import ask
+from selfrag.cli.documents import documents
+from selfrag.cli.ingest import ingest
+from selfrag.cli.search import search
+from selfrag.cli.serve import serve
+from selfrag.cli.shared import printable
+from selfrag.cli.verify import verify
+from selfrag.core.errors import InvalidInputError, SelfRagError
+
+
+@click.group(
+    commands=[ask, documents, ingest, search, serve, verify],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="selfrag", message="selfrag %(version)s")
+def selfrag() -> None:
+    """Ask questions of your documents, and get cited answers or honest abstentions."""
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("selfrag").setLevel(logging.INFO)
+    # JSON is UTF-8 everywhere; a terminal that is not gets "?" for what it cannot show.
+    encoding = None if sys.stdout.isatty() else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
+    try:
+        for argument in sys.argv[1:]:
+            _require_unicode(argument)
+        sys.exit(selfrag(standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except SelfRagError as error:
+        _fail(str(error), 1)
+
+
+def _require_unicode(argument: str) -> None:
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"the argument {argument[:60]!a} is not valid UTF-8") from None
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"error: {printable(' '.join(message.split()))}", err=True)
+    sys.exit(status)

@@ -1,0 +1,91 @@
+"""`selfrag ask`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.cli.policy import build_policy, policy_options
+from selfrag.cli.shared import (
+    Row,
+    connected,
+    emit_json,
+    filter_option,
+    json_option,
+    multi_pairs,
+    printable,
+    read_batch,
+    run_batch,
+)
+from selfrag.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from selfrag.client import AnswerOptions, Client
+
+
+@click.command()
+@click.argument("question", required=False)
+@click.option("--batch", metavar="FILE", help="JSON Lines of id, question, and optional history and choices.")
+@click.option(
+    "--choice", "choices", multiple=True, metavar="TEXT", help="A possible answer; give two or more."
+)
+@click.option("--explain", is_flag=True, help="Show every decision with its probabilities.")
+@click.option("--plain", is_flag=True, help="Ordinary RAG, for comparison: three passages, no checks.")
+@policy_options
+@filter_option
+@json_option
+@connected
+def ask(
+    client: "Client",
+    question: str | None,
+    batch: str | None,
+    choices: tuple[str, ...],
+    explain: bool,
+    plain: bool,
+    preset: str,
+    overrides: tuple[str, ...],
+    filters: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Answer a question from the documents, with citations, or abstain."""
+    from selfrag.cli.render import show_answer
+
+    if (question is None) == (batch is None):
+        raise click.UsageError("give a question in quotes, or --batch FILE")
+    options: AnswerOptions = {
+        "choices": choices,
+        "policy": build_policy(preset, overrides),
+        "where": multi_pairs(filters, "--filter"),
+        "plain": plain,
+        "explain": explain,
+    }
+
+    def work(row: Row) -> Any:
+        return client.answer(row["question"], **(options | _row_options(row)))
+
+    def show(row: Row, answer: Any) -> None:
+        if as_json:
+            emit_json(answer, **({"id": row["id"]} if batch else {}))
+            return
+        if batch:
+            click.secho(f"\n{printable(row['question'])}", bold=True)
+        show_answer(answer)
+
+    if batch:
+        run_batch(read_batch(batch, {"question": str}, {"history": list, "choices": list}), work, show)
+    else:
+        show({}, work({"question": question}))
+
+
+def _row_options(row: Row) -> "AnswerOptions":
+    from selfrag.v1.question_pb2 import Turn
+
+    options: AnswerOptions = {}
+    try:
+        options["history"] = [Turn(role=turn["role"], text=turn["text"]) for turn in row.get("history", ())]
+    except (KeyError, TypeError):
+        raise InvalidInputError("each turn of 'history' needs a 'role' and a 'text'") from None
+    if "choices" in row:
+        if not all(isinstance(choice, str | int | float) for choice in row["choices"]):
+            raise InvalidInputError("'choices' must be a list of texts")
+        options["choices"] = [str(choice) for choice in row["choices"]]
+    return options

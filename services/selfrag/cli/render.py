@@ -1,0 +1,98 @@
+"""Answers, verifications and traces as a person reads them in a terminal."""
+
+import textwrap
+from collections.abc import Iterable
+
+import click
+
+from selfrag.cli.shared import printable
+from selfrag.runtime.explain import Node, explain
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, VerifyResponse
+from selfrag.v1.passage_pb2 import Citation, Passage
+
+_OUTCOMES = {
+    trace.OUTCOME_SUPPORTED: ("supported", "green"),
+    trace.OUTCOME_PARTIALLY_SUPPORTED: ("partially supported", "yellow"),
+    trace.OUTCOME_UNVERIFIED: ("not checked against documents", "yellow"),
+    trace.OUTCOME_UNSUPPORTED: ("not supported", "red"),
+    trace.OUTCOME_ABSTAINED: ("abstained", "red"),
+}
+
+
+def show_answer(answer: AnswerResponse) -> None:
+    sources = _Sources()
+    if answer.outcome == trace.OUTCOME_ABSTAINED:
+        click.echo(printable(f"{answer.text} {answer.abstention.hint}"))
+        if answer.abstention.nearest:
+            click.echo("\nNearest passages:")
+        for passage in answer.abstention.nearest:
+            click.echo(f"  - {_place(passage)}")
+    else:
+        mixed = len({segment.outcome for segment in answer.segments}) > 1
+        click.echo(" ".join(_sentence(segment, sources, marked=mixed) for segment in answer.segments))
+        sources.show()
+    checked = [segment.support for segment in answer.segments if segment.outcome != trace.OUTCOME_UNVERIFIED]
+    notes = [_outcome(answer.outcome), *([f"support {min(checked):.2f}"] if checked else [])]
+    click.echo(
+        "\n" + " · ".join([*notes, *([] if answer.retrieved else ["no retrieval"]), answer.request_id])
+    )
+    if answer.trace:
+        click.echo()
+        show_tree(explain(answer.trace))
+
+
+def show_verification(result: VerifyResponse) -> None:
+    sources = _Sources()
+    for segment in result.segments:
+        click.echo(f"{segment.support:.2f} {_outcome(segment.outcome)}: {_sentence(segment, sources)}")
+    sources.show()
+
+
+def show_tree(nodes: list[Node], indent: str = "") -> None:
+    for node in nodes:
+        last = node is nodes[-1]
+        label = click.style(node.label, bold=True)
+        click.echo(f"{indent}{'└─' if last else '├─'} {label} {printable(' '.join(node.detail.split()))}")
+        show_tree(node.children, indent + ("   " if last else "│  "))
+
+
+class _Sources:
+    """Numbers citations in order of first use."""
+
+    def __init__(self) -> None:
+        self._citations: list[Citation] = []
+
+    def markers(self, citations: Iterable[Citation]) -> str:
+        markers = ""
+        for citation in citations:
+            if citation not in self._citations:
+                self._citations.append(citation)
+            markers += f"[{self._citations.index(citation) + 1}]"
+        return markers
+
+    def show(self) -> None:
+        for number, citation in enumerate(self._citations, 1):
+            click.echo(f"\n[{number}] {_place(citation)}")
+            quote = textwrap.fill(f"“{citation.quote}”", 100, initial_indent="    ", subsequent_indent="    ")
+            click.secho(printable(quote), dim=True)
+
+
+def _sentence(segment: Segment, sources: _Sources, *, marked: bool = False) -> str:
+    mark = f"({_outcome(segment.outcome)})" if marked and segment.outcome != trace.OUTCOME_SUPPORTED else ""
+    return " ".join(filter(None, [printable(segment.text), sources.markers(segment.citations), mark]))
+
+
+def _outcome(outcome: "trace.Outcome.ValueType") -> str:
+    words, colour = _OUTCOMES[outcome]
+    return click.style(words, fg=colour)
+
+
+def _place(source: Citation | Passage) -> str:
+    parts = [
+        source.document_id + (f" (version {source.version})" if source.version else ""),
+        " > ".join(source.section),
+        f"page {source.page}" if source.page else "",
+        source.url,
+    ]
+    return printable(", ".join(filter(None, parts)))

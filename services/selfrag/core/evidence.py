@@ -1,0 +1,106 @@
+"""Finding a segment's evidence: Retrieve, search, IsRel, and searching again."""
+
+from dataclasses import dataclass
+
+from selfrag.core.policy import RetrievalMode
+from selfrag.core.reflections import Reflection
+from selfrag.core.run import Run, against
+from selfrag.core.scores import continues, relevance_score, retrieve_score
+from selfrag.core.steps import Action, ActionKind, DecisionKind
+
+# A model that would skip retrieval is overruled by a passage that is more likely relevant than not.
+_OVERRULING_RELEVANCE = 0.5
+
+
+@dataclass(frozen=True)
+class Passage:
+    id: str
+    reflections: tuple[Reflection, ...]
+
+    @property
+    def relevance(self) -> float | None:
+        return relevance_score(self.reflections)
+
+
+class Searches:
+    """The searches for one segment. Each one brings passages that the earlier ones did not."""
+
+    def __init__(self, run: Run, after: str) -> None:
+        self._run = run
+        self._after = after
+        self._attempts = 0
+        self.seen: list[Passage] = []
+        """Best first."""
+
+    def evidence(self, in_hand: tuple[Passage, ...] = ()) -> tuple[Passage, ...] | None:
+        """Return the relevant passages, best first, or None for a segment without retrieval."""
+        kind, reason = self._retrieve(in_hand)
+        self._run.decide(kind, reason)
+        if kind is DecisionKind.NO_RETRIEVAL:
+            return None
+        if kind is DecisionKind.CONTINUE:
+            return in_hand
+        relevant = self.search()
+        while not relevant and self.seen and self._attempts <= self._run.policy.max_query_rewrites:
+            self._run.decide(DecisionKind.SEARCH_AGAIN, "no passage is relevant, so the query is rewritten")
+            relevant = self.search()
+        return relevant
+
+    def search(self) -> tuple[Passage, ...]:
+        """Search with the next query, and return the new passages that are relevant."""
+        threshold, relevant = self._run.policy.relevance_threshold, []
+        passages = self._judged()
+        for passage in passages:
+            score = passage.relevance
+            keep = score is None or score >= threshold
+            reason = "IsRel was not judged" if score is None else against("IsRel", score, threshold)
+            self._run.decide(DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id)
+            relevant += [passage] * keep
+        self._attempts += 1
+        self.seen = best_first([*self.seen, *passages])
+        return tuple(relevant)
+
+    def _retrieve(self, in_hand: tuple[Passage, ...]) -> tuple[DecisionKind, str]:
+        policy = self._run.policy
+        always = policy.retrieval_mode is RetrievalMode.ALWAYS
+        if policy.retrieval_mode is RetrievalMode.NEVER:
+            return DecisionKind.NO_RETRIEVAL, "the policy never retrieves"
+        if always and not in_hand:
+            return DecisionKind.RETRIEVE, "the policy always retrieves"
+
+        action = Action(ActionKind.RETRIEVE, self._after, passage_ids=tuple(each.id for each in in_hand))
+        [step] = self._run.need(action, meanwhile=[] if self._after else [self._search_action()])
+        if in_hand and continues(step.reflections):
+            return DecisionKind.CONTINUE, "Continue leads its group"
+        score = retrieve_score(step.reflections)
+        if always or score is None:
+            return DecisionKind.RETRIEVE, "the policy always retrieves" if always else "Retrieve was not judged"
+        reason = against("Retrieve", score, policy.retrieve_threshold)
+        if score >= policy.retrieve_threshold:
+            return DecisionKind.RETRIEVE, reason
+        if in_hand and not policy.allow_unverified:
+            return DecisionKind.CONTINUE, f"{reason}, and the policy allows no unverified segment"
+        if not self._after:
+            best = max((passage.relevance or 0 for passage in self._judged()), default=0)
+            if best >= _OVERRULING_RELEVANCE:
+                return DecisionKind.RETRIEVE, f"{reason}, but the first search found IsRel {best:.2f}"
+        return DecisionKind.NO_RETRIEVAL, reason
+
+    def _search_action(self) -> Action:
+        # A later query asks for more, since its best hits may be the ones already seen.
+        limit = self._run.policy.passages * (self._attempts + 1)
+        return Action(ActionKind.SEARCH, self._after, self._attempts, limit)
+
+    def _judged(self) -> list[Passage]:
+        [found] = self._run.need(self._search_action())
+        known = {passage.id for passage in self.seen}
+        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known][: self._run.policy.passages]
+        if not new:
+            return []
+        [judged] = self._run.need(Action(ActionKind.RELEVANCE, self._after, passage_ids=tuple(new)))
+        return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
+
+
+def best_first(passages: list[Passage]) -> list[Passage]:
+    """Order by IsRel. Ties, and passages that nobody judged, keep the search's order."""
+    return sorted(passages, key=lambda passage: -(passage.relevance or 0))

@@ -1,0 +1,79 @@
+"""Segments, the paths that they form, and which of them is better."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from selfrag.core.evidence import Passage
+from selfrag.core.policy import Policy
+from selfrag.core.scores import Scores, path_scores
+from selfrag.core.steps import Candidate, CandidateKind, Outcome
+
+
+@dataclass(frozen=True)
+class Segment:
+    candidate: Candidate
+    kind: CandidateKind
+    passages: tuple[Passage, ...]
+    scores: Scores
+
+    @property
+    def support(self) -> float | None:
+        """A quote supports itself. That stays out of `scores`, where it would earn rank."""
+        return 1.0 if self.kind is CandidateKind.QUOTE else self.scores.support
+
+    def is_useful(self, policy: Policy) -> bool:
+        """Whether the answer up to here is. A quote has no other merit, so it must have been judged."""
+        if self.scores.utility is None:
+            return self.kind is not CandidateKind.QUOTE
+        return self.scores.utility >= policy.min_utility
+
+
+@dataclass(frozen=True)
+class Path:
+    segments: tuple[Segment, ...] = ()
+    finished: bool = False
+
+    @property
+    def tip(self) -> str:
+        return self.segments[-1].candidate.id if self.segments else ""
+
+    def then(self, segment: Segment, policy: Policy) -> "Path":
+        segments = (*self.segments, segment)
+        return Path(segments, segment.candidate.final or len(segments) >= policy.max_segments)
+
+    def ended(self) -> "Path":
+        return replace(self, finished=True)
+
+    def is_useful(self, policy: Policy) -> bool:
+        return any(segment.is_useful(policy) for segment in self.segments)
+
+    def outcome(self, policy: Policy) -> Outcome:
+        outcomes = {support_outcome(segment.support, policy) for segment in self.segments}
+        return outcomes.pop() if len(outcomes) == 1 else Outcome.PARTIALLY_SUPPORTED
+
+
+def support_outcome(support: float | None, policy: Policy) -> Outcome:
+    if support is None:
+        return Outcome.UNVERIFIED
+    if support < policy.min_support:
+        return Outcome.UNSUPPORTED
+    return Outcome.SUPPORTED if support >= policy.support_threshold else Outcome.PARTIALLY_SUPPORTED
+
+
+def rank(paths: Sequence[Path], policy: Policy) -> list[tuple[Path, float]]:
+    """Pair paths with their scores, best first. An unchecked answer never beats a checked one."""
+    ranked = []
+    for unverified in (False, True):
+        rivals = [path for path in paths if (path.outcome(policy) is Outcome.UNVERIFIED) == unverified]
+        scores = path_scores([[segment.scores for segment in path.segments] for path in rivals], policy)
+        ranked += sorted(zip(rivals, scores, strict=True), key=lambda pair: -pair[1])
+    return ranked
+
+
+def shared_prefix(paths: Sequence[Path]) -> Path:
+    shared = []
+    for segments in zip(*(path.segments for path in paths), strict=False):
+        if len({segment.candidate.id for segment in segments}) > 1:
+            break
+        shared.append(segments[0])
+    return Path(tuple(shared))

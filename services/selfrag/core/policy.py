@@ -1,0 +1,92 @@
+"""The loop's thresholds, weights and limits. protos/selfrag/v1/policy.proto explains each field."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from selfrag.core.errors import InvalidInputError
+
+
+class RetrievalMode(Enum):
+    ADAPTIVE = auto()
+    ALWAYS = auto()
+    NEVER = auto()
+
+
+class Strategy(Enum):
+    SELF_RAG = auto()
+    PLAIN = auto()
+
+
+RANGES: dict[str, tuple[float, float]] = {
+    "retrieve_threshold": (0, 1),
+    "passages": (1, 20),
+    "relevance_threshold": (0, 1),
+    "max_query_rewrites": (0, 3),
+    "max_candidates": (1, 50),
+    "joint_passages": (0, 10),
+    "max_new_tokens": (1, 1024),
+    "relevance_weight": (0, 10),
+    "support_weight": (0, 10),
+    "utility_weight": (0, 10),
+    "beam_width": (1, 8),
+    "max_segments": (1, 32),
+    "min_support": (0, 1),
+    "support_threshold": (0, 1),
+    "min_utility": (-1, 1),
+    "max_revisions": (0, 3),
+    "max_retries": (0, 3),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    preset: str = "balanced"
+    retrieval_mode: RetrievalMode = RetrievalMode.ADAPTIVE
+    retrieve_threshold: float = 0.2
+    passages: int = 6
+    relevance_threshold: float = 0.05
+    max_query_rewrites: int = 1
+    early_stopping: bool = True
+    max_candidates: int = 4
+    allow_quotes: bool = True
+    allow_unverified: bool = False
+    joint_passages: int = 3
+    max_new_tokens: int = 100
+    relevance_weight: float = 1.0
+    support_weight: float = 1.0
+    utility_weight: float = 0.5
+    beam_width: int = 2
+    max_segments: int = 6
+    min_support: float = 0.2
+    support_threshold: float = 0.5
+    min_utility: float = 0.0
+    max_revisions: int = 1
+    max_retries: int = 1
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise InvalidInputError(f"the policy's {name} must be from {low} to {high}, not {value}")
+
+
+_BALANCED = Policy()
+PRESETS = {
+    "strict": replace(
+        _BALANCED,
+        preset="strict",
+        retrieval_mode=RetrievalMode.ALWAYS,
+        min_support=0.7,
+        support_threshold=0.7,
+        min_utility=0.5,
+    ),
+    "balanced": _BALANCED,
+    "creative": replace(
+        _BALANCED, preset="creative", allow_unverified=True, max_segments=12, min_support=0.05, min_utility=-0.5
+    ),
+}
+
+
+def preset(name: str) -> Policy:
+    if name not in PRESETS:
+        raise InvalidInputError(f"there is no policy preset {name[:40]!r}; choose from {', '.join(PRESETS)}")
+    return PRESETS[name]

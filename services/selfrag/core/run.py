@@ -1,0 +1,45 @@
+"""One pass of the loop over what is known so far."""
+
+from collections.abc import Iterable
+
+from selfrag.core.policy import Policy
+from selfrag.core.steps import Action, Decision, DecisionKind, Release, Step
+
+
+class PendingError(Exception):
+    """Ends a pass: the loop cannot go on until these actions are carried out."""
+
+    def __init__(self, actions: Iterable[Action]) -> None:
+        self.actions = tuple(actions)
+
+
+class Run:
+    """Lets the loop read as straight-line code while it does no I/O.
+
+    Every pass starts from the beginning. It looks up the result of each action that it needs, and
+    stops at the first that has none. Live traffic and replay therefore run the very same code.
+    """
+
+    def __init__(self, policy: Policy, steps: Iterable[Step], *, closed: bool) -> None:
+        self.policy = policy
+        self.closed = closed
+        self.decisions: list[Decision] = []
+        self.released: list[Release] = []
+        self._steps = {step.action: step for step in steps}
+
+    def need(self, *actions: Action, meanwhile: Iterable[Action] = ()) -> list[Step]:
+        """Return the actions' results. If they must be waited for, start the `meanwhile` ones too."""
+        if any(action not in self._steps for action in actions):
+            raise PendingError(each for each in dict.fromkeys((*actions, *meanwhile)) if each not in self._steps)
+        return [self._steps[action] for action in actions]
+
+    def decide(self, kind: DecisionKind, reason: str, *, candidate: str = "", passage: str = "") -> None:
+        self.decisions.append(Decision(kind, reason, candidate, passage))
+
+    def decided(self, kind: DecisionKind) -> bool:
+        return any(decision.kind is kind for decision in self.decisions)
+
+
+def against(name: str, score: float, threshold: float) -> str:
+    """Word a comparison for a decision's reason."""
+    return f"{name} {score:.2f} {'reaches' if score >= threshold else 'is below'} {threshold:.2f}"

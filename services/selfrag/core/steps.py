@@ -1,0 +1,126 @@
+"""What the loop reads and writes. These mirror protos/selfrag/v1/trace.proto, less the text."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from selfrag.core.reflections import Reflection
+
+
+class ActionKind(Enum):
+    RETRIEVE = auto()
+    SEARCH = auto()
+    RELEVANCE = auto()
+    GENERATE = auto()
+    CRITIQUE = auto()
+    CLASSIFY = auto()
+
+
+class CandidateKind(Enum):
+    PASSAGE = auto()
+    JOINT = auto()
+    QUOTE = auto()
+    NO_RETRIEVAL = auto()
+    REVISION = auto()
+    PLAIN = auto()
+
+
+class DecisionKind(Enum):
+    RETRIEVE = auto()
+    NO_RETRIEVAL = auto()
+    CONTINUE = auto()
+    RELEVANT = auto()
+    IRRELEVANT = auto()
+    SEARCH_AGAIN = auto()
+    ACCEPT = auto()
+    REJECT = auto()
+    REVISE = auto()
+    DROP = auto()
+    VOTE = auto()
+    KEEP = auto()
+    PRUNE = auto()
+    RETRY = auto()
+    RELEASE = auto()
+    FINISH = auto()
+    ABSTAIN = auto()
+
+
+class Outcome(Enum):
+    SUPPORTED = auto()
+    PARTIALLY_SUPPORTED = auto()
+    UNVERIFIED = auto()
+    ABSTAINED = auto()
+    UNSUPPORTED = auto()
+
+
+class AbstentionReason(Enum):
+    NO_PASSAGES = auto()
+    NOT_RELEVANT = auto()
+    NOT_SUPPORTED = auto()
+    NOT_USEFUL = auto()
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: ActionKind
+    after: str = ""
+    attempt: int = 0
+    limit: int = 0
+    passage_ids: tuple[str, ...] = ()
+    candidate_kind: CandidateKind | None = None
+    candidate_id: str = ""
+    dense: bool = False
+
+
+@dataclass(frozen=True)
+class Hit:
+    passage_id: str
+    reflections: tuple[Reflection, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    sequence: float | None = None
+    final: bool = False
+    choice: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    reflections: tuple[Reflection, ...] = ()
+    hits: tuple[Hit, ...] = ()
+    candidate: Candidate | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    kind: DecisionKind
+    reason: str
+    candidate_id: str = ""
+    passage_id: str = ""
+
+
+@dataclass(frozen=True)
+class Release:
+    candidate_id: str
+    support: float
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    retrieved: bool
+    reason: AbstentionReason | None = None
+    nearest: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Selection:
+    """All that follows from the steps so far: either more actions, or a verdict."""
+
+    decisions: tuple[Decision, ...]
+    released: tuple[Release, ...]
+    actions: tuple[Action, ...] = ()
+    verdict: Verdict | None = None

@@ -1,0 +1,34 @@
+"""Self-RAG's reflection tokens (Asai et al., 2023), and the groups that they form."""
+
+from enum import Enum, auto
+
+RETRIEVAL = "[Retrieval]"
+NO_RETRIEVAL = "[No Retrieval]"
+CONTINUE = "[Continue to Use Evidence]"
+RELEVANT = "[Relevant]"
+IRRELEVANT = "[Irrelevant]"
+FULLY_SUPPORTED = "[Fully supported]"
+PARTIALLY_SUPPORTED = "[Partially supported]"
+NO_SUPPORT = "[No support / Contradictory]"
+UTILITY = tuple(f"[Utility:{grade}]" for grade in range(1, 6))
+
+# Not in the paper: an open question calls for an explanation, which quoted sentences can give.
+OPEN = "[Open]"
+CLOSED = "[Closed]"
+
+
+class Group(Enum):
+    RETRIEVE = auto()
+    IS_REL = auto()
+    IS_SUP = auto()
+    IS_USE = auto()
+    IS_OPEN = auto()
+
+
+TOKENS: dict[Group, tuple[str, ...]] = {
+    Group.RETRIEVE: (NO_RETRIEVAL, RETRIEVAL, CONTINUE),
+    Group.IS_REL: (IRRELEVANT, RELEVANT),
+    Group.IS_SUP: (FULLY_SUPPORTED, PARTIALLY_SUPPORTED, NO_SUPPORT),
+    Group.IS_USE: UTILITY,
+    Group.IS_OPEN: (CLOSED, OPEN),
+}

@@ -1,0 +1,17 @@
+"""Words, for choosing which sentences a model reads. Overlap never decides a judgment."""
+
+import re
+import unicodedata
+
+# Scripts without spaces count by the character. A number keeps its separators: "3.5", "4,000".
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u30ff\u3400-\u9fff]+")
+_STEM = 6
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def stems(text: str) -> set[str]:
+    """The words, cut so that most forms of one word match, in any language."""
+    return {word[:_STEM].removesuffix("s") or word if word.isalpha() else word for word in words(text)}

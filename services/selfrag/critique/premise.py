@@ -1,0 +1,69 @@
+"""Chooses the sentences that the support critic reads, and those that a citation quotes.
+
+A small entailment model does better, and runs faster, on a few sentences than on whole passages.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from selfrag.core.words import stems
+from selfrag.runtime.passages import Sentence, headed, sentences
+from selfrag.v1.passage_pb2 import Passage
+
+_MOST_CITED = 4
+# A further sentence is cited only for this share of the claim's weight that the others lack.
+_LEAST_GAIN = 0.15
+# The answer's own words matter more than those that the claim took from the question.
+_OWN_WORD_WEIGHT = 3
+
+
+@dataclass(frozen=True)
+class Premise:
+    text: str
+    cited: Sequence[Sentence]
+
+
+def choose_premise(
+    text: str, claim: str, passages: Sequence[Passage], count_tokens: Callable[[str], int], room: int
+) -> Premise:
+    pool = [sentence for passage in passages for sentence in sentences(passage)]
+    own = [stems(sentence.text) for sentence in pool]
+    weights = _weights(text, claim, own)
+
+    def weight(found: set[str]) -> float:
+        return sum(weights[word] for word in sorted(found & weights.keys()))
+
+    cited: list[int] = []
+    missing = set(weights)
+    while len(cited) < min(_MOST_CITED, len(pool)):
+        best = max(range(len(pool)), key=lambda at: weight(own[at] & missing))
+        if cited and weight(own[best] & missing) <= _LEAST_GAIN * sum(weights.values()):
+            break
+        cited.append(best)
+        missing -= own[best] | stems(headed(pool[best].passage, ""))
+
+    # The sentence before a cited one usually names its subject.
+    context = [at - 1 for at in cited if at and pool[at - 1].passage is pool[at].passage]
+    others = sorted((at for at in range(len(pool)) if weight(own[at])), key=lambda at: -weight(own[at]))
+    read = cited[:1]
+    for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
+        if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
+            read.append(at)
+    return Premise(_render(pool, read), [pool[at] for at in cited if at in read])
+
+
+def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]:
+    """Weigh the claim's words by how few sentences hold them."""
+    holders, written = Counter(word for found in own for word in found), stems(text)
+    return {
+        word: math.log(1 + len(own) / (holders[word] or 1)) * (_OWN_WORD_WEIGHT if word in written else 1)
+        for word in sorted(stems(claim))
+    }
+
+
+def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
+    runs = (list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage)))
+    return "\n".join(headed(run[0].passage, " ".join(sentence.text for sentence in run)) for run in runs)

@@ -1,0 +1,167 @@
+"""Carries out the loop's actions for one request, and keeps the text that the loop never sees."""
+
+import time
+from collections.abc import Sequence
+
+from selfrag.core.limits import QUESTION_CHARACTERS
+from selfrag.gateway.peers import Peers, together
+from selfrag.v1 import critique_pb2 as critique
+from selfrag.v1 import generation_pb2 as generation
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.documents_pb2 import SEARCH_MODE_DENSE, SEARCH_MODE_HYBRID, SearchRequest
+from selfrag.v1.gateway_pb2 import AnswerRequest
+from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.policy_pb2 import Policy
+from selfrag.v1.question_pb2 import Question
+from selfrag.v1.reflection_pb2 import GROUP_IS_OPEN, GROUP_RETRIEVE
+from selfrag.v1.trace_pb2 import Action, Hit, Step
+
+
+class Actions:
+    def __init__(self, peers: Peers, request: AnswerRequest, policy: Policy) -> None:
+        self._peers = peers
+        self._request = request
+        self._scope = request.scope
+        self._policy = policy
+        self._queries: dict[str, list[str]] = {}
+        self.steps: list[Step] = []
+        self.passages: dict[str, Passage] = {}
+        self.written: dict[str, Step] = {}
+        """The step that wrote each candidate."""
+        self.critiques: dict[str, Step] = {}
+
+    async def perform(self, actions: Sequence[Action]) -> list[Step]:
+        steps = await together(map(self._timed, actions))
+        # Numbered only now, so that ids do not depend on which call came back first.
+        for step in steps:
+            if step.HasField("candidate"):
+                step.candidate.id = f"c{len(self.written) + 1}"
+                self.written[step.candidate.id] = step
+            if step.action.kind == trace.ACTION_KIND_CRITIQUE:
+                self.critiques[step.action.candidate_id] = step
+        self.steps += steps
+        return steps
+
+    async def _timed(self, action: Action) -> Step:
+        handlers = {
+            trace.ACTION_KIND_RETRIEVE: self._reflect,
+            trace.ACTION_KIND_CLASSIFY: self._reflect,
+            trace.ACTION_KIND_SEARCH: self._search,
+            trace.ACTION_KIND_RELEVANCE: self._judge_relevance,
+            trace.ACTION_KIND_GENERATE: self._generate,
+            trace.ACTION_KIND_CRITIQUE: self._critique,
+        }
+        started = time.perf_counter()
+        step = await handlers[action.kind](action)
+        step.action.CopyFrom(action)
+        step.seconds = time.perf_counter() - started
+        return step
+
+    async def _reflect(self, action: Action) -> Step:
+        reply = await self._peers.generation.Reflect(
+            generation.ReflectRequest(
+                scope=self._scope,
+                question=self._question(action),
+                group=GROUP_RETRIEVE if action.kind == trace.ACTION_KIND_RETRIEVE else GROUP_IS_OPEN,
+                passages=self._passages(action),
+            )
+        )
+        return _costed(Step(reflections=reply.reflections), reply.cost)
+
+    async def _search(self, action: Action) -> Step:
+        question = self._question(action)
+        first = " ".join([question.text, *question.prefix[-1:]])[:QUESTION_CHARACTERS]
+        queries, step = self._queries.setdefault(action.after, [first]), Step()
+        if action.attempt:
+            reply = await self._peers.generation.RewriteQuery(
+                generation.RewriteQueryRequest(scope=self._scope, question=question, tried=queries)
+            )
+            queries.append(reply.query)
+            _costed(step, reply.cost)
+        step.query = queries[-1]
+        request = SearchRequest(
+            scope=self._scope,
+            queries=[step.query],
+            limit=action.limit,
+            filter=self._request.filter,
+            mode=SEARCH_MODE_DENSE if action.dense else SEARCH_MODE_HYBRID,
+        )
+        for passage in (await self._peers.retrieval.Search(request)).results[0].passages:
+            self.passages[passage.id] = passage
+            step.hits.append(hit(passage))
+        return step
+
+    async def _judge_relevance(self, action: Action) -> Step:
+        # Against the question, since a rewrite may have drifted from it.
+        passages = self._passages(action)
+        reply = await self._peers.critique.JudgeRelevance(
+            critique.JudgeRelevanceRequest(scope=self._scope, query=self._request.question, passages=passages)
+        )
+        judged = zip(passages, reply.reflections, strict=True)
+        return Step(hits=[Hit(passage_id=passage.id, reflections=[reflection]) for passage, reflection in judged])
+
+    async def _generate(self, action: Action) -> Step:
+        question, passages = self._question(action), self._passages(action)
+        if action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
+            quote = await self._peers.critique.Quote(
+                critique.QuoteRequest(scope=self._scope, question=question, passage=passages[0])
+            )
+            return Step(candidate=quote.candidate, citations=[quote.citation]) if quote.candidate.text else Step()
+        reply = await self._peers.generation.Generate(
+            generation.GenerateRequest(
+                scope=self._scope,
+                question=question,
+                passages=passages,
+                max_new_tokens=self._policy.max_new_tokens,
+                rejected=self.written[action.candidate_id].candidate.text if action.candidate_id else "",
+                plain=action.candidate_kind == trace.CANDIDATE_KIND_PLAIN,
+            )
+        )
+        candidate = reply.candidate if reply.candidate.text else None
+        return _costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
+
+    async def _critique(self, action: Action) -> Step:
+        written = self.written[action.candidate_id]
+        candidate, passages = written.candidate, self._passages(written.action)
+        utility = await self._peers.critique.JudgeUtility(
+            critique.JudgeUtilityRequest(
+                scope=self._scope, question=self._question(action), text=candidate.text, passages=passages
+            )
+        )
+        if written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
+            return Step(reflections=utility.reflections)
+        support = await self._peers.critique.JudgeSupport(
+            critique.JudgeSupportRequest(
+                scope=self._scope, text=candidate.text, claim=candidate.claim, passages=passages
+            )
+        )
+        return Step(reflections=[*support.reflections, *utility.reflections], citations=support.citations)
+
+    def _question(self, action: Action) -> Question:
+        prefix: list[str] = []
+        tip = action.after
+        while tip:
+            prefix.insert(0, self.written[tip].candidate.text)
+            tip = self.written[tip].action.after
+        request = self._request
+        return Question(text=request.question, history=request.history, choices=request.choices, prefix=prefix)
+
+    def _passages(self, action: Action) -> list[Passage]:
+        return [self.passages[each] for each in action.passage_ids]
+
+
+def hit(passage: Passage) -> Hit:
+    return Hit(
+        passage_id=passage.id,
+        document_id=passage.document_id,
+        version=passage.version,
+        start=passage.start,
+        end=passage.end,
+        score=passage.score,
+    )
+
+
+def _costed(step: Step, cost: generation.Cost) -> Step:
+    step.usage.CopyFrom(cost.usage)
+    step.prompt_version = cost.prompt_version
+    return step

@@ -1,0 +1,68 @@
+"""Checks a request against the stated limits before any work starts."""
+
+import re
+from collections.abc import Sized
+
+from selfrag.core import limits
+from selfrag.core.errors import InvalidInputError
+from selfrag.core.words import words
+from selfrag.v1.gateway_pb2 import AnswerRequest, VerifyRequest
+from selfrag.v1.policy_pb2 import Strategy
+from selfrag.v1.scope_pb2 import Scope
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+
+
+def admit_scope(scope: Scope) -> None:
+    """Check a scope, and fill in its defaults. The services behind the gateway rely on both."""
+    scope.tenant = scope.tenant or "default"
+    scope.collection = scope.collection or "default"
+    for kind, name in (("tenant", scope.tenant), ("collection", scope.collection)):
+        if not _NAME.fullmatch(name):
+            raise InvalidInputError(
+                f"the {kind} name {name[:80]!r} must be 1 to 63 letters, digits, '-', '_' or '.', "
+                "and start with a letter or digit"
+            )
+    _at_most("the request", scope.labels, limits.TAGS, "labels")
+    _at_most("the request", scope.groups, limits.GROUPS, "groups")
+    for text in (scope.end_user, scope.subject, *scope.groups, *scope.labels, *scope.labels.values()):
+        _at_most("an end user, subject, group or label", text, limits.TAG_CHARACTERS, "characters")
+
+
+def admit_question(request: AnswerRequest) -> None:
+    admit_scope(request.scope)
+    _text("the question", request.question, limits.QUESTION_CHARACTERS)
+    _at_most("the history", request.history, limits.HISTORY_TURNS, "turns")
+    _at_most("the history", "".join(t.text for t in request.history), limits.HISTORY_CHARACTERS, "characters")
+    for turn in request.history:
+        if turn.role not in ("user", "assistant"):
+            raise InvalidInputError(f"a turn's role must be 'user' or 'assistant', not {turn.role[:40]!r}")
+    _at_most("the question", request.choices, limits.CHOICES, "choices")
+    for choice in request.choices:
+        _text("a choice", choice, limits.CHOICE_CHARACTERS)
+    distinct = {" ".join(choice.casefold().split()) for choice in request.choices}
+    if request.choices and (len(distinct) < 2 or len(distinct) < len(request.choices)):
+        raise InvalidInputError("give two or more choices, all different")
+    if request.strategy not in Strategy.values():
+        raise InvalidInputError(f"there is no strategy {request.strategy}")
+
+
+def admit_verification(request: VerifyRequest) -> None:
+    admit_scope(request.scope)
+    _text("the text", request.text, limits.VERIFY_CHARACTERS)
+    if not words(request.text):
+        raise InvalidInputError("the text has no words to verify")
+    _at_most("the question", request.question, limits.QUESTION_CHARACTERS, "characters")
+    _at_most("the evidence", request.evidence.texts, limits.EVIDENCE_TEXTS, "texts")
+    _at_most("the evidence", "".join(request.evidence.texts), limits.EVIDENCE_CHARACTERS, "characters")
+
+
+def _text(what: str, text: str, limit: int) -> None:
+    _at_most(what, text, limit, "characters")
+    if not any(character.isprintable() and not character.isspace() for character in text):
+        raise InvalidInputError(f"{what} is empty")
+
+
+def _at_most(what: str, items: Sized, limit: int, unit: str) -> None:
+    if len(items) > limit:
+        raise InvalidInputError(f"{what} has {len(items):,} {unit}, and the limit is {limit:,}")

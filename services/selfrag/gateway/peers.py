@@ -1,0 +1,52 @@
+"""The gateway's connections to the other services."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from selfrag.runtime.rpc import open_channel
+from selfrag.v1 import critique_pb2_grpc, documents_pb2_grpc, generation_pb2_grpc, selection_pb2_grpc
+
+if TYPE_CHECKING:
+    from selfrag.v1.critique_pb2_grpc import CritiqueServiceAsyncStub
+    from selfrag.v1.documents_pb2_grpc import DocumentServiceAsyncStub
+    from selfrag.v1.generation_pb2_grpc import GenerationServiceAsyncStub
+    from selfrag.v1.selection_pb2_grpc import SelectionServiceAsyncStub
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Peers:
+    generation: "GenerationServiceAsyncStub"
+    retrieval: "DocumentServiceAsyncStub"
+    critique: "CritiqueServiceAsyncStub"
+    selection: "SelectionServiceAsyncStub"
+
+
+@asynccontextmanager
+async def connect(addresses: Mapping[str, str]) -> AsyncIterator[Peers]:
+    async with AsyncExitStack() as stack:
+        channels = {name: await stack.enter_async_context(open_channel(name, at)) for name, at in addresses.items()}
+        yield Peers(
+            generation_pb2_grpc.GenerationServiceStub(channels["generation"]),
+            documents_pb2_grpc.DocumentServiceStub(channels["retrieval"]),
+            critique_pb2_grpc.CritiqueServiceStub(channels["critique"]),
+            selection_pb2_grpc.SelectionServiceStub(channels["selection"]),
+        )
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Run calls at once. When one fails, or the caller leaves, the others are cancelled."""
+
+    async def wait(call: Awaitable[T]) -> T:
+        return await call
+
+    tasks = [asyncio.ensure_future(wait(call)) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

@@ -1,0 +1,60 @@
+"""Verify: sentence-by-sentence support for text from any system."""
+
+from selfrag.core import limits
+from selfrag.core.errors import InvalidInputError
+from selfrag.core.paths import support_outcome
+from selfrag.core.policy import Policy
+from selfrag.core.sentences import split_sentences
+from selfrag.core.steps import Outcome
+from selfrag.core.words import words
+from selfrag.gateway.peers import Peers, together
+from selfrag.runtime.codec import encode_enum
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.critique_pb2 import JudgeSupportRequest
+from selfrag.v1.documents_pb2 import SearchRequest
+from selfrag.v1.gateway_pb2 import Segment, VerifyRequest, VerifyResponse
+from selfrag.v1.generation_pb2 import MakeClaimsRequest
+from selfrag.v1.passage_pb2 import Passage
+
+
+async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: Policy) -> VerifyResponse:
+    text = request.text
+    sentences = [text[start:end] for start, end in split_sentences(text) if words(text[start:end])]
+    if len(sentences) > limits.VERIFY_SENTENCES:
+        raise InvalidInputError(f"the text has {len(sentences)} sentences, and the limit is {limits.VERIFY_SENTENCES}")
+    asked = MakeClaimsRequest(scope=request.scope, question=request.question, sentences=sentences)
+    claims = list((await peers.generation.MakeClaims(asked)).claims)
+
+    async def judge(sentence: str, claim: str, passages: list[Passage]) -> Segment:
+        judged = await peers.critique.JudgeSupport(
+            JudgeSupportRequest(scope=request.scope, text=sentence, claim=claim, passages=passages)
+        )
+        outcome = support_outcome(judged.support, policy)
+        return Segment(
+            text=sentence,
+            support=judged.support,
+            citations=() if outcome is Outcome.UNSUPPORTED else judged.citations,
+            outcome=encode_enum(trace.Outcome.DESCRIPTOR, outcome),
+            claim=claim,
+            reflections=judged.reflections,
+        )
+
+    segments = await together(map(judge, sentences, claims, await _evidence(peers, request, claims, policy)))
+    return VerifyResponse(
+        request_id=request_id,
+        support=min(segment.support for segment in segments),
+        supported=all(segment.outcome == trace.OUTCOME_SUPPORTED for segment in segments),
+        segments=segments,
+    )
+
+
+async def _evidence(peers: Peers, request: VerifyRequest, claims: list[str], policy: Policy) -> list[list[Passage]]:
+    """Return the passages for each claim."""
+    if request.HasField("evidence"):
+        texts = enumerate(request.evidence.texts)
+        return [[Passage(document_id=str(at), text=text, end=len(text)) for at, text in texts]] * len(claims)
+    queries = [claim[: limits.QUESTION_CHARACTERS] for claim in claims]
+    found = await peers.retrieval.Search(
+        SearchRequest(scope=request.scope, queries=queries, limit=policy.passages, filter=request.filter)
+    )
+    return [list(result.passages) for result in found.results]

@@ -1,0 +1,1 @@
+"""Everything that needs the language model. Internal."""

@@ -1,0 +1,60 @@
+"""The embedded stores admit one process. It locks the folder, and a server leaves its address there."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from selfrag.core.errors import PreconditionError
+
+_FORMAT_VERSION = 1
+
+
+class FolderInUseError(PreconditionError):
+    def __init__(self, folder: Path, owner: dict[str, object]) -> None:
+        holder = f"process {owner['pid']}" if "pid" in owner else "another process"
+        super().__init__(
+            f"the data folder {folder} is in use by {holder}; wait for it, or run `selfrag serve` and share that"
+        )
+        self.address = str(owner.get("address") or "")
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._owner = path / "owner.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder. The system drops the lock when a process dies, so none is ever stale."""
+        lock = FileLock(self._path / "lock", thread_local=False)
+        try:
+            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise FolderInUseError(self._path, self._read_owner()) from None
+        except OSError as error:
+            raise PreconditionError(
+                f"cannot use {self._path} as the data folder: {error.strerror}; set SELFRAG_DATA_DIR"
+            ) from None
+        try:
+            self.advertise("")
+            yield
+        finally:
+            self._owner.unlink(missing_ok=True)
+            lock.release()
+
+    def advertise(self, address: str) -> None:
+        """Tell other commands where the gateway that holds this folder listens."""
+        draft = self._owner.with_suffix(".draft")
+        draft.write_text(json.dumps({"format": _FORMAT_VERSION, "pid": os.getpid(), "address": address}))
+        draft.replace(self._owner)
+
+    def _read_owner(self) -> dict[str, object]:
+        try:
+            return dict(json.loads(self._owner.read_text()))
+        except (OSError, ValueError):
+            return {}

@@ -1,0 +1,45 @@
+"""Policies as people write them, and as the loop needs them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.json_format import ParseDict, ParseError
+
+from selfrag.core import policy as core
+from selfrag.core.errors import InvalidInputError
+from selfrag.runtime.codec import decode, encode
+from selfrag.v1.policy_pb2 import Policy
+
+
+def parse_policy(fields: Mapping[str, Any]) -> Policy:
+    """Read fields from a command line or the environment, where every value may be text."""
+    policy = Policy()
+    for name, value in fields.items():
+        field = Policy.DESCRIPTOR.fields_by_name.get(name)
+        if field is None:
+            raise InvalidInputError(f"the policy has no field {name!r}; docs/policy.md lists them")
+        written = value
+        if field.enum_type and isinstance(value, str):
+            value = f"{name}_{value.lower().removeprefix(f'{name}_')}".upper()
+        elif field.type == field.TYPE_BOOL:
+            value = {"true": True, "false": False}.get(str(value).lower(), value)
+        try:
+            ParseDict({name: value}, policy)
+        except (ParseError, TypeError):
+            raise InvalidInputError(f"the policy's {name} cannot be {written!r}") from None
+    return policy
+
+
+def resolve_policy(requested: Policy, server: Policy, *, parallel: bool = False) -> Policy:
+    """Fill in every field, and check them all.
+
+    A request that names a preset starts from that preset, and any other from the server's policy.
+    Early stopping is the default unless the generator writes candidates in `parallel`.
+    """
+    layers = [requested] if requested.preset else [server, requested]
+    resolved = encode(Policy, core.preset(requested.preset or server.preset or "balanced"))
+    resolved.early_stopping = resolved.early_stopping and not parallel
+    for layer in layers:
+        resolved.MergeFrom(layer)
+    decode(core.Policy, resolved)
+    return resolved

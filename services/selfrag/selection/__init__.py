@@ -1,0 +1,1 @@
+"""Prunes the beam and picks the next step. Internal."""
