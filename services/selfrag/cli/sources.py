@@ -134,7 +134,8 @@ def _fault(path: Path, document_id: str, status: os.stat_result) -> str | None:
     from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
 
     if not _is_supported(path):
-        return f"unsupported suffix {display(path.suffix)!r}; use one of {' '.join(sorted(SUFFIXES | JSON_LINES))}"
+        supported = " ".join(sorted(SUFFIXES | JSON_LINES))
+        return f"unsupported suffix {display(path.suffix)!r}; use one of {supported}"
     if not stat.S_ISREG(status.st_mode):
         return "it is not a regular file"
     if display(document_id) != document_id:

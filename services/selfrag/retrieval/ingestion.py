@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import PurePath
 
-from selfrag.core.errors import AlreadyExistsError, ConflictError, InvalidInputError
+from selfrag.core.errors import AlreadyExistsError, InvalidInputError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.changes import check_source, decide, digest_of, failure
@@ -111,7 +111,7 @@ class Ingestion:
                 except MissingIndexError:
                     if await self._database.write(writes.renew, collection, claimed):
                         raise lost_index(collection) from None
-                    raise ConflictError("the collection was re-indexed meanwhile; try again") from None
+                    return  # A re-index replaced it, which the switch reports for each document.
 
 
 def _screen(

@@ -1,0 +1,69 @@
+"""Runs the real commands against the retrieval service, over gRPC."""
+
+import json
+import sys
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+import pytest
+
+from selfrag.cli import main
+from selfrag.embedded import in_background
+from selfrag.runtime.rpc import MESSAGE_OPTIONS, ServerInterceptor
+from selfrag.runtime.settings import RetrievalSettings, Settings
+from selfrag.v1.documents_pb2_grpc import add_DocumentServiceServicer_to_server
+from tests.retrieval.harness import running
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@asynccontextmanager
+async def _serving(settings):
+    async with running(settings) as service:
+        server = grpc.aio.server(interceptors=[ServerInterceptor(60)], options=MESSAGE_OPTIONS)
+        add_DocumentServiceServicer_to_server(service.servicer, server)
+        port = server.add_insecure_port("127.0.0.1:0")
+        await server.start()
+        yield f"127.0.0.1:{port}"
+        await server.stop(None)
+
+
+@pytest.fixture(name="selfrag")
+def selfrag_fixture(tmp_path_factory, tmp_path, monkeypatch, capsys):
+    """Call it with a command's arguments. The working folder is the test's own."""
+    settings = Settings(
+        data_dir=tmp_path_factory.mktemp("data"), database_url=None, retrieval=RetrievalSettings()
+    )
+    monkeypatch.chdir(tmp_path)
+    with in_background(_serving(settings)) as address:
+
+        def run(*arguments, collection="default"):
+            # With no gateway in between, nothing fills in the scope's defaults.
+            scope = "--server", address, "--tenant", "acme", "--collection", collection
+            monkeypatch.setattr(sys, "argv", ["selfrag", *arguments, *scope])
+            with pytest.raises(SystemExit) as stop:
+                main()
+            return Result(stop.value.code or 0, *capsys.readouterr())
+
+        yield run
+
+
+def write(files):
+    """Write files below the working folder. A list of objects becomes JSON Lines."""
+    for name, content in files.items():
+        if isinstance(content, list):
+            content = "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in content)
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())

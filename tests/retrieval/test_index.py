@@ -1,0 +1,150 @@
+"""The contract that both index stores keep, and each one's own failures."""
+
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.retrieval.embedder import document_terms, query_terms
+from selfrag.retrieval.index import MissingIndexError, Point, Selector
+from selfrag.retrieval.index.edge import EdgeStore
+from selfrag.retrieval.index.qdrant import QdrantClient, QdrantStore, connect
+from selfrag.runtime.settings import RetrievalSettings
+
+pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+
+ALL = Selector(("all",))
+
+
+@pytest.fixture(params=["edge", "qdrant"])
+def open_store(request, tmp_path):
+    if request.param == "edge":
+        return lambda: EdgeStore(tmp_path)
+    return lambda: QdrantStore(QdrantClient(path=str(tmp_path)))
+
+
+@pytest.fixture
+def store(open_store):
+    store = open_store()
+    store.create("a", 2)
+    yield store
+    store.close()
+
+
+def point(number, text="words", dense=(1.0, 0.0), key="key", tags=("all",)):
+    return Point(f"{number:032x}", key, list(tags), list(dense), document_terms(text))
+
+
+def numbers(hits):
+    return [int(each, 16) for each, _ in hits]
+
+
+def test_dense_hits_come_best_first_with_their_cosines(store):
+    store.add("a", [point(1, dense=(0.0, 2.0)), point(2, dense=(3.0, 4.0)), point(3, dense=(5.0, 0.0))])
+    hits = store.nearest("a", [1.0, 0.0], ALL, 2)
+    assert hits == [(f"{3:032x}", pytest.approx(1.0)), (f"{2:032x}", pytest.approx(0.6))]
+
+
+def test_bm25_matches_stems_and_favours_rare_words(store):
+    store.add("a", [point(1, "fee"), point(2, "fee"), point(3, "transfers"), point(4, "holiday")])
+    found = numbers(store.nearest("a", query_terms("transfer fees"), ALL, 10))
+    assert (found[0], sorted(found)) == (3, [1, 2, 3])
+
+
+def test_a_point_needs_one_reader_tag_and_one_tag_of_each_condition(store):
+    tags = [("all", "red", "big"), ("hr", "blue", "big"), ("all", "red"), ("legal", "red", "big")]
+    store.add("a", [point(number, tags=each) for number, each in enumerate(tags)])
+    selector = Selector(("all", "hr"), (("red", "blue"), ("big",)))
+    for vector in ([1.0, 0.0], query_terms("words")):
+        assert sorted(numbers(store.nearest("a", vector, selector, 10))) == [0, 1]
+
+
+def test_unreadable_removed_and_foreign_points_do_not_weigh_on_bm25(store):
+    store.add("a", [point(1, "merger"), point(2, "holiday")])
+    before = store.nearest("a", query_terms("merger"), ALL, 10)
+    store.create("b", 2)
+    store.add("b", [point(3, "merger")])
+    store.add("a", [point(4, "merger", tags=("board",)), point(5, "merger", key="old")])
+    store.remove("a", ["old"])
+    assert store.nearest("a", query_terms("merger"), ALL, 10) == before
+
+
+def test_a_point_with_no_terms_is_still_found_by_its_dense_vector(store):
+    store.add("a", [point(1, "the")])
+    assert numbers(store.nearest("a", [1.0, 0.0], ALL, 10)) == [1]
+
+
+def test_writes_and_removals_outlive_the_store(open_store):
+    first = open_store()
+    first.create("a", 2)
+    first.add("a", [point(1, key="old"), point(2, key="old"), point(3, key="new")])
+    first.remove("a", ["old", "never written"])
+    first.close()
+    second = open_store()
+    assert (second.count("a"), numbers(second.nearest("a", [1.0, 0.0], ALL, 10))) == (1, [3])
+    second.close()
+
+
+def test_a_dropped_index_is_missing_and_can_be_dropped_again(store):
+    store.drop("a")
+    store.drop("a")
+    for call in (
+        lambda: store.count("a"),
+        lambda: store.add("a", [point(1)]),
+        lambda: store.remove("a", ["key"]),
+        lambda: store.nearest("a", [1.0, 0.0], ALL, 1),
+    ):
+        with pytest.raises(MissingIndexError):
+            call()
+
+
+def test_edge_reopens_a_shard_that_it_closed_to_make_room(tmp_path, monkeypatch):
+    monkeypatch.setattr("selfrag.retrieval.index.edge._MOST_OPEN_SHARDS", 1)
+    store = EdgeStore(tmp_path)
+    store.create("a", 2)
+    store.add("a", [point(1)])
+    store.create("b", 2)
+    assert [store.count("a"), store.count("b")] == [1, 0]
+    store.close()
+
+
+def test_edge_does_not_take_an_index_in_use_for_a_lost_one(tmp_path):
+    holder = EdgeStore(tmp_path)
+    holder.create("a", 2)
+    with pytest.raises(PreconditionError, match="another process"):
+        EdgeStore(tmp_path).count("a")
+    holder.close()
+
+
+def test_a_qdrant_that_does_not_listen_is_unavailable():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        store = connect(RetrievalSettings(qdrant_url=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+        with pytest.raises(UnavailableError, match="Qdrant"):
+            store.count("a")
+        store.close()
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [(404, MissingIndexError), (403, PreconditionError), (429, UnavailableError), (503, UnavailableError)],
+)
+def test_qdrant_statuses_become_our_errors(status, error):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        store = connect(RetrievalSettings(qdrant_url=f"http://127.0.0.1:{server.server_port}"))
+        with pytest.raises(error):
+            store.count("a")
+        store.close()
+
+
+def test_a_qdrant_url_of_another_scheme_names_the_setting():
+    with pytest.raises(InvalidInputError, match="QDRANT_URL"):
+        connect(RetrievalSettings(qdrant_url="ftp://127.0.0.1"))
