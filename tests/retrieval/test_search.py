@@ -3,9 +3,15 @@
 import pytest
 
 from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag.retrieval.fusion import fuse
 from selfrag.retrieval.service import open_service
 from selfrag.v1 import documents_pb2 as pb
 from tests.retrieval.harness import Caller, WordEmbedder, document, running
+
+
+def test_fusion_scales_a_cut_ranking_from_its_last_score_and_a_whole_one_from_zero():
+    dense, bm25 = [("a", 0.8), ("b", 0.7), ("c", 0.4)], [("b", 8.0), ("d", 2.0)]
+    assert fuse([dense, bm25], depth=3) == pytest.approx({"a": 0.5, "b": 0.875, "c": 0.0, "d": 0.125})
 
 
 async def test_each_query_of_a_batch_gets_its_own_ranking(service):

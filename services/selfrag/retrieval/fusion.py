@@ -3,13 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-_RANK_OFFSET = 60
 
+def fuse(rankings: Sequence[Sequence[tuple[str, float]]], depth: int) -> dict[str, float]:
+    """Average the rankings' scores, each scaled to [0, 1]. A ranking was cut at `depth` hits.
 
-def fuse(rankings: Sequence[Sequence[tuple[str, float]]]) -> dict[str, float]:
-    """Reciprocal rank fusion (Cormack et al., 2009)."""
+    Unlike reciprocal rank fusion this keeps the size of a lead, so that one passage with the
+    question's rare word beats those that are middling on both lists.
+    """
     scores: defaultdict[str, float] = defaultdict(float)
-    for ranking in rankings:
-        for rank, (passage_id, _) in enumerate(ranking, start=1):
-            scores[passage_id] += 1 / (_RANK_OFFSET + rank)
+    for ranking in filter(None, rankings):
+        best, last = ranking[0][1], ranking[-1][1]
+        # What a passage that is not on the list can have scored at most.
+        floor = last if len(ranking) == depth else min(0.0, last)
+        for passage_id, score in ranking:
+            scaled = (score - floor) / (best - floor) if best > floor else 1.0
+            scores[passage_id] += scaled / len(rankings)
     return scores

@@ -92,7 +92,7 @@ class Search:
             rankings = [await self._nearest(attempt, dense, depth)]
             if (terms := query_terms(lookup.query)).indices:
                 rankings.append(await self._nearest(attempt, terms, depth))
-            ranking = attempt.best(fuse(rankings), lookup.limit)
+            ranking = attempt.best(fuse(rankings, depth), lookup.limit)
         else:
             ranking = await self._nearest(attempt, dense, lookup.limit)
         self._cache.put(lookup, ranking)
