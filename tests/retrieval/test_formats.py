@@ -56,7 +56,7 @@ def test_bad_json_line_loses_nothing_else(encoding: str) -> None:
         (3, "not valid JSON: Expectin"),
         (4, "not a JSON object; write"),
         (5, "a string holds a lone su"),
-        (6, "a string holds a NUL (\\u"),
+        (6, {"a": "\0"}),
         (7, "the JSON is nested too d"),
         (8, {"a": "😀"}),
     ]

@@ -113,7 +113,7 @@ def read_batch(
             raise InvalidInputError(f"{path}, line {number}: there is no {missing[0]!r}")
         for key, kind in {**required, **(optional or {})}.items():
             if key in row and not isinstance(row[key], kind):
-                expected = {str: "text", list: "a list"}.get(kind, kind.__name__)
+                expected = "a list" if kind is list else "text"
                 raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
         rows.append(row)
     return rows

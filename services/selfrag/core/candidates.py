@@ -1,33 +1,37 @@
-"""Proposing the next segment of a path: which candidates, in what order, and which survive."""
+"""Writing and judging the candidates for one segment, and the hard constraints that they must meet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from selfrag.core.evidence import Passage
 from selfrag.core.paths import Path, Segment, rank, support_outcome
+from selfrag.core.plans import Plan
+from selfrag.core.reflections import Reflection
 from selfrag.core.run import Run, against
-from selfrag.core.scores import Scores, open_score, relevance_score, support_score, utility_score
-from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome, Step
+from selfrag.core.scores import Scores, relevance_score, support_score, utility_score
+from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
+from selfrag.core.tokens import Group
+
+# A question that looked open may have a short answer after all, but only a sure one ends the search.
+_SHORT_ANSWER_WORDS = 6
+_SURE_UTILITY = 0.8
 
 
-@dataclass(frozen=True)
-class Plan:
-    kind: CandidateKind
-    passages: tuple[Passage, ...] = ()
-    revises: str = ""
+@dataclass
+class _Trial:
+    plan: Plan
+    candidate: Candidate
+    reflections: list[Reflection] = field(default_factory=list)
 
-
-def plan(run: Run, path: Path, evidence: Sequence[Passage] | None) -> list[Plan]:
-    """List the candidates to try, most promising first. `None` is a segment without retrieval."""
-    policy = run.policy
-    if evidence is None:
-        return [Plan(CandidateKind.NO_RETRIEVAL)]
-    quoting = bool(evidence) and not path.segments and _is_open(run)
-    kinds = [CandidateKind.QUOTE] * quoting + [CandidateKind.PASSAGE]
-    plans = [Plan(kind, (passage,)) for passage in evidence for kind in kinds]
-    if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
-        plans.insert(len(kinds) * 2 - 1 if quoting else 1, Plan(CandidateKind.JOINT, joint))
-    return plans[: policy.max_candidates] + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
+    @property
+    def segment(self) -> Segment:
+        passages = self.plan.passages
+        scores = Scores(
+            sequence=self.candidate.sequence,
+            relevance=relevance_score([*self.reflections, *(passages[0].reflections if passages else ())]),
+            support=support_score(self.reflections) if passages else None,
+            utility=utility_score(self.reflections),
+        )
+        return Segment(self.candidate, self.plan.kind, passages, scores)
 
 
 class Proposals:
@@ -35,88 +39,116 @@ class Proposals:
 
     def __init__(self, run: Run, path: Path) -> None:
         self._run = run
+        self._policy = run.policy
         self._path = path
         self.unsupported: list[Path] = []
         """Rejected for their IsSup alone."""
 
     def attempt(self, plans: Sequence[Plan]) -> list[Path]:
         """Return the path extended by each candidate that meets the hard constraints."""
-        policy = self._run.policy
         # A vote needs every ballot.
-        stop_early = policy.early_stopping and not self._run.closed
+        stop_early = self._policy.early_stopping and not self._run.closed
+        quoting = any(each.kind is CandidateKind.QUOTE for each in plans)
         accepted: list[Path] = []
         for batch in [[each] for each in plans] if stop_early else [list(plans)]:
             accepted += self._screen(batch)
-            if any(self._is_good_enough(path) for path in accepted):
+            if any(self._is_good_enough(path, quoting=quoting) for path in accepted):
                 break
-        return accepted
+        # Among equals, a whole sentence comes before a fragment of it.
+        return sorted(accepted, key=lambda path: path.segments[-1].kind is not CandidateKind.QUOTE)
 
     def revise(self) -> list[Path]:
         """Have the best unsupported candidate rewritten, as often as the policy allows."""
-        policy = self._run.policy
         pool = [] if self._run.closed else list(self.unsupported)
-        for _ in range(policy.max_revisions):
+        for _ in range(self._policy.max_revisions):
             if not pool:
                 break
-            best, known = rank(pool, policy)[0][0], len(self.unsupported)
-            self._run.decide(DecisionKind.REVISE, "it is the best candidate, but unsupported", candidate=best.tip)
+            best, known = rank(pool, self._policy)[0][0], len(self.unsupported)
+            self._run.decide(
+                DecisionKind.REVISE, "it is the best candidate, but unsupported", candidate=best.tip
+            )
             if accepted := self._screen([Plan(CandidateKind.REVISION, best.segments[-1].passages, best.tip)]):
                 return accepted
             pool = self.unsupported[known:]
         return []
 
     def _screen(self, plans: Sequence[Plan]) -> list[Path]:
-        written = self._run.need(*(self._generate_action(each) for each in plans))
-        # Sentences that carry a quote on were judged when they were picked.
-        critiques = {
-            step.action: Action(ActionKind.CRITIQUE, self._path.tip, candidate_id=step.candidate.id)
-            for each, step in zip(plans, written, strict=True)
-            if step.candidate and each.passages and not (each.kind is CandidateKind.QUOTE and self._path.segments)
-        }
-        judged = dict(zip(critiques, self._run.need(*critiques.values()), strict=True))
-        paths = (self._admit(each, step, judged.get(step.action)) for each, step in zip(plans, written, strict=True))
-        return [path for path in paths if path]
+        """Cheap judgments come first: a useless candidate is never judged for support."""
+        trials = self._write(plans)
+        grounded = [trial for trial in trials if trial.plan.passages]
+        # Once an answer is useful, what follows cannot make it useless.
+        self._judge(ActionKind.UTILITY, [] if self._path.is_useful(self._policy) else grounded)
+        written = [trial for trial in grounded if trial.plan.kind is not CandidateKind.QUOTE]
+        self._judge(ActionKind.SUPPORT, [trial for trial in written if not self._fault(trial.segment)])
 
-    def _generate_action(self, plan: Plan) -> Action:
-        ids = tuple(passage.id for passage in plan.passages)
+        accepted = []
+        for segment in (trial.segment for trial in trials):
+            path, support = self._path.then(segment, self._policy), segment.scores.support
+            fault = self._fault(segment)
+            if not fault and support is not None and support < self._policy.min_support:
+                fault = against("IsSup", support, self._policy.min_support)
+                self.unsupported.append(path)
+            kind = DecisionKind.REJECT if fault else DecisionKind.ACCEPT
+            self._run.decide(kind, fault or str(segment.scores), candidate=path.tip)
+            accepted += [] if fault else [path]
+        return accepted
+
+    def _write(self, plans: Sequence[Plan]) -> list[_Trial]:
+        # The generator reads a passage before it is quoted: its draft points at the sentence to open
+        # with, and its doubt that there is an answer counts against the quote too.
+        drafted = [each for each in plans if each.kind is CandidateKind.QUOTE and not self._path.segments]
+        generated = [self._action(each) for each in plans if each.kind is not CandidateKind.QUOTE]
+        drafting = [self._action(replace(each, kind=CandidateKind.PASSAGE)) for each in drafted]
+        drafts = dict(zip(drafted, self._run.need(*drafting, meanwhile=generated), strict=True))
+        trials = []
+        for each, step in zip(
+            plans, self._run.need(*(self._action(p, drafts.get(p)) for p in plans)), strict=True
+        ):
+            if step.candidate is None:
+                self._run.decide(DecisionKind.REJECT, "the model gave no answer")
+                continue
+            doubts = (
+                [r for r in drafts[each].reflections if r.group is not Group.IS_SUP] if each in drafts else []
+            )
+            trials.append(_Trial(each, step.candidate, [*step.reflections, *doubts]))
+        return trials
+
+    def _action(self, plan: Plan, draft: Step | None = None) -> Action:
         return Action(
-            ActionKind.GENERATE, self._path.tip, passage_ids=ids, candidate_kind=plan.kind, candidate_id=plan.revises
+            ActionKind.GENERATE,
+            self._path.tip,
+            passage_ids=tuple(passage.id for passage in plan.passages),
+            candidate_kind=plan.kind,
+            candidate_id=draft.candidate.id if draft and draft.candidate else plan.revises,
         )
 
-    def _admit(self, plan: Plan, written: Step, critique: Step | None) -> Path | None:
-        run, policy = self._run, self._run.policy
-        if written.candidate is None:
-            run.decide(DecisionKind.REJECT, "the model gave no answer")
-            return None
-        reflections = [*written.reflections, *(critique.reflections if critique else ())]
-        scores = Scores(
-            sequence=written.candidate.sequence,
-            relevance=relevance_score([*reflections, *(plan.passages[0].reflections if plan.passages else ())]),
-            support=support_score(reflections) if plan.passages else None,
-            utility=utility_score(reflections),
-        )
-        path = self._path.then(Segment(written.candidate, plan.kind, plan.passages, scores), policy)
+    def _judge(self, kind: ActionKind, trials: Sequence[_Trial]) -> None:
+        actions = [Action(kind, self._path.tip, candidate_id=trial.candidate.id) for trial in trials]
+        for trial, step in zip(trials, self._run.need(*actions), strict=True):
+            trial.reflections += step.reflections
+
+    def _fault(self, segment: Segment) -> str:
+        """Name the hard constraint on IsRel or IsUse that a segment breaks, if any."""
+        policy, scores = self._policy, segment.scores
+        path = self._path.then(segment, policy)
         if scores.relevance is not None and scores.relevance < policy.relevance_threshold:
-            fault = against("IsRel", scores.relevance, policy.relevance_threshold)
-        elif not path.is_useful(policy) and (path.finished or plan.kind is CandidateKind.QUOTE):
-            utility = scores.utility
-            fault = "IsUse was not judged" if utility is None else against("IsUse", utility, policy.min_utility)
-        elif scores.support is not None and scores.support < policy.min_support:
-            fault = against("IsSup", scores.support, policy.min_support)
-            self.unsupported.append(path)
-        else:
-            run.decide(DecisionKind.ACCEPT, str(scores), candidate=path.tip)
-            return path
-        run.decide(DecisionKind.REJECT, fault, candidate=path.tip)
-        return None
+            return against("IsRel", scores.relevance, policy.relevance_threshold)
+        # A written answer may come to the point in a later sentence. A quote opens with its best one.
+        if path.is_useful(policy) or not (path.finished or segment.kind is CandidateKind.QUOTE):
+            return ""
+        if scores.utility is None:
+            return "IsUse was not judged"
+        return against("IsUse", scores.utility, policy.min_utility)
 
-    def _is_good_enough(self, path: Path) -> bool:
-        policy = self._run.policy
-        return path.is_useful(policy) and support_outcome(path.segments[-1].support, policy) is Outcome.SUPPORTED
-
-
-def _is_open(run: Run) -> bool:
-    if run.closed or not run.policy.allow_quotes:
-        return False
-    [step] = run.need(Action(ActionKind.CLASSIFY))
-    return (open_score(step.reflections) or 0) >= 0.5
+    def _is_good_enough(self, path: Path, *, quoting: bool) -> bool:
+        last = path.segments[-1]
+        length = last.candidate.fragment_words
+        if (
+            quoting
+            and length
+            and (length > _SHORT_ANSWER_WORDS or (last.scores.utility or 0) < _SURE_UTILITY)
+        ):
+            return False
+        return (
+            path.is_useful(self._policy) and support_outcome(last.support, self._policy) is Outcome.SUPPORTED
+        )

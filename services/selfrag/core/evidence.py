@@ -1,6 +1,6 @@
 """Finding a segment's evidence: Retrieve, search, IsRel, and searching again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from selfrag.core.policy import RetrievalMode
 from selfrag.core.reflections import Reflection
@@ -8,14 +8,11 @@ from selfrag.core.run import Run, against
 from selfrag.core.scores import continues, relevance_score, retrieve_score
 from selfrag.core.steps import Action, ActionKind, DecisionKind
 
-# A model that would skip retrieval is overruled by a passage that is more likely relevant than not.
-_OVERRULING_RELEVANCE = 0.5
-
 
 @dataclass(frozen=True)
 class Passage:
     id: str
-    reflections: tuple[Reflection, ...]
+    reflections: tuple[Reflection, ...] = field(compare=False)
 
     @property
     def relevance(self) -> float | None:
@@ -54,7 +51,9 @@ class Searches:
             score = passage.relevance
             keep = score is None or score >= threshold
             reason = "IsRel was not judged" if score is None else against("IsRel", score, threshold)
-            self._run.decide(DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id)
+            self._run.decide(
+                DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id
+            )
             relevant += [passage] * keep
         self._attempts += 1
         self.seen = best_first([*self.seen, *passages])
@@ -68,23 +67,40 @@ class Searches:
         if always and not in_hand:
             return DecisionKind.RETRIEVE, "the policy always retrieves"
 
-        action = Action(ActionKind.RETRIEVE, self._after, passage_ids=tuple(each.id for each in in_hand))
-        [step] = self._run.need(action, meanwhile=[] if self._after else [self._search_action()])
-        if in_hand and continues(step.reflections):
+        reflections = self._reflect(in_hand)
+        if in_hand and continues(reflections):
             return DecisionKind.CONTINUE, "Continue leads its group"
-        score = retrieve_score(step.reflections)
+        score = retrieve_score(reflections)
         if always or score is None:
-            return DecisionKind.RETRIEVE, "the policy always retrieves" if always else "Retrieve was not judged"
+            return (
+                DecisionKind.RETRIEVE,
+                "the policy always retrieves" if always else "Retrieve was not judged",
+            )
         reason = against("Retrieve", score, policy.retrieve_threshold)
         if score >= policy.retrieve_threshold:
             return DecisionKind.RETRIEVE, reason
         if in_hand and not policy.allow_unverified:
             return DecisionKind.CONTINUE, f"{reason}, and the policy allows no unverified segment"
         if not self._after:
+            # The first search has already run, and a missed one costs more than a needless one.
             best = max((passage.relevance or 0 for passage in self._judged()), default=0)
-            if best >= _OVERRULING_RELEVANCE:
-                return DecisionKind.RETRIEVE, f"{reason}, but the first search found IsRel {best:.2f}"
+            if best and best >= policy.relevance_threshold:
+                return DecisionKind.RETRIEVE, f"{reason}, but the first search found IsRel {best:.3f}"
         return DecisionKind.NO_RETRIEVAL, reason
+
+    def _reflect(self, in_hand: tuple[Passage, ...]) -> tuple[Reflection, ...]:
+        """Either judge can call for a search, so the dearer one is asked only if the critic does not."""
+        reflections: tuple[Reflection, ...] = ()
+        if not self._after:
+            [step] = self._run.need(
+                Action(ActionKind.RETRIEVE, critic=True), meanwhile=[self._search_action()]
+            )
+            reflections = step.reflections
+            if (retrieve_score(reflections) or 0) >= self._run.policy.retrieve_threshold:
+                return reflections
+        ids = tuple(passage.id for passage in in_hand)
+        [step] = self._run.need(Action(ActionKind.RETRIEVE, self._after, passage_ids=ids))
+        return reflections + step.reflections
 
     def _search_action(self) -> Action:
         # A later query asks for more, since its best hits may be the ones already seen.
@@ -94,7 +110,9 @@ class Searches:
     def _judged(self) -> list[Passage]:
         [found] = self._run.need(self._search_action())
         known = {passage.id for passage in self.seen}
-        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known][: self._run.policy.passages]
+        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known][
+            : self._run.policy.passages
+        ]
         if not new:
             return []
         [judged] = self._run.need(Action(ActionKind.RELEVANCE, self._after, passage_ids=tuple(new)))

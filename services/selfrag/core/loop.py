@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from selfrag.core.candidates import Plan, Proposals, plan
+from selfrag.core.candidates import Proposals
 from selfrag.core.evidence import Searches
 from selfrag.core.paths import Path, rank, shared_prefix, support_outcome
 from selfrag.core.plain import answer_plainly
+from selfrag.core.plans import Plan, plan
 from selfrag.core.policy import Policy, Strategy
 from selfrag.core.run import PendingError, Run
 from selfrag.core.steps import (
@@ -44,12 +45,12 @@ def select(
 def _answer(run: Run) -> Verdict:
     searches, opening = Searches(run, after=""), Proposals(run, Path())
     evidence = searches.evidence()
-    best = _best_path(run, opening.attempt(plan(run, Path(), evidence)) or opening.revise())
+    best = _best_path(run, opening.attempt(plan(run, evidence, opening=True)) or opening.revise())
     for _ in range(run.policy.max_retries if evidence else 0):
         if best:
             break
         run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
-        best = _best_path(run, opening.attempt(plan(run, Path(), searches.search())[:1]))
+        best = _best_path(run, opening.attempt(plan(run, searches.search()[:1], opening=True)))
 
     retrieved = run.decided(DecisionKind.RETRIEVE)
     if best:
@@ -84,7 +85,7 @@ def _children(run: Run, path: Path) -> list[Path]:
         run.decide(DecisionKind.CONTINUE, "the passage has more to quote", candidate=path.tip)
         plans = [Plan(CandidateKind.QUOTE, last.passages)]
     else:
-        plans = plan(run, path, Searches(run, path.tip).evidence(last.passages))
+        plans = plan(run, Searches(run, path.tip).evidence(last.passages), opening=False)
     if children := proposals.attempt(plans) or proposals.revise():
         return children
     run.decide(DecisionKind.DROP, "no next segment survived, so the answer ends here", candidate=path.tip)
@@ -112,6 +113,9 @@ def _vote(run: Run, ballots: Sequence[Path]) -> list[Path]:
 
 def _prune(run: Run, paths: Sequence[Path]) -> list[Path]:
     ranked, width = rank(paths, run.policy), run.policy.beam_width
+    # With early stopping, a rival is kept only while the leader might yet come to nothing.
+    if run.policy.early_stopping and ranked and ranked[0][0].is_useful(run.policy):
+        width = 1
     if len(ranked) > 1:
         for place, (path, score) in enumerate(ranked, 1):
             kind = DecisionKind.KEEP if place <= width else DecisionKind.PRUNE

@@ -42,12 +42,12 @@ RANGES: dict[str, tuple[float, float]] = {
 class Policy:
     preset: str = "balanced"
     retrieval_mode: RetrievalMode = RetrievalMode.ADAPTIVE
-    retrieve_threshold: float = 0.2
+    retrieve_threshold: float = 0.3
     passages: int = 6
-    relevance_threshold: float = 0.05
+    relevance_threshold: float = 0.002
     max_query_rewrites: int = 1
     early_stopping: bool = True
-    max_candidates: int = 4
+    max_candidates: int = 3
     allow_quotes: bool = True
     allow_unverified: bool = False
     joint_passages: int = 3
@@ -57,9 +57,9 @@ class Policy:
     utility_weight: float = 0.5
     beam_width: int = 2
     max_segments: int = 6
-    min_support: float = 0.2
+    min_support: float = 0.15
     support_threshold: float = 0.5
-    min_utility: float = 0.0
+    min_utility: float = -0.4
     max_revisions: int = 1
     max_retries: int = 1
 
@@ -77,11 +77,16 @@ PRESETS = {
         retrieval_mode=RetrievalMode.ALWAYS,
         min_support=0.7,
         support_threshold=0.7,
-        min_utility=0.5,
+        min_utility=0.4,
     ),
     "balanced": _BALANCED,
     "creative": replace(
-        _BALANCED, preset="creative", allow_unverified=True, max_segments=12, min_support=0.05, min_utility=-0.5
+        _BALANCED,
+        preset="creative",
+        allow_unverified=True,
+        max_segments=12,
+        min_support=0.05,
+        min_utility=-0.7,
     ),
 }
 

@@ -30,7 +30,9 @@ class Run:
     def need(self, *actions: Action, meanwhile: Iterable[Action] = ()) -> list[Step]:
         """Return the actions' results. If they must be waited for, start the `meanwhile` ones too."""
         if any(action not in self._steps for action in actions):
-            raise PendingError(each for each in dict.fromkeys((*actions, *meanwhile)) if each not in self._steps)
+            raise PendingError(
+                each for each in dict.fromkeys((*actions, *meanwhile)) if each not in self._steps
+            )
         return [self._steps[action] for action in actions]
 
     def decide(self, kind: DecisionKind, reason: str, *, candidate: str = "", passage: str = "") -> None:
@@ -42,4 +44,4 @@ class Run:
 
 def against(name: str, score: float, threshold: float) -> str:
     """Word a comparison for a decision's reason."""
-    return f"{name} {score:.2f} {'reaches' if score >= threshold else 'is below'} {threshold:.2f}"
+    return f"{name} {score:.3f} {'reaches' if score >= threshold else 'is below'} {threshold:g}"

@@ -56,7 +56,9 @@ def support_score(reflections: Iterable[Reflection]) -> float | None:
 def utility_score(reflections: Iterable[Reflection]) -> float | None:
     """The expected grade, with weights from -1 to 1."""
     judged = _of(Group.IS_USE, reflections)
-    share = _agreement([sum(p[token] * grade / 4 for grade, token in enumerate(tokens.UTILITY)) for p in judged])
+    share = _agreement(
+        [sum(p[token] * grade / 4 for grade, token in enumerate(tokens.UTILITY)) for p in judged]
+    )
     return None if share is None else 2 * share - 1
 
 
@@ -73,7 +75,9 @@ def path_scores(paths: Sequence[Sequence[Scores]], policy: Policy) -> list[float
     weights = (1.0, policy.relevance_weight, policy.support_weight, policy.utility_weight)
     totals = [0.0] * len(paths)
     for term, weight in enumerate(weights):
-        judged = [[value for scores in path if (value := astuple(scores)[term]) is not None] for path in paths]
+        judged = [
+            [value for scores in path if (value := astuple(scores)[term]) is not None] for path in paths
+        ]
         if all(judged):
             totals = [total + weight * fmean(values) for total, values in zip(totals, judged, strict=True)]
     return totals

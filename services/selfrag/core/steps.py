@@ -11,7 +11,8 @@ class ActionKind(Enum):
     SEARCH = auto()
     RELEVANCE = auto()
     GENERATE = auto()
-    CRITIQUE = auto()
+    UTILITY = auto()
+    SUPPORT = auto()
     CLASSIFY = auto()
 
 
@@ -69,6 +70,7 @@ class Action:
     candidate_kind: CandidateKind | None = None
     candidate_id: str = ""
     dense: bool = False
+    critic: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Candidate:
     sequence: float | None = None
     final: bool = False
     choice: int | None = None
+    fragment_words: int = 0
 
 
 @dataclass(frozen=True)

@@ -65,5 +65,7 @@ def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]
 
 
 def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
-    runs = (list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage)))
+    runs = (
+        list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage))
+    )
     return "\n".join(headed(run[0].passage, " ".join(sentence.text for sentence in run)) for run in runs)

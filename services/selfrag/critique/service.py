@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from selfrag.core.scores import support_score
 from selfrag.critique.quotes import next_quote
 from selfrag.critique.relevance import RelevanceCritic
+from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
 from selfrag.runtime.codec import encode
@@ -22,21 +23,41 @@ from selfrag.v1.trace_pb2 import Candidate
 
 
 class CritiqueServicer(CritiqueServiceServicer):
-    def __init__(self, relevance: RelevanceCritic, support: SupportCritic, utility: UtilityCritic) -> None:
+    def __init__(
+        self,
+        retrieve: RetrieveCritic,
+        relevance: RelevanceCritic,
+        support: SupportCritic,
+        utility: UtilityCritic,
+    ) -> None:
+        self._retrieve = retrieve
         self._relevance = relevance
         self._support = support
         self._utility = utility
 
     async def warm(self) -> None:
+        await infer(self._retrieve.judge, "Ready?")
         await infer(self._relevance.judge, "Ready?", "Ready.")
         await infer(self._support.judge, "Ready.", "Ready.", [Passage(text="Ready.")])
         await infer(self._utility.read, "Ready?", "Ready.")
 
-    async def JudgeRelevance(self, request: pb.JudgeRelevanceRequest, context: Context) -> pb.JudgeRelevanceResponse:
-        judged = [await infer(self._relevance.judge, request.query, headed(each)) for each in request.passages]
+    async def JudgeRetrieve(
+        self, request: pb.JudgeRetrieveRequest, context: Context
+    ) -> pb.JudgeRetrieveResponse:
+        judged = await infer(self._retrieve.judge, request.question.text)
+        return pb.JudgeRetrieveResponse(reflections=[encode(Reflection, judged)])
+
+    async def JudgeRelevance(
+        self, request: pb.JudgeRelevanceRequest, context: Context
+    ) -> pb.JudgeRelevanceResponse:
+        judged = [
+            await infer(self._relevance.judge, request.query, headed(each)) for each in request.passages
+        ]
         return pb.JudgeRelevanceResponse(reflections=[encode(Reflection, each) for each in judged])
 
-    async def JudgeSupport(self, request: pb.JudgeSupportRequest, context: Context) -> pb.JudgeSupportResponse:
+    async def JudgeSupport(
+        self, request: pb.JudgeSupportRequest, context: Context
+    ) -> pb.JudgeSupportResponse:
         judged = await infer(self._support.judge, request.text, request.claim, list(request.passages))
         return pb.JudgeSupportResponse(
             reflections=[encode(Reflection, judged.reflection)],
@@ -44,7 +65,9 @@ class CritiqueServicer(CritiqueServiceServicer):
             support=support_score([judged.reflection]) or 0,
         )
 
-    async def JudgeUtility(self, request: pb.JudgeUtilityRequest, context: Context) -> pb.JudgeUtilityResponse:
+    async def JudgeUtility(
+        self, request: pb.JudgeUtilityRequest, context: Context
+    ) -> pb.JudgeUtilityResponse:
         # A choice need not be words of the passage, and a reader can point at nothing else.
         if request.question.choices:
             return pb.JudgeUtilityResponse()
@@ -54,7 +77,9 @@ class CritiqueServicer(CritiqueServiceServicer):
 
     async def Quote(self, request: pb.QuoteRequest, context: Context) -> pb.QuoteResponse:
         asked = request.question
-        quote = await infer(next_quote, asked.text, asked.prefix, request.passage, self._relevance, self._utility)
+        quote = await infer(
+            next_quote, asked.text, asked.prefix, request.draft, request.passage, self._relevance
+        )
         if quote is None:
             return pb.QuoteResponse()
         candidate = Candidate(text=quote.sentence.text, final=quote.final)
@@ -65,6 +90,7 @@ class CritiqueServicer(CritiqueServiceServicer):
 async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
     names, models = settings.critique, settings.models
     yield CritiqueServicer(
+        RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
         RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
         SupportCritic(Encoder("entailment", names.support_model, models)),
         UtilityCritic(Encoder("reader", names.utility_model, models)),

@@ -40,7 +40,9 @@ class SupportCritic:
         reflection = Reflection(Group.IS_SUP, Source.CRITIC, probabilities, self.encoder.model.identity)
         return Support(reflection, list(cited.values()))
 
-    def _entailment(self, text: str, claim: str, passages: Sequence[Passage]) -> tuple[float, Sequence[Sentence]]:
+    def _entailment(
+        self, text: str, claim: str, passages: Sequence[Passage]
+    ) -> tuple[float, Sequence[Sentence]]:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, passages, self.encoder.count_tokens, room)
         if not premise.cited:
@@ -58,10 +60,12 @@ class SupportCritic:
     @cached_property
     def _entailed_label(self) -> int:
         labels = self.encoder.model.manifest["labels"]
-        named = [at for at, label in enumerate(labels) if re.match("entail|support|consistent", label.lower())]
+        named = [
+            at for at, label in enumerate(labels) if re.match("entail|support|consistent", label.lower())
+        ]
         # Fact checkers have two unnamed labels, of which the second means supported.
         if named or len(labels) == 2:
             return named[0] if named else 1
         raise PreconditionError(
-            f"{self.encoder.model.identity} cannot judge support: none of its labels {labels} means entailment"
+            f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )

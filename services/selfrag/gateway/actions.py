@@ -28,7 +28,6 @@ class Actions:
         self.passages: dict[str, Passage] = {}
         self.written: dict[str, Step] = {}
         """The step that wrote each candidate."""
-        self.critiques: dict[str, Step] = {}
 
     async def perform(self, actions: Sequence[Action]) -> list[Step]:
         steps = await together(map(self._timed, actions))
@@ -37,10 +36,12 @@ class Actions:
             if step.HasField("candidate"):
                 step.candidate.id = f"c{len(self.written) + 1}"
                 self.written[step.candidate.id] = step
-            if step.action.kind == trace.ACTION_KIND_CRITIQUE:
-                self.critiques[step.action.candidate_id] = step
         self.steps += steps
         return steps
+
+    def judgments(self, candidate_id: str) -> list[Step]:
+        kinds = (trace.ACTION_KIND_UTILITY, trace.ACTION_KIND_SUPPORT)
+        return [s for s in self.steps if s.action.kind in kinds and s.action.candidate_id == candidate_id]
 
     async def _timed(self, action: Action) -> Step:
         handlers = {
@@ -49,7 +50,8 @@ class Actions:
             trace.ACTION_KIND_SEARCH: self._search,
             trace.ACTION_KIND_RELEVANCE: self._judge_relevance,
             trace.ACTION_KIND_GENERATE: self._generate,
-            trace.ACTION_KIND_CRITIQUE: self._critique,
+            trace.ACTION_KIND_UTILITY: self._judge_utility,
+            trace.ACTION_KIND_SUPPORT: self._judge_support,
         }
         started = time.perf_counter()
         step = await handlers[action.kind](action)
@@ -58,6 +60,9 @@ class Actions:
         return step
 
     async def _reflect(self, action: Action) -> Step:
+        if action.critic:
+            asked = critique.JudgeRetrieveRequest(scope=self._scope, question=self._question(action))
+            return Step(reflections=(await self._peers.critique.JudgeRetrieve(asked)).reflections)
         reply = await self._peers.generation.Reflect(
             generation.ReflectRequest(
                 scope=self._scope,
@@ -98,44 +103,60 @@ class Actions:
             critique.JudgeRelevanceRequest(scope=self._scope, query=self._request.question, passages=passages)
         )
         judged = zip(passages, reply.reflections, strict=True)
-        return Step(hits=[Hit(passage_id=passage.id, reflections=[reflection]) for passage, reflection in judged])
+        return Step(
+            hits=[Hit(passage_id=passage.id, reflections=[reflection]) for passage, reflection in judged]
+        )
 
     async def _generate(self, action: Action) -> Step:
         question, passages = self._question(action), self._passages(action)
+        earlier = self.written[action.candidate_id].candidate.text if action.candidate_id else ""
         if action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
             quote = await self._peers.critique.Quote(
-                critique.QuoteRequest(scope=self._scope, question=question, passage=passages[0])
+                critique.QuoteRequest(
+                    scope=self._scope, question=question, passage=passages[0], draft=earlier
+                )
             )
-            return Step(candidate=quote.candidate, citations=[quote.citation]) if quote.candidate.text else Step()
+            return (
+                Step(candidate=quote.candidate, citations=[quote.citation])
+                if quote.candidate.text
+                else Step()
+            )
         reply = await self._peers.generation.Generate(
             generation.GenerateRequest(
                 scope=self._scope,
                 question=question,
                 passages=passages,
                 max_new_tokens=self._policy.max_new_tokens,
-                rejected=self.written[action.candidate_id].candidate.text if action.candidate_id else "",
+                rejected=earlier,
                 plain=action.candidate_kind == trace.CANDIDATE_KIND_PLAIN,
             )
         )
         candidate = reply.candidate if reply.candidate.text else None
         return _costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
 
-    async def _critique(self, action: Action) -> Step:
+    async def _judge_utility(self, action: Action) -> Step:
         written = self.written[action.candidate_id]
-        candidate, passages = written.candidate, self._passages(written.action)
-        utility = await self._peers.critique.JudgeUtility(
+        reply = await self._peers.critique.JudgeUtility(
             critique.JudgeUtilityRequest(
-                scope=self._scope, question=self._question(action), text=candidate.text, passages=passages
+                scope=self._scope,
+                question=self._question(action),
+                text=written.candidate.text,
+                passages=self._passages(written.action),
             )
         )
-        if written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
-            return Step(reflections=utility.reflections)
-        support = await self._peers.critique.JudgeSupport(
+        return Step(reflections=reply.reflections)
+
+    async def _judge_support(self, action: Action) -> Step:
+        written = self.written[action.candidate_id]
+        reply = await self._peers.critique.JudgeSupport(
             critique.JudgeSupportRequest(
-                scope=self._scope, text=candidate.text, claim=candidate.claim, passages=passages
+                scope=self._scope,
+                text=written.candidate.text,
+                claim=written.candidate.claim,
+                passages=self._passages(written.action),
             )
         )
-        return Step(reflections=[*support.reflections, *utility.reflections], citations=support.citations)
+        return Step(reflections=reply.reflections, citations=reply.citations)
 
     def _question(self, action: Action) -> Question:
         prefix: list[str] = []
@@ -144,7 +165,9 @@ class Actions:
             prefix.insert(0, self.written[tip].candidate.text)
             tip = self.written[tip].action.after
         request = self._request
-        return Question(text=request.question, history=request.history, choices=request.choices, prefix=prefix)
+        return Question(
+            text=request.question, history=request.history, choices=request.choices, prefix=prefix
+        )
 
     def _passages(self, action: Action) -> list[Passage]:
         return [self.passages[each] for each in action.passage_ids]

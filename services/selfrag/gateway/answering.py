@@ -16,7 +16,10 @@ _ABSTENTIONS = {
         "There are no documents to answer this from.",
         "Ingest some, or check the collection, the filter and your groups.",
     ),
-    trace.ABSTENTION_REASON_NOT_RELEVANT: ("I found nothing in the documents about this question.", _REPHRASE),
+    trace.ABSTENTION_REASON_NOT_RELEVANT: (
+        "I found nothing in the documents about this question.",
+        _REPHRASE,
+    ),
     trace.ABSTENTION_REASON_NOT_SUPPORTED: ("I found no answer that the documents support.", _REPHRASE),
     trace.ABSTENTION_REASON_NOT_USEFUL: ("I found no answer to this question.", _REPHRASE),
 }
@@ -55,7 +58,7 @@ async def stream_answer(
 
 def _segment(release: Release, actions: Actions) -> Segment:
     written = actions.written[release.candidate_id]
-    steps = [written, *filter(None, [actions.critiques.get(release.candidate_id)])]
+    steps = [written, *actions.judgments(release.candidate_id)]
     return Segment(
         text=written.candidate.text,
         support=release.support,

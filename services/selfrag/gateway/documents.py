@@ -11,11 +11,15 @@ class DocumentDoor(DocumentServiceServicer):
     def __init__(self, peers: Peers) -> None:
         self._retrieval = peers.retrieval
 
-    async def UpsertDocuments(self, request: pb.UpsertDocumentsRequest, context: Context) -> pb.UpsertDocumentsResponse:
+    async def UpsertDocuments(
+        self, request: pb.UpsertDocumentsRequest, context: Context
+    ) -> pb.UpsertDocumentsResponse:
         admit_scope(request.scope)
         return await self._retrieval.UpsertDocuments(request)
 
-    async def DeleteDocuments(self, request: pb.DeleteDocumentsRequest, context: Context) -> pb.DeleteDocumentsResponse:
+    async def DeleteDocuments(
+        self, request: pb.DeleteDocumentsRequest, context: Context
+    ) -> pb.DeleteDocumentsResponse:
         admit_scope(request.scope)
         return await self._retrieval.DeleteDocuments(request)
 
@@ -23,11 +27,15 @@ class DocumentDoor(DocumentServiceServicer):
         admit_scope(request.scope)
         return await self._retrieval.GetDocument(request)
 
-    async def ListDocuments(self, request: pb.ListDocumentsRequest, context: Context) -> pb.ListDocumentsResponse:
+    async def ListDocuments(
+        self, request: pb.ListDocumentsRequest, context: Context
+    ) -> pb.ListDocumentsResponse:
         admit_scope(request.scope)
         return await self._retrieval.ListDocuments(request)
 
-    async def ListCollections(self, request: pb.ListCollectionsRequest, context: Context) -> pb.ListCollectionsResponse:
+    async def ListCollections(
+        self, request: pb.ListCollectionsRequest, context: Context
+    ) -> pb.ListCollectionsResponse:
         admit_scope(request.scope)
         return await self._retrieval.ListCollections(request)
 

@@ -29,7 +29,9 @@ class Peers:
 @asynccontextmanager
 async def connect(addresses: Mapping[str, str]) -> AsyncIterator[Peers]:
     async with AsyncExitStack() as stack:
-        channels = {name: await stack.enter_async_context(open_channel(name, at)) for name, at in addresses.items()}
+        channels = {
+            name: await stack.enter_async_context(open_channel(name, at)) for name, at in addresses.items()
+        }
         yield Peers(
             generation_pb2_grpc.GenerationServiceStub(channels["generation"]),
             documents_pb2_grpc.DocumentServiceStub(channels["retrieval"]),

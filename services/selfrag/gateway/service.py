@@ -29,7 +29,9 @@ class GatewayServicer(GatewayServiceServicer):
         messages = [message async for message in self.StreamAnswer(request, context)]
         return messages[-1].answer
 
-    async def StreamAnswer(self, request: pb.AnswerRequest, context: Context) -> AsyncGenerator[pb.StreamAnswerResponse]:
+    async def StreamAnswer(
+        self, request: pb.AnswerRequest, context: Context
+    ) -> AsyncGenerator[pb.StreamAnswerResponse]:
         admit_question(request)
         resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
         generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))

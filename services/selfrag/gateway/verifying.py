@@ -21,7 +21,9 @@ async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: 
     text = request.text
     sentences = [text[start:end] for start, end in split_sentences(text) if words(text[start:end])]
     if len(sentences) > limits.VERIFY_SENTENCES:
-        raise InvalidInputError(f"the text has {len(sentences)} sentences, and the limit is {limits.VERIFY_SENTENCES}")
+        raise InvalidInputError(
+            f"the text has {len(sentences)} sentences, and the limit is {limits.VERIFY_SENTENCES}"
+        )
     asked = MakeClaimsRequest(scope=request.scope, question=request.question, sentences=sentences)
     claims = list((await peers.generation.MakeClaims(asked)).claims)
 
@@ -48,7 +50,9 @@ async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: 
     )
 
 
-async def _evidence(peers: Peers, request: VerifyRequest, claims: list[str], policy: Policy) -> list[list[Passage]]:
+async def _evidence(
+    peers: Peers, request: VerifyRequest, claims: list[str], policy: Policy
+) -> list[list[Passage]]:
     """Return the passages for each claim."""
     if request.HasField("evidence"):
         texts = enumerate(request.evidence.texts)

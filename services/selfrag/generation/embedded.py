@@ -123,7 +123,7 @@ class _Decoder:
 
     def _pieces(self, text: str, *, framed: bool) -> list[str]:
         ids = self._tokenizer.encode(text, add_special_tokens=framed).ids
-        return [self._tokenizer.id_to_token(each) for each in ids]
+        return [str(self._tokenizer.id_to_token(each)) for each in ids]
 
     def _alternatives(self, logits: Any) -> list[Token]:
         values = np.array(logits, np.float64).ravel()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from selfrag.core.reflections import Reflection, Source, binary, reflect
 from selfrag.core.scores import sequence_score
@@ -18,6 +19,8 @@ from selfrag.v1.trace_pb2 import Candidate
 
 _QUERY_TOKENS = 48
 _REFERENT_TOKENS = 12
+# A model that declines with less than this is asked for its best answer, and the critics decide.
+_SURE = 0.9
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class PromptedWriter:
         masses: dict[str, float] = defaultdict(float)
         for label, mass in completion.label_masses(labels).items():
             masses[labels[label]] += mass
-        reflection = reflect(group, Source.PROMPTED, self._model, masses, approximate=not all(masses.values()))
+        reflection = reflect(
+            group, Source.PROMPTED, self._model, masses, approximate=not all(masses.values())
+        )
         return [reflection] if reflection else []
 
     async def rewrite_query(self, question: Question, tried: Sequence[str]) -> str:
@@ -71,21 +76,35 @@ class PromptedWriter:
             # The pass that writes the answer also says how nearly the model declined to.
             declines = completion.label_masses([prompts.UNANSWERABLE])[prompts.UNANSWERABLE]
             reflections.append(binary(Group.IS_USE, Source.PROMPTED, self._model, 1 - declines))
+            if words(completion.text) == [prompts.UNANSWERABLE] and declines < _SURE and not rejected:
+                completion = await self._complete(
+                    partial(prompts.plain, question),
+                    question.history,
+                    passages,
+                    max_new_tokens,
+                    has_second_sentence,
+                )
         cut = first_sentence(completion)
         text = as_in_source(cut.text, passages) if cut else ""
         stale = [[], [prompts.UNANSWERABLE], words(rejected), *map(words, question.prefix)]
         if cut is None or words(text) in stale:
             return Written(None, reflections)
-        candidate = Candidate(text=text, sequence=sequence_score(cut.logprobs), final=cut.final, model=self._model)
+        candidate = Candidate(
+            text=text, sequence=sequence_score(cut.logprobs), final=cut.final, model=self._model
+        )
         if passages:
             candidate.claim = await self.claim(question.text, question.prefix, text)
+            if not question.prefix and candidate.claim != text:
+                candidate.fragment_words = len(text.split())
         return Written(candidate, reflections)
 
-    async def write_plainly(self, question: Question, passages: Sequence[str], max_new_tokens: int) -> Written:
+    async def write_plainly(
+        self, question: Question, passages: Sequence[str], max_new_tokens: int
+    ) -> Written:
         if question.choices:
             return await self._choose(question, passages)
         completion = await self._complete(
-            lambda history, texts: prompts.plain(question, history, texts), question.history, passages, max_new_tokens
+            partial(prompts.plain, question), question.history, passages, max_new_tokens
         )
         text = as_in_source(completion.text.strip(), passages)
         sequence = sequence_score([token.logprob for token in completion.tokens])
@@ -102,7 +121,10 @@ class PromptedWriter:
 
     async def _choose(self, question: Question, passages: Sequence[str]) -> Written:
         completion = await self._complete(
-            lambda history, texts: prompts.choose(question, history, texts).prompt, question.history, passages, 1
+            lambda history, texts: prompts.choose(question, history, texts).prompt,
+            question.history,
+            passages,
+            1,
         )
         masses = list(completion.label_masses(prompts.choose(question, (), ()).labels).values())
         if not any(masses):

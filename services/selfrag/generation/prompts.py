@@ -26,11 +26,12 @@ class Poll:
 
 
 def retrieve(question: Question) -> Poll:
-    skip = ("write", "calculate", "code", "translate", "greet")
-    labels = {"information": tokens.RETRIEVAL} | dict.fromkeys(skip, tokens.NO_RETRIEVAL)
+    skip = ("write", "solve", "program", "translate", "pretend", "greet")
+    labels = {"answer": tokens.RETRIEVAL} | dict.fromkeys(skip, tokens.NO_RETRIEVAL)
     text = (
-        f'Classify the message.\n\nMessage: "{_gist(question.text)}"\n\nOPTIONS:\n- asks for information\n'
-        "- asks to write something\n- asks to calculate\n- asks for code\n- asks to translate\n- greeting"
+        f'Message: "{_gist(question.text)}"\n\nWhat does the sender want us to do?\nOPTIONS:\n'
+        "- answer a question\n- write a text\n- solve a math problem\n"
+        "- program\n- translate\n- pretend\n- greet"
     )
     return Poll(Prompt(text), labels)
 
@@ -67,9 +68,8 @@ def answer(question: Question, history: Sequence[Turn], passages: Sequence[str],
 
 
 def plain(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Prompt:
-    return Prompt(
-        f"{_join(passages)}\n\n{_conversation(history)}Answer this question based on the text: {question.text}"
-    )
+    task = f"Answer this question based on the text: {question.text}"
+    return Prompt(f"{_join(passages)}\n\n{_conversation(history)}{task}")
 
 
 def choose(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Poll:

@@ -17,7 +17,10 @@ from selfrag.v1 import reflection_pb2
 from selfrag.v1.generation_pb2_grpc import GenerationServiceServicer
 from selfrag.v1.reflection_pb2 import Reflection
 
-_QUESTION_GROUPS = {reflection_pb2.GROUP_RETRIEVE: Group.RETRIEVE, reflection_pb2.GROUP_IS_OPEN: Group.IS_OPEN}
+_QUESTION_GROUPS = {
+    reflection_pb2.GROUP_RETRIEVE: Group.RETRIEVE,
+    reflection_pb2.GROUP_IS_OPEN: Group.IS_OPEN,
+}
 
 
 class GenerationServicer(GenerationServiceServicer):
@@ -36,9 +39,13 @@ class GenerationServicer(GenerationServiceServicer):
             raise InvalidInputError("a question can be judged for Retrieve and IsOpen alone")
         writer, passages = await self._writer(), [headed(each) for each in request.passages]
         reflections = await writer.reflect(_QUESTION_GROUPS[request.group], request.question, passages)
-        return pb.ReflectResponse(reflections=[encode(Reflection, each) for each in reflections], cost=writer.cost)
+        return pb.ReflectResponse(
+            reflections=[encode(Reflection, each) for each in reflections], cost=writer.cost
+        )
 
-    async def RewriteQuery(self, request: pb.RewriteQueryRequest, context: Context) -> pb.RewriteQueryResponse:
+    async def RewriteQuery(
+        self, request: pb.RewriteQueryRequest, context: Context
+    ) -> pb.RewriteQueryResponse:
         writer = await self._writer()
         query = await writer.rewrite_query(request.question, request.tried)
         return pb.RewriteQueryResponse(query=query, cost=writer.cost)

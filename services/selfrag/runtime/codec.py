@@ -33,7 +33,9 @@ def encode_enum(descriptor: Any, member: Enum) -> Any:
 
 def _plain(value: Any, descriptor: Any) -> dict[str, Any]:
     fields = descriptor.fields_by_name
-    return {each.name: _write(getattr(value, each.name), fields[each.name]) for each in dataclasses.fields(value)}
+    return {
+        each.name: _write(getattr(value, each.name), fields[each.name]) for each in dataclasses.fields(value)
+    }
 
 
 def _write(value: Any, field: Any) -> Any:

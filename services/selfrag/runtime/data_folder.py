@@ -17,7 +17,7 @@ class FolderInUseError(PreconditionError):
     def __init__(self, folder: Path, owner: dict[str, object]) -> None:
         holder = f"process {owner['pid']}" if "pid" in owner else "another process"
         super().__init__(
-            f"the data folder {folder} is in use by {holder}; wait for it, or run `selfrag serve` and share that"
+            f"the data folder {folder} is in use by {holder}; wait, or share it through `selfrag serve`"
         )
         self.address = str(owner.get("address") or "")
 

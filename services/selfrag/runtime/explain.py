@@ -45,13 +45,15 @@ class _Tree:
                 self._nodes[hit.passage_id].children += map(_judgment, hit.reflections)
         elif action.kind == trace.ACTION_KIND_GENERATE:
             self.roots.append(self._candidate(step, judgments))
-        elif action.kind == trace.ACTION_KIND_CRITIQUE:
+        elif action.kind in (trace.ACTION_KIND_UTILITY, trace.ACTION_KIND_SUPPORT):
             self._nodes[action.candidate_id].children += judgments
         else:
             self.roots += judgments
 
     def add_decision(self, decision: trace.Decision) -> None:
-        label = trace.DecisionKind.Name(decision.kind).removeprefix("DECISION_KIND_").replace("_", " ").lower()
+        label = (
+            trace.DecisionKind.Name(decision.kind).removeprefix("DECISION_KIND_").replace("_", " ").lower()
+        )
         parent = self._nodes.get(decision.candidate_id or decision.passage_id)
         if decision.kind in _TOP_LEVEL:
             label, parent = f"{label} {decision.candidate_id}", None
@@ -61,12 +63,16 @@ class _Tree:
 
     def _hit(self, hit: trace.Hit) -> Node:
         self._numbers[hit.passage_id] = label = f"p{len(self._numbers) + 1}"
-        self._nodes[hit.passage_id] = Node(label, f"{hit.document_id} v{hit.version}, {hit.start} to {hit.end}")
+        self._nodes[hit.passage_id] = Node(
+            label, f"{hit.document_id} v{hit.version}, {hit.start} to {hit.end}"
+        )
         return self._nodes[hit.passage_id]
 
     def _candidate(self, step: trace.Step, judgments: list[Node]) -> Node:
         action, candidate = step.action, step.candidate
-        kind = trace.CandidateKind.Name(action.candidate_kind).removeprefix("CANDIDATE_KIND_").replace("_", " ")
+        kind = (
+            trace.CandidateKind.Name(action.candidate_kind).removeprefix("CANDIDATE_KIND_").replace("_", " ")
+        )
         origin = " ".join([kind.lower(), *(self._numbers[each] for each in action.passage_ids)])
         origin += f", after {action.after}" if action.after else ""
         if not candidate.id:

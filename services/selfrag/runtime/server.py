@@ -19,7 +19,7 @@ class Server:
         # Without this, a second server would silently share the port and half of the calls.
         options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
         self._server = grpc.aio.server(interceptors=[ServerInterceptor(default_timeout)], options=options)
-        self._health: Any = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health: Any = health.aio.HealthServicer()
         self._names = [_register(servicer, self._server) for servicer in servicers]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(

@@ -31,6 +31,7 @@ class RetrievalSettings(Section):
 
 
 class CritiqueSettings(Section):
+    retrieve_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     relevance_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     support_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
     utility_model: str = "deepset/roberta-base-squad2"

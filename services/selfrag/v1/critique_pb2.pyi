@@ -24,6 +24,52 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class JudgeRetrieveRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def scope(self) -> _scope_pb2.Scope: ...
+    @_builtins.property
+    def question(self) -> _question_pb2.Question: ...
+    def __init__(
+        self,
+        *,
+        scope: _scope_pb2.Scope | None = ...,
+        question: _question_pb2.Question | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JudgeRetrieveRequest: _TypeAlias = JudgeRetrieveRequest  # noqa: Y015
+
+@_typing.final
+class JudgeRetrieveResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REFLECTIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]:
+        """Retrieve."""
+
+    def __init__(
+        self,
+        *,
+        reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reflections", b"reflections"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JudgeRetrieveResponse: _TypeAlias = JudgeRetrieveResponse  # noqa: Y015
+
+@_typing.final
 class JudgeRelevanceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -196,6 +242,9 @@ class QuoteRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     QUESTION_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
+    draft: _builtins.str
+    """The generator's own answer from this passage, which points at the sentence to open with."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -208,10 +257,11 @@ class QuoteRequest(_message.Message):
         scope: _scope_pb2.Scope | None = ...,
         question: _question_pb2.Question | None = ...,
         passage: _passage_pb2.Passage | None = ...,
+        draft: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "question", b"question", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "question", b"question", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draft", b"draft", "passage", b"passage", "question", b"question", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

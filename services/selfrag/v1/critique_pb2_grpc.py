@@ -35,6 +35,11 @@ class CritiqueServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.JudgeRetrieve = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/JudgeRetrieve',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveResponse.FromString,
+                _registered_method=True)
         self.JudgeRelevance = channel.unary_unary(
                 '/selfrag.v1.CritiqueService/JudgeRelevance',
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeRelevanceRequest.SerializeToString,
@@ -60,6 +65,12 @@ class CritiqueServiceStub:
 class CritiqueServiceServicer:
     """The critics, which are independent of the generator. Only the gateway calls it.
     """
+
+    def JudgeRetrieve(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def JudgeRelevance(self, request, context):
         """Missing associated documentation comment in .proto file."""
@@ -89,6 +100,11 @@ class CritiqueServiceServicer:
 
 def add_CritiqueServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'JudgeRetrieve': grpc.unary_unary_rpc_method_handler(
+                    servicer.JudgeRetrieve,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveResponse.SerializeToString,
+            ),
             'JudgeRelevance': grpc.unary_unary_rpc_method_handler(
                     servicer.JudgeRelevance,
                     request_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeRelevanceRequest.FromString,
@@ -120,6 +136,33 @@ def add_CritiqueServiceServicer_to_server(servicer, server):
 class CritiqueService:
     """The critics, which are independent of the generator. Only the gateway calls it.
     """
+
+    @staticmethod
+    def JudgeRetrieve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/JudgeRetrieve',
+            selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.JudgeRetrieveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def JudgeRelevance(request,

@@ -33,6 +33,7 @@ class CritiqueServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CritiqueServiceAsyncStub: ...
+    JudgeRetrieve: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeRetrieveRequest, _critique_pb2.JudgeRetrieveResponse]
     JudgeRelevance: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeRelevanceRequest, _critique_pb2.JudgeRelevanceResponse]
     JudgeSupport: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]
     JudgeUtility: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]
@@ -44,6 +45,7 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     """The critics, which are independent of the generator. Only the gateway calls it."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    JudgeRetrieve: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeRetrieveRequest, _critique_pb2.JudgeRetrieveResponse]  # type: ignore[assignment]
     JudgeRelevance: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeRelevanceRequest, _critique_pb2.JudgeRelevanceResponse]  # type: ignore[assignment]
     JudgeSupport: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]  # type: ignore[assignment]
     JudgeUtility: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]  # type: ignore[assignment]
@@ -52,6 +54,13 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
 
 class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
     """The critics, which are independent of the generator. Only the gateway calls it."""
+
+    @_abc_1.abstractmethod
+    def JudgeRetrieve(
+        self,
+        request: _critique_pb2.JudgeRetrieveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.JudgeRetrieveResponse, _abc.Awaitable[_critique_pb2.JudgeRetrieveResponse]]: ...
 
     @_abc_1.abstractmethod
     def JudgeRelevance(

@@ -29,28 +29,32 @@ class _ActionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ActionKind
     DESCRIPTOR: _descriptor.EnumDescriptor
     ACTION_KIND_UNSPECIFIED: _ActionKind.ValueType  # 0
     ACTION_KIND_RETRIEVE: _ActionKind.ValueType  # 1
-    """Ask the generator whether the next segment needs retrieval."""
+    """Judge whether the next segment needs retrieval."""
     ACTION_KIND_SEARCH: _ActionKind.ValueType  # 2
     ACTION_KIND_RELEVANCE: _ActionKind.ValueType  # 3
     """Judge IsRel for each passage."""
     ACTION_KIND_GENERATE: _ActionKind.ValueType  # 4
-    ACTION_KIND_CRITIQUE: _ActionKind.ValueType  # 5
-    """Judge a candidate's IsSup and IsUse."""
-    ACTION_KIND_CLASSIFY: _ActionKind.ValueType  # 6
+    ACTION_KIND_UTILITY: _ActionKind.ValueType  # 5
+    """Judge the IsUse of the answer up to a candidate."""
+    ACTION_KIND_SUPPORT: _ActionKind.ValueType  # 6
+    """Judge a candidate's IsSup."""
+    ACTION_KIND_CLASSIFY: _ActionKind.ValueType  # 7
     """Ask the generator whether the question is open."""
 
 class ActionKind(_ActionKind, metaclass=_ActionKindEnumTypeWrapper): ...
 
 ACTION_KIND_UNSPECIFIED: ActionKind.ValueType  # 0
 ACTION_KIND_RETRIEVE: ActionKind.ValueType  # 1
-"""Ask the generator whether the next segment needs retrieval."""
+"""Judge whether the next segment needs retrieval."""
 ACTION_KIND_SEARCH: ActionKind.ValueType  # 2
 ACTION_KIND_RELEVANCE: ActionKind.ValueType  # 3
 """Judge IsRel for each passage."""
 ACTION_KIND_GENERATE: ActionKind.ValueType  # 4
-ACTION_KIND_CRITIQUE: ActionKind.ValueType  # 5
-"""Judge a candidate's IsSup and IsUse."""
-ACTION_KIND_CLASSIFY: ActionKind.ValueType  # 6
+ACTION_KIND_UTILITY: ActionKind.ValueType  # 5
+"""Judge the IsUse of the answer up to a candidate."""
+ACTION_KIND_SUPPORT: ActionKind.ValueType  # 6
+"""Judge a candidate's IsSup."""
+ACTION_KIND_CLASSIFY: ActionKind.ValueType  # 7
 """Ask the generator whether the question is open."""
 Global___ActionKind: _TypeAlias = ActionKind  # noqa: Y015
 
@@ -231,6 +235,7 @@ class Action(_message.Message):
     CANDIDATE_KIND_FIELD_NUMBER: _builtins.int
     CANDIDATE_ID_FIELD_NUMBER: _builtins.int
     DENSE_FIELD_NUMBER: _builtins.int
+    CRITIC_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
@@ -240,9 +245,11 @@ class Action(_message.Message):
     """For a search: how many passages."""
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
-    """The candidate to critique or to revise."""
+    """The candidate to judge or to revise, or the draft that guides a quote."""
     dense: _builtins.bool
     """For a search: leave BM25 out."""
+    critic: _builtins.bool
+    """For Retrieve: ask the critic rather than the generator."""
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The passages to judge or to write from."""
@@ -258,10 +265,11 @@ class Action(_message.Message):
         candidate_kind: Global___CandidateKind.ValueType = ...,
         candidate_id: _builtins.str = ...,
         dense: _builtins.bool = ...,
+        critic: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "dense", b"dense", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "critic", b"critic", "dense", b"dense", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -378,6 +386,7 @@ class Candidate(_message.Message):
     FINAL_FIELD_NUMBER: _builtins.int
     CHOICE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    FRAGMENT_WORDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -391,6 +400,8 @@ class Candidate(_message.Message):
     """For a closed question: the index of the choice."""
     model: _builtins.str
     """The writer, as "name@revision"."""
+    fragment_words: _builtins.int
+    """The words in a text that is no whole sentence, such as "Denver". 0 for a whole sentence."""
     def __init__(
         self,
         *,
@@ -401,10 +412,11 @@ class Candidate(_message.Message):
         final: _builtins.bool = ...,
         choice: _builtins.int | None = ...,
         model: _builtins.str = ...,
+        fragment_words: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "final", b"final", "id", b"id", "model", b"model", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015

@@ -9,7 +9,7 @@ from typing import Any
 from selfrag.core.errors import InvalidInputError
 from selfrag.retrieval.formats.encoding import decode, wide_encoding
 
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+_UNSTORABLE = re.compile(r"[\ud800-\udfff]")
 
 
 def read_json_lines(data: bytes) -> Iterator[tuple[int, dict[str, Any] | InvalidInputError]]:
@@ -56,5 +56,6 @@ def _check_strings(value: object) -> None:
             case list() as items:
                 pending += items
             case str() as text if found := _UNSTORABLE.search(text):
-                what = "a NUL" if found[0] == "\0" else "a lone surrogate"
-                raise InvalidInputError(f"a string holds {what} (\\u{ord(found[0]):04x}); remove it")
+                raise InvalidInputError(
+                    f"a string holds a lone surrogate (\\u{ord(found[0]):04x}); remove it"
+                )

@@ -1,0 +1,44 @@
+"""Which candidates to try for a segment, and in what order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from selfrag.core.evidence import Passage
+from selfrag.core.run import Run
+from selfrag.core.scores import open_score
+from selfrag.core.steps import Action, ActionKind, CandidateKind
+
+# With early stopping, a passage is not worth its time at under this share of the best one's IsRel.
+_TRAILING = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: CandidateKind
+    passages: tuple[Passage, ...] = ()
+    revises: str = ""
+
+
+def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list[Plan]:
+    """List the candidates, most promising first. No `evidence` at all is a segment without retrieval."""
+    policy = run.policy
+    if evidence is None:
+        return [Plan(CandidateKind.NO_RETRIEVAL)]
+    if policy.early_stopping and evidence:
+        least = _TRAILING * (evidence[0].relevance or 0)
+        evidence = [passage for passage in evidence if (passage.relevance or 0) >= least]
+    kinds = [
+        CandidateKind.PASSAGE,
+        *([CandidateKind.QUOTE] if evidence and opening and _is_open(run) else []),
+    ]
+    plans = [Plan(kind, (passage,)) for passage in evidence for kind in kinds]
+    if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
+        plans.insert(len(kinds), Plan(CandidateKind.JOINT, joint))
+    return plans[: policy.max_candidates] + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
+
+
+def _is_open(run: Run) -> bool:
+    if run.closed or not run.policy.allow_quotes:
+        return False
+    [step] = run.need(Action(ActionKind.CLASSIFY))
+    return (open_score(step.reflections) or 0) >= 0.5

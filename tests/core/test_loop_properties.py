@@ -1,0 +1,97 @@
+"""What holds for every policy, whatever the models say."""
+
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from selfrag.core.loop import select
+from selfrag.core.policy import Policy, RetrievalMode
+from selfrag.core.reflections import Source, reflect
+from selfrag.core.scores import support_score
+from selfrag.core.steps import ActionKind, Candidate, CandidateKind, Hit, Outcome, Step
+from selfrag.core.tokens import TOKENS, Group
+
+GROUPS = {
+    ActionKind.RETRIEVE: Group.RETRIEVE,
+    ActionKind.CLASSIFY: Group.IS_OPEN,
+    ActionKind.UTILITY: Group.IS_USE,
+    ActionKind.SUPPORT: Group.IS_SUP,
+}
+shares = st.sampled_from([0, 0.2, 0.5, 0.8])
+policies = st.builds(
+    Policy,
+    retrieval_mode=st.sampled_from(RetrievalMode),
+    retrieve_threshold=shares,
+    relevance_threshold=shares,
+    min_support=shares,
+    support_threshold=shares,
+    min_utility=st.sampled_from([-1, -0.4, 0.4]),
+    passages=st.integers(1, 3),
+    beam_width=st.integers(1, 3),
+    max_segments=st.integers(1, 3),
+    max_query_rewrites=st.integers(0, 2),
+    max_revisions=st.integers(0, 2),
+    max_retries=st.integers(0, 2),
+    early_stopping=st.booleans(),
+    allow_unverified=st.booleans(),
+)
+
+
+def perform(action, number, rng):
+    def judged(group):
+        masses = {token: rng.random() ** 3 for token in TOKENS[group]}
+        return (reflect(group, Source.CRITIC, "random", masses),) if rng.random() > 0.1 else ()
+
+    if action.kind is ActionKind.SEARCH:
+        return Step(
+            action, hits=tuple(Hit(f"p{n}") for n in rng.sample(range(9), rng.randint(0, action.limit)))
+        )
+    if action.kind is ActionKind.RELEVANCE:
+        return Step(action, hits=tuple(Hit(each, judged(Group.IS_REL)) for each in action.passage_ids))
+    if action.kind is ActionKind.GENERATE:
+        candidate = Candidate(
+            f"c{number}", rng.random(), rng.random() < 0.5, rng.randrange(3), rng.randrange(9)
+        )
+        return Step(action, candidate=candidate if rng.random() > 0.15 else None)
+    return Step(action, judged(GROUPS[action.kind]))
+
+
+def play(policy, seed, closed):
+    rng, steps, selections = random.Random(seed), [], [select(policy, [], closed=closed)]
+    while selections[-1].verdict is None:
+        assert selections[-1].actions
+        assert len(steps) < 500
+        for action in selections[-1].actions:
+            steps.append(perform(action, len(steps), rng))
+        selections.append(select(policy, steps, closed=closed))
+    return steps, selections
+
+
+@settings(max_examples=400)
+@given(policies, st.integers(), st.booleans())
+def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed):
+    steps, selections = play(policy, seed, closed)
+    last = selections[-1]
+
+    assert len({step.action for step in steps}) == len(steps)
+    for earlier in selections:
+        assert last.decisions[: len(earlier.decisions)] == earlier.decisions
+        assert last.released[: len(earlier.released)] == earlier.released
+    assert (last.verdict.outcome is Outcome.ABSTAINED) == (not last.released)
+    assert len(last.released) <= policy.max_segments
+    assert select(policy, reversed(steps), closed=closed) == last
+
+    written = {step.candidate.id: step.action for step in steps if step.candidate}
+    judged = {s.action.candidate_id: s.reflections for s in steps if s.action.kind is ActionKind.SUPPORT}
+    tip = ""
+    for release in last.released:
+        action, support = written[release.candidate_id], support_score(judged.get(release.candidate_id, ()))
+        assert action.after == tip
+        tip = release.candidate_id
+        if action.candidate_kind is not CandidateKind.QUOTE:
+            assert (release.outcome is Outcome.UNVERIFIED) == (support is None)
+            assert support is None or support >= policy.min_support
+            assert release.outcome is not Outcome.SUPPORTED or support >= policy.support_threshold
+    if last.verdict.outcome is Outcome.SUPPORTED:
+        assert {release.outcome for release in last.released} == {Outcome.SUPPORTED}

@@ -1,0 +1,257 @@
+"""Scripted stand-ins for the services that run models, served over real gRPC.
+
+A test says what each passage leads to, and the real gateway and loop do the rest.
+"""
+
+import asyncio
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+from selfrag import Client
+from selfrag.app import run
+from selfrag.core import tokens
+from selfrag.core.reflections import Source, reflect
+from selfrag.core.services import SERVICES
+from selfrag.core.tokens import Group
+from selfrag.embedded import in_background
+from selfrag.runtime.codec import encode
+from selfrag.runtime.passages import sentences
+from selfrag.runtime.server import Server
+from selfrag.runtime.settings import Settings
+from selfrag.v1 import critique_pb2 as critique
+from selfrag.v1 import documents_pb2 as documents
+from selfrag.v1 import generation_pb2 as generation
+from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
+from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
+from selfrag.v1.generation_pb2_grpc import GenerationServiceServicer
+from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE, Reflection
+from selfrag.v1.trace_pb2 import Candidate, Usage
+
+SCRIPTED = ("generation", "retrieval", "critique")
+MODEL = "scripted@1"
+REWRITE = "the rewritten query"
+POLES = {
+    Group.RETRIEVE: (tokens.RETRIEVAL, tokens.NO_RETRIEVAL),
+    Group.IS_REL: (tokens.RELEVANT, tokens.IRRELEVANT),
+    Group.IS_SUP: (tokens.FULLY_SUPPORTED, tokens.NO_SUPPORT),
+    Group.IS_USE: (tokens.UTILITY[-1], tokens.UTILITY[0]),
+    Group.IS_OPEN: (tokens.OPEN, tokens.CLOSED),
+}
+
+
+@dataclass
+class Line:
+    """A sentence that the generator writes, and what the critics make of it. `useful` is from 0 to 1."""
+
+    text: str
+    support: float = 0.9
+    useful: float = 0.9
+    sequence: float = 0.8
+    choice: int | None = None
+    fragment: bool = False
+
+
+@dataclass
+class Doc:
+    """A passage, and the answer that the generator writes from it, a line for each segment."""
+
+    id: str
+    lines: list[Line] = field(default_factory=list)
+    relevance: float = 0.9
+    text: str = "The first sentence. The second sentence."
+    after_rewrite: bool = False
+    quote_useful: float = 0.9
+    version: int = 1
+
+
+@dataclass
+class Script:
+    docs: list[Doc] = field(default_factory=list)
+    retrieve: float = 0.9
+    continues: bool = True
+    is_open: float = 0.0
+    joint: Line | None = None
+    revision: Line | None = None
+    unaided: Line | None = field(default_factory=lambda: Line("From memory."))
+    parallel: bool = False
+    before: dict = field(default_factory=dict)
+    """For an RPC's name, a coroutine function that runs first, with the request and context."""
+    calls: list = field(default_factory=list)
+
+    async def called(self, name, request, context):
+        self.calls.append((name, request))
+        if name in self.before:
+            await self.before[name](request, context)
+
+    def count(self, name):
+        return sum(called == name for called, _ in self.calls)
+
+    def doc(self, passage):
+        return next(doc for doc in self.docs if doc.id == passage.document_id)
+
+    def line(self, text):
+        lines = [self.joint, self.revision, *(line for doc in self.docs for line in doc.lines)]
+        return next((line for line in lines if line and line.text == text), None)
+
+
+def judged(group, probability, source=Source.CRITIC):
+    yes, no = POLES[group]
+    return encode(Reflection, reflect(group, source, MODEL, {yes: probability, no: 1 - probability}))
+
+
+class Generation(GenerationServiceServicer):
+    def __init__(self, script):
+        self.script = script
+
+    async def Describe(self, request, context):
+        return generation.DescribeResponse(model=MODEL, parallel=self.script.parallel)
+
+    async def Reflect(self, request, context):
+        await self.script.called("Reflect", request, context)
+        if request.group != GROUP_RETRIEVE:
+            reflection = judged(Group.IS_OPEN, self.script.is_open, Source.PROMPTED)
+        elif request.passages and self.script.continues:
+            reflection = encode(
+                Reflection, reflect(Group.RETRIEVE, Source.PROMPTED, MODEL, {tokens.CONTINUE: 1})
+            )
+        else:
+            reflection = judged(Group.RETRIEVE, self.script.retrieve, Source.PROMPTED)
+        return generation.ReflectResponse(reflections=[reflection])
+
+    async def RewriteQuery(self, request, context):
+        await self.script.called("RewriteQuery", request, context)
+        return generation.RewriteQueryResponse(query=REWRITE)
+
+    async def Generate(self, request, context):
+        script, at = self.script, len(request.question.prefix)
+        await script.called("Generate", request, context)
+        if request.rejected or len(request.passages) != 1:
+            line = (
+                script.revision if request.rejected else script.joint if request.passages else script.unaided
+            )
+            final = True
+        else:
+            lines = script.doc(request.passages[0]).lines
+            line, final = lines[at] if at < len(lines) else None, at + 1 >= len(lines)
+        candidate = line and Candidate(
+            text=line.text,
+            claim=line.text,
+            sequence=line.sequence,
+            final=final,
+            choice=line.choice,
+            model=MODEL,
+            fragment_words=len(line.text.split()) * line.fragment,
+        )
+        cost = generation.Cost(usage=Usage(input_tokens=10, output_tokens=2), prompt_version="1")
+        return generation.GenerateResponse(candidate=candidate, cost=cost)
+
+    async def MakeClaims(self, request, context):
+        return generation.MakeClaimsResponse(claims=request.sentences)
+
+
+class Critique(CritiqueServiceServicer):
+    def __init__(self, script):
+        self.script = script
+
+    async def JudgeRetrieve(self, request, context):
+        await self.script.called("JudgeRetrieve", request, context)
+        return critique.JudgeRetrieveResponse(reflections=[judged(Group.RETRIEVE, self.script.retrieve)])
+
+    async def JudgeRelevance(self, request, context):
+        await self.script.called("JudgeRelevance", request, context)
+        reflections = [judged(Group.IS_REL, self.script.doc(each).relevance) for each in request.passages]
+        return critique.JudgeRelevanceResponse(reflections=reflections)
+
+    async def JudgeSupport(self, request, context):
+        await self.script.called("JudgeSupport", request, context)
+        line = self.script.line(request.text)
+        support = line.support if line and request.passages else 0.0
+        citations = [sentences(each)[0].cite() for each in request.passages]
+        return critique.JudgeSupportResponse(
+            reflections=[judged(Group.IS_SUP, support)], citations=citations, support=support
+        )
+
+    async def JudgeUtility(self, request, context):
+        await self.script.called("JudgeUtility", request, context)
+        line = self.script.line(request.text)
+        useful = line.useful if line else self.script.doc(request.passages[0]).quote_useful
+        return critique.JudgeUtilityResponse(reflections=[judged(Group.IS_USE, useful)])
+
+    async def Quote(self, request, context):
+        await self.script.called("Quote", request, context)
+        left = sentences(request.passage)[len(request.question.prefix) :]
+        candidate = Candidate(text=left[0].text, final=len(left) == 1)
+        return critique.QuoteResponse(candidate=candidate, citation=left[0].cite())
+
+
+class Retrieval(DocumentServiceServicer):
+    def __init__(self, script):
+        self.script = script
+
+    async def Search(self, request, context):
+        await self.script.called("Search", request, context)
+        results = []
+        for query in request.queries:
+            docs = [doc for doc in self.script.docs if query == REWRITE or not doc.after_rewrite]
+            passages = [
+                Passage(
+                    id=f"p{self.script.docs.index(doc)}",
+                    document_id=doc.id,
+                    version=doc.version,
+                    text=doc.text,
+                    end=len(doc.text),
+                )
+                for doc in docs[: request.limit]
+            ]
+            results.append(documents.SearchResult(passages=passages))
+        return documents.SearchResponse(results=results)
+
+
+@asynccontextmanager
+async def scripted_server(script):
+    """Yield the address of the scripted services."""
+    server = Server("127.0.0.1:0", [Generation(script), Critique(script), Retrieval(script)], 60)
+    await server.start()
+    try:
+        yield server.address
+    finally:
+        await server.stop(0)
+
+
+@contextmanager
+def scripted_gateway(script, data_dir, scripted=SCRIPTED, addresses=None, **settings):
+    """Yield the address of a real gateway, with every service real but the `scripted` and the `addresses`."""
+
+    @asynccontextmanager
+    async def both():
+        async with scripted_server(script) as address:
+            elsewhere = dict.fromkeys(scripted, address) | (addresses or {})
+            configured = Settings(data_dir=data_dir, listen="127.0.0.1:0", addresses=elsewhere, **settings)
+            async with run(configured, [name for name in SERVICES if name not in elsewhere]) as running:
+                await running.warm()
+                yield running.address
+        await asyncio.sleep(0)
+
+    with in_background(both()) as address:
+        yield address
+
+
+@pytest.fixture
+def script():
+    return Script()
+
+
+@pytest.fixture
+def gateway_address(script, tmp_path):
+    with scripted_gateway(script, tmp_path / "data") as address:
+        yield address
+
+
+@pytest.fixture
+def client(gateway_address):
+    """A client of a real gateway, whose models follow the `script` fixture."""
+    with Client(gateway_address, timeout=60) as connected:
+        yield connected
