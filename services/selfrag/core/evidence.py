@@ -8,6 +8,9 @@ from selfrag.core.run import Run, against
 from selfrag.core.scores import continues, relevance_score, retrieve_score
 from selfrag.core.steps import Action, ActionKind, DecisionKind
 
+# With early stopping, a passage is not worth its time at under this share of the best one's IsRel.
+_TRAILING = 0.1
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -44,7 +47,7 @@ class Searches:
         return relevant
 
     def search(self) -> tuple[Passage, ...]:
-        """Search with the next query, and return the new passages that are relevant."""
+        """Search with the next query, and return the new passages that are relevant and worth a try."""
         threshold, relevant = self._run.policy.relevance_threshold, []
         passages = self._judged()
         for passage in passages:
@@ -57,6 +60,9 @@ class Searches:
             relevant += [passage] * keep
         self._attempts += 1
         self.seen = best_first([*self.seen, *passages])
+        if self._run.policy.early_stopping and relevant:
+            least = _TRAILING * (self.seen[0].relevance or 0)
+            relevant = [passage for passage in relevant if (passage.relevance or 0) >= least]
         return tuple(relevant)
 
     def _retrieve(self, in_hand: tuple[Passage, ...]) -> tuple[DecisionKind, str]:

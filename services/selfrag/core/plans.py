@@ -8,9 +8,6 @@ from selfrag.core.run import Run
 from selfrag.core.scores import open_score
 from selfrag.core.steps import Action, ActionKind, CandidateKind
 
-# With early stopping, a passage is not worth its time at under this share of the best one's IsRel.
-_TRAILING = 0.1
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -24,9 +21,6 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
     policy = run.policy
     if evidence is None:
         return [Plan(CandidateKind.NO_RETRIEVAL)]
-    if policy.early_stopping and evidence:
-        least = _TRAILING * (evidence[0].relevance or 0)
-        evidence = [passage for passage in evidence if (passage.relevance or 0) >= least]
     kinds = [
         CandidateKind.PASSAGE,
         *([CandidateKind.QUOTE] if evidence and opening and _is_open(run) else []),
