@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from selfrag.core.words import stems
-from selfrag.runtime.passages import Sentence, headed, sentences
+from selfrag.runtime.passages import Sentence, headed, kept_apart, sentences
 from selfrag.v1.passage_pb2 import Passage
 
 _MOST_CITED = 4
@@ -68,4 +68,4 @@ def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
     runs = (
         list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage))
     )
-    return "\n".join(headed(run[0].passage, " ".join(sentence.text for sentence in run)) for run in runs)
+    return "\n".join(headed(run[0].passage, kept_apart([each.text for each in run], " ")) for run in runs)

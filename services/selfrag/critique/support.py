@@ -54,7 +54,9 @@ class SupportCritic:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:
             return [claim]
         middle = len(claim) // 2
-        cut = max(claim.rfind(" ", middle // 2, middle), 0) or middle
+        # Half a clause is entailed by nothing, so a break between clauses comes before any other.
+        breaks = (claim.rfind(mark, middle // 2, middle * 3 // 2) + 1 for mark in (". ", "; ", ", "))
+        cut = next(filter(None, breaks), 0) or claim.rfind(" ", middle // 2, middle) + 1 or middle
         return self._parts(claim[:cut]) + self._parts(claim[cut:])
 
     @cached_property

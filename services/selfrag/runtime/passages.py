@@ -1,9 +1,12 @@
 """Reading a passage: its heading, its sentences, and citations of them."""
 
+import re
 from dataclasses import dataclass
 
 from selfrag.core.sentences import split_sentences
 from selfrag.v1.passage_pb2 import Citation, Passage
+
+_PUNCTUATED = re.compile(r"""[.!?:;,…。！？：]["'”’»)\]」』）]*\Z""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,4 +41,16 @@ def sentences(passage: Passage) -> list[Sentence]:
 def headed(passage: Passage, text: str | None = None) -> str:
     """The passage, or some `text` of it, under its title and headings, which say what it is about."""
     heading = " > ".join(dict.fromkeys(part[:200] for part in (passage.title, *passage.section) if part))
-    return "\n".join(filter(None, [heading, passage.text if text is None else text]))
+    paragraphs = (passage.text if text is None else text).split("\n\n")
+    return "\n".join(filter(None, [heading, kept_apart(paragraphs, "\n\n")]))
+
+
+def kept_apart(parts: list[str], separator: str) -> str:
+    """Join table rows, list items and the like, with a full stop after each that has none.
+
+    Many tokenizers drop line breaks, and a model then takes a row's value for that of the next row.
+    """
+    if len(parts) > 1:
+        ends = (part.rstrip() for part in parts)
+        parts = [end if _PUNCTUATED.search(end[-8:]) else f"{end}." for end in ends if end]
+    return separator.join(parts)

@@ -1,0 +1,65 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from selfrag.critique.premise import choose_premise
+from selfrag.critique.utility import agrees
+from selfrag.v1.passage_pb2 import Passage
+
+STORY = "Rain fell. Ann Lee runs payroll. She moved to Denver. Cats purr. Bo sells kites."
+
+
+def premise(claim, *passages, room=100):
+    return choose_premise(claim, claim, passages, lambda text: len(text.split()), room)
+
+
+def quotes(chosen):
+    return [each.text for each in chosen.cited]
+
+
+def test_the_sentence_before_a_cited_one_is_read_but_not_cited():
+    chosen = premise("Someone moved to Denver.", Passage(text=STORY, title="Staff"))
+    assert chosen.text == "Staff\nAnn Lee runs payroll. She moved to Denver."
+    assert quotes(chosen) == ["She moved to Denver."]
+
+
+def test_a_claim_that_spans_passages_cites_each():
+    chosen = premise(
+        "Bo sells kites and Cy mends boats.", Passage(text=STORY), Passage(text="Cy mends boats.")
+    )
+    assert sorted(quotes(chosen)) == ["Bo sells kites.", "Cy mends boats."]
+
+
+def test_a_sentence_that_the_critic_had_no_room_to_read_is_not_cited():
+    chosen = premise("Bo sells kites and cats purr.", Passage(text=STORY), room=3)
+    assert [chosen.text] == quotes(chosen) == ["Bo sells kites."]
+
+
+def test_table_rows_are_kept_apart_in_the_premise_and_cited_as_stored():
+    chosen = premise("The taxi limit is 60.", Passage(text="Item: Tip; Limit: 5\n\nItem: Taxi; Limit: 60"))
+    assert chosen.text == "Item: Tip; Limit: 5. Item: Taxi; Limit: 60."
+    assert quotes(chosen) == ["Item: Taxi; Limit: 60"]
+
+
+def test_blank_evidence_gives_no_premise():
+    assert quotes(premise("Anything.", Passage(text=" \n"))) == quotes(premise("Anything.")) == []
+
+
+def test_a_citation_after_emoji_has_exact_offsets():
+    [cited] = premise("She left.", Passage(text="Zoë paid 😀. Zoë left.", start=100)).cited
+    assert (cited.cite().start, cited.cite().end, cited.cite().quote) == (112, 121, "Zoë left.")
+
+
+pieces = st.sampled_from(["Zoë paid", "👩‍👩‍👧", "e\u0301", ". ", "\r\n", "\n\n", "3.5%", "東京。", "\u00a0"])
+
+
+@given(st.lists(pieces, max_size=20).map("".join), st.integers(0, 10))
+def test_every_citation_is_the_documents_text_between_its_offsets(document, start):
+    for sentence in premise("Zoë paid 3.5% 東京", Passage(text=document[start:], start=start)).cited:
+        citation = sentence.cite()
+        assert document[citation.start : citation.end] == citation.quote
+
+
+def test_sharing_a_surname_or_the_questions_words_is_not_agreement():
+    assert agrees({"ann", "lee"}, {"ann", "lee", "does"}, set())
+    assert not agrees({"ann", "lee"}, {"bo", "lee"}, set())
+    assert not agrees({"risk", "team"}, {"sales", "team"}, {"team"})

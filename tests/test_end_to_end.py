@@ -1,0 +1,121 @@
+"""The whole product on its default models, over examples/bank."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from selfrag import NotFoundError
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.documents_pb2 import DocumentInput
+from selfrag.v1.question_pb2 import Turn
+
+ROOT = Path(__file__).parents[1]
+LINES = (ROOT / "examples/questions.jsonl").read_text(encoding="utf-8").splitlines()
+DEMO = {row["id"]: row["question"] for row in map(json.loads, LINES)}
+
+
+def cited(client, result):
+    """Return the citations, each checked against the stored document."""
+    assert all(segment.citations for segment in result.segments)
+    citations = [citation for segment in result.segments for citation in segment.citations]
+    for each in citations:
+        assert client.get_document(each.document_id, each.version).text[each.start : each.end] == each.quote
+    return citations
+
+
+def test_the_demo_gives_a_cited_answer(real):
+    answer = real.answer(DEMO["cited"])
+    assert (answer.outcome, answer.retrieved) == (trace.OUTCOME_SUPPORTED, True)
+    assert [each.document_id for each in cited(real, answer)] == ["fees.md"]
+
+
+def test_the_demo_abstains_with_a_reason_a_hint_and_the_nearest_passages(real):
+    answer = real.answer(DEMO["abstention"])
+    assert (answer.outcome, list(answer.segments)) == (trace.OUTCOME_ABSTAINED, [])
+    assert answer.abstention.reason == trace.ABSTENTION_REASON_NOT_RELEVANT
+    assert answer.abstention.hint
+    assert answer.abstention.nearest
+
+
+def test_the_demo_skips_retrieval_and_says_that_nothing_was_checked(real):
+    answer = real.answer(DEMO["no retrieval"])
+    assert (answer.outcome, answer.retrieved) == (trace.OUTCOME_UNVERIFIED, False)
+    assert not any(segment.citations for segment in answer.segments)
+
+
+@pytest.mark.parametrize(
+    ("service", "account", "fee"),
+    [
+        ("international transfer", "Basic", "€12"),
+        ("international transfer", "Gold", "€3"),
+        ("replacement card", "Basic", "€8"),
+    ],
+)
+def test_a_fee_comes_from_the_right_row_of_the_right_table(real, service, account, fee):
+    answer = real.answer(f"What is the {service} fee for a {account} account?")
+    assert re.findall(r"€\d+", answer.text) == [fee]
+    [citation] = cited(real, answer)
+    assert (citation.section[-1], citation.quote.endswith(fee)) == (account, True)
+
+
+def test_an_open_question_is_answered_by_a_quote(real):
+    answer = real.answer("Why are complaint records kept?")
+    assert "because the regulator may ask" in answer.text
+    assert [each.quote for each in cited(real, answer)] == [answer.text]
+
+
+def test_a_closed_question_gets_one_of_its_choices(real):
+    answer = real.answer("Who reviews disputed payments?", choices=["Risk Operations", "Chargeback", "Sales"])
+    assert answer.text == "Chargeback"
+    assert "Chargeback team" in cited(real, answer)[0].quote
+
+
+def test_a_history_longer_than_the_window_does_not_crowd_out_the_passage(real):
+    history = [
+        Turn(role=role, text="We talked about the weather. " * 60) for role in ["user", "assistant"] * 50
+    ]
+    assert "€500" in real.answer("What is the daily limit for cash withdrawals?", history=history).text
+
+
+def test_plain_rag_answers_without_checking(real):
+    answer = real.answer("What is the daily limit for cash withdrawals?", plain=True)
+    assert ("€500" in answer.text, answer.outcome) == (True, trace.OUTCOME_UNVERIFIED)
+
+
+def test_an_unknown_collection_is_not_found_and_another_tenant_sees_nothing(real):
+    with pytest.raises(NotFoundError, match="no collection 'nope'"):
+        real.scoped(collection="nope").answer(DEMO["cited"])
+    answer = real.scoped(tenant="other").answer(DEMO["cited"])
+    assert answer.abstention.reason == trace.ABSTENTION_REASON_NO_PASSAGES
+
+
+def test_a_citation_is_exact_after_emoji_and_carries_the_url_and_metadata(real):
+    client, text = real.scoped(tenant="emoji"), "Zoë paid 😀. Zoë moved to Lisbon in 2019."
+    client.upsert([DocumentInput(id="z", text=text, url="https://example.com/z", metadata={"team": "hr"})])
+    [citation] = cited(client, client.answer("Where did Zoë move to?"))
+    assert (citation.start, citation.url, citation.metadata["team"]) == (12, "https://example.com/z", "hr")
+
+
+def test_verify_judges_a_pronoun_as_the_one_whom_it_names(real):
+    evidence = ["Tom Reed is the treasurer. Sam Hill is the chairman. Sam Hill resigned in May."]
+    assert real.verify("Sam Hill is the chairman. He resigned in May.", evidence).supported
+    first, second = real.verify("Tom Reed is the treasurer. He resigned in May.", evidence).segments
+    assert second.claim == "Tom Reed resigned in May."
+    assert (first.outcome, second.outcome) == (trace.OUTCOME_SUPPORTED, trace.OUTCOME_UNSUPPORTED)
+
+
+def test_verify_finds_its_own_evidence_in_the_collection(real):
+    result = real.verify("The Chargeback team reviews disputed payments. It was founded in 1990.")
+    assert [each.outcome for each in result.segments] == [trace.OUTCOME_SUPPORTED, trace.OUTCOME_UNSUPPORTED]
+    assert "Chargeback team" in result.segments[1].claim
+    result = real.verify("Complaint records are kept for five years. They may be inspected by the regulator.")
+    assert result.supported
+    assert {each.document_id for each in cited(real, result)} == {"complaints.md"}
+
+
+def test_verify_judges_a_fragment_as_the_answer_to_its_question(real):
+    evidence = ["The club plays in Denver. Its coach was born in Austin."]
+    assert real.verify("Denver", evidence, question="Where does the club play?").supported
+    assert not real.verify("Denver", evidence, question="Where was the coach born?").supported
