@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from typing import TypeVar
 
@@ -12,35 +14,55 @@ from selfrag.runtime.settings import Settings
 
 T = TypeVar("T")
 
+# A server locks the folder a moment before it has an address to leave there.
+_PATIENCE_SECONDS = 5
+_POLL_SECONDS = 0.1
+
 
 @contextmanager
-def local_gateway(settings: Settings) -> Iterator[str]:
+def local_gateway(settings: Settings, patience: float = _PATIENCE_SECONDS) -> Iterator[str]:
     """Yield the address of a gateway over the settings' data folder."""
     private = settings.model_copy(update={"listen": "127.0.0.1:0"})
+    deadline, address = time.monotonic() + patience, ""
     with ExitStack() as stack:
-        try:
-            address = stack.enter_context(in_background(run(private, shared=False))).address
-        except FolderInUseError as error:
-            if not error.address:
-                raise
-            address = error.address
+        while not address:
+            try:
+                address = stack.enter_context(in_background(run(private, shared=False))).address
+            except FolderInUseError as error:
+                if not (address := error.address):
+                    if time.monotonic() >= deadline:
+                        raise
+                    time.sleep(_POLL_SECONDS)
         yield address
 
 
 @contextmanager
 def in_background(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
-    """Hold an async context open on an event loop of its own."""
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="services", daemon=True)
+    """Hold an async context open on an event loop of its own.
+
+    One task enters and leaves it, so Ctrl-C while it opens still closes what it had opened.
+    """
+    entered: Future[T] = Future()
+    leave: Future[None] = Future()
+    left: Future[None] = Future()
+
+    async def hold() -> None:
+        async with manager as value:
+            entered.set_result(value)
+            await asyncio.wrap_future(leave)
+
+    def work() -> None:
+        try:
+            asyncio.run(hold())
+            left.set_result(None)
+        except BaseException as error:
+            (left if entered.done() else entered).set_exception(error)
+
+    thread = threading.Thread(target=work, name="services", daemon=True)
     thread.start()
     try:
-        value = asyncio.run_coroutine_threadsafe(manager.__aenter__(), loop).result()
-        try:
-            yield value
-        finally:
-            asyncio.run_coroutine_threadsafe(manager.__aexit__(None, None, None), loop).result()
+        yield entered.result()
     finally:
-        asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
+        leave.set_result(None)
         thread.join()
-        loop.close()
+    left.result()

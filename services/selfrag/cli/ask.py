@@ -70,7 +70,7 @@ def ask(
             click.secho(f"\n{printable(row['question'])}", bold=True)
         show_answer(answer)
 
-    if batch:
+    if batch is not None:
         run_batch(read_batch(batch, {"question": str}, {"history": list, "choices": list}), work, show)
     else:
         show({}, work({"question": question}))
@@ -81,7 +81,11 @@ def _row_options(row: Row) -> "AnswerOptions":
 
     options: AnswerOptions = {}
     try:
-        options["history"] = [Turn(role=turn["role"], text=turn["text"]) for turn in row.get("history", ())]
+        options["history"] = [
+            # Chat logs usually call the text "content".
+            Turn(role=turn["role"], text=turn["text" if "text" in turn else "content"])
+            for turn in row.get("history", ())
+        ]
     except (KeyError, TypeError):
         raise InvalidInputError("each turn of 'history' needs a 'role' and a 'text'") from None
     if "choices" in row:

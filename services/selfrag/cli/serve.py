@@ -16,6 +16,8 @@ def serve(services: tuple[str, ...], listen: str | None) -> None:
 
     from selfrag.app import serve_until_signalled
     from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.variables import warn_of_unknown_variables
 
+    warn_of_unknown_variables()
     settings = load_settings(**({"listen": listen} if listen else {}))
     asyncio.run(serve_until_signalled(settings, services or SERVICES))

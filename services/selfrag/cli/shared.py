@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 Row = dict[str, Any]
 
+_ADDRESS = re.compile(r"(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 filter_option = click.option(
     "--filter", "filters", multiple=True, metavar="KEY=VALUE", help="Use only documents with this metadata."
@@ -61,9 +63,14 @@ def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
 
     from selfrag.client import Client
     from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.variables import warn_of_unknown_variables
 
+    warn_of_unknown_variables()
     settings = load_settings()
     if server:
+        # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
+        if not _ADDRESS.fullmatch(server):
+            raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
         gateway: Any = nullcontext(server)
     else:
         from selfrag.embedded import local_gateway
@@ -100,6 +107,8 @@ def read_batch(
     """
     from selfrag.retrieval.formats import read_json_lines
 
+    if not path or (path == "-" and sys.stdin is None):
+        raise InvalidInputError('--batch takes a file, or "-" with something on standard input')
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
@@ -107,15 +116,21 @@ def read_batch(
     rows = []
     for number, row in read_json_lines(data):
         if isinstance(row, InvalidInputError):
-            raise InvalidInputError(f"{path}, line {number}: {row}")
+            raise InvalidInputError(f"{path}, line {number}: {row} (a batch is JSON Lines)")
         row = {key: value for key, value in row.items() if value is not None}
         if missing := [key for key in ("id", *required) if key not in row]:
             raise InvalidInputError(f"{path}, line {number}: there is no {missing[0]!r}")
+        try:
+            json.dumps(row["id"], allow_nan=False)
+        except ValueError:
+            raise InvalidInputError(f"{path}, line {number}: the id {row['id']} is not valid JSON") from None
         for key, kind in {**required, **(optional or {})}.items():
             if key in row and not isinstance(row[key], kind):
                 expected = "a list" if kind is list else "text"
                 raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
         rows.append(row)
+    if not rows:
+        click.echo(printable(f"warning: {path} has no rows"), err=True)
     return rows
 
 

@@ -12,6 +12,7 @@ from selfrag.cli.shared import (
     filter_option,
     json_option,
     multi_pairs,
+    printable,
     read_batch,
     run_batch,
 )
@@ -59,10 +60,12 @@ def verify(
     def show(row: Row, result: Any) -> None:
         if as_json:
             emit_json(result, **({"id": row["id"]} if batch else {}))
-        else:
-            show_verification(result)
+            return
+        if batch:
+            click.secho(printable(f"\n{row['id']}"), bold=True)
+        show_verification(result)
 
-    if batch:
+    if batch is not None:
         run_batch(read_batch(batch, {"claim": str}, {"evidence": list, "question": str}), work, show)
     else:
         show({}, work({"claim": text}))

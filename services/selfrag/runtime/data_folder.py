@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,10 +16,13 @@ _FORMAT_VERSION = 1
 class FolderInUseError(PreconditionError):
     def __init__(self, folder: Path, owner: dict[str, object]) -> None:
         holder = f"process {owner['pid']}" if "pid" in owner else "another process"
-        super().__init__(
-            f"the data folder {folder} is in use by {holder}; wait, or share it through `selfrag serve`"
-        )
         self.address = str(owner.get("address") or "")
+        advice = (
+            f", which serves it on {self.address}; use that server, or set another SELFRAG_DATA_DIR"
+            if self.address
+            else "; wait, or share it through `selfrag serve`"
+        )
+        super().__init__(f"the data folder {folder} is in use by {holder}{advice}")
 
 
 class DataFolder:
@@ -37,24 +40,30 @@ class DataFolder:
         except Timeout:
             raise FolderInUseError(self._path, self._read_owner()) from None
         except OSError as error:
-            raise PreconditionError(
-                f"cannot use {self._path} as the data folder: {error.strerror}; set SELFRAG_DATA_DIR"
-            ) from None
+            raise self._unusable(error) from None
         try:
             self.advertise("")
             yield
         finally:
-            self._owner.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._owner.unlink()
             lock.release()
 
     def advertise(self, address: str) -> None:
         """Tell other commands where the gateway that holds this folder listens."""
         draft = self._owner.with_suffix(".draft")
-        draft.write_text(json.dumps({"format": _FORMAT_VERSION, "pid": os.getpid(), "address": address}))
-        draft.replace(self._owner)
+        try:
+            draft.write_text(json.dumps({"format": _FORMAT_VERSION, "pid": os.getpid(), "address": address}))
+            draft.replace(self._owner)
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> PreconditionError:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        return PreconditionError(f"cannot use {self._path} as the data folder: {cause}; set SELFRAG_DATA_DIR")
 
     def _read_owner(self) -> dict[str, object]:
         try:
             return dict(json.loads(self._owner.read_text()))
-        except (OSError, ValueError):
+        except (OSError, TypeError, ValueError):
             return {}

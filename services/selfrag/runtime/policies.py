@@ -19,8 +19,16 @@ def parse_policy(fields: Mapping[str, Any]) -> Policy:
         if field is None:
             raise InvalidInputError(f"the policy has no field {name!r}; docs/policy.md lists them")
         written = value
-        if field.enum_type and isinstance(value, str):
-            value = f"{name}_{value.lower().removeprefix(f'{name}_')}".upper()
+        if field.enum_type:
+            choices = {
+                each.name.lower().removeprefix(f"{name}_"): each for each in field.enum_type.values[1:]
+            }
+            chosen = choices.get(str(value).lower().removeprefix(f"{name}_"))
+            if chosen is None:
+                raise InvalidInputError(
+                    f"the policy's {name} cannot be {written!r}; choose from {', '.join(choices)}"
+                )
+            value = chosen.number
         elif field.type == field.TYPE_BOOL:
             value = {"true": True, "false": False}.get(str(value).lower(), value)
         try:

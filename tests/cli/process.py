@@ -1,0 +1,36 @@
+"""Runs the command as a user does: in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+
+COMMAND = [sys.executable, "-c", "from selfrag.cli import main; main()"]
+
+
+def selfrag(*arguments, stdin="", **variables):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | variables,
+        timeout=120,
+        check=False,
+    )
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def rows(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def failure(result):
+    """Return the one line of a command that failed."""
+    assert (bool(result.returncode), result.stdout) == (True, "")
+    [line] = result.stderr.splitlines()
+    assert line.startswith("error: ")
+    return line
