@@ -1,0 +1,29 @@
+"""Runs the examples of docs/api.md."""
+
+import re
+from pathlib import Path
+
+import grpc
+from google.protobuf import json_format
+
+from selfrag.v1 import gateway_pb2
+from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
+
+PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+
+
+def test_the_python_example_runs(real_server, capsys):
+    [code] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    exec(code.replace("127.0.0.1:50051", real_server), {})
+    printed = capsys.readouterr().out
+    assert "regulator" in printed
+    assert "no collection 'missing'" in printed
+
+
+def test_the_grpcurl_examples_are_valid_requests(real_server):
+    examples = re.findall(r"-d '(.*)' \\\n.*GatewayService/(\w+)", PAGE)
+    assert len(examples) == PAGE.count(" -d ")
+    with grpc.insecure_channel(real_server) as channel:
+        for body, method in examples:
+            request = json_format.Parse(body, getattr(gateway_pb2, f"{method}Request")())
+            assert getattr(GatewayServiceStub(channel), method)(request).segments[0].citations
