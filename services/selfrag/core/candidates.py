@@ -31,7 +31,8 @@ class _Trial:
             support=support_score(self.reflections) if passages else None,
             utility=utility_score(self.reflections),
         )
-        return Segment(self.candidate, self.plan.kind, passages, scores)
+        outlook = tuple(each for each in self.reflections if each.group is Group.RETRIEVE)
+        return Segment(self.candidate, self.plan.kind, passages, scores, outlook)
 
 
 class Proposals:
@@ -76,8 +77,11 @@ class Proposals:
         """Cheap judgments come first: a useless candidate is never judged for support."""
         trials = self._write(plans)
         grounded = [trial for trial in trials if trial.plan.passages]
-        # Once an answer is useful, what follows cannot make it useless.
-        self._judge(ActionKind.UTILITY, [] if self._path.is_useful(self._policy) else grounded)
+        if self._policy.use_critics:
+            # Once an answer is useful, what follows cannot make it useless.
+            self._judge(ActionKind.UTILITY, [] if self._path.is_useful(self._policy) else grounded)
+        else:
+            self._judge(ActionKind.UTILITY, [t for t in trials if t.segment.scores.utility is None])
         written = [trial for trial in grounded if trial.plan.kind is not CandidateKind.QUOTE]
         self._judge(ActionKind.SUPPORT, [trial for trial in written if not self._fault(trial.segment)])
 
@@ -85,8 +89,9 @@ class Proposals:
         for segment in (trial.segment for trial in trials):
             path, support = self._path.then(segment, self._policy), segment.scores.support
             fault = self._fault(segment)
-            if not fault and support is not None and support < self._policy.min_support:
-                fault = against("IsSup", support, self._policy.min_support)
+            least = 0 if self._policy.allow_unsupported else self._policy.min_support
+            if not fault and support is not None and support < least:
+                fault = against("IsSup", support, least)
                 self.unsupported.append(path)
             kind = DecisionKind.REJECT if fault else DecisionKind.ACCEPT
             self._run.decide(kind, fault or str(segment.scores), candidate=path.tip)
@@ -120,10 +125,12 @@ class Proposals:
             passage_ids=tuple(passage.id for passage in plan.passages),
             candidate_kind=plan.kind,
             candidate_id=draft.candidate.id if draft and draft.candidate else plan.revises,
+            continued=plan.continued and bool(plan.passages),
         )
 
     def _judge(self, kind: ActionKind, trials: Sequence[_Trial]) -> None:
-        actions = [Action(kind, self._path.tip, candidate_id=trial.candidate.id) for trial in trials]
+        own = not self._policy.use_critics
+        actions = [Action(kind, self._path.tip, candidate_id=t.candidate.id, generator=own) for t in trials]
         for trial, step in zip(trials, self._run.need(*actions), strict=True):
             trial.reflections += step.reflections
 

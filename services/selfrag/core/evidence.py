@@ -25,10 +25,12 @@ class Passage:
 class Searches:
     """The searches for one segment. Each one brings passages that the earlier ones did not."""
 
-    def __init__(self, run: Run, after: str) -> None:
+    def __init__(self, run: Run, after: str, outlook: tuple[Reflection, ...] = ()) -> None:
         self._run = run
         self._after = after
+        self._outlook = outlook
         self._attempts = 0
+        self.continued = False
         self.seen: list[Passage] = []
         """Best first."""
 
@@ -39,6 +41,7 @@ class Searches:
         if kind is DecisionKind.NO_RETRIEVAL:
             return None
         if kind is DecisionKind.CONTINUE:
+            self.continued = True
             return in_hand
         relevant = self.search()
         while not relevant and self.seen and self._attempts <= self._run.policy.max_query_rewrites:
@@ -85,9 +88,9 @@ class Searches:
         reason = against("Retrieve", score, policy.retrieve_threshold)
         if score >= policy.retrieve_threshold:
             return DecisionKind.RETRIEVE, reason
-        if in_hand and not policy.allow_unverified:
+        if in_hand and not (policy.allow_unverified or policy.allow_unsupported):
             return DecisionKind.CONTINUE, f"{reason}, and the policy allows no unverified segment"
-        if not self._after:
+        if policy.use_critics and not self._after:
             # The first search has already run, and a missed one costs more than a needless one.
             best = max((passage.relevance or 0 for passage in self._judged()), default=0)
             if best and best >= policy.relevance_threshold:
@@ -96,16 +99,19 @@ class Searches:
 
     def _reflect(self, in_hand: tuple[Passage, ...]) -> tuple[Reflection, ...]:
         """Either judge can call for a search, so the dearer one is asked only if the critic does not."""
+        if self._outlook:
+            return self._outlook
         reflections: tuple[Reflection, ...] = ()
-        if not self._after:
-            [step] = self._run.need(
-                Action(ActionKind.RETRIEVE, critic=True), meanwhile=[self._search_action()]
-            )
+        first_search = [] if self._after else [self._search_action()]
+        if self._run.policy.use_critics and not self._after:
+            [step] = self._run.need(Action(ActionKind.RETRIEVE, critic=True), meanwhile=first_search)
             reflections = step.reflections
             if (retrieve_score(reflections) or 0) >= self._run.policy.retrieve_threshold:
                 return reflections
         ids = tuple(passage.id for passage in in_hand)
-        [step] = self._run.need(Action(ActionKind.RETRIEVE, self._after, passage_ids=ids))
+        [step] = self._run.need(
+            Action(ActionKind.RETRIEVE, self._after, passage_ids=ids), meanwhile=first_search
+        )
         return reflections + step.reflections
 
     def _search_action(self) -> Action:
@@ -121,7 +127,10 @@ class Searches:
         ]
         if not new:
             return []
-        [judged] = self._run.need(Action(ActionKind.RELEVANCE, self._after, passage_ids=tuple(new)))
+        own = not self._run.policy.use_critics
+        [judged] = self._run.need(
+            Action(ActionKind.RELEVANCE, self._after, passage_ids=tuple(new), generator=own)
+        )
         return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
 
 

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from selfrag.core.candidates import Proposals
 from selfrag.core.evidence import Searches
-from selfrag.core.paths import Path, rank, shared_prefix, support_outcome
+from selfrag.core.paths import Path, rank, shared_prefix, support_outcome, tiers
 from selfrag.core.plain import answer_plainly
 from selfrag.core.plans import Plan, plan
 from selfrag.core.policy import Policy, Strategy
@@ -85,7 +86,9 @@ def _children(run: Run, path: Path) -> list[Path]:
         run.decide(DecisionKind.CONTINUE, "the passage has more to quote", candidate=path.tip)
         plans = [Plan(CandidateKind.QUOTE, last.passages)]
     else:
-        plans = plan(run, Searches(run, path.tip).evidence(last.passages), opening=False)
+        searches = Searches(run, path.tip, last.outlook)
+        evidence = searches.evidence(last.passages)
+        plans = [replace(each, continued=searches.continued) for each in plan(run, evidence, opening=False)]
     if children := proposals.attempt(plans) or proposals.revise():
         return children
     run.decide(DecisionKind.DROP, "no next segment survived, so the answer ends here", candidate=path.tip)
@@ -97,8 +100,7 @@ def _children(run: Run, path: Path) -> list[Path]:
 
 def _vote(run: Run, ballots: Sequence[Path]) -> list[Path]:
     """Sum the scores for each choice, and keep the best candidate of the winner."""
-    ranked = rank(ballots, run.policy)
-    checked = [pair for pair in ranked if pair[0].outcome(run.policy) is not Outcome.UNVERIFIED] or ranked
+    checked = rank(next(filter(None, tiers(ballots, run.policy)), []), run.policy)
     totals: dict[int | None, float] = defaultdict(float)
     for path, score in checked:
         totals[path.segments[0].candidate.choice] += score

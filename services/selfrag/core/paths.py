@@ -1,10 +1,11 @@
 """Segments, the paths that they form, and which of them is better."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from selfrag.core.evidence import Passage
 from selfrag.core.policy import Policy
+from selfrag.core.reflections import Reflection
 from selfrag.core.scores import Scores, path_scores
 from selfrag.core.steps import Candidate, CandidateKind, Outcome
 
@@ -15,6 +16,8 @@ class Segment:
     kind: CandidateKind
     passages: tuple[Passage, ...]
     scores: Scores
+    outlook: tuple[Reflection, ...] = field(default=(), compare=False)
+    """Retrieve for the next segment, where the generator gave it with this one."""
 
     @property
     def support(self) -> float | None:
@@ -49,6 +52,8 @@ class Path:
 
     def outcome(self, policy: Policy) -> Outcome:
         outcomes = {support_outcome(segment.support, policy) for segment in self.segments}
+        if outcomes <= {Outcome.UNVERIFIED, Outcome.UNSUPPORTED}:
+            return Outcome.UNVERIFIED
         return outcomes.pop() if len(outcomes) == 1 else Outcome.PARTIALLY_SUPPORTED
 
 
@@ -60,11 +65,20 @@ def support_outcome(support: float | None, policy: Policy) -> Outcome:
     return Outcome.SUPPORTED if support >= policy.support_threshold else Outcome.PARTIALLY_SUPPORTED
 
 
+def tiers(paths: Sequence[Path], policy: Policy) -> list[list[Path]]:
+    """An unchecked answer never beats a checked one, unless its missing IsSup already costs it rank."""
+    if policy.absent_scores_zero:
+        return [list(paths)]
+    return [
+        [path for path in paths if (path.outcome(policy) is Outcome.UNVERIFIED) == unverified]
+        for unverified in (False, True)
+    ]
+
+
 def rank(paths: Sequence[Path], policy: Policy) -> list[tuple[Path, float]]:
-    """Pair paths with their scores, best first. An unchecked answer never beats a checked one."""
+    """Pair paths with their scores, best first."""
     ranked = []
-    for unverified in (False, True):
-        rivals = [path for path in paths if (path.outcome(policy) is Outcome.UNVERIFIED) == unverified]
+    for rivals in tiers(paths, policy):
         scores = path_scores([[segment.scores for segment in path.segments] for path in rivals], policy)
         ranked += sorted(zip(rivals, scores, strict=True), key=lambda pair: -pair[1])
     return ranked

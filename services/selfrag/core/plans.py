@@ -14,6 +14,7 @@ class Plan:
     kind: CandidateKind
     passages: tuple[Passage, ...] = ()
     revises: str = ""
+    continued: bool = False
 
 
 def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list[Plan]:
@@ -32,7 +33,8 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
 
 
 def _is_open(run: Run) -> bool:
-    if run.closed or not run.policy.allow_quotes:
+    # It is the critics that pick a quote, and judge that it answers the question.
+    if run.closed or not (run.policy.allow_quotes and run.policy.use_critics):
         return False
     [step] = run.need(Action(ActionKind.CLASSIFY))
     return (open_score(step.reflections) or 0) >= 0.5

@@ -62,6 +62,9 @@ class Policy:
     min_utility: float = -0.4
     max_revisions: int = 1
     max_retries: int = 1
+    use_critics: bool = True
+    absent_scores_zero: bool = False
+    allow_unsupported: bool = False
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
@@ -87,6 +90,27 @@ PRESETS = {
         max_segments=12,
         min_support=0.05,
         min_utility=-0.7,
+    ),
+    # Asai et al., 2023: one candidate for each passage, ranked by the generator's own reflections.
+    "paper": Policy(
+        preset="paper",
+        retrieve_threshold=0.2,
+        passages=5,
+        relevance_threshold=0,
+        max_query_rewrites=0,
+        early_stopping=False,
+        max_candidates=20,
+        allow_quotes=False,
+        joint_passages=0,
+        # These two only label a segment. Each lies halfway between the scores of two IsSup tokens.
+        min_support=0.25,
+        support_threshold=0.75,
+        min_utility=-1,
+        max_revisions=0,
+        max_retries=0,
+        use_critics=False,
+        absent_scores_zero=True,
+        allow_unsupported=True,
     ),
 }
 

@@ -69,15 +69,15 @@ def sequence_score(logprobs: Sequence[float]) -> float | None:
 def path_scores(paths: Sequence[Sequence[Scores]], policy: Policy) -> list[float]:
     """Score rival paths: the mean, over segments, of sequence + weighted IsRel, IsSup and IsUse.
 
-    Only the judgments that every path has count, so none gains or loses by lacking one. The mean
-    departs from the reference code's product, whose sign flips with each negative segment.
+    Only the judgments that every path has count, so none gains or loses by lacking one, unless the
+    policy scores absence as 0. The mean departs from the reference code's product, whose sign flips
+    with each negative segment.
     """
     weights = (1.0, policy.relevance_weight, policy.support_weight, policy.utility_weight)
     totals = [0.0] * len(paths)
     for term, weight in enumerate(weights):
-        judged = [
-            [value for scores in path if (value := astuple(scores)[term]) is not None] for path in paths
-        ]
+        terms = [[astuple(scores)[term] for scores in path] for path in paths]
+        judged = [[v or 0.0 for v in path if v is not None or policy.absent_scores_zero] for path in terms]
         if all(judged):
             totals = [total + weight * fmean(values) for total, values in zip(totals, judged, strict=True)]
     return totals

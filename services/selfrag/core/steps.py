@@ -71,6 +71,8 @@ class Action:
     candidate_id: str = ""
     dense: bool = False
     critic: bool = False
+    generator: bool = False
+    continued: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,17 @@ FULLY_SUPPORTED = "[Fully supported]"
 PARTIALLY_SUPPORTED = "[Partially supported]"
 NO_SUPPORT = "[No support / Contradictory]"
 UTILITY = tuple(f"[Utility:{grade}]" for grade in range(1, 6))
+PARAGRAPH = "<paragraph>"
+END_PARAGRAPH = "</paragraph>"
+
+# What a Self-RAG checkpoint adds to its vocabulary, in the order of the published ids.
+MARKERS = (
+    *(NO_RETRIEVAL, RETRIEVAL, CONTINUE),
+    *(IRRELEVANT, RELEVANT),
+    *(PARAGRAPH, END_PARAGRAPH),
+    *UTILITY,
+    *(FULLY_SUPPORTED, PARTIALLY_SUPPORTED, NO_SUPPORT),
+)
 
 # Not in the paper: an open question calls for an explanation, which quoted sentences can give.
 OPEN = "[Open]"

@@ -4,7 +4,11 @@ import time
 from collections.abc import Sequence
 
 from selfrag.core.limits import QUESTION_CHARACTERS
+from selfrag.core.reflections import Reflection
+from selfrag.core.scores import support_score
 from selfrag.gateway.peers import Peers, together
+from selfrag.runtime.codec import decode
+from selfrag.runtime.passages import Sentence
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import trace_pb2 as trace
@@ -13,7 +17,14 @@ from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.question_pb2 import Question
-from selfrag.v1.reflection_pb2 import GROUP_IS_OPEN, GROUP_RETRIEVE
+from selfrag.v1.reflection_pb2 import (
+    GROUP_IS_OPEN,
+    GROUP_IS_REL,
+    GROUP_IS_SUP,
+    GROUP_IS_USE,
+    GROUP_RETRIEVE,
+    Group,
+)
 from selfrag.v1.trace_pb2 import Action, Hit, Step
 
 
@@ -63,12 +74,20 @@ class Actions:
         if action.critic:
             asked = critique.JudgeRetrieveRequest(scope=self._scope, question=self._question(action))
             return Step(reflections=(await self._peers.critique.JudgeRetrieve(asked)).reflections)
+        group = GROUP_RETRIEVE if action.kind == trace.ACTION_KIND_RETRIEVE else GROUP_IS_OPEN
+        return await self._ask_generator(group, action, self._passages(action))
+
+    async def _ask_generator(
+        self, group: Group.ValueType, action: Action, passages: Sequence[Passage]
+    ) -> Step:
         reply = await self._peers.generation.Reflect(
             generation.ReflectRequest(
                 scope=self._scope,
                 question=self._question(action),
-                group=GROUP_RETRIEVE if action.kind == trace.ACTION_KIND_RETRIEVE else GROUP_IS_OPEN,
-                passages=self._passages(action),
+                group=group,
+                passages=passages,
+                candidate=self.written[action.candidate_id].candidate if action.candidate_id else None,
+                origins=self._origins(action),
             )
         )
         return _costed(Step(reflections=reply.reflections), reply.cost)
@@ -97,8 +116,17 @@ class Actions:
         return step
 
     async def _judge_relevance(self, action: Action) -> Step:
-        # Against the question, since a rewrite may have drifted from it.
         passages = self._passages(action)
+        if action.generator:
+            step = Step()
+            asked = await together(self._ask_generator(GROUP_IS_REL, action, [each]) for each in passages)
+            for passage, part in zip(passages, asked, strict=True):
+                step.hits.append(Hit(passage_id=passage.id, reflections=part.reflections))
+                step.usage.input_tokens += part.usage.input_tokens
+                step.usage.output_tokens += part.usage.output_tokens
+                step.MergeFrom(Step(prompt_version=part.prompt_version, generator=part.generator))
+            return step
+        # Against the question, since a rewrite may have drifted from it.
         reply = await self._peers.critique.JudgeRelevance(
             critique.JudgeRelevanceRequest(scope=self._scope, query=self._request.question, passages=passages)
         )
@@ -129,12 +157,16 @@ class Actions:
                 max_new_tokens=self._policy.max_new_tokens,
                 rejected=earlier,
                 plain=action.candidate_kind == trace.CANDIDATE_KIND_PLAIN,
+                continued=action.continued,
+                origins=self._origins(action),
             )
         )
         candidate = reply.candidate if reply.candidate.text else None
         return _costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
 
     async def _judge_utility(self, action: Action) -> Step:
+        if action.generator:
+            return await self._ask_generator(GROUP_IS_USE, action, [])
         written = self.written[action.candidate_id]
         reply = await self._peers.critique.JudgeUtility(
             critique.JudgeUtilityRequest(
@@ -148,6 +180,14 @@ class Actions:
 
     async def _judge_support(self, action: Action) -> Step:
         written = self.written[action.candidate_id]
+        if action.generator:
+            passages = self._passages(written.action)
+            step = await self._ask_generator(GROUP_IS_SUP, action, passages)
+            support = support_score(decode(Reflection, r) for r in (*written.reflections, *step.reflections))
+            if support is not None and support >= self._policy.min_support:
+                # The generator vouches for a passage as a whole, and names no sentence of it.
+                step.citations.extend(Sentence(each, 0, each.text).cite() for each in passages)
+            return step
         reply = await self._peers.critique.JudgeSupport(
             critique.JudgeSupportRequest(
                 scope=self._scope,
@@ -159,15 +199,27 @@ class Actions:
         return Step(reflections=reply.reflections, citations=reply.citations)
 
     def _question(self, action: Action) -> Question:
-        prefix: list[str] = []
-        tip = action.after
-        while tip:
-            prefix.insert(0, self.written[tip].candidate.text)
-            tip = self.written[tip].action.after
-        request = self._request
+        request, prefix = self._request, [step.candidate.text for step in self._earlier(action)]
         return Question(
             text=request.question, history=request.history, choices=request.choices, prefix=prefix
         )
+
+    def _origins(self, action: Action) -> list[generation.Origin]:
+        return [
+            generation.Origin(
+                passages=self._passages(step.action),
+                continued=step.action.continued,
+                reflection_tokens=step.candidate.reflection_tokens,
+            )
+            for step in self._earlier(action)
+        ]
+
+    def _earlier(self, action: Action) -> list[Step]:
+        """The steps that wrote the answer so far."""
+        if not action.after:
+            return []
+        last = self.written[action.after]
+        return [*self._earlier(last.action), last]
 
     def _passages(self, action: Action) -> list[Passage]:
         return [self.passages[each] for each in action.passage_ids]
@@ -187,4 +239,5 @@ def hit(passage: Passage) -> Hit:
 def _costed(step: Step, cost: generation.Cost) -> Step:
     step.usage.CopyFrom(cost.usage)
     step.prompt_version = cost.prompt_version
+    step.generator.CopyFrom(cost.generator)
     return step

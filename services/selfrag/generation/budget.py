@@ -21,9 +21,9 @@ async def fit(
     The oldest turns go first, then the weakest passages, then the end of the best one. The question
     is never cut.
     """
-    window = (await engine.describe()).window
-    max_new_tokens = min(max_new_tokens, window // 2)
-    room = window - max_new_tokens
+    described = await engine.describe()
+    max_new_tokens = min(max_new_tokens, described.window // 2)
+    room = min(described.window - max_new_tokens, described.max_input or described.window)
     turns, texts = _recent(history), list(passages)
     while (count := await engine.count_tokens(prompt := build(turns, texts))) > room:
         if turns:

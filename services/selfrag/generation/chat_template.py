@@ -7,7 +7,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from selfrag.core.errors import PreconditionError
 
-_PLAIN = "{{ bos_token }}{{ messages[0].content }}\n\nAnswer:"
+NO_TEMPLATE = "\n\nAnswer:"
+_PLAIN = "{{ bos_token }}{{ messages[0].content }}" + NO_TEMPLATE
 
 
 class ChatTemplate:
@@ -29,7 +30,11 @@ class ChatTemplate:
     def render(self, user: str, reply: str) -> str:
         messages = [{"role": "user", "content": user}]
         opening = self._template.render(messages=messages, add_generation_prompt=True, enable_thinking=False)
-        return opening + (" " if reply and not opening[-1].isspace() else "") + reply
+        return with_reply(opening, reply)
+
+
+def with_reply(opening: str, reply: str) -> str:
+    return opening + (" " if reply and not opening[-1].isspace() else "") + reply
 
 
 def _refuse(message: str) -> NoReturn:

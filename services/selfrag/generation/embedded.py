@@ -1,48 +1,56 @@
-"""The embedded engine: an encoder-decoder or causal model, int8, on CTranslate2."""
+"""The embedded engine: an encoder-decoder or causal model on CTranslate2, on the CPU or a GPU."""
 
+import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from tokenizers.decoders import DecodeStream
 
+from selfrag.core.errors import PreconditionError
+from selfrag.core.layout import Layout
+from selfrag.core.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
-from selfrag.generation.engine import UNKNOWN, Completion, Description, Prompt, Token, defuser
+from selfrag.generation.controls import defuser
+from selfrag.generation.engine import UNKNOWN, Completion, Description, Prompt, Token, Until
 from selfrag.runtime.models.encoder import load_tokenizer
-from selfrag.runtime.models.store import Model, prepare
+from selfrag.runtime.models.store import Kind, prepare
 from selfrag.runtime.models.worker import infer, thread_count
-from selfrag.runtime.settings import ModelSettings
+from selfrag.runtime.settings import GenerationSettings, ModelSettings
 
+DEFAULT_MODEL = "google/flan-t5-base"
 _ALTERNATIVES = 50
+# Decodings that run at once on a GPU. They share the weights, and each has a cache of its own.
+_GPU_STREAMS = 4
 
 
 class EmbeddedEngine:
     """Loads on first use."""
 
-    def __init__(self, name: str, settings: ModelSettings) -> None:
-        self._name = name
+    def __init__(self, settings: GenerationSettings, models: ModelSettings) -> None:
         self._settings = settings
+        self._models = models
         self._loaded: _Decoder | None = None
 
     async def describe(self) -> Description:
-        model = (await self._decoder()).model
-        return Description(model.identity, model.manifest["window"], parallel=False)
+        return (await self._decoder()).description
 
     async def count_tokens(self, prompt: Prompt) -> int:
         return sum(map(len, (await self._decoder()).encode(prompt)))
 
-    async def complete(
-        self, prompt: Prompt, max_new_tokens: int, until: Callable[[str], bool] | None = None
-    ) -> Completion:
-        abandoned = threading.Event()
+    async def complete(self, prompt: Prompt, max_new_tokens: int, until: Until | None = None) -> Completion:
+        decoder, abandoned = await self._decoder(), threading.Event()
 
-        def stop(text: str) -> bool:
-            return abandoned.is_set() or (until is not None and until(text))
+        def stop(tokens: Sequence[Token]) -> bool:
+            return abandoned.is_set() or (until is not None and until(tokens))
 
         try:
-            return await infer((await self._decoder()).complete, prompt, max_new_tokens, stop)
+            if decoder.description.parallel:
+                await infer(lambda: decoder.runner)  # Loaded on the one thread, so only once.
+                return await asyncio.to_thread(decoder.complete, prompt, max_new_tokens, stop)
+            return await infer(decoder.complete, prompt, max_new_tokens, stop)
         finally:
             abandoned.set()
 
@@ -50,42 +58,64 @@ class EmbeddedEngine:
         return self._loaded or await infer(self._load)
 
     def _load(self) -> "_Decoder":
-        if self._loaded is None:
-            model = prepare("generator", self._name, self._settings.cache_dir)
-            self._loaded = _Decoder(model, thread_count(self._settings.threads))
+        self._loaded = self._loaded or _Decoder(self._settings, self._models)
         return self._loaded
 
 
 class _Decoder:
-    def __init__(self, model: Model, threads: int) -> None:
-        self.model = model
-        self._threads = threads
+    def __init__(self, settings: GenerationSettings, models: ModelSettings) -> None:
+        kind: Kind = "generator" if settings.precision == "int8" else "float-generator"
+        model = prepare(kind, settings.model or DEFAULT_MODEL, models.cache_dir)
         manifest = model.manifest
         self._causal = not manifest["encoder_decoder"]
         self._template = ChatTemplate(manifest["chat_template"], manifest["bos_token"], manifest["eos_token"])
         self._tokenizer = load_tokenizer(model)
         # The template's own control tokens must count as such. Users' are defused instead.
         self._tokenizer.encode_special_tokens = False
-        added = self._tokenizer.get_added_tokens_decoder().values()
-        self._defuse = defuser(token.content for token in added if token.special)
-        self._end = self._tokenizer.token_to_id(manifest["eos_token"])
+        added = self._tokenizer.get_added_tokens_decoder()
+        markers = {at: token.content for at, token in added.items() if token.content in MARKERS}
+        self._defuse = defuser(token.content for at, token in added.items() if token.special or at in markers)
+        self._ends = manifest.get("end_tokens") or [manifest["eos_token"]]
         self._unknown = self._tokenizer.token_to_id("<unk>")
+        self._gpu = settings.device == "cuda" or (settings.device == "auto" and _has_gpu())
+        self._folder, self._precision = model.folder, settings.precision
+        self._threads = thread_count(models.threads)
+        self.description = Description(
+            model.identity,
+            min(manifest["window"], settings.window or manifest["window"]),
+            parallel=self._gpu,
+            top_logprobs=_ALTERNATIVES,
+            markers=markers if self._causal and len(markers) == len(MARKERS) else {},
+        )
 
     @cached_property
-    def _runner(self) -> Any:
+    def runner(self) -> Any:
         import ctranslate2
 
-        kind = ctranslate2.Generator if self._causal else ctranslate2.Translator
-        return kind(str(self.model.folder), compute_type="int8", intra_threads=self._threads)
+        try:
+            return (ctranslate2.Generator if self._causal else ctranslate2.Translator)(
+                str(self._folder),
+                device="cuda" if self._gpu else "cpu",
+                compute_type=self._precision,
+                inter_threads=_GPU_STREAMS if self._gpu else 1,
+                intra_threads=self._threads,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise PreconditionError(
+                f"cannot run the generator on the {'GPU' if self._gpu else 'CPU'}: "
+                f"{str(error).splitlines()[0].rstrip('.')}; change SELFRAG_GENERATION__DEVICE or __PRECISION"
+            ) from None
 
     def encode(self, prompt: Prompt) -> tuple[list[str], list[str]]:
         """Return the model's input and, for an encoder-decoder, the start of its output."""
+        if isinstance(prompt, Layout):
+            return self._pieces(prompt.render(self._defuse), framed=True), []
         user, reply = self._defuse(prompt.user), self._defuse(prompt.reply)
         if self._causal:
             return self._pieces(self._template.render(user, reply), framed=False), []
         return self._pieces(user, framed=True), self._pieces(reply, framed=False)
 
-    def complete(self, prompt: Prompt, max_new_tokens: int, stop: Callable[[str], bool]) -> Completion:
+    def complete(self, prompt: Prompt, max_new_tokens: int, stop: Until) -> Completion:
         source, forced = self.encode(prompt)
         stream, tokens = DecodeStream(skip_special_tokens=True), list[Token]()
         first: list[Token] = []
@@ -96,22 +126,22 @@ class _Decoder:
             if step.step < len(forced):
                 stream.step(self._tokenizer, step.token_id)
                 return False
+            alternatives = self._alternatives(step.logits) if not tokens or isinstance(prompt, Layout) else ()
             if not tokens:
-                first.extend(self._alternatives(step.logits))
-            if ended := step.token_id == self._end:
+                first.extend(alternatives)
+            if ended := step.token in self._ends:
                 return True
             text = UNKNOWN if step.token_id == self._unknown else stream.step(self._tokenizer, step.token_id)
-            tokens.append(Token(text or "", step.log_prob))
-            return stop("".join(token.text for token in tokens))
+            text = self.description.markers.get(step.token_id, text or "")
+            tokens.append(Token(text, step.log_prob, step.token_id, alternatives))
+            return stop(tokens)
 
         options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": take}
-        end = self.model.manifest["eos_token"]
         if self._causal:
-            self._runner.generate_batch(
-                [source], max_length=max_new_tokens, include_prompt_in_result=False, end_token=end, **options
-            )
+            options |= {"include_prompt_in_result": False, "end_token": self._ends}
+            self.runner.generate_batch([source], max_length=max_new_tokens, **options)
         else:
-            self._runner.translate_batch(
+            self.runner.translate_batch(
                 [source],
                 target_prefix=[forced] if forced else None,
                 max_input_length=0,
@@ -125,9 +155,21 @@ class _Decoder:
         ids = self._tokenizer.encode(text, add_special_tokens=framed).ids
         return [str(self._tokenizer.id_to_token(each)) for each in ids]
 
-    def _alternatives(self, logits: Any) -> list[Token]:
+    def _alternatives(self, logits: Any) -> tuple[Token, ...]:
+        """The likeliest tokens, and every marker however unlikely."""
+        if self._gpu:
+            import ctranslate2
+
+            logits = logits.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu)
         values = np.array(logits, np.float64).ravel()
         values -= values.max()
         values -= np.log(np.exp(values).sum())
         best = np.argpartition(-values, min(_ALTERNATIVES, len(values) - 1))[:_ALTERNATIVES]
-        return [Token(self._tokenizer.decode([int(each)]), float(values[each])) for each in best]
+        ids = dict.fromkeys([*best.tolist(), *self.description.markers])
+        return tuple(Token(self._tokenizer.decode([each]), float(values[each]), each) for each in ids)
+
+
+def _has_gpu() -> bool:
+    import ctranslate2
+
+    return bool(ctranslate2.get_cuda_device_count())

@@ -1,41 +1,50 @@
 """The small interface behind which every language model runs."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
+
+from selfrag.core.layout import Layout
 
 # Stands for a character that the model's vocabulary lacks.
 UNKNOWN = "\ufffd"
 
 
 @dataclass(frozen=True)
-class Prompt:
+class Chat:
     user: str
-    """The engine wraps it in the model's chat template, and keeps control tokens in it as text."""
+    """The engine wraps it in the model's chat template."""
     reply: str = ""
     """The start of the model's reply, which it continues."""
+
+
+# In both kinds the engine keeps control tokens as text, except for a layout's own markers.
+Prompt = Chat | Layout
 
 
 @dataclass(frozen=True)
 class Token:
     text: str
-    logprob: float
+    logprob: float | None = None
+    id: int | None = None
+    alternatives: tuple["Token", ...] = ()
+    """The likeliest tokens at this position, before any sampling. Past the first, only for a layout."""
 
 
 @dataclass(frozen=True)
 class Completion:
     tokens: tuple[Token, ...]
+    """Without the token that ends a reply."""
     first: tuple[Token, ...]
-    """The likeliest first tokens."""
+    """The likeliest first tokens, even if the reply ended at once."""
     ended: bool
     """The model ended its reply, rather than being stopped."""
     input_tokens: int
 
     @property
     def text(self) -> str:
-        return "".join(token.text for token in self.tokens)
+        return text_of(self.tokens)
 
     def label_masses(self, labels: Iterable[str]) -> Mapping[str, float]:
         """The probability that the reply opens with each label, from tokens that begin that label alone."""
@@ -43,7 +52,7 @@ class Completion:
         for token in self.first:
             piece = token.text.strip().casefold()
             begun = [label for label in masses if label.casefold().startswith(piece)]
-            if len(begun) == 1 and len(piece) >= min(2, len(begun[0])):
+            if len(begun) == 1 and len(piece) >= min(2, len(begun[0])) and token.logprob is not None:
                 masses[begun[0]] += math.exp(token.logprob)
         return masses
 
@@ -55,6 +64,15 @@ class Description:
     window: int
     """The most tokens in a prompt and its completion together."""
     parallel: bool
+    top_logprobs: int
+    """How many alternatives it reports at a position."""
+    markers: Mapping[int, str] = field(default_factory=dict)
+    """A Self-RAG checkpoint's reflection tokens and paragraph tags, by id. Empty for any other model."""
+    max_input: int | None = None
+    """A server's own limit on the prompt."""
+
+
+Until = Callable[[Sequence[Token]], bool]
 
 
 class Engine(Protocol):
@@ -62,16 +80,14 @@ class Engine(Protocol):
 
     async def count_tokens(self, prompt: Prompt) -> int: ...
 
-    async def complete(
-        self, prompt: Prompt, max_new_tokens: int, until: Callable[[str], bool] | None = None
-    ) -> Completion:
-        """Decode greedily. An engine that can should stop once `until` holds for the text so far."""
+    async def complete(self, prompt: Prompt, max_new_tokens: int, until: Until | None = None) -> Completion:
+        """Decode greedily, and stop once `until` holds for the tokens so far."""
         ...
 
 
-def defuser(control_tokens: Iterable[str]) -> Callable[[str], str]:
-    """Return a function that breaks up control tokens with a space, so that they tokenise as text."""
-    tokens = [token for token in control_tokens if len(token.strip()) > 1]
-    starts = "|".join(f"{re.escape(token[0])}(?={re.escape(token[1:])})" for token in tokens)
-    pattern = re.compile(starts or "(?!)")
-    return lambda text: pattern.sub(r"\g<0> ", text)
+def text_of(tokens: Iterable[Token]) -> str:
+    return "".join(token.text for token in tokens)
+
+
+def logprobs_of(tokens: Iterable[Token]) -> list[float]:
+    return [token.logprob for token in tokens if token.logprob is not None]

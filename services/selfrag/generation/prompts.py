@@ -7,12 +7,21 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from selfrag.core import tokens
-from selfrag.generation.engine import Prompt
+from selfrag.core.tokens import Group
+from selfrag.generation.engine import Chat
 from selfrag.v1.question_pb2 import Question, Turn
+from selfrag.v1.trace_pb2 import Candidate
 
-VERSION = hashlib.sha256(Path(__file__).read_text(encoding="utf-8").encode()).hexdigest()[:12]
+
+def version_of(*files: str) -> str:
+    source = "".join(Path(each).read_text(encoding="utf-8") for each in files)
+    return hashlib.sha256(source.encode()).hexdigest()[:12]
+
+
+VERSION = version_of(__file__)
 
 UNANSWERABLE = "unanswerable"
+GO_ON = "Write the rest of your answer, and do not repeat what you have written."
 # A request's kind shows in its opening and its end, and the rest would only cost time.
 _GIST = 200
 
@@ -21,8 +30,22 @@ _GIST = 200
 class Poll:
     """A question to the model, whose label words stand for reflection tokens."""
 
-    prompt: Prompt
+    prompt: Chat
     labels: Mapping[str, str]
+
+
+def poll(group: Group, question: Question, candidate: Candidate, passages: Sequence[str]) -> Poll:
+    match group:
+        case Group.RETRIEVE:
+            return suffices(question, passages) if passages else retrieve(question)
+        case Group.IS_OPEN:
+            return is_open(question)
+        case Group.IS_REL:
+            return is_relevant(question, passages)
+        case Group.IS_SUP:
+            return is_supported(candidate.claim or candidate.text, passages)
+        case Group.IS_USE:
+            return is_useful(question, candidate.text)
 
 
 def retrieve(question: Question) -> Poll:
@@ -33,7 +56,7 @@ def retrieve(question: Question) -> Poll:
         "- answer a question\n- write a text\n- solve a math problem\n"
         "- program\n- translate\n- pretend\n- greet"
     )
-    return Poll(Prompt(text), labels)
+    return Poll(Chat(text), labels)
 
 
 def suffices(question: Question, passages: Sequence[str]) -> Poll:
@@ -41,7 +64,7 @@ def suffices(question: Question, passages: Sequence[str]) -> Poll:
         f"{_join(passages)}\n\nQuestion: {question.text}\nAnswer so far: {' '.join(question.prefix)}\n\n"
         "Does the text above hold the information that the question asks for? Yes or no?"
     )
-    return Poll(Prompt(text), {"yes": tokens.CONTINUE, "no": tokens.RETRIEVAL})
+    return Poll(Chat(text), {"yes": tokens.CONTINUE, "no": tokens.RETRIEVAL})
 
 
 def is_open(question: Question) -> Poll:
@@ -52,52 +75,73 @@ def is_open(question: Question) -> Poll:
         f"Question: {_gist(question.text)}\n\nWhat kind of answer does this question ask for?\n"
         "OPTIONS:\n- explanation\n- name\n- number\n- date\n- place\n- thing\n- yes or no"
     )
-    return Poll(Prompt(text), labels)
+    return Poll(Chat(text), labels)
 
 
-def answer(question: Question, history: Sequence[Turn], passages: Sequence[str], rejected: str) -> Prompt:
+def is_relevant(question: Question, passages: Sequence[str]) -> Poll:
+    text = (
+        f"Question: {question.text}\n\nText: {_join(passages)}\n\n"
+        "Does the text help to answer the question? Yes or no?"
+    )
+    return Poll(Chat(text), {"yes": tokens.RELEVANT, "no": tokens.IRRELEVANT})
+
+
+def is_supported(claim: str, passages: Sequence[str]) -> Poll:
+    text = f"{_join(passages)}\n\nClaim: {claim}\n\nDoes the text above support the claim? Yes, partly or no?"
+    return Poll(Chat(text), dict(zip(("yes", "partly", "no"), tokens.TOKENS[Group.IS_SUP], strict=True)))
+
+
+def is_useful(question: Question, sentence: str) -> Poll:
+    text = (
+        f"Question: {question.text}\nAnswer: {' '.join([*question.prefix, sentence])}\n\n"
+        "Rate how useful the answer is, from 1 (useless) to 5 (complete). Reply with one digit."
+    )
+    return Poll(Chat(text), dict(zip("12345", tokens.UTILITY, strict=True)))
+
+
+def answer(question: Question, history: Sequence[Turn], passages: Sequence[str], rejected: str) -> Chat:
     reply = " ".join(question.prefix)
     if not passages:
-        return Prompt(f"{_conversation(history)}{question.text}", reply)
+        return Chat(f"{conversation(history)}{question.text}", reply)
     advice = f' The text does not support "{rejected}", so keep to its own words.' if rejected else ""
-    return Prompt(
+    return Chat(
         f'Read this and answer the question. If the question is unanswerable, say "{UNANSWERABLE}".{advice}'
-        f"\n\n{_join(passages)}\n\n{_conversation(history)}{question.text}",
+        f"\n\n{_join(passages)}\n\n{conversation(history)}{question.text}",
         reply,
     )
 
 
-def plain(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Prompt:
+def plain(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Chat:
     task = f"Answer this question based on the text: {question.text}"
-    return Prompt(f"{_join(passages)}\n\n{_conversation(history)}{task}")
+    return Chat(f"{_join(passages)}\n\n{conversation(history)}{task}")
 
 
 def choose(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Poll:
     options = dict(zip(ascii_uppercase, question.choices, strict=False))
     listed = "\n".join(f"{letter}. {choice}" for letter, choice in options.items())
-    text = f"{_join(passages)}\n\n{_conversation(history)}Question: {question.text}\n{listed}\n"
-    return Poll(Prompt(f"{text.lstrip()}Answer with one letter."), options)
+    text = f"{_join(passages)}\n\n{conversation(history)}Question: {question.text}\n{listed}\n"
+    return Poll(Chat(f"{text.lstrip()}Answer with one letter."), options)
 
 
-def rewrite(question: Question, history: Sequence[Turn], tried: Sequence[str]) -> Prompt:
+def rewrite(question: Question, history: Sequence[Turn], tried: Sequence[str]) -> Chat:
     if question.prefix:
         task = f"The answer so far is: {' '.join(question.prefix)}\nWrite a search query for what is missing."
     elif history:
         task = "Write this question so that it can be understood without the conversation."
     else:
         task = "Write the same question in different words."
-    return Prompt(f"{_conversation(history)}Question: {tried[-1] if tried else question.text}\n\n{task}")
+    return Chat(f"{conversation(history)}Question: {tried[-1] if tried else question.text}\n\n{task}")
 
 
-def referent(before: str, sentence: str, pronoun: str) -> Prompt:
-    return Prompt(f'{before} {sentence}\n\nIn the last sentence, who or what does "{pronoun}" refer to?')
+def referent(before: str, sentence: str, pronoun: str) -> Chat:
+    return Chat(f'{before} {sentence}\n\nIn the last sentence, who or what does "{pronoun}" refer to?')
 
 
 def _join(passages: Sequence[str]) -> str:
     return "\n\n".join(passages)
 
 
-def _conversation(history: Sequence[Turn]) -> str:
+def conversation(history: Sequence[Turn]) -> str:
     return "".join(f"{turn.role.capitalize()}: {turn.text}\n" for turn in history) + "\n" * bool(history)
 
 

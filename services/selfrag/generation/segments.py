@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 from selfrag.core.sentences import split_sentences
-from selfrag.generation.engine import UNKNOWN, Completion
+from selfrag.core.words import words
+from selfrag.generation.engine import UNKNOWN, Completion, Token, text_of
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,9 @@ class Cut:
     final: bool
 
 
-def has_second_sentence(text: str) -> bool:
+def has_second_sentence(tokens: Sequence[Token]) -> bool:
     """True once a boundary is beyond doubt, which takes a few words of the next sentence."""
+    text = text_of(tokens)
     spans = split_sentences(text)
     return len(spans) > 1 and len(text[spans[1][0] :].split()) > 2
 
@@ -27,11 +30,29 @@ def first_sentence(completion: Completion) -> Cut | None:
         return None
     (start, end), read, logprobs = spans[0], 0, []
     for token in completion.tokens:
-        if read < end:
+        if read < end and token.logprob is not None:
             logprobs.append(token.logprob)
         read += len(token.text)
     # A lone sentence that hit the token limit also ends the answer: it has no whole sentence to follow.
     return Cut(completion.text[start:end], tuple(logprobs), final=len(spans) == 1)
+
+
+def whole_sentences(text: str) -> str:
+    """A text that was cut short, less its last sentence."""
+    spans = split_sentences(text)
+    return text[: spans[-2][1]] if len(spans) > 1 else ""
+
+
+def named_choice(text: str, choices: Sequence[str]) -> int | None:
+    """The choice that a reply names, by its letter or by its words in any case and spacing."""
+    said, listed = words(text), [words(choice) for choice in choices]
+    if said and said in listed:
+        return listed.index(said)
+    letter = re.match(r"\W*([A-Z])(?:[.:)]|\W*$)", text)
+    if letter and letter[1] in ascii_uppercase[: len(choices)]:
+        return ascii_uppercase.index(letter[1])
+    named = [at for at, each in enumerate(listed) if each and f" {' '.join(each)} " in f" {' '.join(said)} "]
+    return named[0] if len(named) == 1 else None
 
 
 def as_in_source(text: str, sources: Sequence[str]) -> str:

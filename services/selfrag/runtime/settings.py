@@ -1,10 +1,10 @@
 """Every setting, read from SELFRAG_* environment variables. docs/settings.md is the reference."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from selfrag.core.errors import InvalidInputError
@@ -20,7 +20,29 @@ class ModelSettings(Section):
 
 
 class GenerationSettings(Section):
-    model: str = "google/flan-t5-base"
+    backend: Literal["embedded", "tgi", "vllm", "llamacpp", "openai"] = "embedded"
+    # Unset means the embedded default, or the one model that the server has.
+    model: str | None = None
+    window: int | None = Field(default=None, ge=16)
+    # For the embedded engine.
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["int8", "float16", "float32"] = "int8"
+    # For a server.
+    url: HttpUrl | None = None
+    api_key: SecretStr | None = None
+    revision: str = "unknown"
+    top_logprobs: int = Field(default=20, ge=0, le=1000)
+    max_concurrency: int = Field(default=32, ge=1)
+    timeout_seconds: float = Field(default=120, gt=0)
+    retry_seconds: float = Field(default=20, ge=0)
+
+    @model_validator(mode="after")
+    def _server_has_url(self) -> Self:
+        if (self.backend == "embedded") != (self.url is None):
+            raise ValueError("set BACKEND to tgi, vllm, llamacpp or openai and give its URL, or set neither")
+        if self.url and (self.url.username or self.url.query):
+            raise ValueError("the URL cannot hold a login or a query; a key goes in API_KEY")
+        return self
 
 
 class RetrievalSettings(Section):
@@ -37,6 +59,16 @@ class CritiqueSettings(Section):
     utility_model: str = "deepset/roberta-base-squad2"
 
 
+class AuditSettings(Section):
+    keys_file: Path | None = None
+    retention_days: int = Field(default=365, ge=0, le=36_500)
+    review_below: float = Field(default=0.7, ge=0, le=1)
+
+
+class KafkaSettings(Section):
+    brokers: str | None = None
+
+
 class Addresses(Section):
     """Where the gateway finds the services that do not run in its own process."""
 
@@ -44,6 +76,7 @@ class Addresses(Section):
     retrieval: str | None = None
     critique: str | None = None
     selection: str | None = None
+    audit: str | None = None
 
 
 class Settings(BaseSettings):
@@ -62,6 +95,8 @@ class Settings(BaseSettings):
     generation: GenerationSettings = GenerationSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     critique: CritiqueSettings = CritiqueSettings()
+    audit: AuditSettings = AuditSettings()
+    kafka: KafkaSettings = KafkaSettings()
 
 
 def load_settings(**overrides: Any) -> Settings:

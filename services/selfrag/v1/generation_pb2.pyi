@@ -31,22 +31,56 @@ class Cost(_message.Message):
 
     USAGE_FIELD_NUMBER: _builtins.int
     PROMPT_VERSION_FIELD_NUMBER: _builtins.int
+    GENERATOR_FIELD_NUMBER: _builtins.int
     prompt_version: _builtins.str
     @_builtins.property
     def usage(self) -> _trace_pb2.Usage: ...
+    @_builtins.property
+    def generator(self) -> _trace_pb2.Generator: ...
     def __init__(
         self,
         *,
         usage: _trace_pb2.Usage | None = ...,
         prompt_version: _builtins.str = ...,
+        generator: _trace_pb2.Generator | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prompt_version", b"prompt_version", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generator", b"generator", "prompt_version", b"prompt_version", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Cost: _TypeAlias = Cost  # noqa: Y015
+
+@_typing.final
+class Origin(_message.Message):
+    """How one segment of the question's prefix was written. A Self-RAG checkpoint reads it all again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSAGES_FIELD_NUMBER: _builtins.int
+    CONTINUED_FIELD_NUMBER: _builtins.int
+    REFLECTION_TOKENS_FIELD_NUMBER: _builtins.int
+    continued: _builtins.bool
+    """The passages were kept from the segment before."""
+    @_builtins.property
+    def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]: ...
+    @_builtins.property
+    def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        passages: _abc.Iterable[_passage_pb2.Passage] | None = ...,
+        continued: _builtins.bool = ...,
+        reflection_tokens: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "passages", b"passages", "reflection_tokens", b"reflection_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Origin: _TypeAlias = Origin  # noqa: Y015
 
 @_typing.final
 class DescribeRequest(_message.Message):
@@ -100,6 +134,8 @@ class ReflectRequest(_message.Message):
     QUESTION_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
     PASSAGES_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    ORIGINS_FIELD_NUMBER: _builtins.int
     group: _reflection_pb2.Group.ValueType
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
@@ -107,7 +143,15 @@ class ReflectRequest(_message.Message):
     def question(self) -> _question_pb2.Question: ...
     @_builtins.property
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]:
-        """The evidence in hand, in mid-answer."""
+        """For Retrieve, the evidence in hand. For IsRel and IsSup, the evidence to judge."""
+
+    @_builtins.property
+    def candidate(self) -> _trace_pb2.Candidate:
+        """For IsSup and IsUse: the segment that follows the question's prefix."""
+
+    @_builtins.property
+    def origins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Origin]:
+        """One for each segment of the question's prefix."""
 
     def __init__(
         self,
@@ -116,10 +160,12 @@ class ReflectRequest(_message.Message):
         question: _question_pb2.Question | None = ...,
         group: _reflection_pb2.Group.ValueType = ...,
         passages: _abc.Iterable[_passage_pb2.Passage] | None = ...,
+        candidate: _trace_pb2.Candidate | None = ...,
+        origins: _abc.Iterable[Global___Origin] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "question", b"question", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "passages", b"passages", "question", b"question", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "group", b"group", "origins", b"origins", "passages", b"passages", "question", b"question", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -133,7 +179,7 @@ class ReflectResponse(_message.Message):
     COST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]:
-        """Empty where the model cannot give the judgment."""
+        """Empty where the model cannot give the judgment, or gives it with a candidate instead."""
 
     @_builtins.property
     def cost(self) -> Global___Cost: ...
@@ -214,11 +260,15 @@ class GenerateRequest(_message.Message):
     MAX_NEW_TOKENS_FIELD_NUMBER: _builtins.int
     REJECTED_FIELD_NUMBER: _builtins.int
     PLAIN_FIELD_NUMBER: _builtins.int
+    CONTINUED_FIELD_NUMBER: _builtins.int
+    ORIGINS_FIELD_NUMBER: _builtins.int
     max_new_tokens: _builtins.int
     rejected: _builtins.str
     """An unsupported segment to improve on."""
     plain: _builtins.bool
     """Write the whole answer at once, with no reflection."""
+    continued: _builtins.bool
+    """The passages were kept from the segment before."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -226,6 +276,10 @@ class GenerateRequest(_message.Message):
     @_builtins.property
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]:
         """Best first. None means an answer without retrieval."""
+
+    @_builtins.property
+    def origins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Origin]:
+        """One for each segment of the question's prefix."""
 
     def __init__(
         self,
@@ -236,10 +290,12 @@ class GenerateRequest(_message.Message):
         max_new_tokens: _builtins.int = ...,
         rejected: _builtins.str = ...,
         plain: _builtins.bool = ...,
+        continued: _builtins.bool = ...,
+        origins: _abc.Iterable[Global___Origin] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_new_tokens", b"max_new_tokens", "passages", b"passages", "plain", b"plain", "question", b"question", "rejected", b"rejected", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "max_new_tokens", b"max_new_tokens", "origins", b"origins", "passages", b"passages", "plain", b"plain", "question", b"question", "rejected", b"rejected", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -73,7 +73,7 @@ class GenerationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Reflect(self, request, context):
-        """Judges the question itself: Retrieve or IsOpen.
+        """Gives one judgment of the generator's: of the question, a passage or a candidate.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

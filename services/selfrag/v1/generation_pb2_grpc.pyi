@@ -35,7 +35,7 @@ class GenerationServiceStub:
     def __new__(cls, channel: _aio.Channel) -> GenerationServiceAsyncStub: ...
     Describe: _grpc.UnaryUnaryMultiCallable[_generation_pb2.DescribeRequest, _generation_pb2.DescribeResponse]
     Reflect: _grpc.UnaryUnaryMultiCallable[_generation_pb2.ReflectRequest, _generation_pb2.ReflectResponse]
-    """Judges the question itself: Retrieve or IsOpen."""
+    """Gives one judgment of the generator's: of the question, a passage or a candidate."""
     RewriteQuery: _grpc.UnaryUnaryMultiCallable[_generation_pb2.RewriteQueryRequest, _generation_pb2.RewriteQueryResponse]
     Generate: _grpc.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]
     """Writes one candidate, with the generator's own reflections on it."""
@@ -49,7 +49,7 @@ class GenerationServiceAsyncStub(GenerationServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Describe: _aio.UnaryUnaryMultiCallable[_generation_pb2.DescribeRequest, _generation_pb2.DescribeResponse]  # type: ignore[assignment]
     Reflect: _aio.UnaryUnaryMultiCallable[_generation_pb2.ReflectRequest, _generation_pb2.ReflectResponse]  # type: ignore[assignment]
-    """Judges the question itself: Retrieve or IsOpen."""
+    """Gives one judgment of the generator's: of the question, a passage or a candidate."""
     RewriteQuery: _aio.UnaryUnaryMultiCallable[_generation_pb2.RewriteQueryRequest, _generation_pb2.RewriteQueryResponse]  # type: ignore[assignment]
     Generate: _aio.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]  # type: ignore[assignment]
     """Writes one candidate, with the generator's own reflections on it."""
@@ -72,7 +72,7 @@ class GenerationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _generation_pb2.ReflectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_generation_pb2.ReflectResponse, _abc.Awaitable[_generation_pb2.ReflectResponse]]:
-        """Judges the question itself: Retrieve or IsOpen."""
+        """Gives one judgment of the generator's: of the question, a passage or a candidate."""
 
     @_abc_1.abstractmethod
     def RewriteQuery(

@@ -87,8 +87,11 @@ class Policy(_message.Message):
     MIN_UTILITY_FIELD_NUMBER: _builtins.int
     MAX_REVISIONS_FIELD_NUMBER: _builtins.int
     MAX_RETRIES_FIELD_NUMBER: _builtins.int
+    USE_CRITICS_FIELD_NUMBER: _builtins.int
+    ABSENT_SCORES_ZERO_FIELD_NUMBER: _builtins.int
+    ALLOW_UNSUPPORTED_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
-    """"strict", "balanced" or "creative". Empty means the server's own policy."""
+    """"strict", "balanced", "creative" or "paper". Empty means the server's own policy."""
     retrieval_mode: Global___RetrievalMode.ValueType
     retrieve_threshold: _builtins.float
     """Search when the Retrieve score reaches this. 0 to 1."""
@@ -125,6 +128,12 @@ class Policy(_message.Message):
     """Rewrites of an unsupported segment before it is dropped."""
     max_retries: _builtins.int
     """Fresh attempts after a useless answer."""
+    use_critics: _builtins.bool
+    """Have the independent critics judge. Without them every judgment is the generator's own."""
+    absent_scores_zero: _builtins.bool
+    """Count a missing judgment as 0, rather than ranking rivals on the judgments that they share."""
+    allow_unsupported: _builtins.bool
+    """Release a segment whose IsSup is below `min_support`, marked as unsupported and with no citation."""
     def __init__(
         self,
         *,
@@ -150,13 +159,20 @@ class Policy(_message.Message):
         min_utility: _builtins.float | None = ...,
         max_revisions: _builtins.int | None = ...,
         max_retries: _builtins.int | None = ...,
+        use_critics: _builtins.bool | None = ...,
+        absent_scores_zero: _builtins.bool | None = ...,
+        allow_unsupported: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_utility_weight", b"_utility_weight", "allow_quotes", b"allow_quotes", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__absent_scores_zero: _TypeAlias = _typing.Literal["absent_scores_zero"]  # noqa: Y015
+    _WhichOneofArgType__absent_scores_zero: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero"]  # noqa: Y015
     _WhichOneofReturnType__allow_quotes: _TypeAlias = _typing.Literal["allow_quotes"]  # noqa: Y015
     _WhichOneofArgType__allow_quotes: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes"]  # noqa: Y015
+    _WhichOneofReturnType__allow_unsupported: _TypeAlias = _typing.Literal["allow_unsupported"]  # noqa: Y015
+    _WhichOneofArgType__allow_unsupported: _TypeAlias = _typing.Literal["_allow_unsupported", b"_allow_unsupported"]  # noqa: Y015
     _WhichOneofReturnType__allow_unverified: _TypeAlias = _typing.Literal["allow_unverified"]  # noqa: Y015
     _WhichOneofArgType__allow_unverified: _TypeAlias = _typing.Literal["_allow_unverified", b"_allow_unverified"]  # noqa: Y015
     _WhichOneofReturnType__beam_width: _TypeAlias = _typing.Literal["beam_width"]  # noqa: Y015
@@ -195,10 +211,16 @@ class Policy(_message.Message):
     _WhichOneofArgType__support_threshold: _TypeAlias = _typing.Literal["_support_threshold", b"_support_threshold"]  # noqa: Y015
     _WhichOneofReturnType__support_weight: _TypeAlias = _typing.Literal["support_weight"]  # noqa: Y015
     _WhichOneofArgType__support_weight: _TypeAlias = _typing.Literal["_support_weight", b"_support_weight"]  # noqa: Y015
+    _WhichOneofReturnType__use_critics: _TypeAlias = _typing.Literal["use_critics"]  # noqa: Y015
+    _WhichOneofArgType__use_critics: _TypeAlias = _typing.Literal["_use_critics", b"_use_critics"]  # noqa: Y015
     _WhichOneofReturnType__utility_weight: _TypeAlias = _typing.Literal["utility_weight"]  # noqa: Y015
     _WhichOneofArgType__utility_weight: _TypeAlias = _typing.Literal["_utility_weight", b"_utility_weight"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__absent_scores_zero) -> _WhichOneofReturnType__absent_scores_zero | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_quotes) -> _WhichOneofReturnType__allow_quotes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_unsupported) -> _WhichOneofReturnType__allow_unsupported | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_unverified) -> _WhichOneofReturnType__allow_unverified | None: ...
     @_typing.overload
@@ -237,6 +259,8 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support_threshold) -> _WhichOneofReturnType__support_threshold | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support_weight) -> _WhichOneofReturnType__support_weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__use_critics) -> _WhichOneofReturnType__use_critics | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__utility_weight) -> _WhichOneofReturnType__utility_weight | None: ...
 

@@ -155,7 +155,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     """Not checked against documents."""
     OUTCOME_ABSTAINED: _Outcome.ValueType  # 4
     OUTCOME_UNSUPPORTED: _Outcome.ValueType  # 5
-    """Checked and found wanting. Only Verify gives this, since an answer drops such a segment."""
+    """Checked and found wanting. An answer holds such a segment only if the policy allows it."""
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
     """How far an answer, or one segment of it, rests on the documents."""
@@ -167,7 +167,7 @@ OUTCOME_UNVERIFIED: Outcome.ValueType  # 3
 """Not checked against documents."""
 OUTCOME_ABSTAINED: Outcome.ValueType  # 4
 OUTCOME_UNSUPPORTED: Outcome.ValueType  # 5
-"""Checked and found wanting. Only Verify gives this, since an answer drops such a segment."""
+"""Checked and found wanting. An answer holds such a segment only if the policy allows it."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _AbstentionReason:
@@ -236,6 +236,8 @@ class Action(_message.Message):
     CANDIDATE_ID_FIELD_NUMBER: _builtins.int
     DENSE_FIELD_NUMBER: _builtins.int
     CRITIC_FIELD_NUMBER: _builtins.int
+    GENERATOR_FIELD_NUMBER: _builtins.int
+    CONTINUED_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
@@ -250,6 +252,10 @@ class Action(_message.Message):
     """For a search: leave BM25 out."""
     critic: _builtins.bool
     """For Retrieve: ask the critic rather than the generator."""
+    generator: _builtins.bool
+    """For IsRel, IsSup and IsUse: ask the generator rather than the critic."""
+    continued: _builtins.bool
+    """For a candidate: its passages are those of the segment before, with no new search."""
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The passages to judge or to write from."""
@@ -266,10 +272,12 @@ class Action(_message.Message):
         candidate_id: _builtins.str = ...,
         dense: _builtins.bool = ...,
         critic: _builtins.bool = ...,
+        generator: _builtins.bool = ...,
+        continued: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "critic", b"critic", "dense", b"dense", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "generator", b"generator", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -290,6 +298,7 @@ class Step(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     PROMPT_VERSION_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    GENERATOR_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """What was searched for."""
     prompt_version: _builtins.str
@@ -314,6 +323,10 @@ class Step(_message.Message):
 
     @_builtins.property
     def usage(self) -> Global___Usage: ...
+    @_builtins.property
+    def generator(self) -> Global___Generator:
+        """Set where the generator was asked."""
+
     def __init__(
         self,
         *,
@@ -326,14 +339,49 @@ class Step(_message.Message):
         usage: Global___Usage | None = ...,
         prompt_version: _builtins.str = ...,
         seconds: _builtins.float = ...,
+        generator: Global___Generator | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "hits", b"hits", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "generator", b"generator", "hits", b"hits", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Step: _TypeAlias = Step  # noqa: Y015
+
+@_typing.final
+class Generator(_message.Message):
+    """The language model, and what it can report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    BACKEND_FIELD_NUMBER: _builtins.int
+    NATIVE_FIELD_NUMBER: _builtins.int
+    TOP_LOGPROBS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """"name@revision"."""
+    backend: _builtins.str
+    """"embedded", "tgi", "vllm", "llamacpp" or "openai"."""
+    native: _builtins.bool
+    """It is a Self-RAG checkpoint, with reflection tokens of its own."""
+    top_logprobs: _builtins.int
+    """How many tokens' log-probabilities it gives at a position. With 0 its judgments are all absent."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        backend: _builtins.str = ...,
+        native: _builtins.bool = ...,
+        top_logprobs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "model", b"model", "native", b"native", "top_logprobs", b"top_logprobs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Generator: _TypeAlias = Generator  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
@@ -387,6 +435,7 @@ class Candidate(_message.Message):
     CHOICE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     FRAGMENT_WORDS_FIELD_NUMBER: _builtins.int
+    REFLECTION_TOKENS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -402,6 +451,10 @@ class Candidate(_message.Message):
     """The writer, as "name@revision"."""
     fragment_words: _builtins.int
     """The words in a text that is no whole sentence, such as "Denver". 0 for a whole sentence."""
+    @_builtins.property
+    def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The reflection tokens that a Self-RAG checkpoint wrote with the text, in order."""
+
     def __init__(
         self,
         *,
@@ -413,10 +466,11 @@ class Candidate(_message.Message):
         choice: _builtins.int | None = ...,
         model: _builtins.str = ...,
         fragment_words: _builtins.int = ...,
+        reflection_tokens: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015

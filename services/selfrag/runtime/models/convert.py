@@ -56,12 +56,12 @@ def _digest(folder: Path) -> str:
     return f"sha256:{digest.hexdigest()[:40]}"
 
 
-def _generator(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+def _generator(source: str, revision: str | None, out: Path, *, quantization: str | None) -> dict[str, Any]:
     from ctranslate2.converters import TransformersConverter
 
     config = transformers.AutoConfig.from_pretrained(source, revision=revision)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
-    TransformersConverter(source, revision=revision).convert(str(out), quantization="int8", force=True)
+    TransformersConverter(source, revision=revision).convert(str(out), quantization=quantization, force=True)
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
     positions = getattr(config, "max_position_embeddings", None) or _RELATIVE_WINDOW
     return {
@@ -70,7 +70,17 @@ def _generator(source: str, revision: str | None, out: Path) -> dict[str, Any]:
         "chat_template": tokenizer.chat_template,
         "bos_token": tokenizer.bos_token,
         "eos_token": tokenizer.eos_token,
+        "end_tokens": tokenizer.convert_ids_to_tokens([tokenizer.eos_token_id, *_end_ids(source, revision)]),
     }
+
+
+def _end_ids(source: str, revision: str | None) -> list[int]:
+    """A chat model may end its turn with another token than the tokenizer's end of text."""
+    try:
+        ids = transformers.GenerationConfig.from_pretrained(source, revision=revision or "main").eos_token_id
+    except OSError:
+        return []
+    return [ids] if isinstance(ids, int) else list(ids or ())
 
 
 def _embedder(source: str, revision: str | None, out: Path) -> dict[str, Any]:
@@ -140,7 +150,8 @@ def _export(model: Any, tokenizer: Any, forward: Any, out: Path, *, int8: bool =
 
 
 _CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
-    "generator": _generator,
+    "generator": partial(_generator, quantization="int8"),
+    "float-generator": partial(_generator, quantization=None),
     "embedder": _embedder,
     "reranker": partial(_classifier, int8=True),
     # Entailment models lose much of their judgment in int8, and gain little speed.

@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from selfrag.core.errors import PreconditionError
 
-Kind = Literal["generator", "embedder", "reranker", "entailment", "reader"]
+Kind = Literal["generator", "float-generator", "embedder", "reranker", "entailment", "reader"]
 
 # Part of every folder's name: raise it when conversion changes, and old folders go unused.
 FORMAT_VERSION = 1

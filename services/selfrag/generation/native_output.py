@@ -1,0 +1,67 @@
+"""Reads one segment and its reflections from a Self-RAG checkpoint's tokens, by id.
+
+A segment is `[IsRel] text [IsSup] [IsUse]`, and any of the three may be missing.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from selfrag.core.reflections import Reflection, Source, reflect
+from selfrag.core.tokens import TOKENS, Group
+from selfrag.generation.engine import Token
+
+_GROUPS = {token: group for group, tokens in TOKENS.items() for token in tokens}
+
+
+@dataclass
+class Reading:
+    tokens: list[Token] = field(default_factory=list)
+    """All of the segment's tokens."""
+    words: list[Token] = field(default_factory=list)
+    """Those of its text."""
+    judgments: dict[Group, Token] = field(default_factory=dict)
+    """The first token of each group."""
+    following: Token | None = None
+    """The token that opens the next segment."""
+
+    @property
+    def whole(self) -> bool:
+        return self.following is not None or Group.IS_USE in self.judgments
+
+
+def read(tokens: Sequence[Token], markers: Mapping[int, str]) -> Reading:
+    reading = Reading()
+    for token in tokens:
+        marker = markers.get(token.id or -1)
+        group = _GROUPS.get(marker or "")
+        if marker is None:
+            belongs = Group.IS_SUP not in reading.judgments or not token.text.strip()
+        elif group is Group.IS_REL:
+            belongs = not any(word.text.strip() for word in reading.words)
+        else:
+            # A Retrieve token opens the next segment, and a paragraph here would be the model's invention.
+            belongs = group in (Group.IS_SUP, Group.IS_USE)
+        if not belongs:
+            reading.following = token
+            break
+        reading.tokens.append(token)
+        if group:
+            reading.judgments.setdefault(group, token)
+        else:
+            reading.words.append(token)
+        if reading.whole:
+            break
+    return reading
+
+
+def distribution(
+    group: Group, reported: Sequence[Token], markers: Mapping[int, str], model: str
+) -> Reflection | None:
+    """A group's probabilities at one position. A token that the server left out counts as 0."""
+    masses = {
+        markers[token.id]: math.exp(token.logprob)
+        for token in reported
+        if token.id is not None and token.id in markers and token.logprob is not None
+    }
+    return reflect(group, Source.NATIVE, model, masses, approximate=not set(TOKENS[group]) <= set(masses))

@@ -1,0 +1,1 @@
+"""Engines on an inference server."""

@@ -1,0 +1,52 @@
+"""Servers that complete raw text and expose their tokenizer, which native reflection needs."""
+
+import uuid
+from abc import abstractmethod
+from collections.abc import Mapping
+
+from selfrag.core.layout import Layout
+from selfrag.core.tokens import MARKERS
+from selfrag.generation.chat_template import NO_TEMPLATE, with_reply
+from selfrag.generation.controls import defuse_by_shape
+from selfrag.generation.engine import Prompt
+from selfrag.generation.servers.connection import RefusedError
+from selfrag.generation.servers.remote import RemoteEngine
+
+
+class CompletionsEngine(RemoteEngine):
+    _markers: Mapping[int, str]
+    _frame: tuple[str, str]
+    """What the chat template puts before and after a user's message."""
+
+    @abstractmethod
+    async def _tokenize(self, text: str) -> list[int]:
+        """The ids that the model would read, with any that the server adds."""
+
+    @abstractmethod
+    async def _apply_template(self, user: str) -> str: ...
+
+    async def _learn(self) -> Mapping[int, str]:
+        placeholder = uuid.uuid4().hex
+        try:
+            before, _, after = (await self._apply_template(placeholder)).partition(placeholder)
+        except RefusedError:
+            before, after = "", NO_TEMPLATE
+        self._frame, self._markers = (before, after), await self._find_markers()
+        return self._markers
+
+    async def _find_markers(self) -> Mapping[int, str]:
+        encoded = [await self._tokenize(marker) for marker in MARKERS]
+        # A tokenizer may put a start token or a space around any text.
+        framing = set(encoded[0]).intersection(*encoded)
+        own = [[each for each in ids if each not in framing] for ids in encoded]
+        markers = {ids[0]: marker for ids, marker in zip(own, MARKERS, strict=True) if len(ids) == 1}
+        return markers if len(markers) == len(MARKERS) else {}
+
+    async def _count(self, prompt: Prompt) -> int:
+        return len(await self._tokenize(self._render(prompt)))
+
+    def _render(self, prompt: Prompt) -> str:
+        if isinstance(prompt, Layout):
+            return prompt.render(defuse_by_shape)
+        before, after = self._frame
+        return with_reply(before + defuse_by_shape(prompt.user) + after, defuse_by_shape(prompt.reply))

@@ -1,0 +1,49 @@
+"""llama.cpp's llama-server, through its own /completion route."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from selfrag.generation.engine import Prompt, Token
+from selfrag.generation.servers.completions import CompletionsEngine
+from selfrag.generation.servers.remote import Chunk, Served, aligned
+
+
+class LlamaCppEngine(CompletionsEngine):
+    async def _inspect(self) -> Served:
+        properties = await self._connection.fetch("/props")
+        name = properties.get("model_alias") or properties["model_path"]
+        return Served(name, properties["default_generation_settings"]["n_ctx"])
+
+    async def _tokenize(self, text: str) -> list[int]:
+        reply = await self._connection.fetch("/tokenize", {"content": text, "add_special": True})
+        return list(reply["tokens"])
+
+    async def _apply_template(self, user: str) -> str:
+        body = {"messages": [{"role": "user", "content": user}]}
+        options = {"chat_template_kwargs": {"enable_thinking": False}}
+        return str((await self._connection.fetch("/apply-template", body | options))["prompt"])
+
+    async def _stream(self, prompt: Prompt, max_new_tokens: int, top: int) -> AsyncGenerator[Chunk]:
+        # No stop string: matching one would cost the last tokens their probabilities.
+        body = {
+            "prompt": self._render(prompt),
+            "n_predict": max_new_tokens,
+            "temperature": 0,
+            "n_probs": top,
+            "stream": True,
+        }
+        async with aclosing(self._connection.events("/completion", body)) as events:
+            async for event in events:
+                if event["stop"]:
+                    yield Chunk(ended=event["stop_type"] == "eos", input_tokens=event["tokens_evaluated"])
+                    continue
+                listed = event.get("completion_probabilities")
+                tokens = list(map(_token, listed)) if listed else [Token("", id=n) for n in event["tokens"]]
+                shared = aligned(tokens, event["content"], self._markers)
+                yield Chunk(shared, input_tokens=event["tokens_evaluated"])
+
+
+def _token(entry: Any) -> Token:
+    alternatives = tuple(map(_token, entry.get("top_logprobs", ())))
+    return Token(entry["token"], entry["logprob"], entry["id"], alternatives)

@@ -1,0 +1,71 @@
+"""Any chat-completions server. It shows no tokenizer, so it gives prompted reflection at most."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from selfrag.core.errors import PreconditionError
+from selfrag.generation import prompts
+from selfrag.generation.controls import defuse_by_shape
+from selfrag.generation.engine import Chat, Prompt, Token
+from selfrag.generation.servers.remote import Chunk, RemoteEngine, Served, aligned
+
+_ASSUMED_WINDOW = 4096
+# English takes about four bytes a token. Too high a count costs a passage, and too low a one the call.
+_BYTES_PER_TOKEN = 3
+_TEMPLATE_TOKENS = 40
+
+
+class OpenAiEngine(RemoteEngine):
+    _model: str
+
+    async def _inspect(self) -> Served:
+        try:
+            listed = await self._listed_model()
+        except PreconditionError:
+            if not self._settings.model:
+                raise
+            listed = {"id": self._settings.model}  # Not every server lists its models.
+        self._model = listed["id"]
+        window = listed.get("max_model_len") or (listed.get("meta") or {}).get("n_ctx")
+        return Served(self._model, window or self._settings.window or _ASSUMED_WINDOW)
+
+    async def _learn(self) -> Mapping[int, str]:
+        return {}
+
+    async def _count(self, prompt: Prompt) -> int:
+        size = sum(len(message["content"].encode()) for message in _messages(prompt))
+        return _TEMPLATE_TOKENS + size // _BYTES_PER_TOKEN
+
+    async def _stream(self, prompt: Prompt, max_new_tokens: int, top: int) -> AsyncGenerator[Chunk]:
+        body = {
+            "model": self._model,
+            "messages": _messages(prompt),
+            "max_tokens": max_new_tokens,
+            "temperature": 0,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        } | ({"logprobs": True, "top_logprobs": top} if top else {})
+        async with aclosing(self._connection.events("/v1/chat/completions", body)) as events:
+            async for event in events:
+                yield Chunk(input_tokens=(event.get("usage") or {}).get("prompt_tokens"))
+                for choice in event["choices"]:
+                    tokens = list(map(_token, (choice.get("logprobs") or {}).get("content") or ()))
+                    text, reason = choice["delta"].get("content") or "", choice.get("finish_reason") or None
+                    if reason not in (None, "stop", "length"):
+                        raise self._connection.broke_off()
+                    yield Chunk(aligned(tokens, text, {}), reason and reason == "stop")
+
+
+def _messages(prompt: Prompt) -> list[dict[str, str]]:
+    assert isinstance(prompt, Chat), "only an engine that reports markers is sent a layout"
+    # The protocol has no way to continue a reply, so the rest is asked for in a further turn.
+    further = [("assistant", prompt.reply), ("user", prompts.GO_ON)] if prompt.reply else []
+    return [
+        {"role": role, "content": defuse_by_shape(text)} for role, text in [("user", prompt.user), *further]
+    ]
+
+
+def _token(entry: Any) -> Token:
+    alternatives = tuple(map(_token, entry.get("top_logprobs") or ()))
+    return Token(entry["token"], entry["logprob"], alternatives=alternatives)

@@ -1,0 +1,158 @@
+"""What every server's engine shares: learning what is served, and reading a stream of tokens."""
+
+import asyncio
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.generation.engine import Chat, Completion, Description, Prompt, Token, Until
+from selfrag.generation.servers.connection import Connection, RefusedError
+from selfrag.runtime.settings import GenerationSettings
+
+# A rollout swaps the model behind an address, and the record must name the one that answered.
+_FRESH_SECONDS = 5
+_COMMON_LIMITS = (20, 10, 5, 1, 0)
+
+
+@dataclass(frozen=True)
+class Served:
+    """What a server says of itself."""
+
+    name: str
+    window: int
+    revision: str | None = None
+    max_input: int | None = None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    tokens: Sequence[Token] = ()
+    ended: bool | None = None
+    """Set once the reply is whole: whether it was the model that ended it."""
+    input_tokens: int | None = None
+
+
+class RemoteEngine(ABC):
+    def __init__(self, connection: Connection, settings: GenerationSettings) -> None:
+        self._connection = connection
+        self._settings = settings
+        self._lock = asyncio.Lock()
+        self._known: tuple[Served, Description] | None = None
+        self._checked = -math.inf
+
+    @abstractmethod
+    async def _inspect(self) -> Served: ...
+
+    @abstractmethod
+    async def _learn(self) -> Mapping[int, str]:
+        """Learn how to prompt the model, and return its markers if it is a Self-RAG checkpoint."""
+
+    @abstractmethod
+    async def _count(self, prompt: Prompt) -> int: ...
+
+    @abstractmethod
+    def _stream(self, prompt: Prompt, max_new_tokens: int, top: int) -> AsyncGenerator[Chunk]: ...
+
+    async def describe(self) -> Description:
+        if self._known and time.monotonic() - self._checked < _FRESH_SECONDS:
+            return self._known[1]
+        # One call checks again, and the others go on with what is known meanwhile.
+        self._checked = time.monotonic()
+        served = await self._connection.call(self._inspect)
+        async with self._lock:
+            if self._known is None or self._known[0] != served:
+                self._known = None
+                self._known = served, await self._probe(served)
+            return self._known[1]
+
+    async def count_tokens(self, prompt: Prompt) -> int:
+        await self.describe()
+        return await self._connection.call(partial(self._count, prompt))
+
+    async def complete(self, prompt: Prompt, max_new_tokens: int, until: Until | None = None) -> Completion:
+        top = (await self.describe()).top_logprobs
+        try:
+            return await self._connection.call(partial(self._read, prompt, max_new_tokens, top, until))
+        except (InvalidInputError, PreconditionError, UnavailableError):
+            self._known = None  # It may have restarted with other limits.
+            raise
+
+    async def _read(self, prompt: Prompt, max_new_tokens: int, top: int, until: Until | None) -> Completion:
+        tokens: list[Token] = []
+        ended = input_tokens = None
+        async with aclosing(self._stream(prompt, max_new_tokens, top)) as chunks:
+            async for chunk in chunks:
+                tokens += chunk.tokens
+                ended = ended if chunk.ended is None else chunk.ended
+                input_tokens = chunk.input_tokens or input_tokens
+                # A token with no text may be the one that ends the reply, which is worth a moment's wait.
+                if ended is None and until and chunk.tokens and until(tokens) and tokens[-1].text:
+                    ended = False
+                    break
+        if ended is None:
+            raise self._connection.broke_off()
+        first = tokens[0].alternatives if tokens else ()
+        if ended and tokens and not tokens[-1].text:
+            tokens.pop()
+        return Completion(tuple(tokens), first, ended, input_tokens or await self._count(prompt))
+
+    async def _probe(self, served: Served) -> Description:
+        markers, settings = await self._connection.call(self._learn), self._settings
+        name = PurePosixPath(served.name).name if served.name.startswith("/") else served.name
+        return Description(
+            f"{name}@{served.revision or settings.revision}",
+            min(served.window, settings.window or served.window),
+            parallel=True,
+            top_logprobs=await self._probe_top_logprobs(),
+            markers=markers,
+            max_input=served.max_input,
+        )
+
+    async def _probe_top_logprobs(self) -> int:
+        """No server publishes its limit, so ask for fewer until it agrees."""
+        wanted = self._settings.top_logprobs
+        for top in (wanted, *(each for each in _COMMON_LIMITS if each < wanted)):
+            try:
+                completion = await self._connection.call(partial(self._read, Chat("Hello"), 1, top, None))
+            except RefusedError as error:
+                explanation = " ".join(error.explanation.split())[:200]
+            else:
+                return top if len(completion.first) > 1 else min(top, len(completion.first))
+        raise PreconditionError(f"{self._connection.name} refused a test prompt: {explanation}")
+
+    async def _listed_model(self) -> Any:
+        """The entry of /v1/models for the configured model, or for the only one."""
+        listed = {each["id"]: each for each in (await self._connection.fetch("/v1/models"))["data"] or ()}
+        if name := self._settings.model:
+            return listed.get(name, {"id": name})
+        if len(listed) != 1:
+            raise PreconditionError(
+                f"{self._connection.name} has {len(listed)} models; name one in SELFRAG_GENERATION__MODEL"
+            )
+        return listed.popitem()[1]
+
+
+def aligned(tokens: Sequence[Token], text: str, markers: Mapping[int, str]) -> list[Token]:
+    """Share a chunk's text among its tokens, whose own strings may be ids or halves of a character.
+
+    Each marker gets its own string, and the first token of each run between markers gets the run's text.
+    """
+    shared = [replace(token, text="") for token in tokens]
+    end = len(tokens)
+    for at in reversed(range(len(tokens))):
+        if marker := markers.get(tokens[at].id or -1):
+            text, _, after = text.rpartition(marker)
+            shared[at] = replace(tokens[at], text=marker)
+            if at + 1 < end:
+                shared[at + 1] = replace(tokens[at + 1], text=after)
+            end = at
+    if text and end:
+        shared[0] = replace(tokens[0], text=text)
+    return [Token(text), *shared] if text and not end else shared
