@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from selfrag.core.errors import (
     AlreadyExistsError,
+    BrokenChainError,
     CancelledError,
     ConflictError,
     DeadlineError,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AlreadyExistsError",
+    "BrokenChainError",
     "CancelledError",
     "Client",
     "ConflictError",

@@ -11,8 +11,8 @@ from alembic.runtime.migration import MigrationContext
 from selfrag.core.errors import PreconditionError
 from selfrag.retrieval.service import open_service
 from selfrag.retrieval.store import tables
-from selfrag.retrieval.store.database import MIGRATIONS
-from selfrag.runtime.database import open_database, writing
+from selfrag.retrieval.service import MIGRATIONS
+from selfrag.runtime.database import open_database
 from tests.retrieval.harness import Caller, running
 
 
@@ -34,7 +34,7 @@ def test_the_migrations_build_the_tables_as_they_are_defined(engine):
 
 
 def test_a_database_from_a_newer_release_is_refused(engine, cluster):
-    with writing(engine) as connection:
+    with engine.begin() as connection:
         connection.execute(sa.text("UPDATE documents_format SET version_num = '9999'"))
     with pytest.raises(PreconditionError, match="newer selfrag"):
         open_database(cluster, "documents", MIGRATIONS)
@@ -42,7 +42,7 @@ def test_a_database_from_a_newer_release_is_refused(engine, cluster):
 
 async def test_removing_a_versions_row_removes_its_text_and_keeps_its_number(engine, replica):
     await replica.put("a", "Personal.", allowed_groups=["hr"])
-    with writing(engine) as connection:
+    with engine.begin() as connection:
         connection.execute(tables.versions.delete())
         for table in (tables.contents, tables.chunks, tables.readers):
             assert connection.execute(table.select()).all() == []

@@ -10,6 +10,7 @@ import sys
 import click
 
 from selfrag.cli.ask import ask
+from selfrag.cli.audit import audit
 from selfrag.cli.documents import documents
 from selfrag.cli.ingest import ingest
 from selfrag.cli.search import search
@@ -20,7 +21,7 @@ from selfrag.core.errors import InvalidInputError, SelfRagError
 
 
 @click.group(
-    commands=[ask, documents, ingest, search, serve, verify],
+    commands=[ask, audit, documents, ingest, search, serve, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="selfrag", message="selfrag %(version)s")

@@ -4,8 +4,8 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import wraps
+from contextlib import ExitStack, contextmanager
+from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,13 +43,23 @@ def connected(command: Command) -> Command:
     """Add the connection and scope options to a command, and call it with a `client`."""
 
     @wraps(command)
+    def run(connect: Callable[[], "Client"], **arguments: Any) -> Any:
+        return command(client=connect(), **arguments)
+
+    return connectable(run)
+
+
+def connectable(command: Command) -> Command:
+    """As `connected`, for a command that may need no server: it gets `connect`, which returns the client."""
+
+    @wraps(command)
     def run(server: str | None, **arguments: Any) -> Any:
         scope: Any = {
             name: arguments.pop(name) for name in ("tenant", "collection", "groups", "end_user", "subject")
         }
         scope["labels"] = pairs(arguments.pop("labels"), "--label")
-        with _connect(server, scope) as client:
-            return command(client=client, **arguments)
+        with ExitStack() as stack:
+            return command(connect=cache(lambda: stack.enter_context(_connect(server, scope))), **arguments)
 
     decorated: Command = run
     for option in reversed(_CONNECTION_OPTIONS):

@@ -64,3 +64,9 @@ class CancelledError(SelfRagError):
     """The caller gave up."""
 
     code = "CANCELLED"
+
+
+class BrokenChainError(SelfRagError):
+    """The audit log, or an export of it, was changed."""
+
+    code = "DATA_LOSS"

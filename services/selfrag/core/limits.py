@@ -22,4 +22,7 @@ TAGS = 32
 TAG_CHARACTERS = 1_000
 GROUPS = 500
 
+# For a comment, a correction, a note or a reason.
+NOTE_CHARACTERS = 20_000
+
 MESSAGE_BYTES = 64 * 2**20

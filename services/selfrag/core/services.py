@@ -1,3 +1,3 @@
 """The names of the services."""
 
-SERVICES = ("gateway", "generation", "retrieval", "critique", "selection")
+SERVICES = ("gateway", "generation", "retrieval", "critique", "selection", "audit")

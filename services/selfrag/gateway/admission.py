@@ -6,7 +6,7 @@ from collections.abc import Sized
 from selfrag.core import limits
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.words import words
-from selfrag.v1.gateway_pb2 import AnswerRequest, VerifyRequest
+from selfrag.v1.gateway_pb2 import AnswerRequest, Feedback, Rating, VerifyRequest
 from selfrag.v1.policy_pb2 import Strategy
 from selfrag.v1.scope_pb2 import Scope
 
@@ -30,8 +30,8 @@ def admit_scope(scope: Scope) -> None:
 
 
 def admit_question(request: AnswerRequest) -> None:
-    admit_scope(request.scope)
     _text("the question", request.question, limits.QUESTION_CHARACTERS)
+    _at_most("the idempotency key", request.idempotency_key, limits.TAG_CHARACTERS, "characters")
     _at_most("the history", request.history, limits.HISTORY_TURNS, "turns")
     _at_most("the history", "".join(t.text for t in request.history), limits.HISTORY_CHARACTERS, "characters")
     for turn in request.history:
@@ -47,8 +47,13 @@ def admit_question(request: AnswerRequest) -> None:
         raise InvalidInputError(f"there is no strategy {request.strategy}")
 
 
+def admit_feedback(feedback: Feedback) -> None:
+    if feedback.rating not in Rating.values() or not (feedback.rating or feedback.comment.strip()):
+        raise InvalidInputError("feedback needs a rating, helpful or unhelpful, or a comment")
+    _at_most("the comment", feedback.comment, limits.NOTE_CHARACTERS, "characters")
+
+
 def admit_verification(request: VerifyRequest) -> None:
-    admit_scope(request.scope)
     _text("the text", request.text, limits.VERIFY_CHARACTERS)
     if not words(request.text):
         raise InvalidInputError("the text has no words to verify")

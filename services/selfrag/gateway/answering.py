@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncGenerator
 
-from selfrag.gateway.actions import Actions
+from selfrag.gateway.actions import Actions, hit
 from selfrag.gateway.peers import Peers
+from selfrag.gateway.recording import Record
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import Abstention, AnswerRequest, AnswerResponse, Segment, StreamAnswerResponse
 from selfrag.v1.policy_pb2 import Policy
@@ -25,11 +26,12 @@ _ABSTENTIONS = {
 }
 
 
-async def stream_answer(
-    peers: Peers, request_id: str, request: AnswerRequest, policy: Policy
+async def answer_in_parts(
+    peers: Peers, record: Record, request: AnswerRequest, policy: Policy
 ) -> AsyncGenerator[StreamAnswerResponse]:
+    """Yield the segments and then the answer. Each is in `record` by then, for the caller to commit."""
     actions = Actions(peers, request, policy)
-    answer = AnswerResponse(request_id=request_id, policy=policy)
+    answer = AnswerResponse(request_id=record.request_id, policy=policy)
     entries: list[TraceEntry] = []
     decided = 0
     while True:
@@ -42,15 +44,25 @@ async def stream_answer(
                 strategy=request.strategy,
             )
         )
-        entries += [TraceEntry(decision=decision) for decision in selection.decisions[decided:]]
+        for decision in selection.decisions[decided:]:
+            entries.append(TraceEntry(decision=record.add(decision=decision).decision))
         decided = len(selection.decisions)
-        for release in selection.released[len(answer.segments) :]:
-            answer.segments.append(_segment(release, actions))
-            yield StreamAnswerResponse(segment=answer.segments[-1])
+        released = [_segment(release, actions) for release in selection.released[len(answer.segments) :]]
+        answer.segments.extend(released)
         if selection.HasField("verdict"):
             break
-        entries += [TraceEntry(step=step) for step in await actions.perform(selection.actions)]
+        for segment in released:
+            yield StreamAnswerResponse(segment=segment)
+        for step in await actions.perform(selection.actions):
+            recorded = record.add(step=step).step
+            if step.action.kind == trace.ACTION_KIND_GENERATE:
+                # A candidate may repeat its sources' words, so erasing one of them must find it.
+                recorded.hits.extend(hit(actions.passages[each]) for each in step.action.passage_ids)
+            entries.append(TraceEntry(step=recorded))
     _conclude(answer, selection.verdict, actions)
+    record.finish(answer=answer)
+    for segment in released:
+        yield StreamAnswerResponse(segment=segment)
     if request.explain:
         answer.trace.extend(entries)
     yield StreamAnswerResponse(answer=answer)

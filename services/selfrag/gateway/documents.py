@@ -1,48 +1,89 @@
-"""The document calls, passed on to retrieval."""
+"""The document calls, passed on to retrieval and recorded."""
 
-from selfrag.gateway.admission import admit_scope
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from selfrag.gateway.actions import hit
 from selfrag.gateway.peers import Peers
+from selfrag.gateway.recording import Record, identify, recorded
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
+from selfrag.v1.events_pb2 import Read
+from selfrag.v1.trace_pb2 import ACTION_KIND_SEARCH, Action, Step
+
+T = TypeVar("T")
+
+
+async def search(peers: Peers, record: Record, request: pb.SearchRequest) -> pb.SearchResponse:
+    response = await peers.retrieval.Search(request)
+    action = Action(kind=ACTION_KIND_SEARCH, limit=request.limit, dense=request.mode == pb.SEARCH_MODE_DENSE)
+    for query, result in zip(request.queries, response.results, strict=True):
+        record.add(step=Step(action=action, query=query, hits=map(hit, result.passages)))
+    return response
 
 
 class DocumentDoor(DocumentServiceServicer):
     def __init__(self, peers: Peers) -> None:
+        self._peers = peers
         self._retrieval = peers.retrieval
 
     async def UpsertDocuments(
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
-        admit_scope(request.scope)
-        return await self._retrieval.UpsertDocuments(request)
+        if request.dry_run:
+            identify(request.scope, context)
+            return await self._retrieval.UpsertDocuments(request)
+        return await self._change("UpsertDocuments", self._retrieval.UpsertDocuments, request, context)
 
     async def DeleteDocuments(
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
-        admit_scope(request.scope)
-        return await self._retrieval.DeleteDocuments(request)
+        return await self._change("DeleteDocuments", self._retrieval.DeleteDocuments, request, context)
+
+    async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
+        return await self._change("Reindex", self._retrieval.Reindex, request, context)
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
-        admit_scope(request.scope)
-        return await self._retrieval.GetDocument(request)
+        async with recorded(self._peers, request.scope, context, "GetDocument") as record:
+            response = await self._retrieval.GetDocument(request)
+            record.add(
+                read=Read(method="GetDocument", document_id=request.id, version=response.document.version)
+            )
+            record.finish()
+            await record.commit()
+            return response
+
+    async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
+        async with recorded(self._peers, request.scope, context, "Search") as record:
+            response = await search(self._peers, record, request)
+            record.describe(search=request)
+            record.finish()
+            await record.commit()
+            return response
 
     async def ListDocuments(
         self, request: pb.ListDocumentsRequest, context: Context
     ) -> pb.ListDocumentsResponse:
-        admit_scope(request.scope)
+        identify(request.scope, context)
         return await self._retrieval.ListDocuments(request)
 
     async def ListCollections(
         self, request: pb.ListCollectionsRequest, context: Context
     ) -> pb.ListCollectionsResponse:
-        admit_scope(request.scope)
+        identify(request.scope, context)
         return await self._retrieval.ListCollections(request)
 
-    async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        admit_scope(request.scope)
-        return await self._retrieval.Reindex(request)
-
-    async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
-        admit_scope(request.scope)
-        return await self._retrieval.Search(request)
+    async def _change(
+        self, method: str, call: Callable[[Any], Awaitable[T]], request: Any, context: Context
+    ) -> T:
+        """The attempt is committed first, so no document changes while the log cannot be written."""
+        async with recorded(self._peers, request.scope, context, method) as record:
+            await record.commit()
+            response = await call(request)
+            for change in getattr(response, "changes", ()):
+                if change.change != pb.CHANGE_UNCHANGED:
+                    record.add(document_change=change)
+            record.finish()
+            await record.commit()
+            return response

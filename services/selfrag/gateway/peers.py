@@ -7,12 +7,23 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from selfrag.runtime.rpc import open_channel
-from selfrag.v1 import critique_pb2_grpc, documents_pb2_grpc, generation_pb2_grpc, selection_pb2_grpc
+from selfrag.v1 import (
+    audit_pb2_grpc,
+    critique_pb2_grpc,
+    documents_pb2_grpc,
+    generation_pb2_grpc,
+    recorder_pb2_grpc,
+    retrieval_pb2_grpc,
+    selection_pb2_grpc,
+)
 
 if TYPE_CHECKING:
+    from selfrag.v1.audit_pb2_grpc import AuditServiceAsyncStub
     from selfrag.v1.critique_pb2_grpc import CritiqueServiceAsyncStub
     from selfrag.v1.documents_pb2_grpc import DocumentServiceAsyncStub
     from selfrag.v1.generation_pb2_grpc import GenerationServiceAsyncStub
+    from selfrag.v1.recorder_pb2_grpc import RecorderServiceAsyncStub
+    from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceAsyncStub
     from selfrag.v1.selection_pb2_grpc import SelectionServiceAsyncStub
 
 T = TypeVar("T")
@@ -24,6 +35,9 @@ class Peers:
     retrieval: "DocumentServiceAsyncStub"
     critique: "CritiqueServiceAsyncStub"
     selection: "SelectionServiceAsyncStub"
+    eraser: "RetrievalServiceAsyncStub"
+    recorder: "RecorderServiceAsyncStub"
+    audit: "AuditServiceAsyncStub"
 
 
 @asynccontextmanager
@@ -37,6 +51,9 @@ async def connect(addresses: Mapping[str, str]) -> AsyncIterator[Peers]:
             documents_pb2_grpc.DocumentServiceStub(channels["retrieval"]),
             critique_pb2_grpc.CritiqueServiceStub(channels["critique"]),
             selection_pb2_grpc.SelectionServiceStub(channels["selection"]),
+            retrieval_pb2_grpc.RetrievalServiceStub(channels["retrieval"]),
+            recorder_pb2_grpc.RecorderServiceStub(channels["audit"]),
+            audit_pb2_grpc.AuditServiceStub(channels["audit"]),
         )
 
 

@@ -1,14 +1,16 @@
 """Serves the public API."""
 
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 
 from selfrag.core import policy as core
-from selfrag.gateway.admission import admit_question, admit_verification
-from selfrag.gateway.answering import stream_answer
+from selfrag.core.errors import AlreadyExistsError, ConflictError
+from selfrag.gateway.admission import admit_feedback, admit_question, admit_verification
+from selfrag.gateway.answering import answer_in_parts
 from selfrag.gateway.documents import DocumentDoor
 from selfrag.gateway.peers import Peers, connect
+from selfrag.gateway.recording import identify, recorded
+from selfrag.gateway.reviewers import AuditDoor
 from selfrag.gateway.verifying import verify
 from selfrag.runtime.codec import decode
 from selfrag.runtime.policies import parse_policy, resolve_policy
@@ -18,6 +20,9 @@ from selfrag.v1 import gateway_pb2 as pb
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceServicer
 from selfrag.v1.generation_pb2 import DescribeRequest
 from selfrag.v1.policy_pb2 import Policy
+from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest
+
+Parts = AsyncGenerator[pb.StreamAnswerResponse]
 
 
 class GatewayServicer(GatewayServiceServicer):
@@ -26,24 +31,82 @@ class GatewayServicer(GatewayServiceServicer):
         self._policy = policy
 
     async def Answer(self, request: pb.AnswerRequest, context: Context) -> pb.AnswerResponse:
-        messages = [message async for message in self.StreamAnswer(request, context)]
-        return messages[-1].answer
+        [last] = [part async for part in self._once(request, context, streaming=False)]
+        return last.answer
 
-    async def StreamAnswer(
-        self, request: pb.AnswerRequest, context: Context
-    ) -> AsyncGenerator[pb.StreamAnswerResponse]:
-        admit_question(request)
-        resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
-        generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
-        policy = resolve_policy(request.policy, self._policy, parallel=generator.parallel)
-        async with aclosing(stream_answer(self._peers, uuid.uuid4().hex, request, policy)) as messages:
-            async for message in messages:
-                yield message
+    def StreamAnswer(self, request: pb.AnswerRequest, context: Context) -> Parts:
+        return self._once(request, context, streaming=True)
 
     async def Verify(self, request: pb.VerifyRequest, context: Context) -> pb.VerifyResponse:
-        admit_verification(request)
-        policy = decode(core.Policy, resolve_policy(request.policy, self._policy))
-        return await verify(self._peers, uuid.uuid4().hex, request, policy)
+        async with recorded(self._peers, request.scope, context, "Verify") as record:
+            admit_verification(request)
+            policy = resolve_policy(request.policy, self._policy)
+            record.describe(verify=request, policy=policy)
+            response = await verify(self._peers, record, request, decode(core.Policy, policy))
+            record.finish(verification=response)
+            response.receipt.CopyFrom(await record.commit())
+            return response
+
+    async def GetAnswer(self, request: pb.GetAnswerRequest, context: Context) -> pb.GetAnswerResponse:
+        identify(request.scope, context)
+        asked = FindAnswerRequest(scope=request.scope, request_id=request.request_id)
+        return pb.GetAnswerResponse(answer=await self._find(asked, explain=request.explain))
+
+    async def SendFeedback(
+        self, request: pb.SendFeedbackRequest, context: Context
+    ) -> pb.SendFeedbackResponse:
+        identify(request.scope, context)
+        admit_feedback(request.feedback)
+        asked = AppendFeedbackRequest(
+            scope=request.scope, request_id=request.request_id, feedback=request.feedback
+        )
+        return pb.SendFeedbackResponse(receipt=(await self._peers.recorder.AppendFeedback(asked)).receipt)
+
+    async def _once(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> Parts:
+        """Answer, unless a request with the same idempotency key has, before or meanwhile."""
+        identify(request.scope, context)
+        retry = FindAnswerRequest(scope=request.scope, retry=request)
+        answer = await self._find(retry, explain=request.explain) if request.idempotency_key else None
+        if answer is None:
+            sent = False
+            try:
+                async with aclosing(self._answer(request, context, streaming=streaming)) as parts:
+                    async for part in parts:
+                        sent = True
+                        yield part
+                return
+            except AlreadyExistsError as error:
+                answer = None if sent else await self._find(retry, explain=request.explain)
+                if answer is None:
+                    raise ConflictError(f"{error}; send it again to get that answer") from None
+        for segment in answer.segments if streaming else ():
+            yield pb.StreamAnswerResponse(segment=segment)
+        yield pb.StreamAnswerResponse(answer=answer)
+
+    async def _answer(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> Parts:
+        async with recorded(self._peers, request.scope, context, "Answer") as record:
+            admit_question(request)
+            resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
+            record.describe(answer=request, closed=bool(request.choices))
+            record.idempotency_key = request.idempotency_key
+            generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
+            policy = resolve_policy(request.policy, self._policy, parallel=generator.parallel)
+            record.describe(policy=policy, model=generator.model)
+            async with aclosing(answer_in_parts(self._peers, record, request, policy)) as parts:
+                async for part in parts:
+                    if part.HasField("answer"):
+                        part.answer.receipt.CopyFrom(await record.commit())
+                        last = part
+                    elif streaming:
+                        await record.commit()
+                        yield part
+        yield last
+
+    async def _find(self, asked: FindAnswerRequest, *, explain: bool) -> pb.AnswerResponse | None:
+        found = await self._peers.recorder.FindAnswer(asked)
+        if not explain and found.answer.trace:
+            found.answer.ClearField("trace")
+        return found.answer if found.HasField("answer") else None
 
 
 @asynccontextmanager
@@ -51,4 +114,4 @@ async def open_service(settings: Settings, addresses: Mapping[str, str]) -> Asyn
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)
     async with connect(addresses) as peers:
-        yield [GatewayServicer(peers, policy), DocumentDoor(peers)]
+        yield [GatewayServicer(peers, policy), DocumentDoor(peers), AuditDoor(peers)]

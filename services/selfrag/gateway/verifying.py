@@ -7,7 +7,9 @@ from selfrag.core.policy import Policy
 from selfrag.core.sentences import split_sentences
 from selfrag.core.steps import Outcome
 from selfrag.core.words import words
+from selfrag.gateway.documents import search
 from selfrag.gateway.peers import Peers, together
+from selfrag.gateway.recording import Record
 from selfrag.runtime.codec import encode_enum
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.critique_pb2 import JudgeSupportRequest
@@ -17,7 +19,7 @@ from selfrag.v1.generation_pb2 import MakeClaimsRequest
 from selfrag.v1.passage_pb2 import Passage
 
 
-async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: Policy) -> VerifyResponse:
+async def verify(peers: Peers, record: Record, request: VerifyRequest, policy: Policy) -> VerifyResponse:
     text = request.text
     sentences = [text[start:end] for start, end in split_sentences(text) if words(text[start:end])]
     if len(sentences) > limits.VERIFY_SENTENCES:
@@ -41,9 +43,11 @@ async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: 
             reflections=judged.reflections,
         )
 
-    segments = await together(map(judge, sentences, claims, await _evidence(peers, request, claims, policy)))
+    segments = await together(
+        map(judge, sentences, claims, await _evidence(peers, record, request, claims, policy))
+    )
     return VerifyResponse(
-        request_id=request_id,
+        request_id=record.request_id,
         support=min(segment.support for segment in segments),
         supported=all(segment.outcome == trace.OUTCOME_SUPPORTED for segment in segments),
         segments=segments,
@@ -51,14 +55,13 @@ async def verify(peers: Peers, request_id: str, request: VerifyRequest, policy: 
 
 
 async def _evidence(
-    peers: Peers, request: VerifyRequest, claims: list[str], policy: Policy
+    peers: Peers, record: Record, request: VerifyRequest, claims: list[str], policy: Policy
 ) -> list[list[Passage]]:
     """Return the passages for each claim."""
     if request.HasField("evidence"):
         texts = enumerate(request.evidence.texts)
         return [[Passage(document_id=str(at), text=text, end=len(text)) for at, text in texts]] * len(claims)
     queries = [claim[: limits.QUESTION_CHARACTERS] for claim in claims]
-    found = await peers.retrieval.Search(
-        SearchRequest(scope=request.scope, queries=queries, limit=policy.passages, filter=request.filter)
-    )
+    asked = SearchRequest(scope=request.scope, queries=queries, limit=policy.passages, filter=request.filter)
+    found = await search(peers, record, asked)
     return [list(result.passages) for result in found.results]

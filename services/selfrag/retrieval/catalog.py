@@ -7,7 +7,7 @@ from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
 from selfrag.retrieval.records import DEFAULT_COLLECTION, Collection, Place, new_key
 from selfrag.retrieval.store import builds, collections
-from selfrag.retrieval.store.database import Database
+from selfrag.runtime.database import Database
 
 
 class Catalog:

@@ -14,8 +14,8 @@ from selfrag.retrieval.formats import parse_file, parse_text
 from selfrag.retrieval.index import IndexStore, MissingIndexError
 from selfrag.retrieval.records import Collection, Content, Draft, Head, Place, new_key
 from selfrag.retrieval.store import claims, reads, writes
-from selfrag.retrieval.store.database import Database
 from selfrag.retrieval.validation import check_document
+from selfrag.runtime.database import Database
 from selfrag.v1 import documents_pb2 as pb
 
 # Slow parsing must not hold a group open until its claims expire.

@@ -10,7 +10,7 @@ from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.index import IndexStore, MissingIndexError
 from selfrag.retrieval.records import Chunked, Collection, Content, Place
 from selfrag.retrieval.store import builds, reads
-from selfrag.retrieval.store.database import Database
+from selfrag.runtime.database import Database
 from selfrag.v1 import documents_pb2 as pb
 
 # Each round after the first catches up with what was ingested during the one before.

@@ -13,7 +13,7 @@ from selfrag.retrieval.index import IndexStore, MissingIndexError, Sparse
 from selfrag.retrieval.index.tags import selector_for
 from selfrag.retrieval.records import Collection, Place
 from selfrag.retrieval.store import reads
-from selfrag.retrieval.store.database import Database
+from selfrag.runtime.database import Database
 from selfrag.runtime.models.worker import infer
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from selfrag.retrieval.embedder import Embedder, ModelEmbedder
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.index.edge import EdgeStore
 from selfrag.retrieval.servicer import DocumentServicer
 from selfrag.retrieval.store import claims
-from selfrag.retrieval.store.database import MIGRATIONS, Database
 from selfrag.retrieval.sweeper import Sweeper
-from selfrag.runtime.database import open_database
+from selfrag.runtime.database import Database, open_database
 from selfrag.runtime.settings import Settings
+
+MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 @asynccontextmanager
@@ -28,7 +30,7 @@ async def open_service(
         stack.push_async_callback(asyncio.to_thread, engine.dispose)
         indexes = indexes or await asyncio.to_thread(_open_indexes, settings)
         stack.push_async_callback(asyncio.to_thread, indexes.close)
-        database = Database(engine)
+        database = Database(engine, "documents")
         sweeper = Sweeper(database, indexes)
         if settings.retrieval.qdrant_url is None:
             # Edge admits one process, so whoever left a claim is dead.

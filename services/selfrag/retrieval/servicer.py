@@ -1,4 +1,4 @@
-"""selfrag.v1.DocumentService."""
+"""selfrag.v1.DocumentService and RetrievalService."""
 
 import base64
 
@@ -14,18 +14,20 @@ from selfrag.retrieval.records import DEFAULT_COLLECTION, Place
 from selfrag.retrieval.reindexing import Reindexing
 from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes
-from selfrag.retrieval.store.database import Database
 from selfrag.retrieval.sweeper import Sweeper
+from selfrag.runtime.database import Database
 from selfrag.runtime.models.worker import infer
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1 import documents_pb2_grpc
+from selfrag.v1.retrieval_pb2 import EraseDocumentRequest, EraseDocumentResponse
+from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
 from selfrag.v1.scope_pb2 import Scope
 
 _DEFAULT_PAGE_SIZE = 100
 
 
-class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer):
+class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServiceServicer):
     def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, cache_size: int) -> None:
         self._database = database
         self._embedder = embedder
@@ -65,6 +67,20 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer):
             changes |= zip(ids, await self._database.write(writes.delete, place, ids), strict=True)
             await self._sweeper.sweep()
         return pb.DeleteDocumentsResponse(changes=[changes[each] for each in request.ids])
+
+    async def EraseDocument(self, request: EraseDocumentRequest, context: Context) -> EraseDocumentResponse:
+        validation.check_id(request.id)
+        place = _place(request.scope)
+        if not await self._catalog.require(place):
+            return EraseDocumentResponse()
+        if request.dry_run:
+            return EraseDocumentResponse(
+                versions=await self._database.read(writes.count_versions, place, request.id)
+            )
+        versions = await self._database.write(writes.erase, place, request.id)
+        await self._sweeper.sweep()
+        await self._database.purge()
+        return EraseDocumentResponse(versions=versions)
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
         validation.check_id(request.id)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from selfrag.core.errors import SelfRagError
 from selfrag.retrieval.index import IndexStore, MissingIndexError
 from selfrag.retrieval.store import claims
-from selfrag.retrieval.store.database import Database
+from selfrag.runtime.database import Database
 
 _INTERVAL_SECONDS = 60
 

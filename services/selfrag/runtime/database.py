@@ -1,8 +1,12 @@
 """Opens a service's tables: SQLite in the data folder, or the database that the settings name."""
 
+import asyncio
+import importlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from alembic.config import Config
@@ -13,16 +17,17 @@ from alembic.util import CommandError
 from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.runtime.settings import Settings
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _MIGRATION_LOCK = 0x5E1F4A6
+_VALUES_AT_ONCE = 1_000
 
 
 def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
-    """Connect, and bring the service's tables up to date with the Alembic revisions in a folder.
-
-    Use `engine.connect()` to read and `writing(engine)` to write.
-    """
+    """Connect, and bring the service's tables up to date with the Alembic revisions in a folder."""
     if settings.database_url is None:
-        settings.data_dir.mkdir(parents=True, exist_ok=True)
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         engine = _sqlite(sa.URL.create("sqlite", database=str(settings.data_dir / f"{name}.db")))
     else:
         engine = _connect(settings.database_url.get_secret_value())
@@ -34,9 +39,63 @@ def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
     return engine
 
 
-def writing(engine: sa.Engine) -> AbstractContextManager[sa.Connection]:
-    """A transaction that will write. On SQLite it takes the write lock first, so it cannot deadlock."""
-    return engine.execution_options(writes=True).begin()
+class Database:
+    """Runs functions off the event loop, each in a transaction of its own."""
+
+    def __init__(self, engine: sa.Engine, name: str) -> None:
+        self._engine = engine
+        self._name = name
+        self._sqlite = engine.dialect.name == "sqlite"
+        # A read sees one snapshot. SQLite's always do.
+        self._reader = engine if self._sqlite else engine.execution_options(isolation_level="REPEATABLE READ")
+        self._writer = engine.execution_options(writes=True)
+
+    async def read(
+        self, function: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(self._reader.connect, lambda connection: function(connection, *args, **kwargs))
+
+    async def write(
+        self, function: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(self._writer.begin, lambda connection: function(connection, *args, **kwargs))
+
+    async def purge(self) -> None:
+        """Leave no copy of deleted rows in SQLite's write-ahead log."""
+
+        def checkpoint(connection: sa.Connection) -> None:
+            connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        if self._sqlite:
+            await self.read(checkpoint)
+
+    async def _run(
+        self, begin: Callable[[], AbstractContextManager[sa.Connection]], work: Callable[[sa.Connection], T]
+    ) -> T:
+        def transaction() -> T:
+            try:
+                with begin() as connection:
+                    return work(connection)
+            except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+                cause = str(error.orig).strip().partition("\n")[0]
+                raise UnavailableError(f"the {self._name} database is unavailable: {cause}") from error
+            except sa.exc.TimeoutError as error:
+                raise UnavailableError(f"the {self._name} database has no free connection") from error
+
+        return await asyncio.to_thread(transaction)
+
+
+def insert_new(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
+    """Insert a row unless one with its key exists."""
+    dialect: Any = importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
+    connection.execute(dialect.insert(table).on_conflict_do_nothing(), row)
+
+
+def in_parts(values: Iterable[T]) -> Iterator[list[T]]:
+    """Cut values into lists that are short enough for an IN clause."""
+    rest = iter(values)
+    while part := list(islice(rest, _VALUES_AT_ONCE)):
+        yield part
 
 
 def _connect(text: str) -> sa.Engine:
@@ -69,6 +128,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
+        # A writer takes the lock first, since upgrading to it later could deadlock.
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
@@ -81,7 +141,8 @@ def _migrate(engine: sa.Engine, name: str, migrations: Path) -> None:
     def steps(revision: Any, _context: Any) -> Any:
         return script._upgrade_revs("head", revision)
 
-    with writing(engine) as connection, EnvironmentContext(Config(), script, fn=steps) as environment:
+    writer = engine.execution_options(writes=True)
+    with writer.begin() as connection, EnvironmentContext(Config(), script, fn=steps) as environment:
         if engine.dialect.name == "postgresql":
             # Replicas that start together take turns.
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))

@@ -20,7 +20,7 @@ class Server:
         options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
         self._server = grpc.aio.server(interceptors=[ServerInterceptor(default_timeout)], options=options)
         self._health: Any = health.aio.HealthServicer()
-        self._names = [_register(servicer, self._server) for servicer in servicers]
+        self._names = [name for servicer in servicers for name in _register(servicer, self._server)]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
             [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
@@ -59,8 +59,9 @@ class Server:
             await self._health.set(name, status)
 
 
-def _register(servicer: object, server: grpc.aio.Server) -> str:
-    """Add a servicer through the generated class that it extends, and return the service's full name."""
-    base = next(each for each in type(servicer).__mro__ if each.__module__.endswith("_pb2_grpc"))
-    getattr(sys.modules[base.__module__], f"add_{base.__name__}_to_server")(servicer, server)
-    return f"selfrag.v1.{base.__name__.removesuffix('Servicer')}"
+def _register(servicer: object, server: grpc.aio.Server) -> list[str]:
+    """Add a servicer through the generated classes that it extends, and return the services' full names."""
+    bases = [each for each in type(servicer).__mro__ if each.__module__.endswith("_pb2_grpc")]
+    for base in bases:
+        getattr(sys.modules[base.__module__], f"add_{base.__name__}_to_server")(servicer, server)
+    return [f"selfrag.v1.{base.__name__.removesuffix('Servicer')}" for base in bases]

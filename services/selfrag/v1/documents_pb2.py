@@ -28,7 +28,7 @@ from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
 from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/documents.proto\x12\nselfrag.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18selfrag/v1/options.proto\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\"\x88\x02\n\rDocumentInput\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0e\n\x04text\x18\x03 \x01(\tH\x00\x12 \n\x04\x66ile\x18\x04 \x01(\x0b\x32\x10.selfrag.v1.FileH\x00\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x39\n\x08metadata\x18\x06 \x03(\x0b\x32\'.selfrag.v1.DocumentInput.MetadataEntry\x12\x16\n\x0e\x61llowed_groups\x18\x07 \x03(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07\x63ontent\"\"\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xb2\x02\n\x08\x44ocument\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x34\n\x08metadata\x18\x06 \x03(\x0b\x32\".selfrag.v1.Document.MetadataEntry\x12\x16\n\x0e\x61llowed_groups\x18\x07 \x03(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x12\x0e\n\x06\x63hunks\x18\t \x01(\x05\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63urrent\x18\x0b \x01(\x08\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x93\x01\n\x16UpsertDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12,\n\tdocuments\x18\x02 \x03(\x0b\x32\x19.selfrag.v1.DocumentInput\x12\x18\n\x10same_source_only\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\"F\n\x17UpsertDocumentsResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.selfrag.v1.DocumentChange\"\x93\x01\n\x0e\x44ocumentChange\x12\x13\n\x0b\x64ocument_id\x18\x01 \x01(\t\x12\"\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x12.selfrag.v1.Change\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x18\n\nerror_code\x18\x06 \x01(\tB\x04\x88\xb5\x18\x01\"G\n\x16\x44\x65leteDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0b\n\x03ids\x18\x02 \x03(\t\"F\n\x17\x44\x65leteDocumentsResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.selfrag.v1.DocumentChange\"S\n\x12GetDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\"=\n\x13GetDocumentResponse\x12&\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x14.selfrag.v1.Document\"o\n\x14ListDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"Y\n\x15ListDocumentsResponse\x12\'\n\tdocuments\x18\x01 \x03(\x0b\x32\x14.selfrag.v1.Document\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x16ListCollectionsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"F\n\x17ListCollectionsResponse\x12+\n\x0b\x63ollections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Collection\"?\n\nCollection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tdocuments\x18\x02 \x01(\x05\x12\x10\n\x08\x65mbedder\x18\x03 \x01(\t\"2\n\x0eReindexRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"4\n\x0fReindexResponse\x12\x11\n\tdocuments\x18\x01 \x01(\x05\x12\x0e\n\x06\x63hunks\x18\x02 \x01(\x05\"\x9b\x01\n\rSearchRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0f\n\x07queries\x18\x02 \x03(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\"\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x12.selfrag.v1.Filter\x12$\n\x04mode\x18\x05 \x01(\x0e\x32\x16.selfrag.v1.SearchMode\";\n\x0eSearchResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.selfrag.v1.SearchResult\"5\n\x0cSearchResult\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage*\x85\x01\n\x06\x43hange\x12\x16\n\x12\x43HANGE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43HANGE_CREATED\x10\x01\x12\x12\n\x0e\x43HANGE_UPDATED\x10\x02\x12\x14\n\x10\x43HANGE_UNCHANGED\x10\x03\x12\x12\n\x0e\x43HANGE_DELETED\x10\x04\x12\x11\n\rCHANGE_FAILED\x10\x05*X\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x01\x12\x15\n\x11SEARCH_MODE_DENSE\x10\x02\x32\xd0\x04\n\x0f\x44ocumentService\x12Z\n\x0fUpsertDocuments\x12\".selfrag.v1.UpsertDocumentsRequest\x1a#.selfrag.v1.UpsertDocumentsResponse\x12Z\n\x0f\x44\x65leteDocuments\x12\".selfrag.v1.DeleteDocumentsRequest\x1a#.selfrag.v1.DeleteDocumentsResponse\x12N\n\x0bGetDocument\x12\x1e.selfrag.v1.GetDocumentRequest\x1a\x1f.selfrag.v1.GetDocumentResponse\x12T\n\rListDocuments\x12 .selfrag.v1.ListDocumentsRequest\x1a!.selfrag.v1.ListDocumentsResponse\x12Z\n\x0fListCollections\x12\".selfrag.v1.ListCollectionsRequest\x1a#.selfrag.v1.ListCollectionsResponse\x12\x42\n\x07Reindex\x12\x1a.selfrag.v1.ReindexRequest\x1a\x1b.selfrag.v1.ReindexResponse\x12?\n\x06Search\x12\x19.selfrag.v1.SearchRequest\x1a\x1a.selfrag.v1.SearchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/documents.proto\x12\nselfrag.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18selfrag/v1/options.proto\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\"\x88\x02\n\rDocumentInput\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0e\n\x04text\x18\x03 \x01(\tH\x00\x12 \n\x04\x66ile\x18\x04 \x01(\x0b\x32\x10.selfrag.v1.FileH\x00\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x39\n\x08metadata\x18\x06 \x03(\x0b\x32\'.selfrag.v1.DocumentInput.MetadataEntry\x12\x16\n\x0e\x61llowed_groups\x18\x07 \x03(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07\x63ontent\"\"\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xb2\x02\n\x08\x44ocument\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x34\n\x08metadata\x18\x06 \x03(\x0b\x32\".selfrag.v1.Document.MetadataEntry\x12\x16\n\x0e\x61llowed_groups\x18\x07 \x03(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x12\x0e\n\x06\x63hunks\x18\t \x01(\x05\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63urrent\x18\x0b \x01(\x08\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x93\x01\n\x16UpsertDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12,\n\tdocuments\x18\x02 \x03(\x0b\x32\x19.selfrag.v1.DocumentInput\x12\x18\n\x10same_source_only\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\"F\n\x17UpsertDocumentsResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.selfrag.v1.DocumentChange\"\xa1\x01\n\x0e\x44ocumentChange\x12!\n\x0b\x64ocument_id\x18\x01 \x01(\tB\x0c\x92\xb5\x18\x08\x64ocument\x12\"\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x12.selfrag.v1.Change\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x18\n\nerror_code\x18\x06 \x01(\tB\x04\x88\xb5\x18\x01\"G\n\x16\x44\x65leteDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0b\n\x03ids\x18\x02 \x03(\t\"F\n\x17\x44\x65leteDocumentsResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.selfrag.v1.DocumentChange\"S\n\x12GetDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\"=\n\x13GetDocumentResponse\x12&\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x14.selfrag.v1.Document\"o\n\x14ListDocumentsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"Y\n\x15ListDocumentsResponse\x12\'\n\tdocuments\x18\x01 \x03(\x0b\x32\x14.selfrag.v1.Document\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x16ListCollectionsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"F\n\x17ListCollectionsResponse\x12+\n\x0b\x63ollections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Collection\"?\n\nCollection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tdocuments\x18\x02 \x01(\x05\x12\x10\n\x08\x65mbedder\x18\x03 \x01(\t\"2\n\x0eReindexRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"4\n\x0fReindexResponse\x12\x11\n\tdocuments\x18\x01 \x01(\x05\x12\x0e\n\x06\x63hunks\x18\x02 \x01(\x05\"\x9b\x01\n\rSearchRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0f\n\x07queries\x18\x02 \x03(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\"\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x12.selfrag.v1.Filter\x12$\n\x04mode\x18\x05 \x01(\x0e\x32\x16.selfrag.v1.SearchMode\";\n\x0eSearchResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.selfrag.v1.SearchResult\"5\n\x0cSearchResult\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage*\x85\x01\n\x06\x43hange\x12\x16\n\x12\x43HANGE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43HANGE_CREATED\x10\x01\x12\x12\n\x0e\x43HANGE_UPDATED\x10\x02\x12\x14\n\x10\x43HANGE_UNCHANGED\x10\x03\x12\x12\n\x0e\x43HANGE_DELETED\x10\x04\x12\x11\n\rCHANGE_FAILED\x10\x05*X\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x01\x12\x15\n\x11SEARCH_MODE_DENSE\x10\x02\x32\xd0\x04\n\x0f\x44ocumentService\x12Z\n\x0fUpsertDocuments\x12\".selfrag.v1.UpsertDocumentsRequest\x1a#.selfrag.v1.UpsertDocumentsResponse\x12Z\n\x0f\x44\x65leteDocuments\x12\".selfrag.v1.DeleteDocumentsRequest\x1a#.selfrag.v1.DeleteDocumentsResponse\x12N\n\x0bGetDocument\x12\x1e.selfrag.v1.GetDocumentRequest\x1a\x1f.selfrag.v1.GetDocumentResponse\x12T\n\rListDocuments\x12 .selfrag.v1.ListDocumentsRequest\x1a!.selfrag.v1.ListDocumentsResponse\x12Z\n\x0fListCollections\x12\".selfrag.v1.ListCollectionsRequest\x1a#.selfrag.v1.ListCollectionsResponse\x12\x42\n\x07Reindex\x12\x1a.selfrag.v1.ReindexRequest\x1a\x1b.selfrag.v1.ReindexResponse\x12?\n\x06Search\x12\x19.selfrag.v1.SearchRequest\x1a\x1a.selfrag.v1.SearchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,12 +39,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DOCUMENTINPUT_METADATAENTRY']._serialized_options = b'8\001'
   _globals['_DOCUMENT_METADATAENTRY']._loaded_options = None
   _globals['_DOCUMENT_METADATAENTRY']._serialized_options = b'8\001'
+  _globals['_DOCUMENTCHANGE'].fields_by_name['document_id']._loaded_options = None
+  _globals['_DOCUMENTCHANGE'].fields_by_name['document_id']._serialized_options = b'\222\265\030\010document'
   _globals['_DOCUMENTCHANGE'].fields_by_name['error_code']._loaded_options = None
   _globals['_DOCUMENTCHANGE'].fields_by_name['error_code']._serialized_options = b'\210\265\030\001'
-  _globals['_CHANGE']._serialized_start=2210
-  _globals['_CHANGE']._serialized_end=2343
-  _globals['_SEARCHMODE']._serialized_start=2345
-  _globals['_SEARCHMODE']._serialized_end=2433
+  _globals['_CHANGE']._serialized_start=2224
+  _globals['_CHANGE']._serialized_end=2357
+  _globals['_SEARCHMODE']._serialized_start=2359
+  _globals['_SEARCHMODE']._serialized_end=2447
   _globals['_DOCUMENTINPUT']._serialized_start=152
   _globals['_DOCUMENTINPUT']._serialized_end=416
   _globals['_DOCUMENTINPUT_METADATAENTRY']._serialized_start=358
@@ -60,35 +62,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPSERTDOCUMENTSRESPONSE']._serialized_start=913
   _globals['_UPSERTDOCUMENTSRESPONSE']._serialized_end=983
   _globals['_DOCUMENTCHANGE']._serialized_start=986
-  _globals['_DOCUMENTCHANGE']._serialized_end=1133
-  _globals['_DELETEDOCUMENTSREQUEST']._serialized_start=1135
-  _globals['_DELETEDOCUMENTSREQUEST']._serialized_end=1206
-  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_start=1208
-  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_end=1278
-  _globals['_GETDOCUMENTREQUEST']._serialized_start=1280
-  _globals['_GETDOCUMENTREQUEST']._serialized_end=1363
-  _globals['_GETDOCUMENTRESPONSE']._serialized_start=1365
-  _globals['_GETDOCUMENTRESPONSE']._serialized_end=1426
-  _globals['_LISTDOCUMENTSREQUEST']._serialized_start=1428
-  _globals['_LISTDOCUMENTSREQUEST']._serialized_end=1539
-  _globals['_LISTDOCUMENTSRESPONSE']._serialized_start=1541
-  _globals['_LISTDOCUMENTSRESPONSE']._serialized_end=1630
-  _globals['_LISTCOLLECTIONSREQUEST']._serialized_start=1632
-  _globals['_LISTCOLLECTIONSREQUEST']._serialized_end=1690
-  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_start=1692
-  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_end=1762
-  _globals['_COLLECTION']._serialized_start=1764
-  _globals['_COLLECTION']._serialized_end=1827
-  _globals['_REINDEXREQUEST']._serialized_start=1829
-  _globals['_REINDEXREQUEST']._serialized_end=1879
-  _globals['_REINDEXRESPONSE']._serialized_start=1881
-  _globals['_REINDEXRESPONSE']._serialized_end=1933
-  _globals['_SEARCHREQUEST']._serialized_start=1936
-  _globals['_SEARCHREQUEST']._serialized_end=2091
-  _globals['_SEARCHRESPONSE']._serialized_start=2093
-  _globals['_SEARCHRESPONSE']._serialized_end=2152
-  _globals['_SEARCHRESULT']._serialized_start=2154
-  _globals['_SEARCHRESULT']._serialized_end=2207
-  _globals['_DOCUMENTSERVICE']._serialized_start=2436
-  _globals['_DOCUMENTSERVICE']._serialized_end=3028
+  _globals['_DOCUMENTCHANGE']._serialized_end=1147
+  _globals['_DELETEDOCUMENTSREQUEST']._serialized_start=1149
+  _globals['_DELETEDOCUMENTSREQUEST']._serialized_end=1220
+  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_start=1222
+  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_end=1292
+  _globals['_GETDOCUMENTREQUEST']._serialized_start=1294
+  _globals['_GETDOCUMENTREQUEST']._serialized_end=1377
+  _globals['_GETDOCUMENTRESPONSE']._serialized_start=1379
+  _globals['_GETDOCUMENTRESPONSE']._serialized_end=1440
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_start=1442
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_end=1553
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_start=1555
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_end=1644
+  _globals['_LISTCOLLECTIONSREQUEST']._serialized_start=1646
+  _globals['_LISTCOLLECTIONSREQUEST']._serialized_end=1704
+  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_start=1706
+  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_end=1776
+  _globals['_COLLECTION']._serialized_start=1778
+  _globals['_COLLECTION']._serialized_end=1841
+  _globals['_REINDEXREQUEST']._serialized_start=1843
+  _globals['_REINDEXREQUEST']._serialized_end=1893
+  _globals['_REINDEXRESPONSE']._serialized_start=1895
+  _globals['_REINDEXRESPONSE']._serialized_end=1947
+  _globals['_SEARCHREQUEST']._serialized_start=1950
+  _globals['_SEARCHREQUEST']._serialized_end=2105
+  _globals['_SEARCHRESPONSE']._serialized_start=2107
+  _globals['_SEARCHRESPONSE']._serialized_end=2166
+  _globals['_SEARCHRESULT']._serialized_start=2168
+  _globals['_SEARCHRESULT']._serialized_end=2221
+  _globals['_DOCUMENTSERVICE']._serialized_start=2450
+  _globals['_DOCUMENTSERVICE']._serialized_end=3042
 # @@protoc_insertion_point(module_scope)

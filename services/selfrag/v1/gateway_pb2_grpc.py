@@ -50,6 +50,16 @@ class GatewayServiceStub:
                 request_serializer=selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.FromString,
                 _registered_method=True)
+        self.GetAnswer = channel.unary_unary(
+                '/selfrag.v1.GatewayService/GetAnswer',
+                request_serializer=selfrag_dot_v1_dot_gateway__pb2.GetAnswerRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_gateway__pb2.GetAnswerResponse.FromString,
+                _registered_method=True)
+        self.SendFeedback = channel.unary_unary(
+                '/selfrag.v1.GatewayService/SendFeedback',
+                request_serializer=selfrag_dot_v1_dot_gateway__pb2.SendFeedbackRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_gateway__pb2.SendFeedbackResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer:
@@ -80,6 +90,20 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetAnswer(self, request, context):
+        """An answer from the record. The scope needs the end user and the groups that it was asked with.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SendFeedback(self, request, context):
+        """Records what the end user thought of an answer. It needs the same scope as GetAnswer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +121,16 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.Verify,
                     request_deserializer=selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.SerializeToString,
+            ),
+            'GetAnswer': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAnswer,
+                    request_deserializer=selfrag_dot_v1_dot_gateway__pb2.GetAnswerRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_gateway__pb2.GetAnswerResponse.SerializeToString,
+            ),
+            'SendFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendFeedback,
+                    request_deserializer=selfrag_dot_v1_dot_gateway__pb2.SendFeedbackRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_gateway__pb2.SendFeedbackResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -181,6 +215,60 @@ class GatewayService:
             '/selfrag.v1.GatewayService/Verify',
             selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.SerializeToString,
             selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAnswer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GatewayService/GetAnswer',
+            selfrag_dot_v1_dot_gateway__pb2.GetAnswerRequest.SerializeToString,
+            selfrag_dot_v1_dot_gateway__pb2.GetAnswerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GatewayService/SendFeedback',
+            selfrag_dot_v1_dot_gateway__pb2.SendFeedbackRequest.SerializeToString,
+            selfrag_dot_v1_dot_gateway__pb2.SendFeedbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,10 @@ class GatewayServiceStub:
     """
     Verify: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.VerifyRequest, _gateway_pb2.VerifyResponse]
     """Judges any text, sentence by sentence, against given evidence or a collection."""
+    GetAnswer: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.GetAnswerRequest, _gateway_pb2.GetAnswerResponse]
+    """An answer from the record. The scope needs the end user and the groups that it was asked with."""
+    SendFeedback: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.SendFeedbackRequest, _gateway_pb2.SendFeedbackResponse]
+    """Records what the end user thought of an answer. It needs the same scope as GetAnswer."""
 
 @_typing.type_check_only
 class GatewayServiceAsyncStub(GatewayServiceStub):
@@ -61,6 +65,10 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """
     Verify: _aio.UnaryUnaryMultiCallable[_gateway_pb2.VerifyRequest, _gateway_pb2.VerifyResponse]  # type: ignore[assignment]
     """Judges any text, sentence by sentence, against given evidence or a collection."""
+    GetAnswer: _aio.UnaryUnaryMultiCallable[_gateway_pb2.GetAnswerRequest, _gateway_pb2.GetAnswerResponse]  # type: ignore[assignment]
+    """An answer from the record. The scope needs the end user and the groups that it was asked with."""
+    SendFeedback: _aio.UnaryUnaryMultiCallable[_gateway_pb2.SendFeedbackRequest, _gateway_pb2.SendFeedbackResponse]  # type: ignore[assignment]
+    """Records what the end user thought of an answer. It needs the same scope as GetAnswer."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """Questions and verification. docs/limits.md has the limits."""
@@ -93,5 +101,21 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.VerifyResponse, _abc.Awaitable[_gateway_pb2.VerifyResponse]]:
         """Judges any text, sentence by sentence, against given evidence or a collection."""
+
+    @_abc_1.abstractmethod
+    def GetAnswer(
+        self,
+        request: _gateway_pb2.GetAnswerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.GetAnswerResponse, _abc.Awaitable[_gateway_pb2.GetAnswerResponse]]:
+        """An answer from the record. The scope needs the end user and the groups that it was asked with."""
+
+    @_abc_1.abstractmethod
+    def SendFeedback(
+        self,
+        request: _gateway_pb2.SendFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.SendFeedbackResponse, _abc.Awaitable[_gateway_pb2.SendFeedbackResponse]]:
+        """Records what the end user thought of an answer. It needs the same scope as GetAnswer."""
 
 def add_GatewayServiceServicer_to_server(servicer: GatewayServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

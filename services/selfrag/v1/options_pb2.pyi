@@ -11,7 +11,12 @@ import builtins as _builtins
 DESCRIPTOR: _descriptor.FileDescriptor
 
 IMPERSONAL_FIELD_NUMBER: _builtins.int
+NAME_KIND_FIELD_NUMBER: _builtins.int
 impersonal: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """Marks a string that never holds a person's words or name: a random id, a model, a token.
 The audit log keeps such strings in an event's body. Every other string is erasable text.
+"""
+name_kind: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
+"""Marks a name, and gives its kind. An event's body holds a random id in its place, and the
+log can be searched and erased by it.
 """

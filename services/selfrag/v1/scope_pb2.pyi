@@ -50,6 +50,8 @@ class Scope(_message.Message):
     GROUPS_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    CALLER_FIELD_NUMBER: _builtins.int
+    TRACE_ID_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Empty means "default". At most 63 letters, digits, "-", "_" and "."."""
     collection: _builtins.str
@@ -58,6 +60,11 @@ class Scope(_message.Message):
     """The person who asks."""
     subject: _builtins.str
     """Whom the request concerns, such as a customer."""
+    caller: _builtins.str
+    """The gateway sets these, whatever was sent: who connected, and the call's W3C trace id, which it
+    takes from the `traceparent` metadata if there is one.
+    """
+    trace_id: _builtins.str
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The end user's groups. A document with allowed groups is visible only through one of them."""
@@ -75,10 +82,12 @@ class Scope(_message.Message):
         groups: _abc.Iterable[_builtins.str] | None = ...,
         subject: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        caller: _builtins.str = ...,
+        trace_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "subject", b"subject", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,6 +12,7 @@ from selfrag.retrieval.changes import decide, failure
 from selfrag.retrieval.records import Chunked, Collection, Draft, Head, Place
 from selfrag.retrieval.store import claims, collections, reads
 from selfrag.retrieval.store.tables import chunks, contents, documents, now, readers, versions, within
+from selfrag.retrieval.store.tables import claims as claims_table
 from selfrag.v1 import documents_pb2 as pb
 
 
@@ -80,6 +81,24 @@ def delete(connection: sa.Connection, place: Place, ids: Sequence[str]) -> list[
         return change
 
     return [outcome(each) for each in ids]
+
+
+def erase(connection: sa.Connection, place: Place, document_id: str) -> int:
+    """Delete a document with its id and all its versions, and return how many those were."""
+    delete(connection, place, [document_id])
+    connection.execute(
+        claims_table.update().where(*_of(claims_table, place, document_id)), {"document_id": None}
+    )
+    connection.execute(documents.delete().where(*_of(documents, place, document_id)))
+    return connection.execute(versions.delete().where(*_of(versions, place, document_id))).rowcount
+
+
+def count_versions(connection: sa.Connection, place: Place, document_id: str) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(*_of(versions, place, document_id))) or 0
+
+
+def _of(table: sa.Table, place: Place, document_id: str) -> tuple[sa.ColumnElement[bool], ...]:
+    return within(table, place), table.c.document_id == document_id
 
 
 def no_such_document(place: Place, document_id: str) -> NotFoundError:

@@ -2,12 +2,10 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Self, TypedDict, Unpack
 
-import grpc
-
-from selfrag.runtime.rpc import CHANNEL_OPTIONS, error_from_status
+from selfrag.client.audit import AuditClient
+from selfrag.client.connection import Connection, as_policy
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub
@@ -15,10 +13,9 @@ from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.passage_pb2 import Condition, Filter, Passage
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
 from selfrag.v1.question_pb2 import Turn
+from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.scope_pb2 import Scope
 
-Request = TypeVar("Request")
-Response = TypeVar("Response")
 Where = Mapping[str, str | Sequence[str]]
 
 
@@ -42,6 +39,8 @@ class AnswerOptions(TypedDict, total=False):
     """Metadata that a document must have: for each key, a value or any of several."""
     plain: bool
     explain: bool
+    idempotency_key: str
+    """Makes retries safe: the same request with the same key gets the recorded answer."""
 
 
 class Client:
@@ -50,12 +49,10 @@ class Client:
     def __init__(
         self, address: str = "127.0.0.1:50051", *, timeout: float | None = 300, **scope: Unpack[ScopeOptions]
     ) -> None:
-        self._address = address
-        self._timeout = timeout
         self._scope = scope
-        self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        self._gateway = GatewayServiceStub(self._channel)
-        self._documents = DocumentServiceStub(self._channel)
+        self._connection = Connection(address, timeout)
+        self._gateway = GatewayServiceStub(self._connection.channel)
+        self._documents = DocumentServiceStub(self._connection.channel)
 
     def __enter__(self) -> Self:
         return self
@@ -64,11 +61,16 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._channel.close()
+        self._connection.channel.close()
 
     @property
     def scope(self) -> Scope:
         return Scope(**self._scope)
+
+    @property
+    def audit(self) -> AuditClient:
+        """Reviewers' calls. The scope's end user names the reviewer."""
+        return AuditClient(self._connection, self.scope)
 
     def scoped(self, **scope: Unpack[ScopeOptions]) -> Self:
         """A client on the same connection, with some of the scope changed."""
@@ -77,13 +79,29 @@ class Client:
         return other
 
     def answer(self, question: str, **options: Unpack[AnswerOptions]) -> gateway.AnswerResponse:
-        return self._call(self._gateway.Answer, self._answer_request(question, options))
+        return self._connection.call(self._gateway.Answer, self._answer_request(question, options))
 
     def stream_answer(
         self, question: str, **options: Unpack[AnswerOptions]
     ) -> Iterator[gateway.StreamAnswerResponse]:
         """Yield each segment once it is final, then the answer. Closing the iterator cancels the call."""
-        yield from self._stream(self._gateway.StreamAnswer, self._answer_request(question, options))
+        yield from self._connection.stream(
+            self._gateway.StreamAnswer, self._answer_request(question, options)
+        )
+
+    def get_answer(self, request_id: str, *, explain: bool = False) -> gateway.AnswerResponse:
+        request = gateway.GetAnswerRequest(scope=self.scope, request_id=request_id, explain=explain)
+        return self._connection.call(self._gateway.GetAnswer, request).answer
+
+    def send_feedback(self, request_id: str, *, helpful: bool | None = None, comment: str = "") -> Receipt:
+        ratings = {
+            None: gateway.RATING_UNSPECIFIED,
+            True: gateway.RATING_HELPFUL,
+            False: gateway.RATING_UNHELPFUL,
+        }
+        feedback = gateway.Feedback(rating=ratings[helpful], comment=comment)
+        request = gateway.SendFeedbackRequest(scope=self.scope, request_id=request_id, feedback=feedback)
+        return self._connection.call(self._gateway.SendFeedback, request).receipt
 
     def verify(
         self,
@@ -101,10 +119,10 @@ class Client:
             text=text,
             evidence=None if texts is None else gateway.Evidence(texts=texts),
             question=question,
-            policy=_policy(policy),
+            policy=as_policy(policy),
             filter=_filter(where),
         )
-        return self._call(self._gateway.Verify, request)
+        return self._connection.call(self._gateway.Verify, request)
 
     def search(
         self, query: str, *, limit: int = 10, where: Where | None = None, dense: bool = False
@@ -118,7 +136,9 @@ class Client:
         request = documents.SearchRequest(
             scope=self.scope, queries=queries, limit=limit, filter=_filter(where), mode=mode
         )
-        return [list(result.passages) for result in self._call(self._documents.Search, request).results]
+        return [
+            list(result.passages) for result in self._connection.call(self._documents.Search, request).results
+        ]
 
     def upsert(
         self,
@@ -131,20 +151,20 @@ class Client:
         request = documents.UpsertDocumentsRequest(
             scope=self.scope, documents=inputs, same_source_only=same_source_only, dry_run=dry_run
         )
-        return list(self._call(self._documents.UpsertDocuments, request).changes)
+        return list(self._connection.call(self._documents.UpsertDocuments, request).changes)
 
     def delete(self, *ids: str) -> list[documents.DocumentChange]:
         request = documents.DeleteDocumentsRequest(scope=self.scope, ids=ids)
-        return list(self._call(self._documents.DeleteDocuments, request).changes)
+        return list(self._connection.call(self._documents.DeleteDocuments, request).changes)
 
     def get_document(self, document_id: str, version: int = 0) -> documents.Document:
         request = documents.GetDocumentRequest(scope=self.scope, id=document_id, version=version)
-        return self._call(self._documents.GetDocument, request).document
+        return self._connection.call(self._documents.GetDocument, request).document
 
     def list_documents(self, source: str = "") -> Iterator[documents.Document]:
         request = documents.ListDocumentsRequest(scope=self.scope, source=source, page_size=500)
         while True:
-            page = self._call(self._documents.ListDocuments, request)
+            page = self._connection.call(self._documents.ListDocuments, request)
             yield from page.documents
             if not page.next_page_token:
                 return
@@ -152,12 +172,12 @@ class Client:
 
     def list_collections(self) -> list[documents.Collection]:
         request = documents.ListCollectionsRequest(scope=self.scope)
-        return list(self._call(self._documents.ListCollections, request).collections)
+        return list(self._connection.call(self._documents.ListCollections, request).collections)
 
-    def reindex(self, timeout: float = 7 * 24 * 3600) -> documents.ReindexResponse:
-        """Embed the whole collection again, which takes as long as ingesting it did."""
-        with self._errors():
-            return self._documents.Reindex(documents.ReindexRequest(scope=self.scope), timeout=timeout)
+    def reindex(self) -> documents.ReindexResponse:
+        """Embed the whole collection again. It takes as long as ingesting did, and has no timeout."""
+        request = documents.ReindexRequest(scope=self.scope)
+        return self._connection.call(self._documents.Reindex, request, patient=True)
 
     def _answer_request(self, question: str, options: AnswerOptions) -> gateway.AnswerRequest:
         return gateway.AnswerRequest(
@@ -165,36 +185,12 @@ class Client:
             question=question,
             history=options.get("history"),
             choices=options.get("choices"),
-            policy=_policy(options.get("policy", "")),
+            policy=as_policy(options.get("policy", "")),
             filter=_filter(options.get("where")),
             strategy=STRATEGY_PLAIN if options.get("plain") else STRATEGY_SELF_RAG,
             explain=options.get("explain", False),
+            idempotency_key=options.get("idempotency_key", ""),
         )
-
-    def _call(self, method: "grpc.UnaryUnaryMultiCallable[Request, Response]", request: Request) -> Response:
-        with self._errors():
-            return method(request, timeout=self._timeout)
-
-    def _stream(
-        self, method: "grpc.UnaryStreamMultiCallable[Request, Response]", request: Request
-    ) -> Iterator[Response]:
-        call: Any = method(request, timeout=self._timeout)
-        try:
-            with self._errors():
-                yield from call
-        finally:
-            call.cancel()
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except grpc.RpcError as error:
-            raise error_from_status(error, f"selfrag at {self._address}") from None
-
-
-def _policy(policy: str | Policy) -> Policy:
-    return Policy(preset=policy) if isinstance(policy, str) else policy
 
 
 def _filter(where: Where | None) -> Filter:

@@ -1,0 +1,1 @@
+"""Appends to the log, signs receipts, relays to Kafka and serves reviewers. Internal."""

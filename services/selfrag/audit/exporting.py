@@ -1,0 +1,92 @@
+"""Streams the chain, a page at a time."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+import sqlalchemy as sa
+
+from selfrag.audit.keys import Keys
+from selfrag.audit.log import Log
+from selfrag.audit.store import reading, search
+from selfrag.audit.store.writer import read_head, unsigned_checkpoint
+from selfrag.core import chain
+from selfrag.core.chain import Json
+from selfrag.v1.audit_pb2 import ExportRequest, LoggedEvent
+
+Matcher = Callable[[sa.Connection, Keys], search.Condition]
+
+_PAGE = 500
+_MESSAGE_CHARACTERS = 1_000_000
+_POLL_SECONDS = 0.25
+
+
+async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> AsyncIterator[list[str]]:
+    """Yield lines up to the head, and then a checkpoint that also signs how much they show.
+
+    The head is read with the last page, so an erasure that overtakes the export is in it too.
+    """
+    tenant, contents = request.scope.tenant, chain.Contents()
+
+    def start(connection: sa.Connection, keys: Keys) -> int:
+        head, first = int(read_head(connection, keys, tenant)["sequence"]), 1
+        if matcher:
+            matches = search.oldest(connection, matcher(connection, keys), 0, 1)
+            first = matches[0]["sequence"] if matches else head
+        return max(1, min(max(first, request.from_sequence), head))
+
+    def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[str], int, Json]:
+        records, lines = reading.after(connection, tenant, after, _PAGE), []
+        ids = {record.request_id for record in records if record.request_id}
+        shown = search.among(connection, matcher(connection, keys), ids) if matcher else None
+        for record in records:
+            body = record.body is not None and (shown is None or record.request_id in shown)
+            text = body and record.sealed is not None and not request.omit_text
+            contents.add(record.sequence, body=body, text=text)
+            lines.append(record.line(keys, body=body, text=text))
+        return lines, records[-1].sequence if records else after, read_head(connection, keys, tenant)
+
+    first = await log.read(start)
+    after, full = first - 1, True
+    while full:
+        lines, after, head = await log.read(partial(page, after))
+        full = len(lines) == _PAGE
+        for part in _bounded(lines):
+            yield part
+    # The hash comes from the signed head and never from the rows, which are what is being proved.
+    fields = unsigned_checkpoint(tenant, head["sequence"], head["hash"]) | {
+        "first_sequence": first,
+        "contents": contents.hex(),
+        "whole": matcher is None and not request.omit_text,
+    }
+    yield [json.dumps({"format": chain.FORMAT, "checkpoint": log.key_file.keys().sign(fields)})]
+
+
+async def tail(log: Log, tenant: str, after: int, *, follow: bool) -> AsyncIterator[list[LoggedEvent]]:
+    def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[LoggedEvent], int]:
+        records = reading.after(connection, tenant, after, _PAGE // 10)
+        events = [record.event(keys) for record in records if record.body is not None]
+        return events, records[-1].sequence if records else after
+
+    while True:
+        events, last = await log.read(partial(page, after))
+        if events:
+            yield events
+        if last == after:
+            if not follow:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+        after = last
+
+
+def _bounded(lines: list[str]) -> list[list[str]]:
+    """Group lines into messages that any gRPC client accepts with its default limit."""
+    parts: list[list[str]] = []
+    size = _MESSAGE_CHARACTERS
+    for line in lines:
+        if (size := size + len(line)) > _MESSAGE_CHARACTERS:
+            parts.append([])
+            size = len(line)
+        parts[-1].append(line)
+    return parts

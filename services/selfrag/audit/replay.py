@@ -1,0 +1,51 @@
+"""Decides a recorded request again: the same pure loop, fed the recorded steps."""
+
+from collections.abc import Sequence
+
+from selfrag.core.loop import select
+from selfrag.core.policy import Policy, Strategy
+from selfrag.core.steps import Step
+from selfrag.runtime.codec import decode, encode
+from selfrag.runtime.policies import resolve_policy
+from selfrag.v1 import audit_pb2 as pb
+from selfrag.v1 import policy_pb2
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.selection_pb2 import SelectResponse
+from selfrag.v1.trace_pb2 import DECISION_KIND_REJECT, DECISION_KIND_RELEASE
+
+
+def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayResponse:
+    """Bodies are enough, so a request can be replayed even after its text was erased."""
+    asked = events[0].request
+    recorded = next(event.result.answer for event in events if event.HasField("result"))
+    decisions = [event.decision for event in events if event.HasField("decision")]
+    released = [each.candidate_id for each in decisions if each.kind == DECISION_KIND_RELEASE]
+
+    # Early stopping follows the generator rather than the preset, so it stays as it was.
+    effective = resolve_policy(policy, asked.policy, parallel=not asked.policy.early_stopping)
+    selection = select(
+        decode(Policy, effective),
+        [decode(Step, event.step) for event in events if event.HasField("step")],
+        closed=asked.closed,
+        strategy=Strategy.PLAIN if asked.answer.strategy == policy_pb2.STRATEGY_PLAIN else Strategy.SELF_RAG,
+    )
+    again = encode(SelectResponse, selection)
+    marks = [(release.candidate_id, release.outcome) for release in again.released]
+    if again.actions:
+        result = pb.REPLAY_RESULT_UNDECIDED
+    elif marks != list(zip(released, (segment.outcome for segment in recorded.segments), strict=True)):
+        result = pb.REPLAY_RESULT_CHANGED
+    else:
+        result = (
+            pb.REPLAY_RESULT_IDENTICAL if list(again.decisions) == decisions else pb.REPLAY_RESULT_SAME_ANSWER
+        )
+    return pb.ReplayResponse(
+        request_id=events[0].request_id,
+        result=result,
+        recorded_outcome=recorded.outcome,
+        outcome=again.verdict.outcome,
+        missing=again.actions,
+        rejections=[
+            d for d in again.decisions if d.kind == DECISION_KIND_REJECT and d.candidate_id in released
+        ],
+    )

@@ -1,0 +1,193 @@
+"""selfrag.v1.AuditService."""
+
+from collections.abc import AsyncGenerator
+from functools import partial
+
+import sqlalchemy as sa
+
+from selfrag.audit import exporting, validation
+from selfrag.audit.keys import Keys
+from selfrag.audit.log import Log
+from selfrag.audit.replay import replay
+from selfrag.audit.store import holds, reading, recording, removal, search
+from selfrag.audit.store.tables import published, requests
+from selfrag.audit.store.writer import Writer, read_head
+from selfrag.core.errors import InvalidInputError, PreconditionError
+from selfrag.core.signatures import to_pem
+from selfrag.runtime.events import new_event
+from selfrag.runtime.policies import resolve_policy
+from selfrag.runtime.rpc import Context
+from selfrag.runtime.settings import Settings
+from selfrag.v1 import audit_pb2 as pb
+from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
+from selfrag.v1.events_pb2 import Event, Hold, Read, RequestFilter
+from selfrag.v1.policy_pb2 import Policy
+from selfrag.v1.receipt_pb2 import Receipt
+from selfrag.v1.scope_pb2 import Scope
+
+_PAGE_SIZE, _LARGEST_PAGE = 50, 500
+_LONGEST_TAIL = 10_000
+_REPLAYED_AT_ONCE = 50
+
+
+class ReviewersServicer(AuditServiceServicer):
+    def __init__(self, log: Log, settings: Settings) -> None:
+        self._log = log
+        self._settings = settings
+
+    async def ListRequests(
+        self, request: pb.ListRequestsRequest, context: Context
+    ) -> pb.ListRequestsResponse:
+        validation.check_range("the page size", request.page_size, _LARGEST_PAGE)
+        matcher, size, token = (
+            self._matcher(request.scope, request.filter),
+            request.page_size or _PAGE_SIZE,
+            request.page_token,
+        )
+        if token and not (token.isascii() and token.isdecimal() and len(token) < 18):
+            raise InvalidInputError("the page token did not come from ListRequests")
+
+        def find(connection: sa.Connection, keys: Keys) -> pb.ListRequestsResponse:
+            rows = search.newest(
+                connection, matcher(connection, keys), int(token) if token else None, size + 1
+            )
+            return pb.ListRequestsResponse(
+                requests=search.summaries(connection, keys, request.scope.tenant, rows[:size]),
+                next_page_token=str(rows[size - 1]["sequence"]) if len(rows) > size else "",
+            )
+
+        page = await self._log.read(find)
+        shown = [each.request_id for each in page.requests]
+        await self._note(request.scope, Read(method="ListRequests", filter=request.filter, request_ids=shown))
+        return page
+
+    async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
+        tenant, request_id = request.scope.tenant, request.request_id
+        read = _event(request.scope, request_id, read=Read(method="GetRequest"))
+        await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
+
+        def find(connection: sa.Connection, keys: Keys) -> pb.GetRequestResponse:
+            [summary] = search.summaries(
+                connection, keys, tenant, [recording.find(connection, tenant, request_id)]
+            )
+            events = [record.event(keys) for record in reading.of_requests(connection, tenant, [request_id])]
+            return pb.GetRequestResponse(summary=summary, events=events)
+
+        return await self._log.read(find)
+
+    async def Export(self, request: pb.ExportRequest, context: Context) -> AsyncGenerator[pb.ExportResponse]:
+        matcher = self._matcher(request.scope, request.filter) if request.filter.ListFields() else None
+        if not request.omit_text:
+            await self._note(request.scope, Read(method="Export", filter=request.filter))
+        async for lines in exporting.export(self._log, request, matcher):
+            yield pb.ExportResponse(lines=lines)
+
+    async def Tail(self, request: pb.TailRequest, context: Context) -> AsyncGenerator[pb.TailResponse]:
+        validation.check_range("the number of events", request.last, _LONGEST_TAIL)
+        receipt = await self._note(request.scope, Read(method="Tail"))
+        after = max(0, receipt.sequence - request.last)
+        async for events in exporting.tail(self._log, request.scope.tenant, after, follow=request.follow):
+            yield pb.TailResponse(events=events)
+
+    async def AddReview(self, request: pb.AddReviewRequest, context: Context) -> pb.AddReviewResponse:
+        validation.check_review(request.review)
+        event = _event(request.scope, request.request_id, review=request.review)
+
+        def add(writer: Writer) -> None:
+            row = recording.find(writer.connection, writer.tenant, request.request_id)
+            if row["erased"] or row["method"] != "Answer" or not row["result_sequence"]:
+                raise PreconditionError(f"the request {row['id']} has no answer to review, or was erased")
+            recording.annotate(writer, event)
+
+        return pb.AddReviewResponse(receipt=(await self._log.write(request.scope.tenant, add))[1])
+
+    async def Replay(self, request: pb.ReplayRequest, context: Context) -> AsyncGenerator[pb.ReplayResponse]:
+        resolve_policy(request.policy, Policy())
+        matcher = self._matcher(request.scope, request.filter)
+
+        def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[pb.ReplayResponse], int]:
+            answered = (requests.c.method == "Answer") & requests.c.result_sequence.is_not(None)
+            rows = search.oldest(connection, matcher(connection, keys) & answered, after, _REPLAYED_AT_ONCE)
+            events: dict[str, list[Event]] = {row["id"]: [] for row in rows}
+            for record in reading.of_requests(connection, request.scope.tenant, list(events)):
+                events[record.request_id or ""].append(record.event(keys, text=False).event)
+            return [replay(each, request.policy) for each in events.values()], rows[-1][
+                "sequence"
+            ] if rows else 0
+
+        results, after = await self._log.read(partial(page, 0))
+        while results:
+            for result in results:
+                yield result
+            results, after = await self._log.read(partial(page, after))
+
+    async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
+        validation.check_target(request.target, everything=False)
+        validation.check_words("the reason", request.reason)
+        erase = partial(removal.erase, request=request, template=_event(request.scope))
+        response, receipt = await self._log.write(request.scope.tenant, erase)
+        if not request.dry_run:
+            await self._log.database.purge()
+            response.receipt.CopyFrom(receipt)
+        return response
+
+    async def PlaceHold(self, request: pb.PlaceHoldRequest, context: Context) -> pb.PlaceHoldResponse:
+        validation.check_target(request.target, everything=True)
+        validation.check_words("the reason", request.reason, required=True)
+        event = _event(request.scope, hold=Hold(target=request.target, reason=request.reason))
+        hold, receipt = await self._log.write(request.scope.tenant, partial(holds.place, event=event))
+        return pb.PlaceHoldResponse(hold=hold, receipt=receipt)
+
+    async def ReleaseHold(self, request: pb.ReleaseHoldRequest, context: Context) -> pb.ReleaseHoldResponse:
+        validation.check_words("the reason", request.reason)
+        event = _event(request.scope, hold=Hold(id=request.id, reason=request.reason, released=True))
+        _, receipt = await self._log.write(request.scope.tenant, partial(holds.release, event=event))
+        return pb.ReleaseHoldResponse(receipt=receipt)
+
+    async def ListHolds(self, request: pb.ListHoldsRequest, context: Context) -> pb.ListHoldsResponse:
+        await self._note(request.scope, Read(method="ListHolds"))
+        return pb.ListHoldsResponse(
+            holds=await self._log.read(partial(holds.standing, tenant=request.scope.tenant))
+        )
+
+    async def GetStatistics(
+        self, request: pb.GetStatisticsRequest, context: Context
+    ) -> pb.GetStatisticsResponse:
+        validation.check_range("a bucket's seconds", request.bucket_seconds, 366 * 86_400)
+        matcher, seconds = self._matcher(request.scope, request.filter), request.bucket_seconds or 3600
+        buckets = await self._log.read(lambda at, keys: search.statistics(at, matcher(at, keys), seconds))
+        return pb.GetStatisticsResponse(buckets=buckets)
+
+    async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
+        tenant = request.scope.tenant
+
+        def status(connection: sa.Connection, keys: Keys) -> pb.GetStatusResponse:
+            head = read_head(connection, keys, tenant)
+            acknowledged = connection.scalar(sa.select(published.c.sequence).filter_by(tenant=tenant)) or 0
+            return pb.GetStatusResponse(
+                head=Receipt(**head) if head["sequence"] else None,
+                public_keys=to_pem(keys.public.values()),
+                published_sequence=acknowledged if self._settings.kafka.brokers else None,
+                retention_days=self._settings.audit.retention_days,
+                holds=len(holds.standing(connection, keys, tenant)),
+            )
+
+        return await self._log.read(status)
+
+    def _matcher(self, scope: Scope, wanted: RequestFilter) -> exporting.Matcher:
+        validation.check_filter(wanted)
+        return partial(
+            search.matching, scope=scope, wanted=wanted, review_below=self._settings.audit.review_below
+        )
+
+    async def _note(self, scope: Scope, read: Read) -> Receipt:
+        event = _event(scope, read=read)
+        return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
+
+
+def _event(scope: Scope, request_id: str = "", **payload: object) -> Event:
+    """A reviewer's event names the reviewer and no subject, so it cannot bring an erased name back."""
+    event = new_event(scope, request_id, **payload)
+    for name in ("subject", "labels", "groups"):
+        event.scope.ClearField(name)
+    return event

@@ -1,0 +1,1 @@
+"""The log in SQL. Each function runs inside a transaction that its caller opened."""

@@ -1,0 +1,137 @@
+"""Appends requests' events, and keeps the row by which each request is searched."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from selfrag.audit.keys import Keys
+from selfrag.audit.store.tables import requests
+from selfrag.audit.store.writer import Writer
+from selfrag.core.chain import Json
+from selfrag.core.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.recorder_pb2 import AppendRequest
+from selfrag.v1.scope_pb2 import Scope
+
+Row = dict[str, Any]
+
+_BLANK: Row = {
+    **dict.fromkeys(("result_sequence", "support", "seconds", "idempotency", "receipt")),
+    **dict.fromkeys(("events", "outcome", "rating", "review"), 0),
+    **dict.fromkeys(("retrieved", "erased"), False),
+    "error_code": "",
+}
+_MINE = requests.c.tenant == sa.bindparam("name")
+_BY_ID = sa.select(requests).where(_MINE, requests.c.id.in_(sa.bindparam("ids", expanding=True)))
+_BY_KEY = sa.select(requests).where(_MINE, requests.c.idempotency == sa.bindparam("key"))
+_UPDATE = requests.update().where(_MINE, requests.c.id == sa.bindparam("request"))
+
+
+def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | SelfRagError]:
+    """Write several calls' events at once. Return the receipt for each, or why it alone was refused."""
+    connection, tenant = writer.connection, writer.tenant
+    found = connection.execute(
+        _BY_ID, {"name": tenant, "ids": [each.events[0].request_id for each in appends]}
+    )
+    rows = {row.id: row._asdict() for row in found}
+    stored = set(rows)
+    events: list[Event] = []
+    refusals: dict[int, SelfRagError] = {}
+    for at, append in enumerate(appends):
+        try:
+            events += _take(writer, rows, append, writer.sequence + len(events) + 1)
+        except (AlreadyExistsError, InvalidInputError) as error:
+            refusals[at] = error
+    writer.append(events, erased={name for name, row in rows.items() if row["erased"]})
+    for row in rows.values():
+        if row["result_sequence"] and not row["receipt"]:
+            row["receipt"] = json.dumps(writer.head)
+    if new := [row for name, row in rows.items() if name not in stored]:
+        connection.execute(requests.insert(), new)
+    if stored:
+        connection.execute(_UPDATE, [rows[name] | {"name": tenant, "request": name} for name in stored])
+    return [refusals.get(at, writer.head) for at in range(len(appends))]
+
+
+def annotate(writer: Writer, event: Event) -> None:
+    """Append feedback, a review or a read to the request that it is about."""
+    row = find(writer.connection, writer.tenant, event.request_id)
+    [sequence] = writer.append([event], erased=[row["id"]] if row["erased"] else ())
+    if not event.HasField("read"):
+        _project(row, event, sequence)
+        writer.connection.execute(_UPDATE, row | {"name": writer.tenant, "request": row["id"]})
+
+
+def find(connection: sa.Connection, tenant: str, request_id: str) -> Row:
+    row = (
+        connection.execute(_BY_ID, {"name": tenant, "ids": [request_id]}).first()
+        if request_id.isalnum()
+        else None
+    )
+    if row is None:
+        raise no_such_request(request_id)
+    return row._asdict()
+
+
+def find_retry(connection: sa.Connection, keys: Keys, scope: Scope, idempotency_key: str) -> Row | None:
+    key = _idempotency(keys, scope, idempotency_key)
+    row = connection.execute(_BY_KEY, {"name": scope.tenant, "key": key}).first()
+    return row._asdict() if row else None
+
+
+def no_such_request(request_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no request {request_id[:64]!r} on the record")
+
+
+def _take(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence: int) -> list[Event]:
+    """Return the events that are not in the log yet, and bring the request's row up to date."""
+    first = append.events[0]
+    known = rows.get(first.request_id)
+    if append.offset > (known["events"] if known else 0) or not (known or first.HasField("request")):
+        raise InvalidInputError(f"earlier events of the request {first.request_id} are not in the log")
+    row: Row = dict(known or _BLANK | {"tenant": writer.tenant, "id": first.request_id})
+    events = list(append.events[row["events"] - append.offset :])
+    for at, event in enumerate(events):
+        _project(row, event, sequence + at)
+    row["events"] += len(events)
+    if append.idempotency_key and row["result_sequence"] and not row["idempotency"]:
+        row["idempotency"] = _idempotency(writer.keys, append.scope, append.idempotency_key)
+        taken = any(other["idempotency"] == row["idempotency"] for other in rows.values())
+        if taken or find_retry(writer.connection, writer.keys, append.scope, append.idempotency_key):
+            raise AlreadyExistsError("another request with the same idempotency key finished first")
+    rows[row["id"]] = row
+    return events
+
+
+def _project(row: Row, event: Event, sequence: int) -> None:
+    row["last_time"] = time = event.time.ToMicroseconds()
+    match event.WhichOneof("payload"):
+        case "request":
+            row |= {"sequence": sequence, "time": time, "collection": event.scope.collection}
+            row |= {"method": event.request.method, "model": event.request.model}
+        case "result":
+            answer, verification = event.result.answer, event.result.verification
+            segments = [*answer.segments, *verification.segments]
+            checked = [each for each in segments if each.outcome != trace.OUTCOME_UNVERIFIED]
+            weakest = min(checked, key=lambda segment: segment.support, default=None)
+            row |= {
+                "result_sequence": sequence,
+                "seconds": event.result.seconds,
+                "retrieved": answer.retrieved,
+            }
+            if weakest is not None:
+                row |= {"support": weakest.support, "outcome": weakest.outcome}
+            row["outcome"] = answer.outcome or row["outcome"]
+        case "failure":
+            row |= {"error_code": event.failure.code, "seconds": event.failure.seconds}
+        case "feedback":
+            row["rating"] = event.feedback.rating or row["rating"]
+        case "review":
+            row["review"] = event.review.verdict
+
+
+def _idempotency(keys: Keys, scope: Scope, key: str) -> str:
+    return keys.blind(scope.tenant, "idempotency", scope.end_user, key)

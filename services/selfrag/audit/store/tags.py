@@ -1,0 +1,86 @@
+"""The names that an event holds, and how closely each is bound to its request."""
+
+import secrets
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from selfrag.audit.keys import Keys
+from selfrag.audit.store.tables import names
+from selfrag.runtime.database import in_parts
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
+
+# The event alone names it. Erasing the name takes that event's text, and the other roles take the
+# whole request's: a document that a search merely listed must not cost an answer its record.
+MENTION = "mention"
+# The request's end user, subject or label.
+PARTY = "party"
+# A document whose words the request may hold, because the generator read it or the caller was shown it.
+USED = "used"
+CITED = "cited"
+
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tag:
+    key: Key
+    role: str
+    version: int = 0
+
+
+def name_key(kind: str, value: str, collection: str) -> Key:
+    return (kind, collection, value) if kind == "document" else (kind, value)
+
+
+def label_key(name: str, value: str) -> Key:
+    return "label", name, value
+
+
+def close_tags(event: Event) -> Iterator[Tag]:
+    """Yield the tags that bind the whole request."""
+    scope, result = event.scope, event.result
+
+    def document(document_id: str, role: str, version: int = 0) -> Tag:
+        return Tag(name_key("document", document_id, scope.collection), role, version)
+
+    if event.HasField("request"):
+        people = {"end_user": scope.end_user, "subject": scope.subject}
+        yield from (Tag((kind, value), PARTY) for kind, value in people.items() if value)
+        yield from (Tag(label_key(*label), PARTY) for label in scope.labels.items())
+    elif event.step.action.kind == ACTION_KIND_GENERATE:
+        yield from (document(hit.document_id, USED) for hit in event.step.hits)
+    elif event.HasField("result"):
+        yield from (document(passage.document_id, USED) for passage in result.answer.abstention.nearest)
+        for segment in (*result.answer.segments, *result.verification.segments):
+            # Evidence that a caller sent has no version, and is no stored document.
+            yield from (document(c.document_id, CITED, c.version) for c in segment.citations if c.version)
+
+
+def known_ids(connection: sa.Connection, keys: Keys, tenant: str, wanted: Collection[Key]) -> dict[Key, str]:
+    blinds = {keys.blind(tenant, *key): key for key in wanted}
+    found = (
+        row
+        for part in in_parts(blinds)
+        for row in connection.execute(_LOOK_UP, {"tenant": tenant, "blinds": part})
+    )
+    return {blinds[blind]: name_id for blind, name_id in found}
+
+
+def ids(connection: sa.Connection, keys: Keys, tenant: str, wanted: Collection[Key]) -> dict[Key, str]:
+    """Return each name's random id, making those that are new. The tenant's chain must be locked."""
+    known = known_ids(connection, keys, tenant, wanted)
+    new = {key: secrets.token_hex(12) for key in wanted if key not in known}
+    if new:
+        rows = [
+            {"tenant": tenant, "blind": keys.blind(tenant, *key), "id": each} for key, each in new.items()
+        ]
+        connection.execute(names.insert(), rows)
+    return known | new
+
+
+_LOOK_UP = sa.select(names.c.blind, names.c.id).where(
+    names.c.tenant == sa.bindparam("tenant"), names.c.blind.in_(sa.bindparam("blinds", expanding=True))
+)

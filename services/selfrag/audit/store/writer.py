@@ -1,0 +1,124 @@
+"""Extends a tenant's chain."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from selfrag.audit.keys import Keys
+from selfrag.audit.store import tags
+from selfrag.audit.store.tables import chains, records, texts
+from selfrag.audit.store.tables import tags as tags_table
+from selfrag.core import chain
+from selfrag.core.chain import Json
+from selfrag.core.errors import BrokenChainError
+from selfrag.core.signatures import signature_fault
+from selfrag.runtime.database import insert_new
+from selfrag.runtime.events import Split, split
+from selfrag.v1.events_pb2 import Event
+
+SALT_BYTES = 32
+_PERMANENT = ("erasure", "hold", "retention")
+
+_HEAD = sa.select(chains.c.head).where(chains.c.tenant == sa.bindparam("name"))
+_LOCK = _HEAD.with_for_update()
+_ADVANCE = chains.update().where(chains.c.tenant == sa.bindparam("name"))
+
+
+class Writer:
+    """Holds the chain's lock until the transaction ends, so sequences have no gaps and commit in order."""
+
+    def __init__(self, connection: sa.Connection, keys: Keys, tenant: str) -> None:
+        self.connection = connection
+        self.keys = keys
+        self.tenant = tenant
+        row = connection.execute(_LOCK, {"name": tenant}).first()
+        if row is None:
+            insert_new(connection, chains, {"tenant": tenant})
+            row = connection.execute(_LOCK, {"name": tenant}).one()
+        self.head = _trusted(keys, tenant, row.head)
+        """The signed checkpoint."""
+
+    @property
+    def sequence(self) -> int:
+        return int(self.head["sequence"])
+
+    def append(self, events: Sequence[Event], erased: Collection[str] = ()) -> range:
+        """Write events, sign the new head, and return their sequences.
+
+        An event of an `erased` request is written without its text.
+        """
+        sequences = range(self.sequence + 1, self.sequence + 1 + len(events))
+        if not events:
+            return sequences
+        parts = [Split(split(e).body) if e.request_id in erased else split(e) for e in events]
+        tagged = [
+            set() if e.request_id in erased else _tags(e, part) for e, part in zip(events, parts, strict=True)
+        ]
+        ids = tags.ids(self.connection, self.keys, self.tenant, {tag.key for each in tagged for tag in each})
+        rows: dict[sa.Table, list[dict[str, Any]]] = {records: [], texts: [], tags_table: []}
+        previous = self.head["hash"]
+        for sequence, event, part, its_tags in zip(sequences, events, parts, tagged, strict=True):
+            place = {"tenant": self.tenant, "sequence": sequence}
+            for name in part.names:
+                name.holder[name.key] = ids[tags.name_key(name.kind, name.value, event.scope.collection)]
+            if part.text:
+                salt, text = os.urandom(SALT_BYTES), chain.canonical(part.text)
+                part.body["commitment"] = chain.commitment(salt, text)
+                sealed = self.keys.seal(salt + text.encode(), f"{self.tenant}/{sequence}")
+                rows[texts].append(place | {"key_id": self.keys.current, "sealed": sealed})
+            body = chain.canonical(part.body)
+            header = {"previous_hash": previous, "digest": chain.digest(body)}
+            previous = chain.link(self.tenant, sequence, previous, header["digest"])
+            time = None if event.WhichOneof("payload") in _PERMANENT else event.time.ToMicroseconds()
+            about = place | {"request_id": event.request_id or None}
+            rows[records].append(about | header | {"hash": previous, "body": body, "time": time})
+            rows[tags_table] += [
+                about | {"name_id": ids[t.key], "role": t.role, "version": t.version} for t in its_tags
+            ]
+        try:
+            for table, values in rows.items():
+                if values:
+                    self.connection.execute(table.insert(), values)
+        except sa.exc.IntegrityError:
+            raise BrokenChainError(
+                f"the log has events after its signed head, event {self.sequence}"
+            ) from None
+        self.head = self.keys.sign(unsigned_checkpoint(self.tenant, sequences[-1], previous))
+        self.connection.execute(_ADVANCE, {"name": self.tenant, "head": json.dumps(self.head)})
+        return sequences
+
+
+def read_head(connection: sa.Connection, keys: Keys, tenant: str) -> Json:
+    """The head as it was signed. Before the first event it is sequence 0, and has no signature."""
+    return _trusted(keys, tenant, connection.scalar(_HEAD, {"name": tenant}))
+
+
+def unsigned_checkpoint(tenant: str, sequence: int, head_hash: str) -> Json:
+    time = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return {"tenant": tenant, "sequence": sequence, "hash": head_hash, "time": time}
+
+
+def _trusted(keys: Keys, tenant: str, stored: str | None) -> Json:
+    """Signing on top of an unchecked head would lend the key to whoever can write to the database."""
+    if stored is None:
+        return {"tenant": tenant, "sequence": 0, "hash": chain.GENESIS}
+    try:
+        head: Json = json.loads(stored)
+        fault = signature_fault(keys.public, head) or (
+            "" if head["tenant"] == tenant else "is another tenant's"
+        )
+    except (AttributeError, ValueError):
+        fault = "cannot be read"
+    if fault:
+        raise BrokenChainError(f"the head of the audit log {fault}; restore the database or the key file")
+    return head
+
+
+def _tags(event: Event, part: Split) -> set[tags.Tag]:
+    close = set(tags.close_tags(event))
+    named = {tags.name_key(name.kind, name.value, event.scope.collection) for name in part.names}
+    return close | {tags.Tag(key, tags.MENTION) for key in named - {tag.key for tag in close}}

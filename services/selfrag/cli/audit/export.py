@@ -1,0 +1,80 @@
+"""`selfrag audit export`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from selfrag.cli.audit.options import filtered
+from selfrag.cli.shared import json_option
+from selfrag.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from selfrag.client.audit import AuditClient
+    from selfrag.v1.events_pb2 import RequestFilter
+
+
+@click.command()
+@click.option(
+    "--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: by --out, or else jsonl]"
+)
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here, once it is complete."
+)
+@click.option("--no-text", is_flag=True, help="Leave out every question, answer and name.")
+@json_option
+@filtered
+def export(
+    audit: "AuditClient",
+    where: "RequestFilter",
+    form: str | None,
+    out: Path | None,
+    no_text: bool,
+    as_json: bool,
+) -> None:
+    """Write the record, an event a line, ending in a signed checkpoint.
+
+    With a filter, other requests' events appear as bare headers, so the export still verifies.
+    CSV is for reading, and cannot be verified.
+    """
+    as_csv = form == "csv" or (form is None and out is not None and out.suffix.lower() == ".csv")
+    if as_csv and as_json:
+        raise click.UsageError("choose --json or CSV")
+    lines = audit.export(where, omit_text=no_text)
+    with _output(out) as file:
+        if as_csv:
+            from selfrag.cli.audit.spreadsheet import write_csv
+
+            write_csv(lines, file)
+        else:
+            _write_lines(lines, file)
+
+
+def _write_lines(lines: Iterable[str], file: TextIO) -> None:
+    controls = re.compile("[\x7f-\x9f]")  # A terminal obeys them, and JSON lets them through.
+    for line in lines:
+        file.write(controls.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n")
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    import tempfile
+
+    try:
+        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with os.fdopen(handle, "w", encoding="utf-8", newline="") as file:
+            yield file
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

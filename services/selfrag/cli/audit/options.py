@@ -1,0 +1,72 @@
+"""The options that the audit commands share."""
+
+from functools import wraps
+from typing import Any
+
+import click
+
+from selfrag.cli.shared import Command, connected
+
+OUTCOMES = ("supported", "partially-supported", "unverified", "abstained", "unsupported")
+
+reviewer_option = click.option(
+    "--reviewer", envvar="SELFRAG_REVIEWER", default="", metavar="ID", help="Who you are, for the record."
+)
+
+_FILTER_OPTIONS = [
+    click.option("--from", "--since", "start", metavar="TIME", help="A date, a time, or an age such as 30d."),
+    click.option("--to", "end", metavar="TIME", help="Likewise. A date includes that whole day, in UTC."),
+    click.option("--model", default="", metavar="NAME", help="Only answers by this generator."),
+    click.option("--outcome", type=click.Choice(OUTCOMES, case_sensitive=False)),
+    click.option("--min-support", type=float, metavar="0..1"),
+    click.option("--max-support", type=float, metavar="0..1"),
+    click.option("--document", default="", metavar="ID", help="Only answers that cited this document."),
+    click.option("--document-version", type=click.IntRange(1, 2**31 - 1), metavar="N"),
+    click.option("--needs-review", is_flag=True, help="Only weak or unhelpful answers with no review."),
+    click.option("--request", "request_id", default="", metavar="ID", help="Only this request."),
+]
+
+
+def reviewing(command: Command) -> Command:
+    """Call a command with `audit`, the reviewer's client, and `asked`, the scope that the options name.
+
+    Here --user and --subject say whose records are meant, and not who is calling.
+    """
+
+    @wraps(command)
+    def run(client: Any, reviewer: str, **arguments: Any) -> Any:
+        audit = client.scoped(end_user=reviewer, subject="", labels={}).audit
+        return command(audit=audit, asked=client.scope, **arguments)
+
+    return reviewer_option(connected(run))
+
+
+def filtered(command: Command) -> Command:
+    """As `reviewing`, but with options that select requests, passed as `where` in place of `asked`."""
+
+    @wraps(command)
+    def run(asked: Any, start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
+        from selfrag.runtime.times import parse_time
+        from selfrag.v1.events_pb2 import RequestFilter
+        from selfrag.v1.trace_pb2 import Outcome
+
+        same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
+        where = RequestFilter(
+            collection=asked.collection,
+            end_user=asked.end_user,
+            subject=asked.subject,
+            labels=asked.labels,
+            document_id=arguments.pop("document"),
+            outcome=Outcome.Value(f"OUTCOME_{(outcome or 'unspecified').upper().replace('-', '_')}"),
+            **{name: arguments.pop(name) for name in same},
+        )
+        if start is not None:
+            where.from_time.FromDatetime(parse_time(start))
+        if end is not None:
+            where.to_time.FromDatetime(parse_time(end, end_of_day=True))
+        return command(where=where, **arguments)
+
+    decorated = reviewing(run)
+    for option in reversed(_FILTER_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,104 @@
+"""`selfrag audit verify`."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.cli.audit.options import reviewer_option
+from selfrag.cli.shared import connectable, emit_json, json_option
+from selfrag.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.core.chain import Json
+    from selfrag.core.proof import Proof
+    from selfrag.core.signatures import PublicKeys
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("--key", metavar="FILE", help="Trust these public keys (PEM), and not the deployment's.")
+@click.option("--receipt", "receipts", multiple=True, metavar="FILE", help="Answers or receipts, as JSON.")
+@json_option
+@reviewer_option
+@connectable
+def verify(
+    connect: Callable[[], "Client"],
+    reviewer: str,
+    file: str | None,
+    key: str | None,
+    receipts: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Prove that the log, or an export of it, is intact. With FILE and --key it needs nothing else.
+
+    Only a receipt that was kept outside the log can prove that the log's end is whole.
+    """
+    from selfrag.core.proof import verify_export
+    from selfrag.core.signatures import from_pem
+
+    held = [receipt for path in receipts for receipt in read_receipts(path)]
+    keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
+    lines = _lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
+    show_proof(verify_export(lines, keys, held), as_json)
+
+
+def show_proof(proof: "Proof", as_json: bool) -> None:
+    if as_json:
+        emit_json({"intact": True} | asdict(proof))
+        return
+    events = proof.last_sequence - proof.first_sequence + 1
+    click.echo(
+        f"Intact: events {proof.first_sequence} to {proof.last_sequence} of the tenant {proof.tenant}, "
+        f"signed {proof.signed_time}.\n"
+        f"Checked {events} headers, {proof.bodies} bodies, {proof.texts} texts and {proof.receipts} receipts."
+    )
+
+
+def read_keys(path: str) -> "PublicKeys":
+    from selfrag.core.signatures import from_pem
+
+    text = "".join(_lines(path))
+    try:
+        return from_pem(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+
+
+def read_receipts(path: str) -> Iterator["Json"]:
+    """Read answers or bare receipts: one JSON object, or several, as the CLI or grpcurl prints them."""
+    import json
+
+    from google.protobuf.json_format import ParseDict, ParseError
+
+    from selfrag.v1.receipt_pb2 import Receipt
+
+    text, at = "".join(_lines(path)).strip(), 0
+    try:
+        while True:
+            found, end = json.JSONDecoder().raw_decode(text, at)
+            found = found.get("answer", found)
+            receipt = ParseDict(found.get("receipt") or found.get("head") or found, Receipt())
+            yield {field.name: getattr(receipt, field.name) for field in receipt.DESCRIPTOR.fields}
+            at = next((each for each in range(end, len(text)) if not text[each].isspace()), 0)
+            if not at:
+                return
+    except (AttributeError, ParseError, RecursionError, ValueError):
+        raise InvalidInputError(f"{path} holds something other than answers or receipts in JSON") from None
+
+
+def _lines(path: str) -> Iterator[str]:
+    """Stream a text file, which Windows may have saved with a BOM, in UTF-16 or with CRLF."""
+    try:
+        with ExitStack() as stack:
+            raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            yield from io.TextIOWrapper(raw, encoding, errors="replace")
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,140 @@
+"""Splits an event into a body and erasable text, and joins them again.
+
+Both halves have the shape of the event's protobuf JSON. A string goes to the text unless its field
+is marked `impersonal`, so a field that is added later is erasable by default.
+"""
+
+import base64
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from google.protobuf.json_format import ParseDict
+from google.protobuf.message import Message
+
+from selfrag.core.chain import Json
+from selfrag.v1 import options_pb2
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.scope_pb2 import Scope
+from selfrag.v1.trace_pb2 import TraceEntry
+
+
+@dataclass(frozen=True)
+class Name:
+    """A name in the text, and the place in the body that awaits its random id."""
+
+    kind: str
+    value: str
+    holder: Json
+    key: str
+
+
+@dataclass
+class Split:
+    body: Json = field(default_factory=dict)
+    text: Json = field(default_factory=dict)
+    names: list[Name] = field(default_factory=list)
+
+
+Place = Callable[[Any, Json, Json, list[Name]], None]
+
+
+def new_event(scope: Scope, request_id: str, **payload: Any) -> Event:
+    event = Event(request_id=request_id, scope=scope, **payload)
+    event.scope.ClearField("tenant")  # The header has it.
+    event.time.FromMicroseconds(time.time_ns() // 1000)
+    return event
+
+
+def trace_of(events: Iterable[Event]) -> list[TraceEntry]:
+    kinds = ((event, event.WhichOneof("payload")) for event in events)
+    return [
+        TraceEntry(**{kind: getattr(event, kind)}) for event, kind in kinds if kind in ("step", "decision")
+    ]
+
+
+def split(event: Event) -> Split:
+    names: list[Name] = []
+    return Split(*_split(event, names), names)
+
+
+def join(body: Json, text: Json | None = None) -> Event:
+    return ParseDict(merged(body, text or {}), Event(), ignore_unknown_fields=True)
+
+
+def merged(body: Any, text: Any) -> Any:
+    if isinstance(body, dict) and isinstance(text, dict):
+        return body | {key: merged(body.get(key), value) for key, value in text.items()}
+    if isinstance(body, list) and isinstance(text, list):
+        return list(map(merged, body, text))
+    return text
+
+
+def _split(message: Message, names: list[Name]) -> tuple[Json, Json]:
+    body: Json = {}
+    text: Json = {}
+    for descriptor, value in message.ListFields():
+        _placer(descriptor)(value, body, text, names)
+    return body, text
+
+
+@cache
+def _placer(descriptor: Any) -> Place:
+    key, inner, options = descriptor.name, descriptor.message_type, descriptor.GetOptions().Extensions
+    is_map = inner is not None and inner.GetOptions().map_entry
+    if inner is not None and not is_map and inner.full_name != "google.protobuf.Timestamp":
+        return _nested(key, repeated=descriptor.is_repeated)
+
+    convert = _converter(inner.fields_by_name["value"] if is_map else descriptor)
+    wordy = is_map or descriptor.type in (descriptor.TYPE_STRING, descriptor.TYPE_BYTES)
+    personal, kind = wordy and not options[options_pb2.impersonal], options[options_pb2.name_kind]
+
+    def place(value: Any, body: Json, text: Json, names: list[Name]) -> None:
+        if is_map:
+            value = {name: convert(value[name]) for name in value}
+        else:
+            value = list(map(convert, value)) if repeated else convert(value)
+        (text if personal else body)[key] = value
+        if kind:
+            names.append(Name(kind, value, body, key))
+
+    repeated = descriptor.is_repeated
+    return place
+
+
+def _nested(key: str, *, repeated: bool) -> Place:
+    def one(value: Any, body: Json, text: Json, names: list[Name]) -> None:
+        body[key], words = _split(value, names)
+        if words:
+            text[key] = words
+
+    def many(values: Any, body: Json, text: Json, names: list[Name]) -> None:
+        halves = [_split(value, names) for value in values]
+        body[key] = [each for each, _ in halves]
+        if any(words for _, words in halves):
+            text[key] = [words for _, words in halves]
+
+    return many if repeated else one
+
+
+def _converter(descriptor: Any) -> Callable[[Any], Any]:
+    if descriptor.message_type:
+        return lambda stamp: stamp.ToJsonString()
+    if descriptor.enum_type:
+        known = {value.number: value.name for value in descriptor.enum_type.values}
+        return lambda number: known.get(number, number)
+    converters: dict[int, Callable[[Any], Any]] = {
+        descriptor.TYPE_DOUBLE: _number,
+        descriptor.TYPE_INT64: str,
+        descriptor.TYPE_BYTES: lambda data: base64.b64encode(data).decode(),
+    }
+    return converters.get(descriptor.type, lambda value: value)
+
+
+def _number(value: float) -> float | str:
+    if math.isfinite(value):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
