@@ -1,3 +1,5 @@
+import asyncio
+
 import grpc
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -80,6 +82,28 @@ async def test_a_server_is_healthy_only_once_it_is_ready(server):
         assert (await check(HealthCheckRequest())).status == HealthCheckResponse.NOT_SERVING
         await server.ready()
         assert (await check(HealthCheckRequest())).status == HealthCheckResponse.SERVING
+
+
+async def test_stopping_waits_for_a_cancelled_call_to_tidy_up():
+    reached, tidied = asyncio.Event(), asyncio.Event()
+
+    class Slow(SelectionServiceServicer):
+        async def Select(self, request, context):
+            reached.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(0.2)
+                tidied.set()
+
+    server = Server("127.0.0.1:0", [Slow()], 60)
+    await server.start()
+    async with grpc.aio.insecure_channel(server.address) as channel:
+        call = SelectionServiceStub(channel).Select(SelectRequest())
+        await reached.wait()
+        call.cancel()
+    await server.stop(60)
+    assert tidied.is_set()
 
 
 async def test_a_port_in_use_is_refused_and_not_shared(server):

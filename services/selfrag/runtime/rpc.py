@@ -1,5 +1,6 @@
 """What every gRPC hop shares: errors as statuses and back, and the caller's deadline passed down."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -58,6 +59,12 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
 
     def __init__(self, default_timeout: float) -> None:
         self._default_timeout = default_timeout
+        self._calls: set[asyncio.Future[None]] = set()
+
+    async def settle(self, seconds: float) -> None:
+        """Wait for the handlers that are still running. A cancelled one may have a record to write."""
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=seconds)
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
         handler = await continuation(details)
@@ -83,6 +90,7 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
     async def _serving(self, method: str, context: Context) -> AsyncIterator[None]:
         remaining = context.time_remaining()
         _deadline.set(time.monotonic() + (self._default_timeout if remaining is None else remaining))
+        self._calls.add(ended := asyncio.get_running_loop().create_future())
         try:
             yield
         except SelfRagError as error:
@@ -91,6 +99,9 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
             logger.exception("%s failed", method)
             message = f"{method} failed with {type(error).__name__}; the server's log has the details"
             await context.abort(grpc.StatusCode.INTERNAL, message, (_OURS,))
+        finally:
+            self._calls.remove(ended)
+            ended.set_result(None)
 
 
 class _PeerInterceptor(grpc.aio.UnaryUnaryClientInterceptor):

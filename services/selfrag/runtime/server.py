@@ -11,6 +11,8 @@ from grpc_reflection.v1alpha import reflection
 from selfrag.core.errors import PreconditionError
 from selfrag.runtime.rpc import MESSAGE_OPTIONS, ServerInterceptor
 
+_SETTLE_SECONDS = 4
+
 
 class Server:
     """Reports NOT_SERVING until `ready`, and again from the moment that it starts to drain."""
@@ -18,7 +20,8 @@ class Server:
     def __init__(self, listen: str, servicers: Iterable[object], default_timeout: float) -> None:
         # Without this, a second server would silently share the port and half of the calls.
         options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
-        self._server = grpc.aio.server(interceptors=[ServerInterceptor(default_timeout)], options=options)
+        self._interceptor = ServerInterceptor(default_timeout)
+        self._server = grpc.aio.server(interceptors=[self._interceptor], options=options)
         self._health: Any = health.aio.HealthServicer()
         self._names = [name for servicer in servicers for name in _register(servicer, self._server)]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -53,6 +56,8 @@ class Server:
         """Refuse new calls, and give those in flight `grace` seconds to finish."""
         await self._health.enter_graceful_shutdown()
         await self._server.stop(grace)
+        # gRPC returns once the calls have ended, which is before a cancelled call's handler has.
+        await self._interceptor.settle(_SETTLE_SECONDS)
 
     async def _report(self, status: int) -> None:
         for name in ("", *self._names):
