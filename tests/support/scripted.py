@@ -28,6 +28,8 @@ from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
 from selfrag.v1.generation_pb2_grpc import GenerationServiceServicer
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE, Reflection
+from selfrag.v1.retrieval_pb2 import EraseDocumentResponse
+from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
 SCRIPTED = ("generation", "retrieval", "critique")
@@ -187,9 +189,13 @@ class Critique(CritiqueServiceServicer):
         return critique.QuoteResponse(candidate=candidate, citation=left[0].cite())
 
 
-class Retrieval(DocumentServiceServicer):
+class Retrieval(DocumentServiceServicer, RetrievalServiceServicer):
     def __init__(self, script):
         self.script = script
+
+    async def EraseDocument(self, request, context):
+        await self.script.called("EraseDocument", request, context)
+        return EraseDocumentResponse()
 
     async def Search(self, request, context):
         await self.script.called("Search", request, context)

@@ -28,7 +28,7 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     owners = {tag.sequence: "" for tag in tagged}
     for part in in_parts(request_ids):
         theirs = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
-        owners |= dict(connection.execute(theirs.where(records.c.tenant == tenant)).tuples().all())
+        owners |= dict(connection.execute(theirs.where(records.c.tenant == tenant)).all())
 
     holds.refuse_if_held(connection, tenant, name_id, owners)
     sequences = [
@@ -78,7 +78,7 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
         due = due.where(
             records.c.sequence <= sa.select(published.c.sequence).filter_by(tenant=tenant).scalar_subquery()
         )
-    found = dict(connection.execute(due.order_by(records.c.time).limit(RETIRED_AT_ONCE)).tuples().all())
+    found = dict(connection.execute(due.order_by(records.c.time).limit(RETIRED_AT_ONCE)).all())
     if not found:
         return 0
     _forget(writer, found)
