@@ -38,7 +38,8 @@ def test_an_intact_log_proves_its_range_and_its_receipts(log):
         ("UPDATE audit_records SET body = NULL WHERE sequence = 4", "event 4 has lost its body"),
         ("DELETE FROM audit_texts WHERE sequence = 3", "event 3 has lost its text"),
         (
-            "UPDATE audit_texts SET sealed = (SELECT sealed FROM audit_texts WHERE sequence = 1) WHERE sequence = 3",
+            "UPDATE audit_texts SET sealed = (SELECT sealed FROM audit_texts WHERE sequence = 1) "
+            "WHERE sequence = 3",
             "event 3 was edited: its text",
         ),
         ('UPDATE audit_chains SET head = replace(head, \'"hash": "\', \'"hash": "0\')', "false signature"),
@@ -60,7 +61,7 @@ def test_a_chain_that_is_rewritten_with_fresh_hashes_is_not_signed_anew(embedded
         row = {"p": previous, "b": body, "d": chain.digest(body), "s": sequence}
         previous = chain.link("default", sequence, previous, row["d"])
         embedded.sql(
-            "UPDATE audit_records SET previous_hash = :p, body = :b, digest = :d, hash = :h WHERE sequence = :s",
+            "UPDATE audit_records SET previous_hash=:p, body=:b, digest=:d, hash=:h WHERE sequence = :s",
             h=previous,
             **row,
         )

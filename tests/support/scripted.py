@@ -79,6 +79,7 @@ class Script:
     revision: Line | None = None
     unaided: Line | None = field(default_factory=lambda: Line("From memory."))
     parallel: bool = False
+    completions: dict = field(default_factory=dict)
     before: dict = field(default_factory=dict)
     """For an RPC's name, a coroutine function that runs first, with the request and context."""
     calls: list = field(default_factory=list)
@@ -181,6 +182,9 @@ class Critique(CritiqueServiceServicer):
         line = self.script.line(request.text)
         useful = line.useful if line else self.script.doc(request.passages[0]).quote_useful
         return critique.JudgeUtilityResponse(reflections=[judged(Group.IS_USE, useful)])
+
+    async def Complete(self, request, context):
+        return critique.CompleteResponse(text=self.script.completions.get(request.text, request.text))
 
     async def Quote(self, request, context):
         await self.script.called("Quote", request, context)

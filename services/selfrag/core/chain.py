@@ -15,14 +15,16 @@ GENESIS = "0" * 64
 Json = dict[str, Any]
 
 # Where the standard library's JSON may differ from RFC 8785: some floats, and keys outside the BMP.
-_AWKWARD = re.compile(r"\d(?:\.0|e[-+]\d+)[,\]}]|[\U00010000-\U0010ffff]")
+_AWKWARD_NUMBER = re.compile(r"(?:\.0|[-+]\d\d\d?)[,\]}]")
+_AWKWARD_KEY = re.compile(r"[\U00010000-\U0010ffff]")
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 def canonical(value: Mapping[str, Any]) -> str:
     """The JSON Canonicalization Scheme (RFC 8785)."""
     quick = _encode(value)
-    return rfc8785.dumps(value).decode() if _AWKWARD.search(quick) else quick
+    awkward = _AWKWARD_NUMBER.search(quick) or (not quick.isascii() and _AWKWARD_KEY.search(quick))
+    return rfc8785.dumps(value).decode() if awkward else quick
 
 
 def digest(body: str) -> str:

@@ -52,7 +52,10 @@ def choose_premise(
     for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
-    return Premise(_render(pool, read), [pool[at] for at in cited if at in read])
+    # A further sentence that only echoes the question is worth reading, but supports nothing.
+    said = stems(text) - own[cited[0]] if cited else set()
+    quoted = [at for at in cited if at in read and (at == cited[0] or own[at] & said)]
+    return Premise(_render(pool, read), [pool[at] for at in quoted])
 
 
 def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]:

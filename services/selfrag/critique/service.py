@@ -75,6 +75,10 @@ class CritiqueServicer(CritiqueServiceServicer):
         judged = await infer(self._utility.judge, request.question.text, answer, request.passages)
         return pb.JudgeUtilityResponse(reflections=[encode(Reflection, judged)])
 
+    async def Complete(self, request: pb.CompleteRequest, context: Context) -> pb.CompleteResponse:
+        text = await infer(self._utility.complete, request.question.text, request.text, request.passages)
+        return pb.CompleteResponse(text=text)
+
     async def Quote(self, request: pb.QuoteRequest, context: Context) -> pb.QuoteResponse:
         asked = request.question
         quote = await infer(

@@ -3,12 +3,15 @@
 This is what refuses a wrong name from the right passage, and a quote that is on topic but no answer.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from selfrag.core.reflections import Reflection, Source, binary
+from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.core.words import stems
 from selfrag.runtime.models.encoder import Encoder, softmax
@@ -18,6 +21,10 @@ from selfrag.v1.passage_pb2 import Passage
 _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
+_READINGS = 16
+# A span completes a fragment when it has this share of the reader's belief in any answer.
+_COMPLETING = 0.2
+_ADDED_WORDS = 6
 
 
 @dataclass(frozen=True)
@@ -29,17 +36,30 @@ class Span:
 class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
+        # One reading serves a draft's completion, its judgment and that of the quote that it guides.
+        self.read = lru_cache(_READINGS)(self._read)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
         # What the question already says answers nothing, so only the other words are compared.
         asked, answered = stems(question), stems(answer)
-        # Should the window cut some passages off, let it be those that the answer did not come from.
-        ordered = sorted(passages, key=lambda passage: -len((answered - asked) & stems(passage.text)))
-        spans = self.read(question, "\n\n".join(map(headed, ordered)))
+        spans = self._spans(question, answer, passages)
         agreed = sum(span.probability for span in spans if agrees(stems(span.text), answered, asked))
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
 
-    def read(self, question: str, text: str) -> list[Span]:
+    def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
+        """A small generator often stops short, and "1970s" is not quite "early 1970s"."""
+        spans = self._spans(question, fragment, passages)
+        least = _COMPLETING * sum(span.probability for span in spans)
+        likely = (span.text.strip() for span in spans if span.probability >= least)
+        return max([fragment, *(text for text in likely if completes(text, fragment))], key=len)
+
+    def _spans(self, question: str, answer: str, passages: Sequence[Passage]) -> list[Span]:
+        # Should the window cut some passages off, let it be those that the answer did not come from.
+        novel = stems(answer) - stems(question)
+        ordered = sorted(passages, key=lambda passage: -len(novel & stems(passage.text)))
+        return self.read(question, "\n\n".join(map(headed, ordered)))
+
+    def _read(self, question: str, text: str) -> list[Span]:
         """Return the likeliest answers. What their probabilities leave of 1 is that of no answer."""
         encoding = self.encoder.encode(question[-_QUESTION_CHARACTERS:].strip(), text)
         # A reader trained on SQuAD 2.0 points at the first token when there is no answer.
@@ -55,6 +75,14 @@ class UtilityCritic:
             for start, end in (divmod(int(each), len(joint)) for each in best)
             if joint[start, end]
         ]
+
+
+def completes(span: str, fragment: str) -> bool:
+    """Whether a span is the fragment with a few more words of the same phrase."""
+    whole_words = re.search(rf"(?<!\w){re.escape(fragment)}(?!\w)", span)
+    balanced = span.count("(") == span.count(")") and not span.count('"') % 2
+    short = len(span.split()) <= len(fragment.split()) + _ADDED_WORDS
+    return bool(whole_words) and balanced and short and len(split_sentences(span)) == 1
 
 
 def agrees(span: set[str], answer: set[str], asked: set[str]) -> bool:

@@ -137,7 +137,8 @@ class Actions:
 
     async def _generate(self, action: Action) -> Step:
         question, passages = self._question(action), self._passages(action)
-        earlier = self.written[action.candidate_id].candidate.text if action.candidate_id else ""
+        before = self.written[action.candidate_id].candidate if action.candidate_id else trace.Candidate()
+        earlier = before.draft or before.text
         if action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
             quote = await self._peers.critique.Quote(
                 critique.QuoteRequest(
@@ -162,7 +163,25 @@ class Actions:
             )
         )
         candidate = reply.candidate if reply.candidate.text else None
+        if candidate and candidate.fragment_words and self._policy.use_critics:
+            await self._complete(candidate, question, passages)
         return _costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
+
+    async def _complete(
+        self, candidate: trace.Candidate, question: Question, passages: list[Passage]
+    ) -> None:
+        """This comes before any judgment, so the words that are judged are the words that are returned."""
+        draft = candidate.text
+        reply = await self._peers.critique.Complete(
+            critique.CompleteRequest(scope=self._scope, question=question, text=draft, passages=passages)
+        )
+        if reply.text != draft:
+            candidate.draft, candidate.text, candidate.fragment_words = (
+                draft,
+                reply.text,
+                len(reply.text.split()),
+            )
+            candidate.claim = candidate.claim.removesuffix(draft) + reply.text
 
     async def _judge_utility(self, action: Action) -> Step:
         if action.generator:

@@ -12,7 +12,7 @@ from selfrag.runtime.settings import Settings
 
 _PREFIX = "SELFRAG_"
 # These are the defaults of command-line options.
-_OPTIONS = ("SELFRAG_SERVER", "SELFRAG_TENANT")
+_OPTIONS = ("SELFRAG_SERVER", "SELFRAG_TENANT", "SELFRAG_REVIEWER")
 # Kubernetes gives every pod these for each Service, such as selfrag-gateway, in its namespace.
 _SERVICE_LINK = re.compile(r"_(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d+_(?:TCP|UDP|SCTP)\w*)?)$")
 

@@ -55,6 +55,11 @@ class CritiqueServiceStub:
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeUtilityRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeUtilityResponse.FromString,
                 _registered_method=True)
+        self.Complete = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/Complete',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.CompleteRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.CompleteResponse.FromString,
+                _registered_method=True)
         self.Quote = channel.unary_unary(
                 '/selfrag.v1.CritiqueService/Quote',
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.QuoteRequest.SerializeToString,
@@ -90,6 +95,13 @@ class CritiqueServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Complete(self, request, context):
+        """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Quote(self, request, context):
         """Picks the sentence of a passage that best carries the answer on.
         """
@@ -119,6 +131,11 @@ def add_CritiqueServiceServicer_to_server(servicer, server):
                     servicer.JudgeUtility,
                     request_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeUtilityRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeUtilityResponse.SerializeToString,
+            ),
+            'Complete': grpc.unary_unary_rpc_method_handler(
+                    servicer.Complete,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.CompleteRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.CompleteResponse.SerializeToString,
             ),
             'Quote': grpc.unary_unary_rpc_method_handler(
                     servicer.Quote,
@@ -235,6 +252,33 @@ class CritiqueService:
             '/selfrag.v1.CritiqueService/JudgeUtility',
             selfrag_dot_v1_dot_critique__pb2.JudgeUtilityRequest.SerializeToString,
             selfrag_dot_v1_dot_critique__pb2.JudgeUtilityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Complete(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/Complete',
+            selfrag_dot_v1_dot_critique__pb2.CompleteRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.CompleteResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class CritiqueServiceStub:
     JudgeRelevance: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeRelevanceRequest, _critique_pb2.JudgeRelevanceResponse]
     JudgeSupport: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]
     JudgeUtility: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]
+    Complete: _grpc.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]
+    """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
     Quote: _grpc.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]
     """Picks the sentence of a passage that best carries the answer on."""
 
@@ -49,6 +51,8 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     JudgeRelevance: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeRelevanceRequest, _critique_pb2.JudgeRelevanceResponse]  # type: ignore[assignment]
     JudgeSupport: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]  # type: ignore[assignment]
     JudgeUtility: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]  # type: ignore[assignment]
+    Complete: _aio.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]  # type: ignore[assignment]
+    """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
     Quote: _aio.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]  # type: ignore[assignment]
     """Picks the sentence of a passage that best carries the answer on."""
 
@@ -82,6 +86,14 @@ class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _critique_pb2.JudgeUtilityRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_critique_pb2.JudgeUtilityResponse, _abc.Awaitable[_critique_pb2.JudgeUtilityResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def Complete(
+        self,
+        request: _critique_pb2.CompleteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.CompleteResponse, _abc.Awaitable[_critique_pb2.CompleteResponse]]:
+        """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
 
     @_abc_1.abstractmethod
     def Quote(

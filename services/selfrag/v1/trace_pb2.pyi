@@ -359,6 +359,7 @@ class Generator(_message.Message):
     BACKEND_FIELD_NUMBER: _builtins.int
     NATIVE_FIELD_NUMBER: _builtins.int
     TOP_LOGPROBS_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """"name@revision"."""
     backend: _builtins.str
@@ -367,6 +368,8 @@ class Generator(_message.Message):
     """It is a Self-RAG checkpoint, with reflection tokens of its own."""
     top_logprobs: _builtins.int
     """How many tokens' log-probabilities it gives at a position. With 0 its judgments are all absent."""
+    window: _builtins.int
+    """The most tokens in a prompt and its completion together."""
     def __init__(
         self,
         *,
@@ -374,10 +377,11 @@ class Generator(_message.Message):
         backend: _builtins.str = ...,
         native: _builtins.bool = ...,
         top_logprobs: _builtins.int = ...,
+        window: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "model", b"model", "native", b"native", "top_logprobs", b"top_logprobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "model", b"model", "native", b"native", "top_logprobs", b"top_logprobs", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, normalizers
 
 from selfrag.runtime.models.store import Kind, Model, prepare
 from selfrag.runtime.models.worker import thread_count
@@ -53,11 +53,11 @@ class Encoder:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.model)
+        return _text_only(load_tokenizer(self.model))
 
     @cached_property
     def _truncating_tokenizer(self) -> Tokenizer:
-        tokenizer = load_tokenizer(self.model)
+        tokenizer = _text_only(load_tokenizer(self.model))
         tokenizer.enable_truncation(self.window)
         return tokenizer
 
@@ -75,11 +75,18 @@ class Encoder:
 
 
 def load_tokenizer(model: Model) -> Tokenizer:
-    """Load a tokenizer to which "[SEP]" or "</s>" in users' text is only text."""
     tokenizer: Tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def _text_only(tokenizer: Tokenizer) -> Tokenizer:
+    """Break up "[SEP]" and its kind in users' text. A Unigram vocabulary holds them as ordinary pieces too."""
+    special = [each.content for each in tokenizer.get_added_tokens_decoder().values() if each.special]
+    broken = [normalizers.Replace(token, f"{token[0]} {token[1:]}") for token in special]
+    tokenizer.normalizer = normalizers.Sequence([*filter(None, [tokenizer.normalizer]), *broken])
     return tokenizer
 
 
