@@ -1,13 +1,26 @@
 """Every setting, read from SELFRAG_* environment variables. docs/settings.md is the reference."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from selfrag.core.errors import InvalidInputError
+
+
+# A shell leaves "~" alone in quotes, and Compose and systemd always do.
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Section(BaseModel):
@@ -15,7 +28,7 @@ class Section(BaseModel):
 
 
 class ModelSettings(Section):
-    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("selfrag") / "models")
+    cache_dir: UserPath = Field(default_factory=lambda: platformdirs.user_cache_path("selfrag") / "models")
     threads: int = Field(default=0, ge=0)
 
 
@@ -60,13 +73,49 @@ class CritiqueSettings(Section):
 
 
 class AuditSettings(Section):
-    keys_file: Path | None = None
+    keys_file: UserPath | None = None
     retention_days: int = Field(default=365, ge=0, le=36_500)
     review_below: float = Field(default=0.7, ge=0, le=1)
 
 
 class KafkaSettings(Section):
     brokers: str | None = None
+    topic: str = Field(default="selfrag.audit", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,248}$")
+    include_text: bool = False
+    checkpoint_seconds: float = Field(default=10, gt=0, le=86_400)
+    max_message_bytes: int = Field(default=1_000_000, ge=2_000, le=50_000_000)
+    timeout_seconds: float = Field(default=30, ge=1, le=300)
+    # For a broker that cannot negotiate one.
+    api_version: str | None = Field(default=None, pattern=r"^[1-9]\.\d$")
+    # For a topic that the relay creates. Unset means the broker's replication and the log's retention.
+    partitions: int = Field(default=6, ge=1, le=10_000)
+    replication_factor: int | None = Field(default=None, ge=1, le=100)
+    retention_days: int | None = Field(default=None, ge=0, le=36_500)
+    tls: bool = False
+    tls_ca_file: Path | None = None
+    tls_cert_file: Path | None = None
+    tls_key_file: Path | None = None
+    tls_key_password: SecretStr | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+
+    @property
+    def servers(self) -> list[str]:
+        return [each.strip() for each in self.brokers.split(",")] if self.brokers else []
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        for host, _, port in (each.rpartition(":") for each in self.servers):
+            if not host or set(host) & set("/@ ") or not port.isdecimal() or not 0 < int(port) < 2**16:
+                raise ValueError("BROKERS takes HOST:PORT, or several with commas between them")
+        if not self.tls and (self.tls_ca_file or self.tls_cert_file):
+            raise ValueError("a certificate is set, but TLS is not true")
+        if not self.tls_cert_file and (self.tls_key_file or self.tls_key_password):
+            raise ValueError("a TLS key needs its TLS_CERT_FILE")
+        if len({not each for each in (self.sasl_mechanism, self.sasl_username, self.sasl_password)}) > 1:
+            raise ValueError("set all of SASL_MECHANISM, SASL_USERNAME and SASL_PASSWORD, or none")
+        return self
 
 
 class Addresses(Section):
@@ -84,10 +133,10 @@ class Settings(BaseSettings):
         env_prefix="SELFRAG_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
 
-    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("selfrag"))
+    data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("selfrag"))
     database_url: SecretStr | None = None
     listen: str = "127.0.0.1:50051"
-    timeout_seconds: float = Field(default=300, gt=0)
+    timeout_seconds: float = Field(default=300, gt=0, le=86_400)
     # Fields of selfrag.v1.Policy. The gateway checks them when it starts.
     policy: dict[str, Any] = Field(default_factory=dict)
     addresses: Addresses = Addresses()
@@ -111,4 +160,6 @@ def load_settings(**overrides: Any) -> Settings:
         )
         raise InvalidInputError("; ".join(faults)) from None
     except SettingsError as error:
-        raise InvalidInputError(f"a SELFRAG_ setting cannot be read: {error}") from None
+        raise InvalidInputError(
+            f"{error}; set a section's fields one by one, as in SELFRAG_POLICY__PRESET"
+        ) from None
