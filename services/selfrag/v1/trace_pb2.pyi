@@ -440,6 +440,7 @@ class Candidate(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     FRAGMENT_WORDS_FIELD_NUMBER: _builtins.int
     REFLECTION_TOKENS_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -455,6 +456,8 @@ class Candidate(_message.Message):
     """The writer, as "name@revision"."""
     fragment_words: _builtins.int
     """The words in a text that is no whole sentence, such as "Denver". 0 for a whole sentence."""
+    draft: _builtins.str
+    """What the generator wrote, where the reader completed that into `text`."""
     @_builtins.property
     def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The reflection tokens that a Self-RAG checkpoint wrote with the text, in order."""
@@ -471,10 +474,11 @@ class Candidate(_message.Message):
         model: _builtins.str = ...,
         fragment_words: _builtins.int = ...,
         reflection_tokens: _abc.Iterable[_builtins.str] | None = ...,
+        draft: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015

@@ -83,7 +83,7 @@ def load_tokenizer(model: Model) -> Tokenizer:
 
 
 def _text_only(tokenizer: Tokenizer) -> Tokenizer:
-    """Break up "[SEP]" and its kind in users' text. A Unigram vocabulary holds them as ordinary pieces too."""
+    """Break up "[SEP]" and its kind in users' text: a Unigram vocabulary holds them as pieces too."""
     special = [each.content for each in tokenizer.get_added_tokens_decoder().values() if each.special]
     broken = [normalizers.Replace(token, f"{token[0]} {token[1:]}") for token in special]
     tokenizer.normalizer = normalizers.Sequence([*filter(None, [tokenizer.normalizer]), *broken])
