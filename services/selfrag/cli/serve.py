@@ -10,8 +10,19 @@ from selfrag.core.services import SERVICES
 @click.option(
     "--listen", metavar="HOST:PORT", help="Where to listen; port 0 picks one.  [default: 127.0.0.1:50051]"
 )
-def serve(services: tuple[str, ...], listen: str | None) -> None:
-    """Run the named services, or all of them, until SIGTERM or Ctrl-C."""
+@click.option(
+    "--console",
+    metavar="HOST:PORT",
+    help="Where to serve the web console.  [default: 127.0.0.1:8051, or a free port with another --listen]",
+)
+@click.option("--no-console", is_flag=True, help="Serve no web console.")
+def serve(services: tuple[str, ...], listen: str | None, console: str | None, no_console: bool) -> None:
+    """Run the named services, or all of them, until SIGTERM or Ctrl-C. The gateway brings the web console."""
+    if console is not None and no_console:
+        raise click.UsageError("choose --console or --no-console")
+    if console is not None and services and "gateway" not in services:
+        raise click.UsageError("the console is served beside the gateway, so --console needs that service")
+
     import asyncio
 
     from selfrag.app import serve_until_signalled
@@ -19,5 +30,10 @@ def serve(services: tuple[str, ...], listen: str | None) -> None:
     from selfrag.runtime.variables import warn_of_unknown_variables
 
     warn_of_unknown_variables()
-    settings = load_settings(**({"listen": listen} if listen else {}))
+    overrides: dict[str, object] = {"listen": listen} if listen else {}
+    if console is not None:
+        overrides["console"] = {"enabled": True, "listen": console}
+    elif no_console:
+        overrides["console"] = {"enabled": False}
+    settings = load_settings(**overrides)
     asyncio.run(serve_until_signalled(settings, services or SERVICES))

@@ -118,6 +118,15 @@ class KafkaSettings(Section):
         return self
 
 
+class ConsoleSettings(Section):
+    enabled: bool = True
+    # Unset means 127.0.0.1:8051 beside a gateway on its default port, and a free port beside any other.
+    listen: str | None = None
+    # Further names, between commas, by which browsers reach it.
+    hosts: str = ""
+    allow_unauthenticated: bool = False
+
+
 class Addresses(Section):
     """Where the gateway finds the services that do not run in its own process."""
 
@@ -145,6 +154,7 @@ class Settings(BaseSettings):
     retrieval: RetrievalSettings = RetrievalSettings()
     critique: CritiqueSettings = CritiqueSettings()
     audit: AuditSettings = AuditSettings()
+    console: ConsoleSettings = ConsoleSettings()
     kafka: KafkaSettings = KafkaSettings()
 
 

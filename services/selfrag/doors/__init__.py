@@ -1,0 +1,1 @@
+"""The HTTP doors. Each is a thin layer over the gateway, which it reaches through a `Client`."""

@@ -1,0 +1,69 @@
+"""One recorded request, arranged for a page."""
+
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+
+from selfrag.doors.console.visit import Visit
+from selfrag.runtime.events import trace_of
+from selfrag.runtime.explain import Node, explain
+from selfrag.v1.audit_pb2 import GetRequestResponse, LoggedEvent
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.gateway_pb2 import Segment
+from selfrag.v1.passage_pb2 import Citation, Passage
+
+_PLACE = ("document_id", "version", "start", "end", "title", "section", "page", "url")
+
+
+class Case:
+    def __init__(self, found: GetRequestResponse) -> None:
+        self.summary = found.summary
+        self.events = found.events
+        self.request = self._first("request").request
+        self.failure = self._first("failure").failure
+        self.result = self._first("result").result
+        self.answer = self.result.answer
+        self.segments = [*self.answer.segments, *self.result.verification.segments]
+        cited = [citation for segment in self.segments for citation in segment.citations]
+        cited += map(_as_citation, self.answer.abstention.nearest)
+        self._cited = {_key(citation): citation for citation in cited}
+
+    @property
+    def sources(self) -> list[Citation]:
+        """What was cited or, for an abstention, came nearest. Pages number them from 1."""
+        return [] if self.summary.erased else list(self._cited.values())
+
+    @property
+    def reviewable(self) -> bool:
+        return self.result.HasField("answer") and not self.summary.erased
+
+    @property
+    def tree(self) -> list[Node]:
+        return explain(trace_of(logged.event for logged in self.events))
+
+    @property
+    def policy(self) -> dict[str, Any]:
+        return MessageToDict(self.request.policy, preserving_proto_field_name=True)
+
+    def numbers(self, segment: Segment) -> list[int]:
+        """The numbers of the sources that a sentence cites."""
+        keys = {_key(citation) for citation in segment.citations}
+        return [number for number, source in enumerate(self.sources, 1) if _key(source) in keys]
+
+    def of_kind(self, *kinds: str) -> list[LoggedEvent]:
+        return [logged for logged in self.events if logged.event.WhichOneof("payload") in kinds]
+
+    def _first(self, kind: str) -> Event:
+        return next((logged.event for logged in self.of_kind(kind)), Event())
+
+
+def open_case(visit: Visit) -> Case:
+    return Case(visit.client.audit.get_request(visit.path["request_id"]))
+
+
+def _key(citation: Citation) -> tuple[str, int, int, int]:
+    return citation.document_id, citation.version, citation.start, citation.end
+
+
+def _as_citation(passage: Passage) -> Citation:
+    return Citation(quote=passage.text, **{name: getattr(passage, name) for name in _PLACE})

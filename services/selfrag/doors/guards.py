@@ -1,0 +1,63 @@
+"""Keeps other web sites out, since a browser lets any of them send requests to a loopback port."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from selfrag.doors.address import split_address
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With "no-referrer", browsers would send our own forms with the origin "null".
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+        self._app = app
+        self._hosts = hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        app = self._refusal(scope["method"], Headers(scope=scope)) or self._app
+        await app(scope, receive, send_guarded)
+
+    def _refusal(self, method: str, headers: Headers) -> Response | None:
+        if not self._is_ours(split_address(headers.get("host", ""))[0]):
+            return PlainTextResponse("This host name is not listed in SELFRAG_CONSOLE__HOSTS.", 421)
+        if _from_another_site(headers) and not _follows_a_link(method, headers):
+            return PlainTextResponse("Requests from other sites are refused.", 403)
+        return None
+
+    def _is_ours(self, host: str) -> bool:
+        # DNS rebinding needs a name, so a bare address is safe.
+        with suppress(ValueError):
+            ip_address(host)
+            return True
+        return host in self._hosts
+
+
+def _from_another_site(headers: Headers) -> bool:
+    """Another port of this host counts too. A POST with neither header did not come from a browser."""
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2].lower() != headers["host"].lower()
+
+
+def _follows_a_link(method: str, headers: Headers) -> bool:
+    """Reading is recorded under the reader's name, so a hidden image or frame must not do it."""
+    return method == "GET" and headers.get("sec-fetch-dest") == "document"
