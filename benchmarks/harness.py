@@ -1,0 +1,52 @@
+"""What the benchmarks share: the product as real processes, and their memory. Linux only."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+SELFRAG = str(Path(sys.executable).with_name("selfrag"))
+
+
+@dataclass(frozen=True)
+class Served:
+    address: str
+    pid: int
+
+    def peak_megabytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) // 1024
+
+
+@contextmanager
+def serve(*services: str, **variables: str) -> Iterator[Served]:
+    """Run `selfrag serve` until it is warm."""
+    command = [SELFRAG, "serve", *services, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        try:
+            for line in process.stderr:
+                if found := re.match(r"Serving .* on (127\S+)", line):
+                    break
+                print(line, end="", file=sys.stderr)
+            else:
+                raise SystemExit("the server did not start")
+            threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
+            yield Served(found[1], process.pid)
+        finally:
+            process.terminate()
+
+
+def selfrag(*arguments: object) -> str:
+    return subprocess.run(
+        [SELFRAG, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    return sorted(values)[min(len(values) - 1, int(share * len(values)))]
