@@ -11,6 +11,7 @@ import click
 
 from selfrag.cli.ask import ask
 from selfrag.cli.audit import audit
+from selfrag.cli.doctor import doctor
 from selfrag.cli.documents import documents
 from selfrag.cli.ingest import ingest
 from selfrag.cli.search import search
@@ -21,7 +22,7 @@ from selfrag.core.errors import InvalidInputError, SelfRagError
 
 
 @click.group(
-    commands=[ask, audit, documents, ingest, search, serve, verify],
+    commands=[ask, audit, doctor, documents, ingest, search, serve, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="selfrag", message="selfrag %(version)s")
@@ -33,6 +34,8 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("selfrag").setLevel(logging.INFO)
+    if sys.stdout is None:
+        _fail("standard output is closed", 1)
     # JSON is UTF-8 everywhere; a terminal that is not gets "?" for what it cannot show.
     encoding = None if sys.stdout.isatty() else "utf-8"
     sys.stdout.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
@@ -49,6 +52,10 @@ def main() -> None:
         _fail("interrupted", 130)
     except SelfRagError as error:
         _fail(str(error), 1)
+    except OSError as error:
+        # What is still buffered would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
 
 
 def _require_unicode(argument: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -136,7 +137,9 @@ class _Decoder:
             tokens.append(Token(text, step.log_prob, step.token_id, alternatives))
             return stop(tokens)
 
-        options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": take}
+        # The runner's thread lets go of the callback last. Were that to free the runner, it would abort.
+        callback = weakref.proxy(take)
+        options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": callback}
         if self._causal:
             options |= {"include_prompt_in_result": False, "end_token": self._ends}
             self.runner.generate_batch([source], max_length=max_new_tokens, **options)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.tokens import Group
 from selfrag.generation.backends import open_engine
-from selfrag.generation.engine import Chat, Engine
+from selfrag.generation.engine import Chat, Description, Engine
 from selfrag.generation.native import NativeWriter
 from selfrag.generation.prompted import PromptedWriter
 from selfrag.generation.writer import Writer
@@ -32,7 +32,9 @@ class GenerationServicer(GenerationServiceServicer):
 
     async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.DescribeResponse:
         description = await self._engine.describe()
-        return pb.DescribeResponse(model=description.model, parallel=description.parallel)
+        return pb.DescribeResponse(
+            model=description.model, parallel=description.parallel, generator=self._generator(description)
+        )
 
     async def Reflect(self, request: pb.ReflectRequest, context: Context) -> pb.ReflectResponse:
         if request.group not in _GROUPS:
@@ -68,14 +70,17 @@ class GenerationServicer(GenerationServiceServicer):
         return (NativeWriter if description.markers else PromptedWriter)(self._engine, description)
 
     def _cost(self, writer: Writer) -> pb.Cost:
-        described = writer.description
-        generator = Generator(
+        generator = self._generator(writer.description)
+        return pb.Cost(usage=writer.usage, prompt_version=writer.prompt_version, generator=generator)
+
+    def _generator(self, described: Description) -> Generator:
+        return Generator(
             model=described.model,
             backend=self._backend,
             native=bool(described.markers),
             top_logprobs=described.top_logprobs,
+            window=described.window,
         )
-        return pb.Cost(usage=writer.usage, prompt_version=writer.prompt_version, generator=generator)
 
 
 @asynccontextmanager

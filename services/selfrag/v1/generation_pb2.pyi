@@ -108,19 +108,23 @@ class DescribeResponse(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
+    GENERATOR_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """"name@revision"."""
     parallel: _builtins.bool
     """Whether several candidates at once cost little more than one."""
+    @_builtins.property
+    def generator(self) -> _trace_pb2.Generator: ...
     def __init__(
         self,
         *,
         model: _builtins.str = ...,
         parallel: _builtins.bool = ...,
+        generator: _trace_pb2.Generator | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["generator", b"generator"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "parallel", b"parallel"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generator", b"generator", "model", b"model", "parallel", b"parallel"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -33,15 +33,16 @@ class LlamaCppEngine(CompletionsEngine):
             "n_probs": top,
             "stream": True,
         }
+        # Only the next event tells whether a token ended the reply, and under --special that one has text.
+        held: list[Token] = []
         async with aclosing(self._connection.events("/completion", body)) as events:
             async for event in events:
-                if event["stop"]:
-                    yield Chunk(ended=event["stop_type"] == "eos", input_tokens=event["tokens_evaluated"])
-                    continue
+                ended = event["stop_type"] == "eos" if event["stop"] else None
+                if held or event["stop"]:
+                    yield Chunk(aligned(held, "", {}) if ended else held, ended, event["tokens_evaluated"])
                 listed = event.get("completion_probabilities")
                 tokens = list(map(_token, listed)) if listed else [Token("", id=n) for n in event["tokens"]]
-                shared = aligned(tokens, event["content"], self._markers)
-                yield Chunk(shared, input_tokens=event["tokens_evaluated"])
+                held = aligned(tokens, event["content"], self._markers)
 
 
 def _token(entry: Any) -> Token:

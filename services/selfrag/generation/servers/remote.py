@@ -35,7 +35,7 @@ class Served:
 class Chunk:
     tokens: Sequence[Token] = ()
     ended: bool | None = None
-    """Set once the reply is whole: whether it was the model that ended it."""
+    """Set once the reply is whole: whether the model ended it. A token that did so has no text."""
     input_tokens: int | None = None
 
 
@@ -92,8 +92,7 @@ class RemoteEngine(ABC):
                 tokens += chunk.tokens
                 ended = ended if chunk.ended is None else chunk.ended
                 input_tokens = chunk.input_tokens or input_tokens
-                # A token with no text may be the one that ends the reply, which is worth a moment's wait.
-                if ended is None and until and chunk.tokens and until(tokens) and tokens[-1].text:
+                if ended is None and until and chunk.tokens and until(tokens):
                     ended = False
                     break
         if ended is None:

@@ -1,0 +1,152 @@
+"""Checks a deployment's models, stores and servers, and says what to change.
+
+A check takes the deployment and yields findings. An error that it raises is reported as a problem,
+and the other checks still run. To add one, put it in CHECKS.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from selfrag.client import Client
+from selfrag.core.errors import SelfRagError
+from selfrag.core.tokens import MARKERS
+from selfrag.embedded import local_gateway
+from selfrag.runtime.policies import parse_policy, resolve_policy
+from selfrag.runtime.settings import Settings
+from selfrag.v1.generation_pb2 import DescribeRequest
+from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_NEVER, Policy
+from selfrag.v1.trace_pb2 import Generator
+
+Status = Literal["ok", "warning", "problem"]
+Findings = Iterator[tuple[Status, str]]
+
+_LIMIT_FLAGS = {"tgi": "--max-top-n-tokens 20", "vllm": "--max-logprobs 20"}
+# Room for three passages, a question and a segment.
+_SMALL_WINDOW = 1024
+# A first call in this process may have to fetch the models.
+_LOCAL_TIMEOUT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    detail: str
+
+
+@dataclass
+class Deployment:
+    settings: Settings
+    server: str | None
+    """A gateway's address. With one, checks go through it and the settings say nothing about it."""
+    tenant: str
+    resources: ExitStack
+
+    @cached_property
+    def client(self) -> Client:
+        address = self.server or self.resources.enter_context(local_gateway(self.settings))
+        timeout = self.settings.timeout_seconds if self.server else _LOCAL_TIMEOUT_SECONDS
+        client = Client(address, timeout=timeout, tenant=self.tenant, labels={"source": "doctor"})
+        return self.resources.enter_context(client)
+
+
+def diagnose(settings: Settings, server: str | None = None, tenant: str = "") -> Iterator[Finding]:
+    with ExitStack() as resources:
+        deployment = Deployment(settings, server, tenant, resources)
+        for name, check in CHECKS.items():
+            try:
+                yield from (Finding(name, *each) for each in check(deployment))
+            except SelfRagError as error:
+                yield Finding(name, "problem", str(error))
+
+
+def check_generator(deployment: Deployment) -> Findings:
+    if deployment.server:
+        unaided = Policy(retrieval_mode=RETRIEVAL_MODE_NEVER, max_new_tokens=4, max_segments=1)
+        answer = deployment.client.answer("Say hello.", policy=unaided, explain=True)
+        generator = next(entry.step.generator for entry in answer.trace if entry.step.HasField("generator"))
+        policy = answer.policy
+    else:
+        generator = asyncio.run(_describe_generator(deployment.settings))
+        policy = resolve_policy(Policy(), parse_policy(deployment.settings.policy))
+    reflection = "native" if generator.native else "prompted" if generator.top_logprobs else "no"
+    yield (
+        "ok",
+        f"{generator.model} on {generator.backend}: {reflection} reflection, "
+        f"{generator.top_logprobs} log-probabilities a position, a window of {generator.window} tokens",
+    )
+    yield from _advice(generator, policy)
+
+
+def _advice(generator: Generator, policy: Policy) -> Findings:
+    if generator.top_logprobs < len(MARKERS):
+        flag = _LIMIT_FLAGS.get(generator.backend, "log-probabilities on, if it has them")
+        effect = "approximate" if generator.top_logprobs else "absent"
+        yield (
+            # With the critics on, a prompted model's judgments are only a second opinion.
+            "warning" if policy.use_critics and not generator.native else "problem",
+            f"the server gives {generator.top_logprobs} log-probabilities a position, so the generator's "
+            f"judgments are {effect}; start it with {flag}, "
+            "and keep SELFRAG_GENERATION__TOP_LOGPROBS at 20 or more",
+        )
+    if generator.window < _SMALL_WINDOW:
+        yield "warning", f"passages will be cut to fit; give the model a window of {_SMALL_WINDOW} or more"
+    if generator.model.endswith("@unknown"):
+        yield "warning", "the record cannot name the model's revision; set SELFRAG_GENERATION__REVISION"
+
+
+async def _describe_generator(settings: Settings) -> Generator:
+    from selfrag.generation.service import open_service
+
+    context: Any = None
+    async with open_service(settings) as servicer:
+        await servicer.warm()
+        return (await servicer.Describe(DescribeRequest(), context)).generator
+
+
+def check_critics(deployment: Deployment) -> Findings:
+    if not deployment.server:
+        asyncio.run(_load_critics(deployment.settings))
+    true, false = (
+        deployment.client.verify(f"The fee is {fee} euros.", "The fee is 5 euros.") for fee in (5, 90)
+    )
+    if true.supported and not false.supported:
+        yield "ok", "the support critic tells a true claim from a false one"
+    else:
+        yield (
+            "problem",
+            f"a true claim scores {true.support:.2f} and a false one {false.support:.2f}; "
+            "check SELFRAG_CRITIQUE__SUPPORT_MODEL and the policy's support_threshold",
+        )
+
+
+async def _load_critics(settings: Settings) -> None:
+    from selfrag.critique.service import open_service
+
+    async with open_service(settings) as servicer:
+        await servicer.warm()
+
+
+def check_documents(deployment: Deployment) -> Findings:
+    """A search crosses the database, the embedder and the index, and checks that they match."""
+    collections = [each for each in deployment.client.list_collections() if each.documents]
+    if not collections:
+        yield "warning", "there are no documents; add some with `selfrag ingest`"
+    for each in collections:
+        try:
+            deployment.client.scoped(collection=each.name).search("test", limit=1)
+        except SelfRagError as error:
+            yield "problem", f"collection {each.name}: {error}"
+        else:
+            yield "ok", f"collection {each.name}: {each.documents} documents, embedded by {each.embedder}"
+
+
+CHECKS: dict[str, Callable[[Deployment], Findings]] = {
+    "generator": check_generator,
+    "critics": check_critics,
+    "documents": check_documents,
+}
