@@ -1,0 +1,87 @@
+"""SmolLM2-135M on each runtime. With the reflection tokens added, all must give the same distributions."""
+
+import asyncio
+import math
+from contextlib import contextmanager
+
+import pytest
+
+from selfrag.core import layout, tokens
+from selfrag.core.layout import Layout
+from selfrag.generation.engine import Chat
+from selfrag.generation.service import GenerationServicer
+from selfrag.v1.generation_pb2 import GenerateRequest
+from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.question_pb2 import Question
+from tests.support.checkpoints import SMOL, smol_with_markers
+from tests.support.engines import embedded, engine_for, remote
+from tests.support.real_servers import container, llama_server
+from tests.support.serving import serving
+from tests.support.stand_ins import Tgi, Vllm
+
+PASSAGE = "Leave\nZoë gets 15 days of paid leave a year."
+PROMPTS = [
+    Layout((layout.header("How much leave does Zoë get?"), *layout.opening(tokens.RETRIEVAL, PASSAGE))),
+    Layout((layout.header("Say hello."), *layout.opening(tokens.NO_RETRIEVAL), "Hello there.")),
+    Chat(f"{PASSAGE}\n\nHow much leave does Zoë get?", "She gets"),
+]
+# Containers run in half precision.
+TOLERANCES = {"llamacpp": 0.005, "tgi": 0.005, "vllm": 0.005, "real tgi": 0.3, "real vllm": 0.3}
+
+
+async def completions(generation):
+    async with engine_for(generation) as engine:
+        return (await engine.describe()).markers, [await engine.complete(each, 6) for each in PROMPTS]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return asyncio.run(completions(embedded(smol_with_markers())))
+
+
+@contextmanager
+def served(name):
+    folder, backend = smol_with_markers(), name.removeprefix("real ")
+    if name in ("tgi", "vllm"):
+        with serving({"tgi": Tgi, "vllm": Vllm}[name](folder)) as server:
+            yield remote(backend, server.url)
+    else:
+        with (
+            llama_server(folder, "--ctx-size", "512")
+            if name == backend
+            else container(backend, folder) as url
+        ):
+            yield remote(backend, url)
+
+
+@pytest.mark.parametrize("name", TOLERANCES)
+def test_a_server_agrees_with_the_embedded_engine(name, expected):
+    with served(name) as generation:
+        markers, got = asyncio.run(completions(generation))
+    assert markers == expected[0]
+    gaps, markers_compared = [], 0
+    for ours, theirs in zip(expected[1], got, strict=True):
+        assert ours.input_tokens == theirs.input_tokens
+        assert ours.text == theirs.text or name.startswith("real ")
+        for one, other in zip(ours.tokens, theirs.tokens, strict=False):
+            known = {each.id: each.logprob for each in one.alternatives}
+            shared = [each for each in other.alternatives if each.id in known]
+            gaps += [abs(each.logprob - known[each.id]) for each in shared]
+            markers_compared += sum(each.id in markers for each in shared)
+            if one.text != other.text:
+                break
+            gaps.append(abs(one.logprob - other.logprob))
+    assert markers_compared >= 5
+    assert max(gaps) < TOLERANCES[name]
+
+
+async def test_the_embedded_engine_runs_an_instruction_model_through_its_chat_template():
+    question = Question(text="How many days of paid leave does Zoë get?")
+    request = GenerateRequest(question=question, passages=[Passage(text=PASSAGE)], max_new_tokens=30)
+    async with engine_for({"model": SMOL, "device": "cpu"}) as engine:
+        assert not (await engine.describe()).markers
+        candidate = (await GenerationServicer(engine, "embedded").Generate(request, None)).candidate
+        counted = await engine.complete(Chat("Count from one to ten.", "1, 2, 3,"), 4)
+    assert "15" in candidate.text
+    assert math.exp(-3) < candidate.sequence <= 1
+    assert counted.text.startswith(" 4")
