@@ -11,6 +11,7 @@ from selfrag.v1.audit_pb2 import GetRequestResponse, LoggedEvent
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.gateway_pb2 import Segment
 from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.trace_pb2 import Step, TraceEntry
 
 _PLACE = ("document_id", "version", "start", "end", "title", "section", "page", "url")
 
@@ -39,7 +40,12 @@ class Case:
 
     @property
     def tree(self) -> list[Node]:
-        return explain(trace_of(logged.event for logged in self.events))
+        nodes = explain(trace_of(logged.event for logged in self.events))
+        # Verify records its judgments with its sentences, and not as steps.
+        for number, segment in enumerate(self.result.verification.segments, 1):
+            judgments = explain([TraceEntry(step=Step(reflections=segment.reflections))])
+            nodes.append(Node(f"claim {number}", f"“{segment.claim}”", judgments))
+        return nodes
 
     @property
     def policy(self) -> dict[str, Any]:
