@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from selfrag import Client
+from selfrag import Client, NotFoundError
 from selfrag.app import run
 from selfrag.core import tokens
 from selfrag.core.reflections import Source, reflect
@@ -67,6 +67,7 @@ class Doc:
     after_rewrite: bool = False
     quote_useful: float = 0.9
     version: int = 1
+    restricted: bool = False
 
 
 @dataclass
@@ -200,6 +201,12 @@ class Retrieval(DocumentServiceServicer, RetrievalServiceServicer):
     async def EraseDocument(self, request, context):
         await self.script.called("EraseDocument", request, context)
         return EraseDocumentResponse()
+
+    async def GetDocument(self, request, context):
+        doc = self.script.doc(Passage(document_id=request.id))
+        if doc.restricted and not request.scope.groups:
+            raise NotFoundError(f"no document {request.id!r}")
+        return documents.GetDocumentResponse(document=documents.Document(id=doc.id, text=doc.text))
 
     async def Search(self, request, context):
         await self.script.called("Search", request, context)

@@ -63,15 +63,17 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         tenant, request_id = request.scope.tenant, request.request_id
-        read = _event(request.scope, request_id, read=Read(method="GetRequest"))
-        await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
+        if text := not request.omit_text:
+            read = _event(request.scope, request_id, read=Read(method="GetRequest"))
+            await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
 
         def find(connection: sa.Connection, keys: Keys) -> pb.GetRequestResponse:
-            [summary] = search.summaries(
-                connection, keys, tenant, [recording.find(connection, tenant, request_id)]
+            row = recording.find(connection, tenant, request_id)
+            [summary] = search.summaries(connection, keys, tenant, [row], text=text)
+            records = reading.of_requests(connection, tenant, [request_id])
+            return pb.GetRequestResponse(
+                summary=summary, events=[each.event(keys, text=text) for each in records]
             )
-            events = [record.event(keys) for record in reading.of_requests(connection, tenant, [request_id])]
-            return pb.GetRequestResponse(summary=summary, events=events)
 
         return await self._log.read(find)
 

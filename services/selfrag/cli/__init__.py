@@ -13,6 +13,7 @@ from selfrag.cli.ask import ask
 from selfrag.cli.audit import audit
 from selfrag.cli.doctor import doctor
 from selfrag.cli.documents import documents
+from selfrag.cli.finetune import finetune
 from selfrag.cli.ingest import ingest
 from selfrag.cli.search import search
 from selfrag.cli.serve import serve
@@ -22,7 +23,7 @@ from selfrag.core.errors import InvalidInputError, SelfRagError
 
 
 @click.group(
-    commands=[ask, audit, doctor, documents, ingest, search, serve, verify],
+    commands=[ask, audit, doctor, documents, finetune, ingest, search, serve, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="selfrag", message="selfrag %(version)s")

@@ -2,11 +2,12 @@
 
 import click
 
+from selfrag.cli.finetune.curation import serve_finetune
 from selfrag.core.services import SERVICES
 
 
 @click.command()
-@click.argument("services", nargs=-1, type=click.Choice(SERVICES))
+@click.argument("services", nargs=-1, type=click.Choice([*SERVICES, "finetune"]))
 @click.option(
     "--listen", metavar="HOST:PORT", help="Where to listen; port 0 picks one.  [default: 127.0.0.1:50051]"
 )
@@ -22,6 +23,8 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
         raise click.UsageError("choose --console or --no-console")
     if console is not None and services and "gateway" not in services:
         raise click.UsageError("the console is served beside the gateway, so --console needs that service")
+    if "finetune" in services and len(services) > 1:
+        raise click.UsageError("finetune is a client of the gateway, and runs in a process of its own")
 
     import asyncio
 
@@ -36,4 +39,7 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
     elif no_console:
         overrides["console"] = {"enabled": False}
     settings = load_settings(**overrides)
-    asyncio.run(serve_until_signalled(settings, services or SERVICES))
+    if "finetune" in services:
+        serve_finetune(settings)
+    else:
+        asyncio.run(serve_until_signalled(settings, services or SERVICES))

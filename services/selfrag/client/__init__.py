@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from selfrag.client.audit import AuditClient
 from selfrag.client.connection import Connection, as_policy
@@ -14,6 +14,7 @@ from selfrag.v1.passage_pb2 import Condition, Filter, Passage
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.receipt_pb2 import Receipt
+from selfrag.v1.reflection_pb2 import Group
 from selfrag.v1.scope_pb2 import Scope
 
 Where = Mapping[str, str | Sequence[str]]
@@ -28,6 +29,7 @@ class ScopeOptions(TypedDict, total=False):
     groups: Sequence[str]
     subject: str
     labels: Mapping[str, str]
+    purpose: str
 
 
 class AnswerOptions(TypedDict, total=False):
@@ -65,7 +67,8 @@ class Client:
 
     @property
     def scope(self) -> Scope:
-        return Scope(**self._scope)
+        fields: Any = self._scope
+        return Scope(**fields)
 
     @property
     def audit(self) -> AuditClient:
@@ -123,6 +126,16 @@ class Client:
             filter=_filter(where),
         )
         return self._connection.call(self._gateway.Verify, request)
+
+    def judge(
+        self, group: Group.ValueType, question: str, evidence: Sequence[str] = (), *, text: str = ""
+    ) -> gateway.JudgeResponse:
+        """Ask a critic for the question's Retrieve, each evidence text's IsRel, or the IsUse of `text`."""
+        given = gateway.Evidence(texts=[evidence] if isinstance(evidence, str) else evidence)
+        request = gateway.JudgeRequest(
+            scope=self.scope, group=group, question=question, evidence=given, text=text
+        )
+        return self._connection.call(self._gateway.Judge, request)
 
     def search(
         self, query: str, *, limit: int = 10, where: Where | None = None, dense: bool = False

@@ -1,6 +1,6 @@
 """Reviewers' calls, reached as `Client.audit`."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from selfrag.client.connection import Connection, as_policy
 from selfrag.v1 import audit_pb2 as pb
@@ -27,14 +27,13 @@ class AuditClient:
         )
         return self._call(self._stub.ListRequests, request)
 
-    def get_request(self, request_id: str) -> pb.GetRequestResponse:
-        return self._call(
-            self._stub.GetRequest, pb.GetRequestRequest(scope=self._scope, request_id=request_id)
-        )
+    def get_request(self, request_id: str, *, omit_text: bool = False) -> pb.GetRequestResponse:
+        request = pb.GetRequestRequest(scope=self._scope, request_id=request_id, omit_text=omit_text)
+        return self._call(self._stub.GetRequest, request)
 
     def export(
         self, where: RequestFilter | None = None, *, omit_text: bool = False, from_sequence: int = 0
-    ) -> Iterator[str]:
+    ) -> Generator[str]:
         """Yield JSON lines, the last of them a signed checkpoint."""
         request = pb.ExportRequest(
             scope=self._scope, filter=where, omit_text=omit_text, from_sequence=from_sequence

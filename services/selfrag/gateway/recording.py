@@ -54,7 +54,7 @@ class Record:
     def __init__(self, peers: Peers, scope: Scope, method: str) -> None:
         self._recorder = peers.recorder
         self._scope = scope
-        self._brief = Scope(collection=scope.collection, trace_id=scope.trace_id)
+        self._brief = Scope(collection=scope.collection, trace_id=scope.trace_id, purpose=scope.purpose)
         self._started = time.perf_counter()
         self._committed = 0
         self._receipt = Receipt()

@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -40,7 +40,7 @@ def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
 
 
 class Database:
-    """Runs functions off the event loop, each in a transaction of its own."""
+    """Transactions, whose outages are UnavailableError. `read` and `write` run one off the event loop."""
 
     def __init__(self, engine: sa.Engine, name: str) -> None:
         self._engine = engine
@@ -50,45 +50,61 @@ class Database:
         self._reader = engine if self._sqlite else engine.execution_options(isolation_level="REPEATABLE READ")
         self._writer = engine.execution_options(writes=True)
 
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(self._reader.connect)
+
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(self._writer.begin)
+
     async def read(
         self, function: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._run(self._reader.connect, lambda connection: function(connection, *args, **kwargs))
+        return await _run(self.reading, lambda connection: function(connection, *args, **kwargs))
 
     async def write(
         self, function: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._run(self._writer.begin, lambda connection: function(connection, *args, **kwargs))
+        return await _run(self.writing, lambda connection: function(connection, *args, **kwargs))
+
+    def purge_now(self) -> None:
+        """Leave no copy of deleted rows in SQLite's write-ahead log."""
+        if self._sqlite:
+            with self.reading() as connection:
+                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def purge(self) -> None:
-        """Leave no copy of deleted rows in SQLite's write-ahead log."""
+        await asyncio.to_thread(self.purge_now)
 
-        def checkpoint(connection: sa.Connection) -> None:
-            connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-        if self._sqlite:
-            await self.read(checkpoint)
-
-    async def _run(
-        self, begin: Callable[[], AbstractContextManager[sa.Connection]], work: Callable[[sa.Connection], T]
-    ) -> T:
-        def transaction() -> T:
-            try:
-                with begin() as connection:
-                    return work(connection)
-            except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
-                cause = str(error.orig).strip().partition("\n")[0]
-                raise UnavailableError(f"the {self._name} database is unavailable: {cause}") from error
-            except sa.exc.TimeoutError as error:
-                raise UnavailableError(f"the {self._name} database has no free connection") from error
-
-        return await asyncio.to_thread(transaction)
+    @contextmanager
+    def _transaction(
+        self, begin: Callable[[], AbstractContextManager[sa.Connection]]
+    ) -> Iterator[sa.Connection]:
+        try:
+            with begin() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise UnavailableError(f"the {self._name} database is unavailable: {cause}") from error
+        except sa.exc.TimeoutError as error:
+            raise UnavailableError(f"the {self._name} database has no free connection") from error
 
 
-def insert_new(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:
-    """Insert a row unless one with its key exists."""
+async def _run(
+    begin: Callable[[], AbstractContextManager[sa.Connection]], work: Callable[[sa.Connection], T]
+) -> T:
+    def transaction() -> T:
+        with begin() as connection:
+            return work(connection)
+
+    return await asyncio.to_thread(transaction)
+
+
+def insert_new(
+    connection: sa.Connection, table: sa.Table, rows: dict[str, Any] | list[dict[str, Any]]
+) -> None:
+    """Insert each row unless one with its key exists."""
     dialect: Any = importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
-    connection.execute(dialect.insert(table).on_conflict_do_nothing(), row)
+    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
 def in_parts(values: Iterable[T]) -> Iterator[list[T]]:

@@ -21,6 +21,9 @@ from selfrag.v1.events_pb2 import Event
 from selfrag.v1.scope_pb2 import Scope
 from selfrag.v1.trace_pb2 import TraceEntry
 
+# A request with this label repeats the words of the request that it names, and is erased with it.
+SOURCE_LABEL = "selfrag.source"
+
 
 @dataclass(frozen=True)
 class Name:

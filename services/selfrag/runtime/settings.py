@@ -92,9 +92,9 @@ class KafkaSettings(Section):
     replication_factor: int | None = Field(default=None, ge=1, le=100)
     retention_days: int | None = Field(default=None, ge=0, le=36_500)
     tls: bool = False
-    tls_ca_file: Path | None = None
-    tls_cert_file: Path | None = None
-    tls_key_file: Path | None = None
+    tls_ca_file: UserPath | None = None
+    tls_cert_file: UserPath | None = None
+    tls_key_file: UserPath | None = None
     tls_key_password: SecretStr | None = None
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     sasl_username: str | None = None
@@ -127,6 +127,21 @@ class ConsoleSettings(Section):
     allow_unauthenticated: bool = False
 
 
+class FinetuneSettings(Section):
+    consumer_group: str = "selfrag-finetune"
+    # Unset means the audit topic's name and ".dead-letter".
+    dead_letter_topic: str | None = None
+    # Between commas.
+    excluded_tenants: str = ""
+    low_support: float = Field(default=0.3, ge=0, le=1)
+    supported_share: float = Field(default=0.5, ge=0, le=1)
+    name_model: str = "dslim/bert-base-NER"
+    teacher: str | None = None
+
+    def excludes(self, tenant: str) -> bool:
+        return tenant in (each.strip() for each in self.excluded_tenants.split(","))
+
+
 class Addresses(Section):
     """Where the gateway finds the services that do not run in its own process."""
 
@@ -156,6 +171,7 @@ class Settings(BaseSettings):
     audit: AuditSettings = AuditSettings()
     console: ConsoleSettings = ConsoleSettings()
     kafka: KafkaSettings = KafkaSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -216,7 +216,10 @@ class GetRequestRequest(_message.Message):
 
     SCOPE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    OMIT_TEXT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
+    omit_text: _builtins.bool
+    """Leave the text out. Then the call is not recorded."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     def __init__(
@@ -224,10 +227,11 @@ class GetRequestRequest(_message.Message):
         *,
         scope: _scope_pb2.Scope | None = ...,
         request_id: _builtins.str = ...,
+        omit_text: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["omit_text", b"omit_text", "request_id", b"request_id", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -76,7 +76,7 @@ class Event(_message.Message):
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope:
-        """The first event of a call has the whole scope. Later ones have its collection and trace id."""
+        """The first event of a call has the whole scope. Later ones have its collection, trace id and purpose."""
 
     @_builtins.property
     def request(self) -> Global___Request: ...

@@ -50,6 +50,11 @@ class GatewayServiceStub:
                 request_serializer=selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.FromString,
                 _registered_method=True)
+        self.Judge = channel.unary_unary(
+                '/selfrag.v1.GatewayService/Judge',
+                request_serializer=selfrag_dot_v1_dot_gateway__pb2.JudgeRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_gateway__pb2.JudgeResponse.FromString,
+                _registered_method=True)
         self.GetAnswer = channel.unary_unary(
                 '/selfrag.v1.GatewayService/GetAnswer',
                 request_serializer=selfrag_dot_v1_dot_gateway__pb2.GetAnswerRequest.SerializeToString,
@@ -90,6 +95,13 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Judge(self, request, context):
+        """Asks the Retrieve, IsRel or IsUse critic for one judgment. Verify gives IsSup.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetAnswer(self, request, context):
         """An answer from the record. The scope needs the end user and the groups that it was asked with.
         """
@@ -121,6 +133,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.Verify,
                     request_deserializer=selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.SerializeToString,
+            ),
+            'Judge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Judge,
+                    request_deserializer=selfrag_dot_v1_dot_gateway__pb2.JudgeRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_gateway__pb2.JudgeResponse.SerializeToString,
             ),
             'GetAnswer': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAnswer,
@@ -215,6 +232,33 @@ class GatewayService:
             '/selfrag.v1.GatewayService/Verify',
             selfrag_dot_v1_dot_gateway__pb2.VerifyRequest.SerializeToString,
             selfrag_dot_v1_dot_gateway__pb2.VerifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Judge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GatewayService/Judge',
+            selfrag_dot_v1_dot_gateway__pb2.JudgeRequest.SerializeToString,
+            selfrag_dot_v1_dot_gateway__pb2.JudgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,8 @@ class GatewayServiceStub:
     """
     Verify: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.VerifyRequest, _gateway_pb2.VerifyResponse]
     """Judges any text, sentence by sentence, against given evidence or a collection."""
+    Judge: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.JudgeRequest, _gateway_pb2.JudgeResponse]
+    """Asks the Retrieve, IsRel or IsUse critic for one judgment. Verify gives IsSup."""
     GetAnswer: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.GetAnswerRequest, _gateway_pb2.GetAnswerResponse]
     """An answer from the record. The scope needs the end user and the groups that it was asked with."""
     SendFeedback: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.SendFeedbackRequest, _gateway_pb2.SendFeedbackResponse]
@@ -65,6 +67,8 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """
     Verify: _aio.UnaryUnaryMultiCallable[_gateway_pb2.VerifyRequest, _gateway_pb2.VerifyResponse]  # type: ignore[assignment]
     """Judges any text, sentence by sentence, against given evidence or a collection."""
+    Judge: _aio.UnaryUnaryMultiCallable[_gateway_pb2.JudgeRequest, _gateway_pb2.JudgeResponse]  # type: ignore[assignment]
+    """Asks the Retrieve, IsRel or IsUse critic for one judgment. Verify gives IsSup."""
     GetAnswer: _aio.UnaryUnaryMultiCallable[_gateway_pb2.GetAnswerRequest, _gateway_pb2.GetAnswerResponse]  # type: ignore[assignment]
     """An answer from the record. The scope needs the end user and the groups that it was asked with."""
     SendFeedback: _aio.UnaryUnaryMultiCallable[_gateway_pb2.SendFeedbackRequest, _gateway_pb2.SendFeedbackResponse]  # type: ignore[assignment]
@@ -101,6 +105,14 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.VerifyResponse, _abc.Awaitable[_gateway_pb2.VerifyResponse]]:
         """Judges any text, sentence by sentence, against given evidence or a collection."""
+
+    @_abc_1.abstractmethod
+    def Judge(
+        self,
+        request: _gateway_pb2.JudgeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.JudgeResponse, _abc.Awaitable[_gateway_pb2.JudgeResponse]]:
+        """Asks the Retrieve, IsRel or IsUse critic for one judgment. Verify gives IsSup."""
 
     @_abc_1.abstractmethod
     def GetAnswer(

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,29 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Purpose:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PurposeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Purpose.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PURPOSE_UNSPECIFIED: _Purpose.ValueType  # 0
+    """Ordinary traffic."""
+    PURPOSE_FINETUNE: _Purpose.ValueType  # 1
+    """Made to repair, annotate or gate. It is recorded, but never learnt from, queued for review or
+    counted in statistics. With the label "selfrag.source" naming a request, it is erased with that one.
+    """
+
+class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper): ...
+
+PURPOSE_UNSPECIFIED: Purpose.ValueType  # 0
+"""Ordinary traffic."""
+PURPOSE_FINETUNE: Purpose.ValueType  # 1
+"""Made to repair, annotate or gate. It is recorded, but never learnt from, queued for review or
+counted in statistics. With the label "selfrag.source" naming a request, it is erased with that one.
+"""
+Global___Purpose: _TypeAlias = Purpose  # noqa: Y015
 
 @_typing.final
 class Scope(_message.Message):
@@ -52,6 +76,7 @@ class Scope(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     CALLER_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Empty means "default". At most 63 letters, digits, "-", "_" and "."."""
     collection: _builtins.str
@@ -65,6 +90,7 @@ class Scope(_message.Message):
     takes from the `traceparent` metadata if there is one.
     """
     trace_id: _builtins.str
+    purpose: Global___Purpose.ValueType
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The end user's groups. A document with allowed groups is visible only through one of them."""
@@ -84,10 +110,11 @@ class Scope(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         caller: _builtins.str = ...,
         trace_id: _builtins.str = ...,
+        purpose: Global___Purpose.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "purpose", b"purpose", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -61,6 +61,7 @@ def upgrade() -> None:
         sa.Column("events", sa.Integer(), nullable=False),
         sa.Column("collection", sa.Text(), nullable=False),
         sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Integer(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("result_sequence", sa.BigInteger(), nullable=True),
         sa.Column("outcome", sa.Integer(), nullable=False),

@@ -111,7 +111,11 @@ def _project(row: Row, event: Event, sequence: int) -> None:
     match event.WhichOneof("payload"):
         case "request":
             row |= {"sequence": sequence, "time": time, "collection": event.scope.collection}
-            row |= {"method": event.request.method, "model": event.request.model}
+            row |= {
+                "method": event.request.method,
+                "model": event.request.model,
+                "purpose": event.scope.purpose,
+            }
         case "result":
             answer, verification = event.result.answer, event.result.verification
             segments = [*answer.segments, *verification.segments]

@@ -10,6 +10,7 @@ from selfrag.audit.store.tables import names, published, records, requests, text
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.runtime.database import in_parts
+from selfrag.runtime.events import SOURCE_LABEL
 from selfrag.v1.audit_pb2 import EraseRequest, EraseResponse
 from selfrag.v1.events_pb2 import Erasure, Event, Retention
 
@@ -25,6 +26,7 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     request_ids = {tag.request_id for tag in tagged if tag.role != tags.MENTION}
     if target.request_id:
         request_ids.add(recording.find(connection, tenant, target.request_id)["id"])
+    request_ids |= _derived(writer, request_ids)
     owners = {tag.sequence: "" for tag in tagged}
     for part in in_parts(request_ids):
         theirs = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
@@ -93,6 +95,15 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
     event.retention.before_time.FromMicroseconds(before)
     writer.append([event])
     return len(found)
+
+
+def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
+    """The requests that repeated these ones' questions, to repair their answers."""
+    labels = [tags.label_key(SOURCE_LABEL, each) for each in request_ids]
+    name_ids = tags.known_ids(writer.connection, writer.keys, writer.tenant, labels).values()
+    labelled = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, role=tags.PARTY)
+    found = (labelled.where(tags_table.c.name_id.in_(part)) for part in in_parts(name_ids))
+    return {request_id for each in found for request_id in writer.connection.scalars(each)}
 
 
 def _forget(writer: Writer, sequences: Collection[int]) -> None:

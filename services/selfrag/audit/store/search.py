@@ -20,6 +20,7 @@ Condition = sa.ColumnElement[bool]
 Rows = Sequence[dict[str, Any]]
 
 _BUCKETS = 2_000
+_QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
 
 
 def matching(
@@ -39,7 +40,7 @@ def matching(
         "method": column.method == wanted.method,
         "request_id": column.id == wanted.request_id,
         "needs_review": sa.and_(
-            column.method == "Answer",
+            _QUESTION,
             column.review == 0,
             ~column.erased,
             (column.support < review_below)
@@ -84,9 +85,13 @@ def among(connection: sa.Connection, condition: Condition, request_ids: set[str]
     return set(connection.scalars(sa.select(requests.c.id).where(condition, requests.c.id.in_(request_ids))))
 
 
-def summaries(connection: sa.Connection, keys: Keys, tenant: str, rows: Rows) -> list[RequestSummary]:
+def summaries(
+    connection: sa.Connection, keys: Keys, tenant: str, rows: Rows, *, text: bool = True
+) -> list[RequestSummary]:
     wanted = [each for row in rows for each in (row["sequence"], row["result_sequence"]) if each]
-    events = {at: record.event(keys) for at, record in reading.at(connection, tenant, wanted).items()}
+    events = {
+        at: record.event(keys, text=text) for at, record in reading.at(connection, tenant, wanted).items()
+    }
     found = []
     for row in rows:
         opening, closing = events[row["sequence"]], events.get(row["result_sequence"])
@@ -133,7 +138,7 @@ def statistics(connection: sa.Connection, condition: Condition, bucket_seconds: 
         sa.func.avg(column.support).label("mean_support"),
         sa.func.avg(column.seconds).label("mean_seconds"),
         sa.func.max(column.seconds).label("max_seconds"),
-    ).where(condition, column.method == "Answer")
+    ).where(condition, _QUESTION)
     buckets = []
     for row in _rows(connection, statement.group_by("start").order_by(sa.desc("start")).limit(_BUCKETS)):
         seconds = row.pop("start") // 1_000_000

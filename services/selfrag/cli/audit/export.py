@@ -1,10 +1,9 @@
 """`selfrag audit export`."""
 
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -12,7 +11,6 @@ import click
 
 from selfrag.cli.audit.options import filtered
 from selfrag.cli.shared import json_option
-from selfrag.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -42,11 +40,13 @@ def export(
     With a filter, other requests' events appear as bare headers, so the export still verifies.
     CSV is for reading, and cannot be verified.
     """
+    from selfrag.runtime.files import replacing
+
     as_csv = form == "csv" or (form is None and out is not None and out.suffix.lower() == ".csv")
     if as_csv and as_json:
         raise click.UsageError("choose --json or CSV")
     lines = audit.export(where, omit_text=no_text)
-    with _output(out) as file:
+    with replacing(out) if out else nullcontext(sys.stdout) as file:
         if as_csv:
             from selfrag.cli.audit.spreadsheet import write_csv
 
@@ -59,22 +59,3 @@ def _write_lines(lines: Iterable[str], file: TextIO) -> None:
     controls = re.compile("[\x7f-\x9f]")  # A terminal obeys them, and JSON lets them through.
     for line in lines:
         file.write(controls.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n")
-
-
-@contextmanager
-def _output(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-        return
-    import tempfile
-
-    try:
-        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    except OSError as error:
-        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
-    try:
-        with os.fdopen(handle, "w", encoding="utf-8", newline="") as file:
-            yield file
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

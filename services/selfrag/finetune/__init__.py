@@ -1,0 +1,1 @@
+"""Turns weak answers into training data, and that into a better model. Internal."""

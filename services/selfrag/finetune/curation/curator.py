@@ -1,0 +1,116 @@
+"""Handles one event of the audit stream. Handling it again, or out of order, changes nothing."""
+
+from collections import Counter
+
+from selfrag.client import Client
+from selfrag.core.errors import (
+    BrokenChainError,
+    InvalidInputError,
+    NotFoundError,
+    SelfRagError,
+)
+from selfrag.finetune.curation.cases import Case, read_case
+from selfrag.finetune.curation.paragraphs import Paragraphs
+from selfrag.finetune.curation.redaction import NameFinder, redactor
+from selfrag.finetune.curation.repair import Repair
+from selfrag.finetune.curation.teaching import make_lesson
+from selfrag.finetune.examples import draw
+from selfrag.finetune.lessons import Lesson
+from selfrag.finetune.store import Store
+from selfrag.runtime.events import SOURCE_LABEL
+from selfrag.runtime.settings import FinetuneSettings
+from selfrag.v1.audit_pb2 import GetRequestResponse
+from selfrag.v1.events_pb2 import Event, Target
+
+_TRIGGERS = ("result", "feedback", "review")
+
+
+class Curator:
+    def __init__(
+        self,
+        settings: FinetuneSettings,
+        store: Store,
+        client: Client,
+        teacher: Client | None,
+        names: NameFinder,
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._client = client
+        self._teacher = teacher
+        self._names = names
+        self.counts = Counter[str]()
+
+    def handle(self, tenant: str, sequence: int, event: Event) -> None:
+        """Whatever it leads to is committed when this returns."""
+        kind = event.WhichOneof("payload")
+        if kind == "erasure":
+            self.counts["erased"] += self._store.erase(tenant, event.erasure.request_ids)
+        elif (
+            kind in _TRIGGERS
+            and (kind != "result" or event.result.HasField("answer"))
+            and not event.scope.purpose
+            and not self._settings.excludes(tenant)
+            and not self._store.is_settled(tenant, event.request_id, sequence)
+        ):
+            self._curate(tenant, event.request_id)
+
+    def _curate(self, tenant: str, request_id: str) -> None:
+        client = _own(self._client, tenant)
+        try:
+            outline = client.audit.get_request(request_id, omit_text=True)
+            case = self._case(outline)
+            sampled = draw(f"supported {request_id}") < self._settings.supported_share
+            wanted = case is not None and (case.flagged or (case.sound and sampled))
+            found = client.audit.get_request(request_id) if wanted else outline
+        except NotFoundError:
+            return  # Retention has removed it.
+        case = self._case(found) if wanted else None
+        lesson, repair_ids = self._teach(tenant, case) if case else (None, [])
+        if repair_ids and client.audit.get_request(request_id, omit_text=True).summary.erased:
+            # The erasure came too early to take the repair, which repeats the question, with it.
+            client.audit.erase(Target(request_id=request_id), "A repair overtook this request's erasure.")
+            return
+        sequence = max(
+            (e.sequence for e in found.events if e.event.WhichOneof("payload") in _TRIGGERS), default=0
+        )
+        if self._store.save(tenant, request_id, sequence, lesson, repair_ids) and lesson:
+            self.counts[lesson.good.origin if lesson.good else "unrepaired"] += 1
+
+    def _case(self, found: GetRequestResponse) -> Case | None:
+        events = [each.event for each in found.events]
+        return None if found.summary.erased else read_case(events, self._settings.low_support)
+
+    def _teach(self, tenant: str, case: Case) -> tuple[Lesson | None, list[str]]:
+        scope, labels = case.opening.scope, {SOURCE_LABEL: case.opening.request_id}
+        client = _own(self._client, tenant).scoped(collection=scope.collection, labels=labels)
+        teacher = self._teacher and _own(self._teacher, tenant).scoped(
+            collection=scope.collection, labels=labels
+        )
+        paragraphs = Paragraphs(client)
+        paragraphs.learn(citation for segment in case.answer.segments for citation in segment.citations)
+        repair = Repair(case, client, teacher, paragraphs)
+        try:
+            # Whatever the request drew on must be open to all, or its words could leak into a model.
+            for attempt in (*case.released, *case.low):
+                paragraphs.read(attempt.step.hits)
+            lesson = make_lesson(case, repair.best(), paragraphs)
+        except NotFoundError:
+            self.counts["restricted"] += 1
+            return None, repair.request_ids
+        if not (lesson.good or lesson.faults):
+            return None, repair.request_ids
+        redact = redactor(lesson.texts(), [scope.end_user, scope.subject], self._names)
+        return lesson.rewritten(redact), repair.request_ids
+
+
+def is_poison(error: Exception) -> bool:
+    """Whether the event itself is at fault, so that waiting and trying again cannot help."""
+    passing = isinstance(error, SelfRagError) and type(error) is not SelfRagError
+    return isinstance(error, InvalidInputError | BrokenChainError) or not passing
+
+
+def _own(client: Client, tenant: str) -> Client:
+    return client.scoped(
+        tenant=tenant, end_user="finetune", subject="", groups=(), labels={}, purpose="PURPOSE_FINETUNE"
+    )

@@ -1,0 +1,62 @@
+"""Builds the consumer from the settings, and runs it."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+from selfrag.client import Client
+from selfrag.core.errors import InvalidInputError, SelfRagError, UnavailableError
+from selfrag.finetune.curation.curator import Curator
+from selfrag.finetune.curation.redaction import Names
+from selfrag.finetune.curation.table import consume_table
+from selfrag.finetune.store import open_store
+from selfrag.runtime.settings import Settings
+
+_RETRY_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+def curate(
+    settings: Settings, client: Client, stop: threading.Event, *, follow: bool = False
+) -> Counter[str]:
+    """Catch up once or, with `follow`, keep going. Return how many lessons there were of each origin."""
+    wanted = settings.finetune
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(settings))
+        teacher = stack.enter_context(Client(wanted.teacher)) if wanted.teacher else None
+        curator = Curator(wanted, store, client, teacher, Names(wanted.name_model))
+        if settings.kafka.brokers:
+            from selfrag.finetune.curation.topic import consume_topic
+
+            if not follow:
+                _await_relay(client, settings.kafka.timeout_seconds)
+            consume_topic(curator, settings, stop, follow=follow)
+        else:
+            consume_table(curator, store, client, stop, follow=follow)
+        return +curator.counts
+
+
+def serve(settings: Settings, client: Client, stop: threading.Event) -> None:
+    """Outlast outages of the gateway, the broker and the database."""
+    while not stop.is_set():
+        try:
+            curate(settings, client, stop, follow=True)
+        except InvalidInputError:
+            raise
+        except SelfRagError as error:
+            logger.warning("Curation waits: %s", error)
+            stop.wait(_RETRY_SECONDS)
+
+
+def _await_relay(client: Client, seconds: float) -> None:
+    """Catching up includes what was recorded a moment ago, and is still on its way to the broker."""
+    head, deadline = client.audit.status().head.sequence, time.monotonic() + seconds
+    while (status := client.audit.status()).HasField(
+        "published_sequence"
+    ) and status.published_sequence < head:
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"the relay is {head - status.published_sequence} events behind the log")
+        time.sleep(0.2)

@@ -1,0 +1,64 @@
+"""A lesson as the rows of each export format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from selfrag.core.layout import header
+from selfrag.finetune.examples import Part, defuse, render
+from selfrag.finetune.lessons import Lesson
+
+ABSTENTION = "abstention"
+
+
+@dataclass(frozen=True)
+class Row:
+    content: dict[str, Any]
+    kind: str
+    labelled_by: str
+
+
+def self_rag(lesson: Lesson) -> Iterator[Row]:
+    def content(parts: Sequence[Part], utility: int) -> dict[str, Any]:
+        output, masked = render(parts, utility)
+        return {"instruction": defuse(lesson.question), "input": "", "output": output, "masked": masked}
+
+    if good := lesson.good:
+        yield Row(content(good.parts, 1 if good.origin == ABSTENTION else 5), good.origin, good.labelled_by)
+    for fault in lesson.faults:
+        yield Row(content(fault.parts, 1), "fault", fault.labelled_by)
+
+
+def preference(lesson: Lesson) -> Iterator[Row]:
+    """TRL's standard format. Both answers follow one prompt, which has the paragraphs of both."""
+    if (good := lesson.good) is None:
+        return
+    for fault in lesson.faults:
+        paragraphs = dict.fromkeys(part.paragraph for part in (*good.parts, *fault.parts) if part.paragraph)
+        chosen, rejected = (" ".join(part.text for part in each.parts) for each in (good, fault))
+        content = {
+            "prompt": defuse(header(lesson.question, "\n\n".join(sorted(paragraphs)))),
+            "chosen": defuse(chosen) or "The documents do not answer this question.",
+            "rejected": defuse(rejected),
+        }
+        if chosen != rejected:
+            yield Row(
+                content, good.origin, good.labelled_by if fault.labelled_by == "model" else fault.labelled_by
+            )
+
+
+def critic(lesson: Lesson) -> Iterator[Row]:
+    for verdict in lesson.verdicts:
+        label = "full" if verdict.supported else "none"
+        yield Row(
+            {"claim": verdict.claim, "evidence": [verdict.paragraph], "label": label},
+            label,
+            verdict.labelled_by,
+        )
+
+
+FORMATS: dict[str, Callable[[Lesson], Iterator[Row]]] = {
+    "self-rag": self_rag,
+    "preference": preference,
+    "critic": critic,
+}
