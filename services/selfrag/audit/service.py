@@ -46,4 +46,10 @@ async def open_service(settings: Settings) -> AsyncIterator[AuditServicer]:
         log = await stack.enter_async_context(open_log(settings))
         retention = asyncio.create_task(keep_applying_retention(log, settings))
         stack.callback(retention.cancel)
+        if settings.kafka.brokers:
+            from selfrag.audit.relay import relaying
+
+            # Its own connections, so that a slow broker can never hold one that an append needs.
+            engine = await asyncio.to_thread(open_database, settings, "audit", MIGRATIONS)
+            await stack.enter_async_context(relaying(engine, log.key_file, settings))
         yield AuditServicer(log, settings)

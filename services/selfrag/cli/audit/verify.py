@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("file", required=False)
+@click.option("--kafka", is_flag=True, help="Check the topic that SELFRAG_KAFKA__ settings name.")
 @click.option("--key", metavar="FILE", help="Trust these public keys (PEM), and not the deployment's.")
 @click.option("--receipt", "receipts", multiple=True, metavar="FILE", help="Answers or receipts, as JSON.")
 @json_option
@@ -32,21 +33,46 @@ def verify(
     connect: Callable[[], "Client"],
     reviewer: str,
     file: str | None,
+    kafka: bool,
     key: str | None,
     receipts: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Prove that the log, or an export of it, is intact. With FILE and --key it needs nothing else.
+    """Prove that the log, an export of it (FILE) or its Kafka topic is intact.
 
-    Only a receipt that was kept outside the log can prove that the log's end is whole.
+    With --key, an export or a topic is checked with no server and no data folder. Only a receipt that
+    was kept outside the log can prove that the log's end is whole.
     """
     from selfrag.core.proof import verify_export
     from selfrag.core.signatures import from_pem
 
+    if kafka and file:
+        raise InvalidInputError("give FILE or --kafka, not both")
     held = [receipt for path in receipts for receipt in read_receipts(path)]
     keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
+    if kafka:
+        _verify_topic(click.get_current_context().params["tenant"] or "default", keys, held, as_json)
+        return
     lines = _lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
     show_proof(verify_export(lines, keys, held), as_json)
+
+
+def _verify_topic(tenant: str, keys: "PublicKeys", receipts: list["Json"], as_json: bool) -> None:
+    from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.stream.proof import verify_topic
+
+    proof = verify_topic(load_settings().kafka, tenant, keys, receipts)
+    show_proof(proof, as_json)
+    if as_json:
+        return
+    click.echo(f"{proof.unsigned} events follow the last checkpoint, and are not proved.")
+    if proof.first_sequence > 1:
+        click.echo(
+            f"The broker has expired part of the topic. Events before {proof.first_sequence} are not proved; "
+            f"{proof.stranded} of them remain."
+        )
+    if proof.duplicates or proof.unreadable:
+        click.echo(f"Skipped {proof.duplicates} duplicates and {proof.unreadable} unreadable messages.")
 
 
 def show_proof(proof: "Proof", as_json: bool) -> None:
