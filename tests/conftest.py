@@ -10,7 +10,7 @@ from selfrag.embedded import in_background
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput, File
 
-pytest_plugins = ["tests.support.postgres", "tests.support.scripted"]
+pytest_plugins = ["tests.support.kafka", "tests.support.postgres", "tests.support.scripted"]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

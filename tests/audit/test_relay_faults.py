@@ -1,0 +1,212 @@
+import logging
+import os
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from itertools import count
+
+import pytest
+from google.protobuf.json_format import MessageToJson
+from kafka import KafkaAdminClient, errors
+
+from selfrag import Client, UnavailableError
+from selfrag.audit.keys import KeyFile
+from selfrag.audit.publisher import Publisher
+from selfrag.runtime.settings import Settings
+from selfrag.runtime.stream.messages import Message
+from tests.audit.conftest import deploy
+from tests.cli.process import COMMAND, rows, selfrag
+from tests.support.kafka import PRODUCE, eventually, free_port
+from tests.support.relays import events, proved, relay_log, settled
+from tests.support.scripted import Doc, Line, scripted_gateway
+
+IN_TWO_YEARS = time.time() + 2 * 365 * 86_400
+
+
+class Replica:
+    """`selfrag serve audit`, in a process of its own."""
+
+    def __init__(self, variables):
+        self.address = f"127.0.0.1:{free_port()}"
+        self._variables = variables
+
+    def __enter__(self):
+        command = [*COMMAND, "serve", "audit", "--listen", self.address]
+        self._process = subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, env=os.environ | self._variables
+        )
+        return self
+
+    def __exit__(self, *_error):
+        self._process.kill()
+        self._process.communicate()
+
+    def wait(self):
+        assert any(line.startswith("Serving") for line in self._process.stderr)
+
+    def crash(self):
+        self.__exit__()
+        self.__enter__().wait()
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_200_answers_reach_the_topic_through_a_broker_outage_and_sigkill(
+    request, tmp_path, script, kafka_broker, topic, database
+):
+    script.docs = [Doc("policy.md", [Line("It is 500.")])]
+    variables = topic.variables() | {"SELFRAG_DATA_DIR": str(tmp_path / "audit")}
+    if database == "postgres":
+        KeyFile(tmp_path / "keys.json").create()
+        variables["SELFRAG_AUDIT__KEYS_FILE"] = str(tmp_path / "keys.json")
+        variables["SELFRAG_DATABASE_URL"] = request.getfixturevalue("postgres_url")
+
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(Replica(variables)) for _ in range(1 + (database == "postgres"))]
+        for replica in replicas:
+            replica.wait()
+        addresses = {"audit": f"ipv4:{','.join(each.address for each in replicas)}"}
+        gateway = stack.enter_context(scripted_gateway(script, tmp_path / "gateway", addresses=addresses))
+        client = stack.enter_context(Client(gateway, timeout=120))
+
+        def ask(_number):
+            def attempt():
+                with suppress(UnavailableError):
+                    return client.answer("What is the limit?", explain=True)
+
+            return eventually(attempt)
+
+        def status():
+            with suppress(UnavailableError):
+                return client.audit.status()
+
+        # The relay is connected and idle when the broker stops, so it is killed with a page in flight.
+        before = ask(0).receipt.sequence
+        topic.wait_for(before)
+        kafka_broker.stop()
+        try:
+            with ThreadPoolExecutor(4) as pool:
+                asked = [pool.submit(ask, number) for number in range(200)]
+                for at, replica in enumerate(replicas, 1):
+                    asked[70 * at].result()
+                    replica.crash()
+            answers = [each.result() for each in asked]
+            assert eventually(status).published_sequence == before
+        finally:
+            kafka_broker.resume()
+        eventually(lambda: eventually(status).published_sequence > before)
+        replicas[0].crash()  # This time it is catching up.
+        final = eventually(status)
+        envelopes = topic.wait_for(final.head.sequence)
+
+    by_request = {}
+    for each in {each["id"]: each for each in events(envelopes)}.values():
+        by_request.setdefault(each["subject"], []).append(each["type"].rpartition(".")[2])
+    assert len({answer.request_id for answer in answers}) == 200
+    for answer in answers:
+        trace = [entry.WhichOneof("entry") for entry in answer.trace]
+        assert trace and by_request[answer.request_id][: len(trace) + 2] == ["request", *trace, "result"]
+
+    (tmp_path / "public.pem").write_text(final.public_keys)
+    (tmp_path / "answers.json").write_text("\n".join(map(MessageToJson, answers)))
+    options = "--key", tmp_path / "public.pem", "--receipt", tmp_path / "answers.json"
+    nowhere = {"SELFRAG_DATA_DIR": str(tmp_path / "nowhere")}
+    result = selfrag("audit", "verify", "--kafka", "--json", *options, **topic.variables(), **nowhere)
+    assert result.returncode == 0, result.stderr
+    [proof] = rows(result)
+    assert (proof["first_sequence"], proof["receipts"]) == (1, 200)
+    assert proof["bodies"] == proof["last_sequence"] >= final.head.sequence
+    assert not (tmp_path / "nowhere").exists()
+
+
+def test_an_outage_delays_the_stream_and_retention_and_logs_one_line(
+    tmp_path, mock_cluster, caplog, monkeypatch
+):
+    caplog.set_level(logging.INFO)
+    attempts, connect = count(), Publisher.connect
+    tried_again = threading.Event()
+
+    def counted(publisher):
+        if next(attempts) == 2:
+            tried_again.set()
+        connect(publisher)
+
+    monkeypatch.setattr(Publisher, "connect", counted)
+    topic = mock_cluster.topic()
+    mock_cluster.stop()
+    with deploy(tmp_path, kafka=topic.options(timeout_seconds=1)) as deployment:
+        receipt = deployment.ask().receipt
+        deployment.retain(IN_TWO_YEARS)
+        assert tried_again.wait(120)
+        assert deployment.audit.status().published_sequence == 0
+        [line] = relay_log(caplog)
+        assert f"cannot use the topic {topic.name} at {topic.brokers}" in line and "ECONNREFUSED" in line
+
+        mock_cluster.resume()
+        settled(deployment, topic)
+        assert proved(deployment, topic, [receipt]).bodies == receipt.sequence
+        deployment.retain(IN_TWO_YEARS)
+        assert events(settled(deployment, topic))[-1]["type"] == "selfrag.audit.v1.retention"
+        assert "The relay is publishing again" in relay_log(caplog)
+
+
+@pytest.mark.parametrize("error", [errors.NotEnoughReplicasError, errors.TopicAuthorizationFailedError])
+def test_nothing_counts_as_published_until_the_broker_accepts_it(tmp_path, mock_cluster, caplog, error):
+    topic = mock_cluster.topic()
+    mock_cluster.refuse(PRODUCE, *[error] * 10_000)
+    with deploy(tmp_path, kafka=topic.options(timeout_seconds=1)) as deployment:
+        receipt = deployment.ask().receipt
+        eventually(lambda: relay_log(caplog))
+        assert (deployment.audit.status().published_sequence, topic.messages()) == (0, [])
+        mock_cluster.accept(PRODUCE)
+        settled(deployment, topic)
+        assert proved(deployment, topic, [receipt]).bodies == receipt.sequence
+
+
+def test_failed_connections_leave_no_threads_behind(mock_cluster):
+    publisher = Publisher(Settings(kafka=mock_cluster.topic().options(timeout_seconds=1)))
+    before = set(threading.enumerate())
+    eventually(lambda: _connects(publisher))
+    mock_cluster.stop()
+    for _ in range(2):
+        with pytest.raises(UnavailableError):
+            publisher.publish([iter([Message(b"key", b"value", [])])])
+    eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def test_a_message_that_the_broker_finds_too_large_gives_way_to_a_smaller_one(mock_cluster):
+    topic = mock_cluster.topic()
+    publisher = Publisher(Settings(kafka=topic.options()))
+    mock_cluster.refuse(PRODUCE, errors.MessageSizeTooLargeError)
+    publisher.publish([iter([Message(b"key", b"large", []), Message(b"key", b"small", [])])])
+    publisher.close()
+    assert [each.value for each in topic.messages()] == [b"small"]
+
+
+def test_the_relay_carries_on_where_it_may_not_create_the_topic(tmp_path, mock_cluster, caplog, monkeypatch):
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", _refusing(errors.TopicAuthorizationFailedError))
+    topic = mock_cluster.topic(exists=False)
+    with deploy(tmp_path, kafka=topic.options()) as deployment:
+        deployment.ask()
+        eventually(lambda: deployment.audit.status().published_sequence)
+    [line] = relay_log(caplog)
+    assert f"may not create the topic {topic.name} (TopicAuthorizationFailedError)" in line
+
+
+def test_a_topic_that_cannot_be_created_as_asked_is_not_left_to_the_brokers_defaults(
+    mock_cluster, monkeypatch
+):
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", _refusing(errors.InvalidReplicationFactorError))
+    with pytest.raises(UnavailableError, match="InvalidReplicationFactor"):
+        Publisher(Settings(kafka=mock_cluster.topic(exists=False).options())).connect()
+
+
+def _refusing(error):
+    return lambda *_arguments, **_options: {"topics": [{"error_code": error.errno}]}
+
+
+def _connects(publisher):
+    with suppress(UnavailableError):
+        publisher.connect()
+        return True

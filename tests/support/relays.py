@@ -1,0 +1,29 @@
+"""What the tests of the relay and of its topic share."""
+
+from selfrag.core.signatures import from_pem
+from selfrag.runtime.stream.proof import verify_topic
+from selfrag.v1.receipt_pb2 import Receipt
+
+
+def settled(deployment, topic, tenant="default"):
+    """Return the topic's envelopes, once everything that is in the log now has been signed for there."""
+    return topic.wait_for(deployment.client.scoped(tenant=tenant).audit.status().head.sequence, tenant)
+
+
+def events(envelopes):
+    found = (each for each in envelopes if not each["type"].endswith(".checkpoint"))
+    return sorted(found, key=lambda each: (each["tenant"], each["data"]["sequence"]))
+
+
+def proved(deployment, topic, receipts=(), tenant="default"):
+    keys = from_pem(deployment.audit.status().public_keys)
+    return verify_topic(topic.settings, tenant, keys, [as_json(each) for each in receipts])
+
+
+def as_json(receipt):
+    return {field.name: getattr(receipt, field.name) for field in Receipt.DESCRIPTOR.fields}
+
+
+def relay_log(caplog):
+    sources = "selfrag.audit.relay", "selfrag.audit.publisher"
+    return [each.getMessage() for each in caplog.records if each.name.startswith(sources)]
