@@ -53,6 +53,14 @@ def test_tampering_with_the_database_is_named(log, statement, message):
         log.verify()
 
 
+def test_an_export_without_text_still_accounts_for_every_body(embedded):
+    embedded.ask()
+    assert embedded.verify(embedded.audit.export(omit_text=True)).texts == 0
+    embedded.sql("UPDATE audit_records SET body = NULL WHERE sequence = 4")
+    with pytest.raises(BrokenChainError, match="event 4 has lost its body"):
+        embedded.verify(embedded.audit.export(omit_text=True))
+
+
 def test_a_chain_that_is_rewritten_with_fresh_hashes_is_not_signed_anew(embedded):
     embedded.ask()
     previous = chain.GENESIS

@@ -66,7 +66,7 @@ def test_a_broken_chain_is_named(web, client, script, deployment, tenant, statem
 def test_a_body_that_is_gone_is_not_passed_over(web, client, script, deployment, tenant):
     store(client, script)
     tamper(deployment, "UPDATE audit_records SET body = NULL WHERE sequence = 2 AND tenant = ?", tenant)
-    assert "For 1 of them only the header is left" in web.get("/overview").text
+    assert "event 2 has lost its body" in web.get("/overview").alert
 
 
 def test_points_are_placed_by_time_and_value_and_a_gap_is_not_bridged():

@@ -58,7 +58,8 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
     fields = unsigned_checkpoint(tenant, head["sequence"], head["hash"]) | {
         "first_sequence": first,
         "contents": contents.hex(),
-        "whole": matcher is None and not request.omit_text,
+        "whole": matcher is None,
+        "with_text": not request.omit_text,
     }
     yield [json.dumps({"format": chain.FORMAT, "checkpoint": log.key_file.keys().sign(fields)})]
 

@@ -185,10 +185,10 @@ class _Removals:
         elif self._first_bare:
             self._first_bare = max(self._first_bare, through + 1)
 
-    def fault(self) -> str:
+    def fault(self, *, with_text: bool) -> str:
         if self._first_bare:
             return f"event {self._first_bare} has lost its body, and no retention event accounts for that"
-        if self._textless:
+        if self._textless and with_text:
             return f"event {min(self._textless)} has lost its text, and no erasure event accounts for that"
         return ""
 
@@ -202,7 +202,7 @@ def _check_contents(
         )
     if verifier.first > checkpoint["first_sequence"]:
         raise GapError(checkpoint["first_sequence"], verifier.first)
-    if checkpoint["whole"] and (fault := removals.fault()):
+    if checkpoint["whole"] and (fault := removals.fault(with_text=checkpoint["with_text"])):
         raise BrokenChainError(fault)
     if checkpoint["contents"] != contents.hex():
         raise BrokenChainError("a body or a text was removed or added after the export was signed")

@@ -53,9 +53,14 @@ def choose_premise(
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A further sentence that only echoes the question is worth reading, but supports nothing.
-    said = stems(text) - own[cited[0]] if cited else set()
+    said = {word for word in stems(text) - own[cited[0]] if _is_telling(word)} if cited else set()
     quoted = [at for at in cited if at in read and (at == cited[0] or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
+
+
+def _is_telling(word: str) -> bool:
+    """In most languages the shortest words are grammar, such as "are" and "for"."""
+    return len(word) > 3 or not (word.isascii() and word.isalpha())
 
 
 def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]:

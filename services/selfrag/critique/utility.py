@@ -15,13 +15,14 @@ from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.core.words import stems
 from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import headed, sentences
 from selfrag.v1.passage_pb2 import Passage
 
 _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
 _READINGS = 16
+_CONVINCED = 0.5
 # A span completes a fragment when it has this share of the reader's belief in any answer.
 _COMPLETING = 0.2
 _ADDED_WORDS = 6
@@ -44,6 +45,12 @@ class UtilityCritic:
         asked, answered = stems(question), stems(answer)
         spans = self._spans(question, answer, passages)
         agreed = sum(span.probability for span in spans if agrees(stems(span.text), answered, asked))
+        # A long passage can hide an explanation from the reader, so a whole sentence also gets a look alone.
+        source = next((each for each in passages if answer in (one.text for one in sentences(each))), None)
+        if source is not None and agreed < _CONVINCED:
+            agreed = max(
+                agreed, sum(span.probability for span in self.read(question, headed(source, answer)))
+            )
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
 
     def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
