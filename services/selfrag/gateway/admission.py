@@ -6,8 +6,9 @@ from collections.abc import Sized
 from selfrag.core import limits
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.words import words
-from selfrag.v1.gateway_pb2 import AnswerRequest, Feedback, Rating, VerifyRequest
+from selfrag.v1.gateway_pb2 import AnswerRequest, Evidence, Feedback, JudgeRequest, Rating, VerifyRequest
 from selfrag.v1.policy_pb2 import Strategy
+from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE
 from selfrag.v1.scope_pb2 import Scope
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
@@ -58,8 +59,23 @@ def admit_verification(request: VerifyRequest) -> None:
     if not words(request.text):
         raise InvalidInputError("the text has no words to verify")
     _at_most("the question", request.question, limits.QUESTION_CHARACTERS, "characters")
-    _at_most("the evidence", request.evidence.texts, limits.EVIDENCE_TEXTS, "texts")
-    _at_most("the evidence", "".join(request.evidence.texts), limits.EVIDENCE_CHARACTERS, "characters")
+    _admit_evidence(request.evidence)
+
+
+def admit_judgment(request: JudgeRequest) -> None:
+    if request.group not in (GROUP_RETRIEVE, GROUP_IS_REL, GROUP_IS_USE):
+        raise InvalidInputError("the group must be Retrieve, IsRel or IsUse; Verify judges IsSup")
+    _text("the question", request.question, limits.QUESTION_CHARACTERS)
+    if request.text or request.group == GROUP_IS_USE:
+        _text("the text", request.text, limits.VERIFY_CHARACTERS)
+    if request.group != GROUP_RETRIEVE and not request.evidence.texts:
+        raise InvalidInputError("IsRel and IsUse need evidence")
+    _admit_evidence(request.evidence)
+
+
+def _admit_evidence(evidence: Evidence) -> None:
+    _at_most("the evidence", evidence.texts, limits.EVIDENCE_TEXTS, "texts")
+    _at_most("the evidence", "".join(evidence.texts), limits.EVIDENCE_CHARACTERS, "characters")
 
 
 def _text(what: str, text: str, limit: int) -> None:

@@ -5,9 +5,10 @@ from contextlib import aclosing, asynccontextmanager
 
 from selfrag.core import policy as core
 from selfrag.core.errors import AlreadyExistsError, ConflictError
-from selfrag.gateway.admission import admit_feedback, admit_question, admit_verification
+from selfrag.gateway.admission import admit_feedback, admit_judgment, admit_question, admit_verification
 from selfrag.gateway.answering import answer_in_parts
 from selfrag.gateway.documents import DocumentDoor
+from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
 from selfrag.gateway.recording import identify, recorded
 from selfrag.gateway.reviewers import AuditDoor
@@ -44,6 +45,14 @@ class GatewayServicer(GatewayServiceServicer):
             record.describe(verify=request, policy=policy)
             response = await verify(self._peers, record, request, decode(core.Policy, policy))
             record.finish(verification=response)
+            response.receipt.CopyFrom(await record.commit())
+            return response
+
+    async def Judge(self, request: pb.JudgeRequest, context: Context) -> pb.JudgeResponse:
+        async with recorded(self._peers, request.scope, context, "Judge") as record:
+            admit_judgment(request)
+            response = await judge(self._peers, record, request)
+            record.finish()
             response.receipt.CopyFrom(await record.commit())
             return response
 
