@@ -7,10 +7,10 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from selfrag.core.controls import defuse_by_shape
 from selfrag.core.errors import InvalidInputError, PreconditionError
 from selfrag.core.layout import Layout, Marker
 from selfrag.generation import budget, prompts
-from selfrag.generation.controls import defuse_by_shape
 from selfrag.generation.engine import Chat
 from selfrag.runtime.settings import load_settings
 from tests.support.checkpoints import table_model

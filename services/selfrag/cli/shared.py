@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 Row = dict[str, Any]
 
-_ADDRESS = re.compile(r"(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
+ADDRESS = re.compile(r"(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 filter_option = click.option(
@@ -79,7 +79,7 @@ def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
     settings = load_settings()
     if server:
         # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
-        if not _ADDRESS.fullmatch(server):
+        if not ADDRESS.fullmatch(server):
             raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
         gateway: Any = nullcontext(server)
     else:

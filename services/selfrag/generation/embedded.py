@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from tokenizers.decoders import DecodeStream
 
+from selfrag.core.controls import defuser
 from selfrag.core.errors import PreconditionError
 from selfrag.core.layout import Layout
 from selfrag.core.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
-from selfrag.generation.controls import defuser
 from selfrag.generation.engine import UNKNOWN, Completion, Description, Prompt, Token, Until
 from selfrag.runtime.models.encoder import load_tokenizer
 from selfrag.runtime.models.store import Kind, prepare

@@ -4,10 +4,10 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Mapping
 
+from selfrag.core.controls import defuse_by_shape
 from selfrag.core.layout import Layout
 from selfrag.core.tokens import MARKERS
 from selfrag.generation.chat_template import NO_TEMPLATE, with_reply
-from selfrag.generation.controls import defuse_by_shape
 from selfrag.generation.engine import Prompt
 from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import RemoteEngine

@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
 
+from selfrag.core.controls import defuse_by_shape
 from selfrag.core.errors import PreconditionError
 from selfrag.generation import prompts
-from selfrag.generation.controls import defuse_by_shape
 from selfrag.generation.engine import Chat, Prompt, Token
 from selfrag.generation.servers.remote import Chunk, RemoteEngine, Served, aligned
 

@@ -3,7 +3,6 @@
 Runs as a child process of `store.prepare`. On failure the cause is the last line of standard output.
 """
 
-import hashlib
 import json
 import sys
 import traceback
@@ -15,7 +14,7 @@ from typing import Any
 import torch
 import transformers
 
-from selfrag.runtime.models.store import MANIFEST
+from selfrag.runtime.models.store import MANIFEST, weights_digest
 
 _ENCODER_WINDOW = 512
 # For a generator with relative positions, such as T5, which has no hard limit.
@@ -26,7 +25,7 @@ def convert(kind: str, name: str, out: Path) -> None:
     folder = Path(name).expanduser()
     if folder.is_dir():
         source, revision = str(folder), None
-        name, digest = folder.resolve().name, _digest(folder)
+        name, digest = folder.resolve().name, weights_digest(folder)
     else:
         source, _, pinned = name.partition("@")
         name, revision = source, _commit(source, pinned or None)
@@ -45,15 +44,6 @@ def _commit(repository: str, revision: str | None) -> str:
         raise LookupError(
             f"it is not a folder, and the Hugging Face hub did not serve it ({type(error).__name__})"
         ) from error
-
-
-def _digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        if path.suffix in (".safetensors", ".bin"):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return f"sha256:{digest.hexdigest()[:40]}"
 
 
 def _generator(source: str, revision: str | None, out: Path, *, quantization: str | None) -> dict[str, Any]:

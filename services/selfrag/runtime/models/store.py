@@ -55,6 +55,15 @@ def prepare(kind: Kind, name: str, cache_dir: Path) -> Model:
     return Model(folder, json.loads((folder / MANIFEST).read_text(encoding="utf-8")))
 
 
+def weights_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".safetensors", ".bin"):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()[:40]}"
+
+
 def _folder_name(kind: Kind, name: str) -> str:
     source, key = Path(name).expanduser(), name
     if source.is_dir():

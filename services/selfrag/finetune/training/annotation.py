@@ -1,0 +1,175 @@
+"""Inserts passages and reflection tokens into a question and answer pair (Asai et al., 2023, 3.2.2)."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from selfrag.client import Client
+from selfrag.core import limits, tokens
+from selfrag.core.policy import Policy
+from selfrag.core.sentences import split_sentences
+from selfrag.core.words import words
+from selfrag.finetune.examples import Part
+from selfrag.finetune.training.files import Pair
+from selfrag.runtime.passages import headed
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE, Group
+
+_SUPPORT = {
+    trace.OUTCOME_SUPPORTED: tokens.FULLY_SUPPORTED,
+    trace.OUTCOME_PARTIALLY_SUPPORTED: tokens.PARTIALLY_SUPPORTED,
+    trace.OUTCOME_UNSUPPORTED: tokens.NO_SUPPORT,
+}
+# A reranker gives many a passage that holds the answer far less than a half.
+_RELEVANT = 0.05
+_DECOY_POOL = 5_000
+
+
+@dataclass(frozen=True)
+class Options:
+    passages: int = 10
+    irrelevant: float = 0.4
+    """The share of answered pairs that also give an abstention over an irrelevant passage."""
+    unsupported: float = 0.5
+    """The share that also give a wrong answer, masked from the loss."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Example:
+    kind: str
+    parts: Sequence[Part]
+    utility: int
+
+
+@dataclass
+class Annotation:
+    """One pair's work. A critic is asked only when its judgment decides something."""
+
+    client: Client
+    pair: Pair
+    options: Options
+    other_answers: Sequence[str]
+    critics: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._random = random.Random(f"{self.options.seed}/{self.pair.id}")
+        self._found: dict[str, None] = {}
+        self._relevance: dict[str, bool] = {}
+        self._support: dict[tuple[str, str], list[str]] = {}
+
+    def examples(self) -> list[Example]:
+        if not self.pair.answers:
+            # The pair says that nothing answers it, however close the best passage comes.
+            return [_abstention("unanswerable", each) for each in self._search("")[:1]]
+        answer = self.pair.answers[0]
+        sentences = [text for start, end in split_sentences(answer) if words(text := answer[start:end])]
+        parts: list[Part] = []
+        for at, sentence in enumerate(sentences):
+            part = self._ground(answer, at, sentence, parts[-1] if parts else None)
+            if part is None:
+                return (
+                    [] if parts or self._needs_retrieval() else [Example("no retrieval", [Part(answer)], 5)]
+                )
+            parts.append(part)
+        if not parts:
+            return []
+        if all(part.masked for part in parts):
+            return [Example("unsupported", parts, 1)]
+        examples = [Example("answer", parts, self._utility(answer, parts))]
+        if self._random.random() < self.options.unsupported:
+            examples += self._wrong_answer(parts[0].paragraph or "")
+        if self._random.random() < self.options.irrelevant:
+            examples += self._irrelevant(parts)
+        return examples
+
+    def _ground(self, answer: str, at: int, sentence: str, before: Part | None) -> Part | None:
+        """Keep the passage in hand, or else the best-ranked relevant one with full, else partial, support."""
+        in_hand = before.paragraph if before and not before.masked else None
+        if in_hand and self._verdicts(answer, in_hand)[at] == tokens.FULLY_SUPPORTED:
+            return Part(sentence, in_hand, support=tokens.FULLY_SUPPORTED)
+        by_verdict: dict[str, list[str]] = {}
+        for paragraph in self._search(sentence):
+            if self._is_relevant(paragraph):
+                verdict = self._verdicts(answer, paragraph)[at]
+                if verdict == tokens.FULLY_SUPPORTED:
+                    return Part(sentence, paragraph, support=verdict)
+                by_verdict.setdefault(verdict, []).append(paragraph)
+        if partial := by_verdict.get(tokens.PARTIALLY_SUPPORTED):
+            return Part(sentence, partial[0], support=tokens.PARTIALLY_SUPPORTED)
+        # A passage that has the very words is more likely the critic's mistake than a lesson.
+        if lacking := [each for each in by_verdict.get(tokens.NO_SUPPORT, []) if not _holds(each, sentence)]:
+            return Part(sentence, self._random.choice(lacking), support=tokens.NO_SUPPORT, masked=True)
+        return None
+
+    def _wrong_answer(self, paragraph: str) -> list[Example]:
+        """Another question's answer, from the same passage if possible: a reader's usual mistake."""
+        pool = self._random.sample(self.other_answers, min(_DECOY_POOL, len(self.other_answers)))
+        for decoy in sorted(pool, key=lambda each: each not in paragraph):
+            if not any(_holds(decoy, gold) or _holds(gold, decoy) for gold in self.pair.answers) and words(
+                decoy
+            ):
+                if set(self._verdicts(decoy, paragraph)) != {tokens.NO_SUPPORT}:
+                    break
+                return [
+                    Example(
+                        "unsupported", [Part(decoy, paragraph, support=tokens.NO_SUPPORT, masked=True)], 1
+                    )
+                ]
+        return []
+
+    def _irrelevant(self, parts: Sequence[Part]) -> list[Example]:
+        for paragraph in self._found:
+            used = any(paragraph == part.paragraph for part in parts)
+            if not (
+                used
+                or any(_holds(paragraph, gold) for gold in self.pair.answers)
+                or self._is_relevant(paragraph)
+            ):
+                return [_abstention("irrelevant", paragraph)]
+        return []
+
+    def _search(self, sentence: str) -> list[str]:
+        query = f"{self.pair.question} {sentence}".strip()[: limits.QUESTION_CHARACTERS]
+        found = [headed(each) for each in self.client.search(query, limit=self.options.passages)]
+        self._found |= dict.fromkeys(found)
+        return found
+
+    def _needs_retrieval(self) -> bool:
+        # As in the loop, a relevant passage overrules a critic that sees no need for one.
+        if any(self._relevance.values()):
+            return True
+        return self._judge(GROUP_RETRIEVE)[tokens.RETRIEVAL] >= Policy().retrieve_threshold
+
+    def _is_relevant(self, paragraph: str) -> bool:
+        if paragraph not in self._relevance:
+            self._relevance[paragraph] = self._judge(GROUP_IS_REL, [paragraph])[tokens.RELEVANT] >= _RELEVANT
+        return self._relevance[paragraph]
+
+    def _verdicts(self, answer: str, paragraph: str) -> list[str]:
+        """The IsSup token of each sentence of an answer."""
+        if (answer, paragraph) not in self._support:
+            segments = self.client.verify(answer, [paragraph], question=self.pair.question).segments
+            self.critics.update(each.model for segment in segments for each in segment.reflections)
+            self._support[answer, paragraph] = [_SUPPORT[segment.outcome] for segment in segments]
+        return self._support[answer, paragraph]
+
+    def _utility(self, answer: str, parts: Sequence[Part]) -> int:
+        paragraphs = list(dict.fromkeys(part.paragraph or "" for part in parts))
+        judged = self._judge(GROUP_IS_USE, paragraphs, answer)
+        return round(sum(grade * judged.get(token, 0) for grade, token in enumerate(tokens.UTILITY, 1)))
+
+    def _judge(
+        self, group: Group.ValueType, evidence: Sequence[str] = (), text: str = ""
+    ) -> dict[str, float]:
+        reflection = self.client.judge(group, self.pair.question, evidence, text=text).reflections[0]
+        self.critics.add(reflection.model)
+        return dict(reflection.probabilities)
+
+
+def _abstention(kind: str, paragraph: str) -> Example:
+    return Example(kind, [Part("", paragraph, relevant=False)], 1)
+
+
+def _holds(text: str, phrase: str) -> bool:
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "

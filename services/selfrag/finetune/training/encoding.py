@@ -1,0 +1,130 @@
+"""Turns examples into tokens and a loss mask, as the native path lays a prompt out."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from selfrag.core import layout, tokens
+from selfrag.core.controls import defuser
+from selfrag.core.errors import InvalidInputError
+from selfrag.finetune.training.files import read_rows
+
+Span = tuple[int, int]
+
+_MARKER = re.compile("|".join(map(re.escape, tokens.MARKERS)))
+_TAG = re.compile(f"{tokens.PARAGRAPH}|{tokens.END_PARAGRAPH}")
+
+
+@dataclass(frozen=True)
+class Text:
+    prompt: str
+    output: str
+    skipped: Sequence[Span]
+    """The parts of the output that the loss skips: each passage, and each faulty segment's text."""
+
+
+@dataclass
+class Tree:
+    """Tokens that each follow a parent. One example is a chain; several may share their first tokens."""
+
+    ids: list[int]
+    learnt: list[bool]
+    parents: list[int]
+
+    def graft(self, chain: "Tree") -> None:
+        known = {key: at for at, key in enumerate(zip(self.parents, self.ids, strict=True))}
+        parent = -1
+        for token, learnt in zip(chain.ids, chain.learnt, strict=True):
+            at = known.get((parent, token), len(self.ids))
+            if at == len(self.ids):
+                self.ids.append(token)
+                self.learnt.append(False)
+                self.parents.append(parent)
+            self.learnt[at] |= learnt
+            parent = at
+
+
+def read_texts(path: Path) -> Iterator[Text]:
+    for place, row in read_rows(path, {"instruction": str, "output": str}):
+        output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
+        if not output or not isinstance(context, str):
+            raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
+        if not isinstance(masked, list) or not all(_is_span(each, len(output)) for each in masked):
+            raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
+        tags = list(_TAG.finditer(output))
+        if len(tags) % 2 or [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (
+            len(tags) // 2
+        ):
+            raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
+        passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
+        yield Text(layout.header(row["instruction"], context), output, [*passages, *map(tuple, masked)])
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, *, leading_space: bool = False) -> None:
+        """Take a fast tokenizer that has the reflection tokens."""
+        self._tokenizer = tokenizer
+        self._leading_space = leading_space
+        added = tokenizer.added_tokens_decoder.values()
+        self._defuse = defuser(
+            each.content for each in added if each.special or each.content in tokens.MARKERS
+        )
+
+    def encode(self, example: Text) -> Tree:
+        text = self._defuse(example.prompt)
+        skipped = [(0, len(text))]
+        for piece, learnt in self._pieces(example):
+            if not learnt:
+                skipped.append((len(text), len(text) + len(piece)))
+            text += piece
+        encoded = self._tokenizer(
+            text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False
+        )
+        ids, mask = list(encoded["input_ids"]), []
+        for (start, end), added in zip(
+            encoded["offset_mapping"], encoded["special_tokens_mask"], strict=True
+        ):
+            # A tokenizer that trims its offsets leaves a lone space with none, just after itself.
+            start = min(start, end - 1)
+            mask.append(not added and not any(start < high and low < end for low, high in skipped))
+        if ids[-1] == self._tokenizer.eos_token_id:
+            del ids[-1], mask[-1]
+        return Tree([*ids, self._tokenizer.eos_token_id], [*mask, True], list(range(-1, len(ids))))
+
+    def _pieces(self, example: Text) -> Iterator[tuple[str, bool]]:
+        output = example.output
+        markers = {found.span() for found in _MARKER.finditer(output)}
+        cuts = sorted({0, len(output), *(at for span in (*markers, *example.skipped) for at in span)})
+        # Only the last segment is never laid out again in a prompt, so only its spelling is free.
+        last = max((output.rfind(each) for each in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
+        for start, end in pairwise(cuts):
+            piece = output[start:end]
+            if (start, end) in markers:
+                yield piece, True
+                continue
+            opens = start > last and output.endswith((tokens.RELEVANT, tokens.CONTINUE), 0, start)
+            space = " " if self._leading_space and opens and not piece[0].isspace() else ""
+            yield space + self._defuse(piece), not any(low <= start < high for low, high in example.skipped)
+
+
+def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> list[Tree]:
+    """Join the examples with one question and first passage, so that the model reads those once."""
+    trees: list[Tree] = []
+    growing: dict[tuple[int, ...], Tree] = {}
+    for chain in chains:
+        shared = chain.ids.index(end_paragraph) if end_paragraph in chain.ids else len(chain.ids)
+        key = tuple(chain.ids[:shared])
+        if key in growing and len(growing[key].ids) + len(chain.ids) - shared <= longest:
+            growing[key].graft(chain)
+        else:
+            growing[key] = chain
+            trees.append(chain)
+    return trees
+
+
+def _is_span(span: object, length: int) -> bool:
+    whole = isinstance(span, list) and len(span) == 2 and all(type(each) is int for each in span)
+    return whole and isinstance(span, list) and 0 <= span[0] <= span[1] <= length

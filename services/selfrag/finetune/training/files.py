@@ -1,0 +1,85 @@
+"""The files that training reads and writes."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from selfrag.core.errors import InvalidInputError
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A question and its answers. It has none if the documents do not answer it."""
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+
+
+def read_rows(path: Path, required: Mapping[str, type]) -> Iterator[tuple[str, Row]]:
+    """Yield each object of a JSON Lines file, after the words that place it in an error."""
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            place = f"{path}, line {number}"
+            try:
+                row = json.loads(line)
+                json.dumps(row, ensure_ascii=False).encode()  # Refuses half a surrogate pair.
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise InvalidInputError(f"{place}: it is not a JSON object in UTF-8")
+            for key, kind in required.items():
+                if not isinstance(row.get(key), kind):
+                    raise InvalidInputError(
+                        f"{place}: it needs {key!r}, as {'a list' if kind is list else 'text'}"
+                    )
+            yield place, row
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    pairs: dict[str, Pair] = {}
+    for place, row in read_rows(path, {"question": str}):
+        answers = [row["answer"]] if "answer" in row and "answers" not in row else row.get("answers")
+        if not isinstance(answers, list) or not all(
+            isinstance(each, str) and each.strip() for each in answers
+        ):
+            raise InvalidInputError(
+                f"{place}: it needs 'answer' as text, or 'answers' as a list of texts that is empty "
+                "for an unanswerable question"
+            )
+        if not row["question"].strip():
+            raise InvalidInputError(f"{place}: the question is empty")
+        key = str(row.get("id", hashlib.sha256(row["question"].encode()).hexdigest()[:16]))
+        if key in pairs:
+            raise InvalidInputError(
+                f"{place}: it repeats an earlier line's {'id' if 'id' in row else 'question'}"
+            )
+        pairs[key] = Pair(key, row["question"], tuple(each.strip() for each in answers))
+    if not pairs:
+        raise InvalidInputError(f"{path} has no questions")
+    return list(pairs.values())
+
+
+def described(path: Path) -> dict[str, str]:
+    """A file's name and digest, for a manifest or a report."""
+    with path.open("rb") as file:
+        return {"name": path.name, "digest": f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"}
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file, so that a crash leaves either the old one or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.tmp")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def write_json(path: Path, value: Row) -> None:
+    write_whole(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")

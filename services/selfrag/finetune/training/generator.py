@@ -1,0 +1,148 @@
+"""Trains a causal model to write segments and reflection tokens (Asai et al., 2023, 3.2.2)."""
+
+import inspect
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from selfrag.core import tokens
+from selfrag.core.errors import InvalidInputError
+from selfrag.finetune.training.checkpoints import Recipe, Run, load
+from selfrag.finetune.training.encoding import Encoder, Text, Tree, read_texts, share_prefixes
+from selfrag.finetune.training.files import Row
+from selfrag.finetune.training.fitting import Batch, fit
+
+logger = logging.getLogger(__name__)
+
+
+def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps: int = 100) -> Row | None:
+    """Return the checkpoint's manifest, in the first process alone."""
+    run = Run("generator", recipe, data, out)
+    if manifest := run.finished():
+        return manifest
+    texts = [text for path in data for text in read_texts(path)]
+    if not texts:
+        raise InvalidInputError("the data has no examples")
+    transformers.set_seed(recipe.seed)
+    config = load(transformers.AutoConfig, recipe.base)
+    if config.is_encoder_decoder:
+        raise InvalidInputError(f"{recipe.base!r} is an encoder-decoder, and training needs a causal model")
+    # Weights that are updated need float32, or small steps would round away.
+    dtype = getattr(torch, recipe.precision) if recipe.lora_rank else torch.float32
+    tokenizer = load(transformers.AutoTokenizer, recipe.base)
+    model = load(transformers.AutoModelForCausalLM, recipe.base, dtype=dtype)
+    markers = add_markers(model, tokenizer)
+    trees, counts = _encode(texts, tokenizer, config, recipe)
+
+    accepted = inspect.signature(model.forward).parameters
+    if recipe.share_prefixes and ("position_ids" not in accepted or getattr(config, "alibi", False)):
+        raise InvalidInputError(f"{recipe.base!r} takes no token positions, which --share-prefixes needs")
+    if recipe.lora_rank:
+        model = _with_lora(model, markers, recipe.lora_rank)
+    items = [{"input_ids": tree.ids, "tree": tree} for tree in trees]
+    batched = partial(collate, branching=recipe.share_prefixes, dtype=dtype)
+    figures = fit(run, model, items, batched, partial(loss, sparing="logits_to_keep" in accepted), save_steps)
+    if figures is None:
+        return None
+    model = model.cpu().float()
+    if recipe.lora_rank:
+        model = model.merge_and_unload()
+    model.config.use_cache = True
+    return run.finish(model.to(config.dtype or torch.float32), tokenizer, counts | figures)
+
+
+def add_markers(model: Any, tokenizer: Any) -> list[int]:
+    """Add the reflection tokens that are missing, and return the ids of all."""
+    if tokenizer.eos_token_id is None:
+        raise InvalidInputError("the model's tokenizer has no token to end an answer with")
+    known = tokenizer.get_vocab()
+    spelt = {
+        each: tokenizer.encode(each.strip("[]<>"), add_special_tokens=False)
+        for each in tokens.MARKERS
+        if each not in known
+    }
+    tokenizer.add_tokens(
+        [transformers.AddedToken(each, special=True, normalized=False) for each in spelt], special_tokens=True
+    )
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    with torch.no_grad():
+        # Each starts as the mean of its own words, which tells the tokens of one group apart at once.
+        for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+            for marker, pieces in spelt.items():
+                layer.weight[tokenizer.convert_tokens_to_ids(marker)] = layer.weight[pieces].mean(0)
+    return list(tokenizer.convert_tokens_to_ids(list(tokens.MARKERS)))
+
+
+def collate(items: list[Row], *, branching: bool, dtype: torch.dtype = torch.float32) -> Batch:
+    trees: list[Tree] = [item["tree"] for item in items]
+    width = max(len(tree.ids) for tree in trees)
+    ids = torch.tensor([tree.ids + [0] * (width - len(tree.ids)) for tree in trees])
+    targets = [
+        (row, tree.parents[at], token)
+        for row, tree in enumerate(trees)
+        for at, token in enumerate(tree.ids)
+        if tree.learnt[at]
+    ]
+    batch = {"input_ids": ids, "targets": torch.tensor(targets)}
+    if not branching:
+        return batch | {
+            "attention_mask": torch.tensor([[at < len(t.ids) for at in range(width)] for t in trees]).long()
+        }
+    # A token sees its ancestors alone, so each branch is read as if it stood by itself.
+    sees = torch.eye(width, dtype=torch.bool).repeat(len(trees), 1, 1)
+    for row, tree in enumerate(trees):
+        for at, parent in enumerate(tree.parents[1:], 1):
+            sees[row, at] |= sees[row, parent]
+    mask = torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, torch.finfo(torch.bfloat16).min)
+    return batch | {"attention_mask": mask[:, None], "position_ids": sees.sum(-1) - 1}
+
+
+def loss(model: Any, batch: Batch, *, sparing: bool) -> torch.Tensor:
+    """Cross-entropy of the learnt tokens. With `sparing`, no logits are computed for the rest."""
+    inputs = {name: value for name, value in batch.items() if name != "targets"}
+    rows, positions, wanted = batch["targets"].T
+    if sparing:
+        inputs["logits_to_keep"], positions = positions.unique(return_inverse=True)
+    logits = model(**inputs, use_cache=False).logits
+    return torch.nn.functional.cross_entropy(logits[rows, positions].float(), wanted)
+
+
+def _encode(texts: Sequence[Text], tokenizer: Any, config: Any, recipe: Recipe) -> tuple[list[Tree], Row]:
+    limits = [recipe.max_tokens, getattr(config, "max_position_embeddings", None)]
+    if recipe.share_prefixes:
+        # A mask of our own replaces the model's sliding window.
+        limits.append(getattr(config, "sliding_window", None))
+    longest = min(filter(None, limits))
+    encoder = Encoder(tokenizer, leading_space=recipe.leading_space)
+    # Cutting an example short would drop its judgments, which come last.
+    trees = [chain for chain in map(encoder.encode, texts) if len(chain.ids) <= longest]
+    counts = {"examples": len(trees), "too_long": len(texts) - len(trees)}
+    if not trees:
+        raise InvalidInputError(f"every example is longer than {longest} tokens; raise --max-tokens")
+    if counts["too_long"]:
+        logger.warning("Left out %d examples of more than %d tokens", counts["too_long"], longest)
+    if recipe.share_prefixes:
+        trees = share_prefixes(trees, tokenizer.convert_tokens_to_ids(tokens.END_PARAGRAPH), longest)
+    return trees, counts | {"tokens": sum(len(tree.ids) for tree in trees)}
+
+
+def _with_lora(model: Any, markers: list[int], rank: int) -> Any:
+    """Adapters alone would leave the new tokens as they start, so their rows are trained too."""
+    reading, writing = model.get_input_embeddings(), model.get_output_embeddings()
+    layers = [reading] if reading.weight is writing.weight else [reading, writing]
+    rows = {name: markers for name, module in model.named_modules() if module in layers}
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        trainable_token_indices=rows,
+    )
+    return peft.get_peft_model(model, config)

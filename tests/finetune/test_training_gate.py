@@ -1,0 +1,86 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from selfrag.core.errors import InvalidInputError
+from selfrag.finetune.training.files import described, read_pairs
+from selfrag.finetune.training.gate import Margins, breaches
+from selfrag.finetune.training.scoring import Result, figures, is_correct
+from tests.support.scripted import MODEL, Doc, Line, Script, scripted_gateway
+
+SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
+
+
+@pytest.mark.parametrize(
+    ("candidate", "named"),
+    [
+        ({"wrong": 0.12, "abstentions": 0.25, "p95_seconds": 2.5}, []),
+        ({"wrong": 0.13}, ["wrong"]),
+        ({"wrong": 0.0, "abstentions": 1.0}, ["abstentions"]),
+        ({"p95_seconds": 2.6}, ["p95_seconds"]),
+    ],
+)
+def test_each_margin_refuses_alone_and_only_once_it_is_passed(candidate, named):
+    assert [each.split()[0] for each in breaches(SERVING, SERVING | candidate, Margins())] == named
+
+
+def test_an_abstention_is_a_miss_but_never_wrong():
+    cases = [(True, False, True), (True, True, False), (False, True, False), (False, False, False)]
+    found = figures([Result("", "", *case, seconds, ()) for seconds, case in enumerate(cases)])
+    assert [found[name] for name in ("accuracy", "wrong", "abstentions", "p95_seconds")] == [
+        0.5,
+        0.25,
+        0.5,
+        3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "gold", "correct"),
+    [
+        ("It is the Eiffel Tower.", "An eiffel tower", True),
+        ("4,000 euros", "4000", True),
+        ("15 days", "5 days", False),
+        ("word " * 20 + "Denver", "Denver", False),
+        ("Yes, there is no fee.", "no", False),
+    ],
+)
+def test_a_correct_answer_holds_the_gold_words_early(text, gold, correct):
+    assert is_correct(text, [gold]) is correct
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "has no questions"),
+        (b"\xff\n", "line 1: it is not a JSON object"),
+        (b'{"question": "Why?"}', "it needs 'answer'"),
+        (b'{"question": "Why?", "answer": "So."}\n' * 2, "line 2: it repeats"),
+    ],
+)
+def test_a_bad_question_file_is_named(tmp_path, content, message):
+    (tmp_path / "q.jsonl").write_bytes(content)
+    with pytest.raises(InvalidInputError, match=message):
+        read_pairs(tmp_path / "q.jsonl")
+
+
+def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, gateway_address, tmp_path):
+    script.docs = [Doc("fee", [Line("5 euros")])]
+    questions, out = tmp_path / "q.jsonl", tmp_path / "gate.json"
+    questions.write_text('{"question": "What is the fee?", "answer": "5 euros"}')
+
+    def gate(serving, candidate):
+        command = [Path(sys.executable).with_name("selfrag"), "finetune", "gate", questions, "--out", out]
+        command += ["--server", serving, "--candidate", candidate, "--latency-margin", "1e9"]
+        return subprocess.run(command, capture_output=True, text=True), json.loads(out.read_text())
+
+    with scripted_gateway(Script([Doc("fee", [Line("9 euros")])]), tmp_path / "other") as worse:
+        done, report = gate(gateway_address, worse)
+        assert (done.returncode, report["passed"]) == (3, False)
+        assert "Refused: wrong rose from 0.000 to 1.000" in done.stdout
+        assert (report["candidate"]["model"], report["questions"]) == (MODEL, described(questions))
+        done, report = gate(worse, gateway_address)
+        assert (done.returncode, report["passed"]) == (0, True)
