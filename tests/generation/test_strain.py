@@ -35,7 +35,7 @@ def server(request):
 
 @pytest.fixture
 def refusal(tmp_path):
-    """Start the product, let `strike` break its server, and return the recorded error that a question gets."""
+    """Start the product, let `strike` break its server, and return the error that is on record."""
 
     def ask(generation, strike=lambda: None, question=f"What is {SECRET}?", timeout=60):
         with (
