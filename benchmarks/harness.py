@@ -42,10 +42,9 @@ def serve(*services: str, **variables: str) -> Iterator[Served]:
             process.terminate()
 
 
-def selfrag(*arguments: object) -> str:
-    return subprocess.run(
-        [SELFRAG, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
+def selfrag(*arguments: object, **variables: str) -> str:
+    command, environment = [SELFRAG, *map(str, arguments)], os.environ | variables
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def percentile(values: Sequence[float], share: float) -> float:

@@ -102,8 +102,8 @@ def _prepare() -> None:
     load_settings()  # A wrong setting must not wait until the work is done.
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
 def _report(manifest: Row | None, data: tuple[Path, ...], out: Path, as_json: bool) -> None:

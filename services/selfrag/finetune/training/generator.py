@@ -18,6 +18,8 @@ from selfrag.finetune.training.encoding import Encoder, Text, Tree, read_texts, 
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.fitting import Batch, fit
 
+_SHORT = 512
+
 logger = logging.getLogger(__name__)
 
 
@@ -36,7 +38,10 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
     # Weights that are updated need float32, or small steps would round away.
     dtype = getattr(torch, recipe.precision) if recipe.lora_rank else torch.float32
     tokenizer = load(transformers.AutoTokenizer, recipe.base)
-    model = load(transformers.AutoModelForCausalLM, recipe.base, dtype=dtype)
+    # On a CPU plain attention is the quicker, while examples are short enough for its memory.
+    plain = recipe.max_tokens <= _SHORT and not torch.accelerator.is_available()
+    attention = "eager" if plain else None
+    model = load(transformers.AutoModelForCausalLM, recipe.base, dtype=dtype, attn_implementation=attention)
     markers = add_markers(model, tokenizer)
     trees, counts = _encode(texts, tokenizer, config, recipe)
 
