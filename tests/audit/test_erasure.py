@@ -8,6 +8,7 @@ import time
 import pytest
 
 import selfrag
+from selfrag.runtime.events import SOURCE_LABEL
 from selfrag.v1.audit_pb2 import REPLAY_RESULT_IDENTICAL
 from selfrag.v1.events_pb2 import RequestFilter, Review, Target
 from tests.support.scripted import Doc, Line
@@ -176,3 +177,48 @@ def test_a_late_review_keeps_its_request(embedded):
 def test_erasure_needs_a_name(embedded, target):
     with pytest.raises(selfrag.InvalidInputError, match="name a request"):
         embedded.audit.erase(target)
+
+
+@pytest.mark.parametrize("use", ["search", "read"])
+def test_a_hold_keeps_whole_every_request_that_names_its_document(log, use):
+    client = log.client.scoped(end_user="GONE-user")
+    log.audit.place_hold(Target(document_id="policy.md"), "Case 12")
+    client.search("GONE?") if use == "search" else client.get_document("policy.md")
+    log.script.docs = [Doc("other.md", [Line("It is 500.")])]
+    log.ask()
+    log.retain(time.time() + 400 * DAY)
+    assert [each.scope.end_user for each in log.audit.list_requests().requests] == ["GONE-user"]
+    log.verify()
+
+
+def test_a_held_body_cannot_vanish_among_those_that_retention_removed(embedded):
+    held, _ = embedded.ask(), embedded.ask()
+    embedded.audit.place_hold(Target(request_id=held.request_id), "Case 12")
+    embedded.retain(time.time() + 400 * DAY)
+    embedded.verify()
+    embedded.sql("UPDATE audit_records SET body = NULL WHERE sequence = 4")
+    with pytest.raises(selfrag.BrokenChainError, match="retention events account for"):
+        embedded.verify()
+
+
+def test_erasing_a_document_takes_its_name_from_errors_too(embedded):
+    embedded.script.docs = [Doc("GONE.md", restricted=True)]
+    with pytest.raises(selfrag.NotFoundError, match="GONE"):
+        embedded.client.get_document("GONE.md")
+    embedded.audit.erase(Target(document_id="GONE.md"))
+    assert "GONE" not in "".join(embedded.audit.export())
+
+
+def test_a_callers_evidence_is_not_the_document_whose_id_is_its_position(embedded):
+    checked = embedded.client.verify("It is 500.", evidence=["The limit is 500."])
+    assert embedded.audit.erase(Target(document_id="0")).events == 0
+    result = embedded.audit.get_request(checked.request_id).events[-2].event.result
+    assert result.verification.segments[0].citations[0].document_id == "0"
+
+
+def test_a_repair_cannot_bring_back_the_question_of_an_erased_request(embedded):
+    gone = embedded.ask("GONE?")
+    embedded.audit.erase(Target(request_id=gone.request_id))
+    with pytest.raises(selfrag.NotFoundError, match="erased"):
+        embedded.ask("GONE?", labels={SOURCE_LABEL: gone.request_id})
+    assert "GONE" not in "".join(embedded.audit.export())

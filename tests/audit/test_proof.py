@@ -9,6 +9,7 @@ from selfrag import BrokenChainError
 from selfrag.audit.keys import KeyFile
 from selfrag.audit.service import open_log
 from selfrag.core import chain
+from selfrag.core.proof import verify_export
 from selfrag.runtime.settings import Settings
 from selfrag.v1.events_pb2 import RequestFilter, Review
 
@@ -153,3 +154,21 @@ async def test_keys_are_private_and_lost_ones_are_not_silently_replaced(embedded
 def test_a_shared_database_needs_supplied_keys():
     with pytest.raises(selfrag.PreconditionError, match="SELFRAG_AUDIT__KEYS_FILE"):
         KeyFile.of(Settings(database_url="postgresql://db/selfrag"))
+
+
+def test_a_later_call_about_a_request_puts_no_other_subject_in_its_export(embedded):
+    theirs = embedded.ask(end_user="agent", subject="customer")
+    moved_on = embedded.client.scoped(end_user="agent", subject="OTHER", labels={"ticket": "OTHER"})
+    moved_on.get_answer(theirs.request_id)
+    moved_on.send_feedback(theirs.request_id, comment="Thanks")
+    text = "".join(embedded.audit.export(RequestFilter(subject="customer")))
+    assert ("Thanks" in text, "OTHER" in text) == (True, False)
+
+
+@pytest.mark.parametrize("body", [5, {"erasure": 5}, {"retention": {"through_sequence": "x"}}])
+def test_a_forged_body_of_the_wrong_shape_is_an_edit(body):
+    digest = chain.digest(chain.canonical(body))
+    header = {"format": 1, "tenant": "t", "sequence": 1, "previous_hash": chain.GENESIS, "digest": digest}
+    line = json.dumps(header | {"hash": chain.link("t", 1, chain.GENESIS, digest), "body": body})
+    with pytest.raises(BrokenChainError, match="event 1 was edited"):
+        verify_export([line], {})

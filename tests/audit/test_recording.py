@@ -14,7 +14,7 @@ import selfrag
 from selfrag.audit.service import MIGRATIONS, open_log
 from selfrag.audit.store.tables import schema
 from selfrag.runtime.database import open_database
-from selfrag.runtime.describe import event_kind
+from selfrag.runtime.describe import event_detail, event_kind
 from selfrag.runtime.events import new_event
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput
@@ -259,3 +259,11 @@ async def test_an_append_that_is_sent_again_writes_nothing_twice(tmp_path):
         assert [receipt.sequence for receipt in receipts] == [1, 1, 2, 2]
         with pytest.raises(selfrag.InvalidInputError, match="earlier events"):
             await log.append(AppendRequest(scope=scope, events=[result], offset=5))
+
+
+def test_a_change_whose_outcome_is_unknown_still_names_its_documents(embedded):
+    # The scripted retrieval service cannot delete, so the call breaks after it has left the gateway.
+    with pytest.raises(selfrag.SelfRagError):
+        embedded.client.delete("a.md", "b.md")
+    changes = [each.event for each in embedded.audit.tail(10) if each.event.HasField("document_change")]
+    assert list(map(event_detail, changes)) == ["may have changed a.md", "may have changed b.md"]

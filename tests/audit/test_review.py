@@ -157,3 +157,9 @@ def test_another_policy_lists_what_would_change_and_what_it_cannot_know(embedded
     )
     _, weak = embedded.audit.replay(Policy(support_threshold=0.8))
     assert (weak.result, weak.outcome) == (pb.REPLAY_RESULT_CHANGED, trace.OUTCOME_PARTIALLY_SUPPORTED)
+
+
+def test_replay_leaves_out_the_platforms_own_traffic(embedded):
+    asked = embedded.ask()
+    embedded.ask(purpose="PURPOSE_FINETUNE")
+    assert [each.request_id for each in embedded.audit.replay("strict")] == [asked.request_id]

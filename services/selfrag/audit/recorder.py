@@ -6,7 +6,7 @@ from selfrag.audit.log import Log
 from selfrag.audit.store import reading, recording
 from selfrag.audit.store.writer import Writer
 from selfrag.core.errors import InvalidInputError, NotFoundError
-from selfrag.runtime.events import new_event, trace_of
+from selfrag.runtime.events import annotation, trace_of
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import recorder_pb2 as pb
 from selfrag.v1.events_pb2 import Event, Read
@@ -36,7 +36,7 @@ class RecorderServicer(RecorderServiceServicer):
             if row is None:
                 return pb.FindAnswerResponse()
             request_id = row["id"]
-        read = new_event(scope, request_id, read=Read(method="Answer" if retry else "GetAnswer"))
+        read = annotation(scope, request_id, read=Read(method="Answer" if retry else "GetAnswer"))
 
         def find(writer: Writer) -> AnswerResponse:
             opening, answer = _recorded(writer, scope, request_id)
@@ -51,7 +51,7 @@ class RecorderServicer(RecorderServiceServicer):
     async def AppendFeedback(
         self, request: pb.AppendFeedbackRequest, context: Context
     ) -> pb.AppendFeedbackResponse:
-        event = new_event(request.scope, request.request_id, feedback=request.feedback)
+        event = annotation(request.scope, request.request_id, feedback=request.feedback)
 
         def append(writer: Writer) -> None:
             _recorded(writer, request.scope, request.request_id)

@@ -14,7 +14,7 @@ from selfrag.audit.store.tables import published, requests
 from selfrag.audit.store.writer import Writer, read_head
 from selfrag.core.errors import InvalidInputError, PreconditionError
 from selfrag.core.signatures import to_pem
-from selfrag.runtime.events import new_event
+from selfrag.runtime.events import annotation
 from selfrag.runtime.policies import resolve_policy
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
@@ -64,7 +64,7 @@ class ReviewersServicer(AuditServiceServicer):
     async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         tenant, request_id = request.scope.tenant, request.request_id
         if text := not request.omit_text:
-            read = _event(request.scope, request_id, read=Read(method="GetRequest"))
+            read = annotation(request.scope, request_id, read=Read(method="GetRequest"))
             await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
 
         def find(connection: sa.Connection, keys: Keys) -> pb.GetRequestResponse:
@@ -93,7 +93,7 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def AddReview(self, request: pb.AddReviewRequest, context: Context) -> pb.AddReviewResponse:
         validation.check_review(request.review)
-        event = _event(request.scope, request.request_id, review=request.review)
+        event = annotation(request.scope, request.request_id, review=request.review)
 
         def add(writer: Writer) -> None:
             row = recording.find(writer.connection, writer.tenant, request.request_id)
@@ -108,14 +108,13 @@ class ReviewersServicer(AuditServiceServicer):
         matcher = self._matcher(request.scope, request.filter)
 
         def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[pb.ReplayResponse], int]:
-            answered = (requests.c.method == "Answer") & requests.c.result_sequence.is_not(None)
+            answered = search.QUESTION & requests.c.result_sequence.is_not(None)
             rows = search.oldest(connection, matcher(connection, keys) & answered, after, _REPLAYED_AT_ONCE)
             events: dict[str, list[Event]] = {row["id"]: [] for row in rows}
             for record in reading.of_requests(connection, request.scope.tenant, list(events)):
                 events[record.request_id or ""].append(record.event(keys, text=False).event)
-            return [replay(each, request.policy) for each in events.values()], rows[-1][
-                "sequence"
-            ] if rows else 0
+            last = rows[-1]["sequence"] if rows else 0
+            return [replay(each, request.policy) for each in events.values()], last
 
         results, after = await self._log.read(partial(page, 0))
         while results:
@@ -126,7 +125,7 @@ class ReviewersServicer(AuditServiceServicer):
     async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
         validation.check_target(request.target, everything=False)
         validation.check_words("the reason", request.reason)
-        erase = partial(removal.erase, request=request, template=_event(request.scope))
+        erase = partial(removal.erase, request=request, template=annotation(request.scope))
         response, receipt = await self._log.write(request.scope.tenant, erase)
         if not request.dry_run:
             await self._log.database.purge()
@@ -136,13 +135,13 @@ class ReviewersServicer(AuditServiceServicer):
     async def PlaceHold(self, request: pb.PlaceHoldRequest, context: Context) -> pb.PlaceHoldResponse:
         validation.check_target(request.target, everything=True)
         validation.check_words("the reason", request.reason, required=True)
-        event = _event(request.scope, hold=Hold(target=request.target, reason=request.reason))
+        event = annotation(request.scope, hold=Hold(target=request.target, reason=request.reason))
         hold, receipt = await self._log.write(request.scope.tenant, partial(holds.place, event=event))
         return pb.PlaceHoldResponse(hold=hold, receipt=receipt)
 
     async def ReleaseHold(self, request: pb.ReleaseHoldRequest, context: Context) -> pb.ReleaseHoldResponse:
         validation.check_words("the reason", request.reason)
-        event = _event(request.scope, hold=Hold(id=request.id, reason=request.reason, released=True))
+        event = annotation(request.scope, hold=Hold(id=request.id, reason=request.reason, released=True))
         _, receipt = await self._log.write(request.scope.tenant, partial(holds.release, event=event))
         return pb.ReleaseHoldResponse(receipt=receipt)
 
@@ -183,13 +182,5 @@ class ReviewersServicer(AuditServiceServicer):
         )
 
     async def _note(self, scope: Scope, read: Read) -> Receipt:
-        event = _event(scope, read=read)
+        event = annotation(scope, read=read)
         return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
-
-
-def _event(scope: Scope, request_id: str = "", **payload: object) -> Event:
-    """A reviewer's event names the reviewer and no subject, so it cannot bring an erased name back."""
-    event = new_event(scope, request_id, **payload)
-    for name in ("subject", "labels", "groups"):
-        event.scope.ClearField(name)
-    return event

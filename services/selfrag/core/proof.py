@@ -152,7 +152,10 @@ def verify_export(lines: Iterable[str], keys: PublicKeys, receipts: Sequence[Jso
                 raise BrokenChainError(f"event {gap.expected} is out of order") from None
             raise
         contents.add(record["sequence"], body="body" in record, text="text" in record)
-        removals.add(record)
+        try:
+            removals.add(record)
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            raise BrokenChainError(f"event {verifier.last} was edited: its body is not an event") from None
     return verifier.finish()
 
 
@@ -169,16 +172,23 @@ class _Removals:
 
     def __init__(self) -> None:
         self._first_bare = self._last_bare = 0
-        self._textless: set[int] = set()
+        self._bare = self._retired = 0
+        self._first = 0
+        # A byte for each event from the first, since in an export without text most of them count.
+        self._textless = bytearray()
 
     def add(self, record: Json) -> None:
         sequence, body = record["sequence"], record.get("body")
+        self._first = self._first or sequence
+        self._textless.append(body is not None and "commitment" in body and "text" not in record)
         if body is None:
             self._first_bare, self._last_bare = self._first_bare or sequence, sequence
+            self._bare += 1
             return
-        if "commitment" in body and "text" not in record:
-            self._textless.add(sequence)
-        self._textless.difference_update(map(int, body.get("erasure", {}).get("sequences", ())))
+        for erased in map(int, body.get("erasure", {}).get("sequences", ())):
+            if self._first <= erased < sequence:
+                self._textless[erased - self._first] = False
+        self._retired += int(body.get("retention", {}).get("events", 0))
         through = int(body.get("retention", {}).get("through_sequence", 0))
         if through >= self._last_bare:
             self._first_bare = 0
@@ -188,8 +198,11 @@ class _Removals:
     def fault(self, *, with_text: bool) -> str:
         if self._first_bare:
             return f"event {self._first_bare} has lost its body, and no retention event accounts for that"
-        if self._textless and with_text:
-            return f"event {min(self._textless)} has lost its text, and no erasure event accounts for that"
+        # Retention passes over what is held, so its range alone would excuse the loss of exactly those.
+        if self._bare > self._retired:
+            return f"{self._bare} events lack a body, and retention events account for {self._retired}"
+        if with_text and (at := self._textless.find(1)) >= 0:
+            return f"event {self._first + at} has lost its text, and no erasure event accounts for that"
         return ""
 
 

@@ -1,8 +1,10 @@
 """The document calls, passed on to retrieval and recorded."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from selfrag.core import limits
+from selfrag.core.errors import InvalidInputError, NotFoundError
 from selfrag.gateway.actions import hit
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import Record, identify, recorded
@@ -34,22 +36,26 @@ class DocumentDoor(DocumentServiceServicer):
         if request.dry_run:
             identify(request.scope, context)
             return await self._retrieval.UpsertDocuments(request)
-        return await self._change("UpsertDocuments", self._retrieval.UpsertDocuments, request, context)
+        ids = [each.id for each in request.documents]
+        return await self._change("UpsertDocuments", self._retrieval.UpsertDocuments, request, context, ids)
 
     async def DeleteDocuments(
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
-        return await self._change("DeleteDocuments", self._retrieval.DeleteDocuments, request, context)
+        return await self._change(
+            "DeleteDocuments", self._retrieval.DeleteDocuments, request, context, request.ids
+        )
 
     async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        return await self._change("Reindex", self._retrieval.Reindex, request, context)
+        return await self._change("Reindex", self._retrieval.Reindex, request, context, ())
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
         async with recorded(self._peers, request.scope, context, "GetDocument") as record:
+            # Named first, since an error may quote the id, and erasing the document must find that.
+            named = Read(method="GetDocument", document_id=request.id[: limits.ID_CHARACTERS])
+            read = record.add(read=named).read
             response = await self._retrieval.GetDocument(request)
-            record.add(
-                read=Read(method="GetDocument", document_id=request.id, version=response.document.version)
-            )
+            read.version = response.document.version
             record.finish()
             await record.commit()
             return response
@@ -75,12 +81,25 @@ class DocumentDoor(DocumentServiceServicer):
         return await self._retrieval.ListCollections(request)
 
     async def _change(
-        self, method: str, call: Callable[[Any], Awaitable[T]], request: Any, context: Context
+        self,
+        method: str,
+        call: Callable[[Any], Awaitable[T]],
+        request: Any,
+        context: Context,
+        ids: Sequence[str],
     ) -> T:
         """The attempt is committed first, so no document changes while the log cannot be written."""
         async with recorded(self._peers, request.scope, context, method) as record:
             await record.commit()
-            response = await call(request)
+            try:
+                response = await call(request)
+            except (InvalidInputError, NotFoundError):
+                raise
+            except BaseException:
+                # After a cancellation or a lost reply, any of them may have changed.
+                for each in ids[: limits.BATCH_DOCUMENTS]:
+                    record.add(document_change=pb.DocumentChange(document_id=each[: limits.ID_CHARACTERS]))
+                raise
             for change in getattr(response, "changes", ()):
                 if change.change != pb.CHANGE_UNCHANGED:
                     record.add(document_change=change)

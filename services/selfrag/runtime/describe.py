@@ -56,6 +56,8 @@ def _parts(event: Event) -> list[object]:
             return [event.failure.code, event.failure.message]
         case "document_change":
             change = event.document_change
+            if not change.change:
+                return ["may have changed", change.document_id]
             return [
                 words_for(Change, change.change),
                 change.document_id,

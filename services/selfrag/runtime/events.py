@@ -52,6 +52,17 @@ def new_event(scope: Scope, request_id: str, **payload: Any) -> Event:
     return event
 
 
+def annotation(scope: Scope, request_id: str = "", **payload: Any) -> Event:
+    """An event about a request or the log. It names who called, and no subject.
+
+    Another subject's name would show in this request's export, and an erased one would come back.
+    """
+    event = new_event(scope, request_id, **payload)
+    for name in ("subject", "labels", "groups"):
+        event.scope.ClearField(name)
+    return event
+
+
 def trace_of(events: Iterable[Event]) -> list[TraceEntry]:
     kinds = ((event, event.WhichOneof("payload")) for event in events)
     return [

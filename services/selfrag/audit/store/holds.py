@@ -54,7 +54,10 @@ def standing(connection: sa.Connection, keys: Keys, tenant: str) -> list[Hold]:
 
 
 def covered(tenant: str, hold_id: str | None = None) -> sa.ColumnElement[bool]:
-    """The condition on `records` of being under that hold, or under any."""
+    """The condition on `records` of being under that hold, or under any.
+
+    A request is held whole. Without its first event, the rest could be neither found nor erased.
+    """
     held = sa.select(holds).filter_by(tenant=tenant, **({"id": hold_id} if hold_id else {})).subquery().c
     tag = tags_table.c
     named = tag.tenant == tenant, tag.name_id.in_(sa.select(held.name_id))
@@ -62,7 +65,7 @@ def covered(tenant: str, hold_id: str | None = None) -> sa.ColumnElement[bool]:
     return sa.or_(
         sa.exists().where(held.name_id.is_(None), held.request_id.is_(None)),
         request_id.in_(sa.select(held.request_id).where(held.request_id.is_not(None))),
-        request_id.in_(sa.select(tag.request_id).where(*named, tag.role != tags.MENTION)),
+        request_id.in_(sa.select(tag.request_id).where(*named, tag.request_id.is_not(None))),
         records.c.sequence.in_(sa.select(tag.sequence).where(*named)),
         records.c.sequence.in_(sa.select(held.sequence)),
     )

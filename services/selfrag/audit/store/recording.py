@@ -11,6 +11,7 @@ from selfrag.audit.store.tables import requests
 from selfrag.audit.store.writer import Writer
 from selfrag.core.chain import Json
 from selfrag.core.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
+from selfrag.runtime.events import SOURCE_LABEL
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.recorder_pb2 import AppendRequest
@@ -43,7 +44,7 @@ def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | Self
     for at, append in enumerate(appends):
         try:
             events += _take(writer, rows, append, writer.sequence + len(events) + 1)
-        except (AlreadyExistsError, InvalidInputError) as error:
+        except (AlreadyExistsError, InvalidInputError, NotFoundError) as error:
             refusals[at] = error
     writer.append(events, erased={name for name, row in rows.items() if row["erased"]})
     for row in rows.values():
@@ -92,6 +93,12 @@ def _take(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence:
     known = rows.get(first.request_id)
     if append.offset > (known["events"] if known else 0) or not (known or first.HasField("request")):
         raise InvalidInputError(f"earlier events of the request {first.request_id} are not in the log")
+    source = first.scope.labels.get(SOURCE_LABEL, "")
+    if not known and source.isalnum():
+        # Its source's erasure is past, so nothing would ever remove the words that it repeats.
+        origin = writer.connection.execute(_BY_ID, {"name": writer.tenant, "ids": [source]}).first()
+        if origin and origin.erased:
+            raise NotFoundError(f"the request {source}, which this one repeats, was erased")
     row: Row = dict(known or _BLANK | {"tenant": writer.tenant, "id": first.request_id})
     events = list(append.events[row["events"] - append.offset :])
     for at, event in enumerate(events):

@@ -20,7 +20,8 @@ Condition = sa.ColumnElement[bool]
 Rows = Sequence[dict[str, Any]]
 
 _BUCKETS = 2_000
-_QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
+# A caller's question, as opposed to the platform's own traffic.
+QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
 
 
 def matching(
@@ -40,7 +41,7 @@ def matching(
         "method": column.method == wanted.method,
         "request_id": column.id == wanted.request_id,
         "needs_review": sa.and_(
-            _QUESTION,
+            QUESTION,
             column.review == 0,
             ~column.erased,
             (column.support < review_below)
@@ -138,7 +139,7 @@ def statistics(connection: sa.Connection, condition: Condition, bucket_seconds: 
         sa.func.avg(column.support).label("mean_support"),
         sa.func.avg(column.seconds).label("mean_seconds"),
         sa.func.max(column.seconds).label("max_seconds"),
-    ).where(condition, _QUESTION)
+    ).where(condition, QUESTION)
     buckets = []
     for row in _rows(connection, statement.group_by("start").order_by(sa.desc("start")).limit(_BUCKETS)):
         seconds = row.pop("start") // 1_000_000

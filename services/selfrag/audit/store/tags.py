@@ -52,6 +52,8 @@ def close_tags(event: Event) -> Iterator[Tag]:
         yield from (Tag(label_key(*label), PARTY) for label in scope.labels.items())
     elif event.step.action.kind == ACTION_KIND_GENERATE:
         yield from (document(hit.document_id, USED) for hit in event.step.hits)
+    elif event.read.document_id:
+        yield document(event.read.document_id, USED)
     elif event.HasField("result"):
         yield from (document(passage.document_id, USED) for passage in result.answer.abstention.nearest)
         for segment in (*result.answer.segments, *result.verification.segments):

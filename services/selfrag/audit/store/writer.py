@@ -54,7 +54,7 @@ class Writer:
         sequences = range(self.sequence + 1, self.sequence + 1 + len(events))
         if not events:
             return sequences
-        parts = [Split(split(e).body) if e.request_id in erased else split(e) for e in events]
+        parts = [Split(split(e).body) if e.request_id in erased else _split(e) for e in events]
         tagged = [
             set() if e.request_id in erased else _tags(e, part) for e, part in zip(events, parts, strict=True)
         ]
@@ -116,6 +116,14 @@ def _trusted(keys: Keys, tenant: str, stored: str | None) -> Json:
     if fault:
         raise BrokenChainError(f"the head of the audit log {fault}; restore the database or the key file")
     return head
+
+
+def _split(event: Event) -> Split:
+    part = split(event)
+    if event.result.HasField("verification"):
+        # A caller's evidence is cited by position and has no version. A stored document may have that id.
+        part.names = [name for name in part.names if name.kind != "document" or "version" in name.holder]
+    return part
 
 
 def _tags(event: Event, part: Split) -> set[tags.Tag]:
