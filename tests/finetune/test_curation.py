@@ -1,6 +1,7 @@
 """What curation learns from an answer, through a real gateway and audit log with scripted models."""
 
 import json
+import time
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,6 +14,7 @@ from selfrag.finetune.store import open_store
 from selfrag.v1.events_pb2 import RequestFilter, Review, Target
 from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_NEVER, Policy
 from selfrag.v1.question_pb2 import Turn
+from tests.audit.conftest import Deployment
 from tests.finetune.curating import Curation
 from tests.support.scripted import Doc, Line, Script, scripted_gateway
 
@@ -241,3 +243,40 @@ def test_a_preference_pair_has_trls_columns(weak, curation):
         "### Instruction:\nWhat is the limit?\n\n"
         "### Input:\nThe first sentence. The second sentence.\n\n### Response:\n"
     )
+
+
+def test_an_answer_that_a_reviewer_rejected_is_not_taught_by_another_request(script, client, curation):
+    script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
+    client.answer("Q?")
+    client.audit.review(client.answer("q").request_id, Review(verdict="REVIEW_VERDICT_REJECTED"))
+    assert curation.taught() == [FAULT]
+    assert [row["label"] for row in curation.export("critic")] == ["none"]
+
+
+def test_a_correction_that_is_a_dead_letter_still_withdraws_the_answer(script, client, curation):
+    script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
+    answer = client.answer("Q")
+    assert curation.taught()
+    correct(client, answer, "It is not so. " * 300)
+    assert curation.run() == {"dead letters": 1}
+    assert curation.export() == []
+
+
+def test_a_passage_that_the_wider_search_never_saw_is_not_taught_as_irrelevant(weak, script, curation):
+    weak()
+    script.docs[0].after_rewrite = True
+
+    async def deleted(request, _):
+        request.queries[:] = ["anything"]
+
+    script.before["Search"] = deleted
+    assert curation.taught() == [FAULT]
+
+
+def test_examples_go_with_retention_since_no_erasure_could_find_them_later(weak, client, curation, tmp_path):
+    weak()
+    assert curation.taught()
+    Deployment(None, client, "", tmp_path / "data", {}).retain(time.time() + 400 * 86_400)
+    later = weak("Later?")
+    curation.run()
+    assert {row["request_id"] for row in curation.export()} == {later.request_id}

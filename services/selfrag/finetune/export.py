@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 
 from selfrag.core.errors import PreconditionError
 from selfrag.core.words import words
-from selfrag.finetune.examples import is_held_out
+from selfrag.finetune.examples import Part, is_held_out
+from selfrag.finetune.lessons import Lesson
 from selfrag.finetune.rows import ABSTENTION, FORMATS, Row
 from selfrag.finetune.store import open_store
 from selfrag.runtime.files import replacing
@@ -28,7 +30,7 @@ def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, A
     if settings.finetune.excludes(tenant):
         raise PreconditionError(f"the tenant {tenant} has opted out of fine-tuning")
     with open_store(settings) as store:
-        lessons = list(store.lessons(tenant))
+        lessons = _without_overruled(list(store.lessons(tenant)))
     found = [
         (request_id, " ".join(words(lesson.question)), row)
         for request_id, lesson in lessons
@@ -72,6 +74,28 @@ def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, A
         }
         stack.enter_context(replacing(out.with_suffix(".card.json"))).write(json.dumps(card, indent=1) + "\n")
     return card
+
+
+def _without_overruled(lessons: list[tuple[str, Lesson]]) -> list[tuple[str, Lesson]]:
+    """A question that is asked twice often gets one answer twice, and a reviewer may see only one of them."""
+
+    def said(lesson: Lesson, parts: tuple[Part, ...]) -> tuple[str, str]:
+        return " ".join(words(lesson.question)), " ".join(words(" ".join(part.text for part in parts)))
+
+    overruled = {
+        said(lesson, fault.parts)
+        for _, lesson in lessons
+        for fault in lesson.faults
+        if fault.labelled_by == "reviewer"
+    }
+
+    def checked(lesson: Lesson) -> Lesson:
+        good = lesson.good
+        if good is None or good.labelled_by == "reviewer" or said(lesson, good.parts) not in overruled:
+            return lesson
+        return replace(lesson, good=None, verdicts=tuple(v for v in lesson.verdicts if not v.supported))
+
+    return [(request_id, checked(lesson)) for request_id, lesson in lessons]
 
 
 Sourced = tuple[str, str, Row]

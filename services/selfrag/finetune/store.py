@@ -39,6 +39,16 @@ class Store:
                 connection.execute(repairs.insert(), key | {"repair_id": repair_id})
             return True
 
+    def withdraw(self, tenant: str, request_id: str, sequence: int) -> None:
+        """Stop teaching a request's lesson, unless it already reflects that event."""
+        self._empty(tenant, (lessons.c.request_id == request_id) & (lessons.c.sequence < sequence))
+
+    def expire(self, tenant: str, through_sequence: int) -> int:
+        """Drop the lessons that are as old as what retention removed, and return how many those were."""
+        expired = self._empty(tenant, lessons.c.sequence <= through_sequence)
+        self.database.purge_now()
+        return expired
+
     def erase(self, tenant: str, request_ids: Collection[str]) -> int:
         """Remove the lessons that rest on these requests, for good, and return how many those were."""
         removed = 0
@@ -73,6 +83,12 @@ class Store:
     def set_aside(self, tenant: str, sequence: int, cause: str) -> None:
         with self.database.writing() as connection:
             insert_new(connection, dead_letters, {"tenant": tenant, "sequence": sequence, "cause": cause})
+
+    def _empty(self, tenant: str, condition: sa.ColumnElement[bool]) -> int:
+        """The rows stay, since they are how a redelivery is known."""
+        named = lessons.update().where(lessons.c.tenant == tenant, lessons.c.lesson.is_not(None), condition)
+        with self._locked(tenant) as connection:
+            return connection.execute(named, {"lesson": None}).rowcount
 
     @contextmanager
     def _locked(self, tenant: str) -> Iterator[sa.Connection]:

@@ -20,7 +20,7 @@ from selfrag.finetune.store import Store
 from selfrag.runtime.events import SOURCE_LABEL
 from selfrag.runtime.settings import FinetuneSettings
 from selfrag.v1.audit_pb2 import GetRequestResponse
-from selfrag.v1.events_pb2 import Event, Target
+from selfrag.v1.events_pb2 import Event
 
 _TRIGGERS = ("result", "feedback", "review")
 
@@ -46,6 +46,9 @@ class Curator:
         kind = event.WhichOneof("payload")
         if kind == "erasure":
             self.counts["erased"] += self._store.erase(tenant, event.erasure.request_ids)
+        elif kind == "retention":
+            # The log has forgotten whose requests these were, so no erasure could name them any more.
+            self.counts["expired"] += self._store.expire(tenant, event.retention.through_sequence)
         elif (
             kind in _TRIGGERS
             and (kind != "result" or event.result.HasField("answer"))
@@ -53,6 +56,9 @@ class Curator:
             and not self._settings.excludes(tenant)
             and not self._store.is_settled(tenant, event.request_id, sequence)
         ):
+            if kind != "result":
+                # What was taught may now be known to be wrong, and its replacement may fail.
+                self._store.withdraw(tenant, event.request_id, sequence)
             self._curate(tenant, event.request_id)
 
     def _curate(self, tenant: str, request_id: str) -> None:
@@ -67,10 +73,6 @@ class Curator:
             return  # Retention has removed it.
         case = self._case(found) if wanted else None
         lesson, repair_ids = self._teach(tenant, case) if case else (None, [])
-        if repair_ids and client.audit.get_request(request_id, omit_text=True).summary.erased:
-            # The erasure came too early to take the repair, which repeats the question, with it.
-            client.audit.erase(Target(request_id=request_id), "A repair overtook this request's erasure.")
-            return
         sequence = max(
             (e.sequence for e in found.events if e.event.WhichOneof("payload") in _TRIGGERS), default=0
         )

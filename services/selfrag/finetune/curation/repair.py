@@ -77,7 +77,10 @@ class Repair:
         if not nothing_written or (not self._case.released and not self._case.low):
             return None
         misleading = (*self._case.low, *self._case.released)[0].step.hits
-        paragraph = self._paragraphs.read(misleading or wider.abstention.nearest[:1])
+        # A passage that has since been deleted or replaced was not judged, and may well hold the answer.
+        seen = {hit.passage_id for entry in wider.trace for hit in entry.step.hits}
+        judged = misleading and all(hit.passage_id in seen for hit in misleading)
+        paragraph = self._paragraphs.read(misleading if judged else wider.abstention.nearest[:1])
         return Good((Part("", paragraph, relevant=False),), "abstention") if paragraph else None
 
 

@@ -22,7 +22,7 @@ _BATCH = 200
 # A batch can hold a dozen repairs, each of which runs models.
 _BATCH_MILLISECONDS = 30 * 60_000
 _SESSION_MILLISECONDS = 10_000
-_KINDS = ("result", "feedback", "review", "erasure")
+_KINDS = ("result", "feedback", "review", "erasure", "retention")
 
 logger = logging.getLogger(__name__)
 
