@@ -139,3 +139,9 @@ def test_a_documents_life_on_real_models_and_stores(real_server):
         assert "euros" not in "".join(client.audit.export())
         assert client.answer("What is the daily transfer limit?").outcome == OUTCOME_ABSTAINED
     assert selfrag("audit", "verify", "--server", real_server, "--tenant", "lifecycle").returncode == 0
+
+
+def test_a_filter_that_is_empty_or_has_no_effect_is_refused(audit):
+    assert "--subject is empty" in failure(audit("export", "--subject", ""))
+    assert "--subject has no effect" in failure(audit("tail", "--subject", "c1"))
+    assert "--subject has no effect" in failure(audit("verify", "--subject", "c1"))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.cli.audit.options import reviewing
+from selfrag.cli.audit.options import naming, reviewing
 from selfrag.cli.shared import Command, emit_json, json_option, printable
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _target(asked: Any, **others: Any) -> "Target":
 @click.option("--reason", default="", metavar="TEXT", help="Kept for good, so name nobody in it.")
 @click.option("--dry-run", is_flag=True, help="Count what would be erased.")
 @json_option
-@reviewing
+@naming
 def erase(audit: "AuditClient", asked: Any, reason: str, dry_run: bool, as_json: bool, **target: str) -> None:
     """Erase, for good, the text of a --request, --user, --subject or --document. The chain still verifies."""
     done = audit.erase(_target(asked, **target), reason, dry_run=dry_run)
@@ -58,7 +58,7 @@ def holds() -> None:
 @click.option("--everything", is_flag=True, help="The whole tenant.")
 @click.option("--reason", required=True, metavar="TEXT")
 @json_option
-@reviewing
+@naming
 def place(audit: "AuditClient", asked: Any, reason: str, as_json: bool, **target: Any) -> None:
     """Hold a --request, --user, --subject or --document, with the requests that are yet to come."""
     hold = audit.place_hold(_target(asked, **target), reason)
@@ -70,7 +70,7 @@ def place(audit: "AuditClient", asked: Any, reason: str, as_json: bool, **target
 @click.option("--reason", default="", metavar="TEXT")
 @json_option
 @reviewing
-def release(audit: "AuditClient", asked: Any, hold_id: str, reason: str, as_json: bool) -> None:
+def release(audit: "AuditClient", hold_id: str, reason: str, as_json: bool) -> None:
     """Release a hold."""
     receipt = audit.release_hold(hold_id, reason)
     emit_json(receipt) if as_json else click.echo(f"Released the hold {hold_id}.")
@@ -79,7 +79,7 @@ def release(audit: "AuditClient", asked: Any, hold_id: str, reason: str, as_json
 @holds.command("list")
 @json_option
 @reviewing
-def list_holds(audit: "AuditClient", asked: Any, as_json: bool) -> None:
+def list_holds(audit: "AuditClient", as_json: bool) -> None:
     """List the holds that stand."""
     for hold in audit.list_holds():
         kind = hold.target.WhichOneof("target") or "everything"

@@ -1,7 +1,7 @@
 """`selfrag audit keys`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,7 +20,7 @@ def keys() -> None:
 
 @keys.command()
 @reviewing
-def public(audit: "AuditClient", asked: Any) -> None:
+def public(audit: "AuditClient") -> None:
     """Print the public keys, which are all that a verifier needs."""
     click.echo(audit.status().public_keys, nl=False)
 

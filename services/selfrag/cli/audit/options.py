@@ -4,10 +4,13 @@ from functools import wraps
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from selfrag.cli.shared import Command, connected
+from selfrag.core.errors import InvalidInputError
 
 OUTCOMES = ("supported", "partially-supported", "unverified", "abstained", "unsupported")
+_NAMES = {"--user": "end_user", "--subject": "subject", "--label": "labels"}
 
 reviewer_option = click.option(
     "--reviewer", envvar="SELFRAG_REVIEWER", default="", metavar="ID", help="Who you are, for the record."
@@ -28,7 +31,25 @@ _FILTER_OPTIONS = [
 
 
 def reviewing(command: Command) -> Command:
-    """Call a command with `audit`, the reviewer's client, and `asked`, the scope that the options name.
+    """Call a command with `audit`, the reviewer's client."""
+
+    @wraps(command)
+    def run(asked: Any, **arguments: Any) -> Any:
+        refuse_names()
+        return command(**arguments)
+
+    return naming(run)
+
+
+def refuse_names() -> None:
+    """Ignoring these would pass everybody's records off as one person's."""
+    for flag, name in _NAMES.items():
+        if click.get_current_context().params[name]:
+            raise InvalidInputError(f"{flag} has no effect on this command; --reviewer says who you are")
+
+
+def naming(command: Command) -> Command:
+    """As `reviewing`, and with `asked`, the scope that the options name.
 
     Here --user and --subject say whose records are meant, and not who is calling.
     """
@@ -42,7 +63,7 @@ def reviewing(command: Command) -> Command:
 
 
 def filtered(command: Command) -> Command:
-    """As `reviewing`, but with options that select requests, passed as `where` in place of `asked`."""
+    """As `reviewing`, and with options that select requests, passed as `where`."""
 
     @wraps(command)
     def run(asked: Any, start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
@@ -50,6 +71,7 @@ def filtered(command: Command) -> Command:
         from selfrag.v1.events_pb2 import RequestFilter
         from selfrag.v1.trace_pb2 import Outcome
 
+        _refuse_empty_options()
         same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
         where = RequestFilter(
             collection=asked.collection,
@@ -66,7 +88,19 @@ def filtered(command: Command) -> Command:
             where.to_time.FromDatetime(parse_time(end, end_of_day=True))
         return command(where=where, **arguments)
 
-    decorated = reviewing(run)
+    decorated = naming(run)
     for option in reversed(_FILTER_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def _refuse_empty_options() -> None:
+    """A shell variable that was never set must not turn one customer's export into everybody's."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        if (
+            context.params.get(name) == ""
+            and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        ):
+            raise InvalidInputError(f"{option.opts[0]} is empty")

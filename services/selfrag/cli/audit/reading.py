@@ -39,7 +39,7 @@ def list_requests(
 @click.argument("request_id")
 @json_option
 @reviewing
-def show(audit: "AuditClient", asked: Any, request_id: str, as_json: bool) -> None:
+def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
     """Show one request: its answer, its tree of decisions, and what was said of it."""
     from selfrag.cli.render import show_answer, show_verification
     from selfrag.runtime.events import trace_of
@@ -81,7 +81,7 @@ def show(audit: "AuditClient", asked: Any, request_id: str, as_json: bool) -> No
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new events until Ctrl-C.")
 @json_option
 @reviewing
-def tail(audit: "AuditClient", asked: Any, last: int, follow: bool, as_json: bool) -> None:
+def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
     """Print the latest events."""
     for logged in audit.tail(last, follow=follow):
         emit_json(logged) if as_json else click.echo(_event_line(logged))
@@ -95,7 +95,7 @@ def tail(audit: "AuditClient", asked: Any, last: int, follow: bool, as_json: boo
 @json_option
 @reviewing
 def review(
-    audit: "AuditClient", asked: Any, request_id: str, verdict: str, correction: str, note: str, as_json: bool
+    audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str, as_json: bool
 ) -> None:
     """Approve an answer, reject it, or correct it with the right one."""
     from selfrag.v1.events_pb2 import Review, ReviewVerdict
@@ -110,7 +110,7 @@ def review(
 @click.command()
 @json_option
 @reviewing
-def status(audit: "AuditClient", asked: Any, as_json: bool) -> None:
+def status(audit: "AuditClient", as_json: bool) -> None:
     """Show the chain's head, and how far Kafka is behind it."""
     found = audit.status()
     if as_json:
