@@ -227,7 +227,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--teacher", default="google/flan-t5-base", help="the generator for repairs")
     parser.add_argument("--pairs", type=int, default=600, help="questions to annotate")
     parser.add_argument("--unanswerable", type=float, default=0.1, help="their share with no answer")
-    parser.add_argument("--traffic", type=int, default=80, help="questions to ask the first model")
+    parser.add_argument("--traffic", type=int, default=60, help="questions to ask the first model")
     parser.add_argument("--questions", type=int, default=100, help="held-out questions for each model")
     parser.add_argument("--probes", type=int, default=80, help="how many of those measure IsRel and IsSup")
     parser.add_argument("--epochs", type=float, default=1, help="in each round")

@@ -92,7 +92,9 @@ def test_a_stopped_run_carries_on_from_its_last_whole_pair(run, script, tmp_path
         run(*answers, options=Options(seed=1))
     script.calls.clear()
     assert run(*answers) == whole
-    assert script.count("Search") == 1
+    assert [asked.queries[0] for name, asked in script.calls if name == "Search"][1:] == [
+        f"Fee? {answers[2][0]}"
+    ]
 
 
 def test_a_judgment_is_on_the_record_and_a_bad_one_is_refused(run, client):

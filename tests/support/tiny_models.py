@@ -1,4 +1,4 @@
-"""Untrained models of a few thousand weights, over a vocabulary that is learnt from examples/bank."""
+"""Untrained models of two small layers, over a vocabulary that is learnt from examples/bank."""
 
 from pathlib import Path
 

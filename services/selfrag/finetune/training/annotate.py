@@ -22,6 +22,7 @@ def annotate(client: Client, questions: Path, out: Path, options: Options) -> Ro
     pairs, client = read_pairs(questions), client.scoped(purpose="PURPOSE_FINETUNE")
     scope = {"tenant": client.scope.tenant or "default", "collection": client.scope.collection or "default"}
     source = {"questions": described(questions), **scope, "options": asdict(options)}
+    client.search("scope", limit=1)  # A wrong scope is one error, and not a warning for every pair.
     journal = out.with_name(f"{out.name}.partial")
     done = _resume(journal, source)
     answers = sorted({pair.answers[0] for pair in pairs if pair.answers})
