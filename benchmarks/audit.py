@@ -26,7 +26,7 @@ from selfrag.v1.events_pb2 import Event, RequestFilter
 from selfrag.v1.scope_pb2 import Scope
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
 
-WRITERS = 32
+WRITERS = 128
 
 
 def real_events(folder: str) -> list[Event]:
@@ -83,9 +83,7 @@ def search(client: Client) -> None:
             started = time.perf_counter()
             found = len(client.audit.list_requests(where).requests)
             times.append(1000 * (time.perf_counter() - started))
-        print(
-            f"{name}: {found} shown, median {percentile(times, 0.5):.0f} ms, slowest {max(times):.0f} ms"
-        )
+        print(f"{name}: {found} shown, median {percentile(times, 0.5):.0f} ms, slowest {max(times):.0f} ms")
 
 
 def verify(gateway: Served, audit: Served) -> None:
@@ -118,6 +116,7 @@ def main(total: int) -> None:
                         f"{done * len(events):,} events, written at {rate:,.0f} a second by {WRITERS} writers"
                     )
                     verify(gateway, audit)
+                os.sync()  # Or the flushes below would wait behind the bulk load's.
                 times = [
                     1000 * each for each in asyncio.run(write(audit.address, events, iter(range(500)), 1))
                 ]

@@ -5,6 +5,7 @@ and the other checks still run. To add one, put it in CHECKS.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import Any, Literal
 
 from selfrag.client import Client
 from selfrag.core.errors import SelfRagError
+from selfrag.core.proof import verify_export
+from selfrag.core.signatures import from_pem
 from selfrag.core.tokens import MARKERS
 from selfrag.embedded import local_gateway
 from selfrag.runtime.policies import parse_policy, resolve_policy
@@ -27,6 +30,9 @@ Findings = Iterator[tuple[Status, str]]
 _LIMIT_FLAGS = {"tgi": "--max-top-n-tokens 20", "vllm": "--max-logprobs 20"}
 # Room for three passages, a question and a segment.
 _SMALL_WINDOW = 1024
+_EVENTS_CHECKED = 1000
+_SIX_MONTHS = 183
+_RELAY_POLLS = 20
 # A first call in this process may have to fetch the models.
 _LOCAL_TIMEOUT_SECONDS = 3600
 
@@ -145,8 +151,30 @@ def check_documents(deployment: Deployment) -> Findings:
             yield "ok", f"collection {each.name}: {each.documents} documents, embedded by {each.embedder}"
 
 
+def check_audit(deployment: Deployment) -> Findings:
+    audit = deployment.client.audit
+    status = audit.status()
+    lines = audit.export(omit_text=True, from_sequence=status.head.sequence - _EVENTS_CHECKED + 1)
+    proof = verify_export(lines, from_pem(status.public_keys))
+    yield "ok", f"events {proof.first_sequence} to {proof.last_sequence} match the signed head"
+    if 0 < status.retention_days < _SIX_MONTHS:
+        yield "warning", "events are kept for under six months; see SELFRAG_AUDIT__RETENTION_DAYS"
+    if status.HasField("published_sequence"):
+        for _ in range(_RELAY_POLLS):
+            if (published := audit.status().published_sequence) >= status.head.sequence:
+                yield "ok", "Kafka has acknowledged every event"
+                return
+            time.sleep(0.5)
+        behind = status.head.sequence - published
+        yield (
+            "problem",
+            f"Kafka is {behind} events behind; check SELFRAG_KAFKA__BROKERS and the audit service's log",
+        )
+
+
 CHECKS: dict[str, Callable[[Deployment], Findings]] = {
     "generator": check_generator,
     "critics": check_critics,
     "documents": check_documents,
+    "audit": check_audit,
 }

@@ -133,7 +133,8 @@ def test_a_documents_life_on_real_models_and_stores(real_server):
         assert "500" in client.get_document("limits", 1).text
 
         erased = client.audit.erase(Target(document_id="limits"))
-        assert (erased.requests, erased.document_versions) == (2, 2)
+        # The two answers, and the call that read version 1.
+        assert (erased.requests, erased.document_versions) == (3, 2)
         with pytest.raises(NotFoundError):
             client.get_document("limits", 1)
         assert "euros" not in "".join(client.audit.export())

@@ -9,9 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from selfrag.core.errors import PreconditionError
-from selfrag.retrieval.service import open_service
+from selfrag.retrieval.service import MIGRATIONS, open_service
 from selfrag.retrieval.store import tables
-from selfrag.retrieval.service import MIGRATIONS
 from selfrag.runtime.database import open_database
 from tests.retrieval.harness import Caller, running
 

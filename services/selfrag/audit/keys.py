@@ -1,7 +1,7 @@
 """The key file. It holds generations of keys: the last one signs and encrypts, and all of them read."""
 
 import base64
-import hmac
+import hashlib
 import json
 import os
 import secrets
@@ -42,7 +42,7 @@ class Keys:
 
     def blind(self, *parts: str) -> str:
         """A stand-in for a name, by which it can be looked up but not read."""
-        return hmac.digest(self._index, json.dumps(parts).encode(), "sha256")[:20].hex()
+        return hashlib.blake2b(json.dumps(parts).encode(), key=self._index, digest_size=20).hexdigest()
 
     def seal(self, plain: bytes, place: str) -> bytes:
         """Encrypt with the current key. The result opens only for the same `place`."""

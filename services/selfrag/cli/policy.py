@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def policy_options(command: Command) -> Command:
     preset = click.option(
-        "--policy", "preset", default="", metavar="PRESET", help="strict, balanced or creative."
+        "--policy", "preset", default="", metavar="PRESET", help="strict, balanced, creative or paper."
     )
     fields = click.option(
         "--set", "overrides", multiple=True, metavar="FIELD=VALUE", help="Change one field of the policy."

@@ -2,11 +2,11 @@
 
 import hashlib
 import hmac
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
 import rfc8785
 
 FORMAT = 1
@@ -14,16 +14,17 @@ GENESIS = "0" * 64
 
 Json = dict[str, Any]
 
-# Where the standard library's JSON may differ from RFC 8785: some floats, and keys outside the BMP.
-_AWKWARD_NUMBER = re.compile(r"(?:\.0|[-+]\d\d\d?)[,\]}]")
+# Where orjson, which is far quicker, may differ from RFC 8785: some floats, and keys outside the BMP.
+_AWKWARD_NUMBERS = (".0,", ".0]", ".0}", "e-6", "e+")
 _AWKWARD_KEY = re.compile(r"[\U00010000-\U0010ffff]")
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 def canonical(value: Mapping[str, Any]) -> str:
     """The JSON Canonicalization Scheme (RFC 8785)."""
-    quick = _encode(value)
-    awkward = _AWKWARD_NUMBER.search(quick) or (not quick.isascii() and _AWKWARD_KEY.search(quick))
+    quick = orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    awkward = any(map(quick.__contains__, _AWKWARD_NUMBERS)) or (
+        not quick.isascii() and _AWKWARD_KEY.search(quick)
+    )
     return rfc8785.dumps(value).decode() if awkward else quick
 
 

@@ -9,6 +9,7 @@ from selfrag.core.scores import sequence_score
 from selfrag.core.tokens import Group
 from selfrag.core.words import words
 from selfrag.generation import prompts
+from selfrag.generation.excerpts import excerpt
 from selfrag.generation.segments import as_in_source, first_sentence, has_second_sentence, named_choice
 from selfrag.generation.writer import Writer, Written
 from selfrag.runtime.passages import headed
@@ -46,10 +47,11 @@ class PromptedWriter(Writer):
         passages = [headed(each) for each in request.passages]
         if question.choices:
             return await self._choose(question, passages)
+        shortened = len(passages) > 1 and not self.description.parallel
         complete = partial(
             self._complete,
             history=question.history,
-            passages=passages,
+            passages=[excerpt(question.text, each) for each in request.passages] if shortened else passages,
             max_new_tokens=request.max_new_tokens,
             until=has_second_sentence,
         )

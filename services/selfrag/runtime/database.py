@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 _MIGRATION_LOCK = 0x5E1F4A6
 _VALUES_AT_ONCE = 1_000
+# Indexes on random ids dirty the same pages again and again, so fewer checkpoints write far less.
+_ROOM = ("wal_autocheckpoint=8000", "cache_size=-16000")
 
 
 def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
@@ -139,7 +141,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         # secure_delete overwrites what is erased; without it the bytes would linger in free pages.
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", *_ROOM):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")

@@ -9,11 +9,12 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import Any, Literal
 
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from selfrag.core.chain import Json
 from selfrag.v1 import options_pb2
@@ -42,7 +43,7 @@ class Split:
     names: list[Name] = field(default_factory=list)
 
 
-Place = Callable[[Any, Json, Json, list[Name]], None]
+Converter = Callable[[Any], Any]
 
 
 def new_event(scope: Scope, request_id: str, **payload: Any) -> Event:
@@ -88,64 +89,71 @@ def merged(body: Any, text: Any) -> Any:
 
 
 def _split(message: Message, names: list[Name]) -> tuple[Json, Json]:
+    """Every answer waits for this, so what a field's descriptor implies is worked out once."""
     body: Json = {}
     text: Json = {}
     for descriptor, value in message.ListFields():
-        _placer(descriptor)(value, body, text, names)
+        key, shape, convert, kind = _rule(descriptor)
+        if shape == "body":
+            body[key] = convert(value) if convert else value
+        elif shape == "message":
+            body[key], words = _split(value, names)
+            if words:
+                text[key] = words
+        elif shape == "text":
+            text[key] = convert(value) if convert else value
+            if kind:
+                names.append(Name(kind, value, body, key))
+        else:
+            halves = [_split(each, names) for each in value]
+            body[key] = [each for each, _ in halves]
+            if any(words for _, words in halves):
+                text[key] = [words for _, words in halves]
     return body, text
 
 
 @cache
-def _placer(descriptor: Any) -> Place:
-    key, inner, options = descriptor.name, descriptor.message_type, descriptor.GetOptions().Extensions
+def _rule(
+    descriptor: Any,
+) -> tuple[str, Literal["body", "text", "message", "messages"], Converter | None, str]:
+    """A field's name, where it goes, what makes its value JSON, and the kind of name that it is, if any."""
+    inner, options = descriptor.message_type, descriptor.GetOptions().Extensions
     is_map = inner is not None and inner.GetOptions().map_entry
     if inner is not None and not is_map and inner.full_name != "google.protobuf.Timestamp":
-        return _nested(key, repeated=descriptor.is_repeated)
-
+        return descriptor.name, "messages" if descriptor.is_repeated else "message", None, ""
     convert = _converter(inner.fields_by_name["value"] if is_map else descriptor)
+    if descriptor.is_repeated:
+        convert = partial(_each_value if is_map else _each_item, convert or (lambda value: value))
     wordy = is_map or descriptor.type in (descriptor.TYPE_STRING, descriptor.TYPE_BYTES)
-    personal, kind = wordy and not options[options_pb2.impersonal], options[options_pb2.name_kind]
-
-    def place(value: Any, body: Json, text: Json, names: list[Name]) -> None:
-        if is_map:
-            value = {name: convert(value[name]) for name in value}
-        else:
-            value = list(map(convert, value)) if repeated else convert(value)
-        (text if personal else body)[key] = value
-        if kind:
-            names.append(Name(kind, value, body, key))
-
-    repeated = descriptor.is_repeated
-    return place
+    personal = wordy and not options[options_pb2.impersonal]
+    return descriptor.name, "text" if personal else "body", convert, options[options_pb2.name_kind]
 
 
-def _nested(key: str, *, repeated: bool) -> Place:
-    def one(value: Any, body: Json, text: Json, names: list[Name]) -> None:
-        body[key], words = _split(value, names)
-        if words:
-            text[key] = words
-
-    def many(values: Any, body: Json, text: Json, names: list[Name]) -> None:
-        halves = [_split(value, names) for value in values]
-        body[key] = [each for each, _ in halves]
-        if any(words for _, words in halves):
-            text[key] = [words for _, words in halves]
-
-    return many if repeated else one
+def _each_value(convert: Converter, values: Any) -> Json:
+    return {name: convert(values[name]) for name in values}
 
 
-def _converter(descriptor: Any) -> Callable[[Any], Any]:
+def _each_item(convert: Converter, values: Any) -> list[Any]:
+    return list(map(convert, values))
+
+
+def _converter(descriptor: Any) -> Converter | None:
     if descriptor.message_type:
-        return lambda stamp: stamp.ToJsonString()
+        return lambda stamp: f"{_second(stamp.seconds)}.{stamp.nanos // 1000:06d}Z"
     if descriptor.enum_type:
         known = {value.number: value.name for value in descriptor.enum_type.values}
         return lambda number: known.get(number, number)
-    converters: dict[int, Callable[[Any], Any]] = {
+    converters: dict[int, Converter] = {
         descriptor.TYPE_DOUBLE: _number,
         descriptor.TYPE_INT64: str,
         descriptor.TYPE_BYTES: lambda data: base64.b64encode(data).decode(),
     }
-    return converters.get(descriptor.type, lambda value: value)
+    return converters.get(descriptor.type)
+
+
+@lru_cache(16)
+def _second(seconds: int) -> str:
+    return Timestamp(seconds=seconds).ToJsonString().removesuffix("Z")
 
 
 def _number(value: float) -> float | str:

@@ -18,7 +18,6 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from selfrag.core.errors import InvalidInputError
 
-
 # A shell leaves "~" alone in quotes, and Compose and systemd always do.
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 

@@ -78,7 +78,7 @@ def upgrade() -> None:
     )
     op.create_index("audit_requests_by_idempotency", "audit_requests", ["tenant", "idempotency"], unique=True)
     op.create_index("audit_requests_by_sequence", "audit_requests", ["tenant", "sequence"])
-    op.create_index("audit_requests_by_time", "audit_requests", ["tenant", "time"])
+    op.create_index("audit_requests_by_time", "audit_requests", ["tenant", "time", "sequence"])
     op.create_table(
         "audit_tags",
         sa.Column("tenant", sa.Text(), nullable=False),

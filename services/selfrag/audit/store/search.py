@@ -69,17 +69,21 @@ def matching(
 
 def newest(connection: sa.Connection, condition: Condition, before: int | None, limit: int) -> Rows:
     earlier = sa.true() if before is None else requests.c.sequence < before
-    return _rows(
-        connection,
-        sa.select(requests).where(condition, earlier).order_by(requests.c.sequence.desc()).limit(limit),
-    )
+    return _first(connection, condition & earlier, requests.c.sequence.desc(), limit)
 
 
 def oldest(connection: sa.Connection, condition: Condition, after: int, limit: int) -> Rows:
-    later = requests.c.sequence > after
-    return _rows(
-        connection, sa.select(requests).where(condition, later).order_by(requests.c.sequence).limit(limit)
-    )
+    return _first(connection, condition & (requests.c.sequence > after), requests.c.sequence.asc(), limit)
+
+
+def _first(connection: sa.Connection, condition: Condition, order: sa.ColumnElement[Any], limit: int) -> Rows:
+    """Sorting the keys alone lets an index do it, however many requests match."""
+    key = requests.c.tenant, requests.c.sequence
+    found = connection.execute(sa.select(*key).where(condition).order_by(order).limit(limit)).all()
+    if not found:
+        return []
+    chosen = requests.c.tenant == found[0].tenant, requests.c.sequence.in_([row.sequence for row in found])
+    return _rows(connection, sa.select(requests).where(*chosen).order_by(order))
 
 
 def among(connection: sa.Connection, condition: Condition, request_ids: set[str]) -> set[str]:

@@ -94,7 +94,7 @@ requests = sa.Table(
     sa.Column("idempotency", sa.Text),
     sa.Column("receipt", sa.Text),
     sa.Index("audit_requests_by_sequence", "tenant", "sequence"),
-    sa.Index("audit_requests_by_time", "tenant", "time"),
+    sa.Index("audit_requests_by_time", "tenant", "time", "sequence"),
     sa.Index("audit_requests_by_idempotency", "tenant", "idempotency", unique=True),
 )
 
