@@ -89,6 +89,17 @@ def test_early_stopping_ends_at_the_first_good_candidate_and_all_at_once_finds_t
     assert (answer.text, reasons) == ("Best.", ["score 3.00 ranks 1 of 2", "score 2.70 ranks 2 of 2"])
 
 
+def test_all_at_once_writes_a_candidate_for_each_relevant_passage_and_one_for_the_best_together(
+    script, client
+):
+    script.docs = [*(Doc(name) for name in "abcde"), Doc("f", relevance=0)]
+    client.answer("Q", policy=Policy(early_stopping=False, max_retries=0))
+    written = [
+        "".join(p.document_id for p in asked.passages) for name, asked in script.calls if name == "Generate"
+    ]
+    assert sorted(written) == ["a", "abc", "b", "c", "d", "e"]
+
+
 def test_a_parallel_generator_gets_its_candidates_all_at_once_by_default(script, client):
     script.parallel = True
     assert not client.answer("Q").policy.early_stopping

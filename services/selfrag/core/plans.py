@@ -29,7 +29,9 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
     plans = [Plan(kind, (passage,)) for passage in evidence for kind in kinds]
     if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
         plans.insert(len(kinds), Plan(CandidateKind.JOINT, joint))
-    return plans[: policy.max_candidates] + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
+    if policy.early_stopping:
+        del plans[policy.max_candidates :]
+    return plans + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
 
 
 def _is_open(run: Run) -> bool:

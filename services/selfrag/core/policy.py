@@ -99,7 +99,6 @@ PRESETS = {
         relevance_threshold=0,
         max_query_rewrites=0,
         early_stopping=False,
-        max_candidates=20,
         allow_quotes=False,
         joint_passages=0,
         # These two only label a segment. Each lies halfway between the scores of two IsSup tokens.

@@ -104,7 +104,7 @@ class Policy(_message.Message):
     early_stopping: _builtins.bool
     """Try candidates best first and stop at one that is supported and useful."""
     max_candidates: _builtins.int
-    """The most candidates written from passages for one segment."""
+    """With early stopping: the most candidates tried from passages for one segment."""
     allow_quotes: _builtins.bool
     """Offer quoted source sentences as candidates for open questions."""
     allow_unverified: _builtins.bool
