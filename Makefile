@@ -1,8 +1,9 @@
 PYTHON ?= python3
+RELEASE ?= HEAD
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install test lint stubs lock
+.PHONY: demo install test lint breaking stubs lock
 
 install: .venv/installed
 
@@ -17,7 +18,7 @@ demo: install
 	$(BIN)/selfrag ask --batch examples/questions.jsonl
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
@@ -26,6 +27,10 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	scripts/stubs.sh --check
+
+# Fails if the protos would break a caller of the commit RELEASE.
+breaking: install
+	$(BIN)/buf breaking --against '.git#ref=$(RELEASE)'
 
 stubs: install
 	scripts/stubs.sh
