@@ -1,9 +1,6 @@
 """The wiring: builds services from settings, and serves them over gRPC."""
 
-import asyncio
 import importlib
-import logging
-import signal
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -15,9 +12,7 @@ from selfrag.runtime.data_folder import DataFolder
 from selfrag.runtime.server import Server
 from selfrag.runtime.settings import Settings
 
-_DRAIN_SECONDS = 25  # Inside Kubernetes' default grace of 30.
-
-logger = logging.getLogger(__name__)
+DRAIN_SECONDS = 25  # Inside Kubernetes' default grace of 30.
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ async def run(
         async def listen(address: str, servicers: list[Any]) -> None:
             server = Server(address, servicers, settings.timeout_seconds)
             await server.start()
-            stack.push_async_callback(server.stop, _DRAIN_SECONDS)
+            stack.push_async_callback(server.stop, DRAIN_SECONDS)
             servers.append(server)
 
         folder = DataFolder(settings.data_dir)
@@ -71,29 +66,6 @@ async def run(
             if embedded and shared:
                 folder.advertise(servers[-1].local_address)
         yield Running(servers, servicers)
-
-
-async def serve_until_signalled(settings: Settings, names: Collection[str]) -> None:
-    async with run(settings, names) as running, AsyncExitStack() as stack:
-        url = ""
-        if "gateway" in names and settings.console.enabled:
-            from selfrag.doors.server import open_doors
-
-            # Before the models load, so that a wrong address fails at once.
-            url = await stack.enter_async_context(open_doors(settings, running.address))
-        await running.warm()
-        stop = asyncio.Event()
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        if url:
-            logger.info("The console is at %s", url)
-        logger.info("Serving %s on %s", ", ".join(names), running.servers[-1].address)
-        await stop.wait()
-        logger.info("Draining")
-        if url:
-            # The console's calls are among the gateway's, so one grace period covers both.
-            await running.servers[-1].stop(_DRAIN_SECONDS)
 
 
 def _module(name: str) -> Any:

@@ -11,10 +11,17 @@ import click
 
 from selfrag.cli.ask import ask
 from selfrag.cli.audit import audit
+from selfrag.cli.calibrate import calibrate
+from selfrag.cli.chat import chat
+from selfrag.cli.conversations import conversations
 from selfrag.cli.doctor import doctor
 from selfrag.cli.documents import documents
+from selfrag.cli.evaluate import evaluate
 from selfrag.cli.finetune import finetune
 from selfrag.cli.ingest import ingest
+from selfrag.cli.keys import keys
+from selfrag.cli.mcp import mcp
+from selfrag.cli.migrate import migrate
 from selfrag.cli.search import search
 from selfrag.cli.serve import serve
 from selfrag.cli.shared import printable
@@ -23,7 +30,24 @@ from selfrag.core.errors import InvalidInputError, SelfRagError
 
 
 @click.group(
-    commands=[ask, audit, doctor, documents, finetune, ingest, search, serve, verify],
+    commands=[
+        ask,
+        audit,
+        calibrate,
+        chat,
+        conversations,
+        doctor,
+        documents,
+        evaluate,
+        finetune,
+        ingest,
+        keys,
+        mcp,
+        migrate,
+        search,
+        serve,
+        verify,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="selfrag", message="selfrag %(version)s")

@@ -28,9 +28,9 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
 
     import asyncio
 
-    from selfrag.app import serve_until_signalled
     from selfrag.runtime.settings import load_settings
     from selfrag.runtime.variables import warn_of_unknown_variables
+    from selfrag.serving import serve_until_signalled
 
     warn_of_unknown_variables()
     overrides: dict[str, object] = {"listen": listen} if listen else {}

@@ -6,12 +6,14 @@ from typing import Any, Self, TypedDict, Unpack
 
 from selfrag.client.audit import AuditClient
 from selfrag.client.connection import Connection, as_policy
+from selfrag.client.conversations import ConversationClient
+from selfrag.core.errors import InvalidInputError
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.passage_pb2 import Condition, Filter, Passage
-from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
+from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy, Strategy
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.reflection_pb2 import Group
@@ -34,12 +36,16 @@ class ScopeOptions(TypedDict, total=False):
 
 class AnswerOptions(TypedDict, total=False):
     history: Sequence[Turn]
+    conversation_id: str
+    """In place of `history`: a conversation that the platform keeps."""
     choices: Sequence[str]
     policy: str | Policy
     """A preset's name, or a policy."""
     where: Where
     """Metadata that a document must have: for each key, a value or any of several."""
     plain: bool
+    rationale: bool
+    """InstructRAG: the model explains how the documents give the answer."""
     explain: bool
     idempotency_key: str
     """Makes retries safe: the same request with the same key gets the recorded answer."""
@@ -74,6 +80,11 @@ class Client:
     def audit(self) -> AuditClient:
         """Reviewers' calls. The scope's end user names the reviewer."""
         return AuditClient(self._connection, self.scope)
+
+    @property
+    def conversations(self) -> ConversationClient:
+        """The conversations of the scope's end user."""
+        return ConversationClient(self._connection, self.scope)
 
     def scoped(self, **scope: Unpack[ScopeOptions]) -> Self:
         """A client on the same connection, with some of the scope changed."""
@@ -197,13 +208,22 @@ class Client:
             scope=self.scope,
             question=question,
             history=options.get("history"),
+            conversation_id=options.get("conversation_id", ""),
             choices=options.get("choices"),
             policy=as_policy(options.get("policy", "")),
             filter=_filter(options.get("where")),
-            strategy=STRATEGY_PLAIN if options.get("plain") else STRATEGY_SELF_RAG,
+            strategy=_strategy(options),
             explain=options.get("explain", False),
             idempotency_key=options.get("idempotency_key", ""),
         )
+
+
+def _strategy(options: AnswerOptions) -> Strategy.ValueType:
+    if options.get("plain") and options.get("rationale"):
+        raise InvalidInputError("choose a plain answer or one with a rationale")
+    if options.get("plain"):
+        return STRATEGY_PLAIN
+    return STRATEGY_INSTRUCT_RAG if options.get("rationale") else STRATEGY_SELF_RAG
 
 
 def _filter(where: Where | None) -> Filter:

@@ -15,6 +15,7 @@ class RetrievalMode(Enum):
 class Strategy(Enum):
     SELF_RAG = auto()
     PLAIN = auto()
+    INSTRUCT_RAG = auto()
 
 
 RANGES: dict[str, tuple[float, float]] = {

@@ -6,7 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from grpc.aio import Channel
+
 from selfrag.runtime.rpc import open_channel
+from selfrag.runtime.settings.security import TlsSettings
 from selfrag.v1 import (
     audit_pb2_grpc,
     critique_pb2_grpc,
@@ -38,10 +41,12 @@ class Peers:
     eraser: "RetrievalServiceAsyncStub"
     recorder: "RecorderServiceAsyncStub"
     audit: "AuditServiceAsyncStub"
+    channels: Mapping[str, Channel]
+    """By the name of the service."""
 
 
 @asynccontextmanager
-async def connect(addresses: Mapping[str, str]) -> AsyncIterator[Peers]:
+async def connect(addresses: Mapping[str, str], tls: TlsSettings | None = None) -> AsyncIterator[Peers]:
     async with AsyncExitStack() as stack:
         channels = {
             name: await stack.enter_async_context(open_channel(name, at)) for name, at in addresses.items()
@@ -54,6 +59,7 @@ async def connect(addresses: Mapping[str, str]) -> AsyncIterator[Peers]:
             retrieval_pb2_grpc.RetrievalServiceStub(channels["retrieval"]),
             recorder_pb2_grpc.RecorderServiceStub(channels["audit"]),
             audit_pb2_grpc.AuditServiceStub(channels["audit"]),
+            channels,
         )
 
 

@@ -7,6 +7,7 @@ from selfrag.core import policy as core
 from selfrag.core.errors import AlreadyExistsError, ConflictError
 from selfrag.gateway.admission import admit_feedback, admit_judgment, admit_question, admit_verification
 from selfrag.gateway.answering import answer_in_parts
+from selfrag.gateway.conversations import ConversationDoor
 from selfrag.gateway.documents import DocumentDoor
 from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
@@ -122,5 +123,5 @@ class GatewayServicer(GatewayServiceServicer):
 async def open_service(settings: Settings, addresses: Mapping[str, str]) -> AsyncIterator[list[object]]:
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)
-    async with connect(addresses) as peers:
-        yield [GatewayServicer(peers, policy), DocumentDoor(peers), AuditDoor(peers)]
+    async with connect(addresses, settings.tls) as peers:
+        yield [GatewayServicer(peers, policy), DocumentDoor(peers), AuditDoor(peers), ConversationDoor(peers)]

@@ -118,5 +118,7 @@ class _PeerInterceptor(grpc.aio.UnaryUnaryClientInterceptor):
 
 def open_channel(service: str, address: str) -> grpc.aio.Channel:
     """A channel to another service, whose calls inherit the deadline and raise selfrag's errors."""
-    interceptors: Any = [_PeerInterceptor(f"the {service} service")]
+    from selfrag.runtime.telemetry import client_interceptors  # A client has no need of it.
+
+    interceptors: Any = [_PeerInterceptor(f"the {service} service"), *client_interceptors()]
     return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS, interceptors=interceptors)

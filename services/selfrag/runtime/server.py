@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha import reflection
 
 from selfrag.core.errors import PreconditionError
 from selfrag.runtime.rpc import MESSAGE_OPTIONS, ServerInterceptor
+from selfrag.runtime.telemetry import server_interceptors
 
 _SETTLE_SECONDS = 4
 
@@ -21,7 +22,9 @@ class Server:
         # Without this, a second server would silently share the port and half of the calls.
         options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
         self._interceptor = ServerInterceptor(default_timeout)
-        self._server = grpc.aio.server(interceptors=[self._interceptor], options=options)
+        self._server = grpc.aio.server(
+            interceptors=[*server_interceptors(), self._interceptor], options=options
+        )
         self._health: Any = health.aio.HealthServicer()
         self._names = [name for servicer in servicers for name in _register(servicer, self._server)]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)

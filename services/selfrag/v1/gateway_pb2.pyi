@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from selfrag.v1 import memory_pb2 as _memory_pb2
 from selfrag.v1 import passage_pb2 as _passage_pb2
 from selfrag.v1 import policy_pb2 as _policy_pb2
 from selfrag.v1 import question_pb2 as _question_pb2
@@ -56,12 +57,15 @@ class AnswerRequest(_message.Message):
     STRATEGY_FIELD_NUMBER: _builtins.int
     EXPLAIN_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     strategy: _policy_pb2.Strategy.ValueType
     explain: _builtins.bool
     """Return the trace."""
     idempotency_key: _builtins.str
     """Makes retries safe: the same request with the same key gets the recorded answer."""
+    conversation_id: _builtins.str
+    """In place of `history`: a conversation of the scope's end user, from ConversationService."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -88,10 +92,11 @@ class AnswerRequest(_message.Message):
         strategy: _policy_pb2.Strategy.ValueType = ...,
         explain: _builtins.bool = ...,
         idempotency_key: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "policy", b"policy", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "explain", b"explain", "filter", b"filter", "history", b"history", "idempotency_key", b"idempotency_key", "policy", b"policy", "question", b"question", "scope", b"scope", "strategy", b"strategy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "conversation_id", b"conversation_id", "explain", b"explain", "filter", b"filter", "history", b"history", "idempotency_key", b"idempotency_key", "policy", b"policy", "question", b"question", "scope", b"scope", "strategy", b"strategy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -111,12 +116,20 @@ class AnswerResponse(_message.Message):
     POLICY_FIELD_NUMBER: _builtins.int
     TRACE_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    STANDALONE_QUESTION_FIELD_NUMBER: _builtins.int
+    MEMORIES_FIELD_NUMBER: _builtins.int
+    CONTINUED_FIELD_NUMBER: _builtins.int
+    RATIONALE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     text: _builtins.str
     """The segments joined, or the words of an abstention."""
     retrieved: _builtins.bool
     """Whether the loop used a search."""
     outcome: _trace_pb2.Outcome.ValueType
+    standalone_question: _builtins.str
+    """For a follow-up: the question as it was understood without the conversation."""
+    continued: _builtins.bool
+    """The answer rests on the evidence of the turn before, and needed no search."""
     @_builtins.property
     def segments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]: ...
     @_builtins.property
@@ -137,6 +150,14 @@ class AnswerResponse(_message.Message):
     def receipt(self) -> _receipt_pb2.Receipt:
         """Proof that this answer, and every step to it, is on the record."""
 
+    @_builtins.property
+    def memories(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Recalled]:
+        """The memories that the answer used."""
+
+    @_builtins.property
+    def rationale(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]:
+        """With STRATEGY_INSTRUCT_RAG: how the documents give the answer, verified a sentence at a time."""
+
     def __init__(
         self,
         *,
@@ -150,10 +171,14 @@ class AnswerResponse(_message.Message):
         policy: _policy_pb2.Policy | None = ...,
         trace: _abc.Iterable[_trace_pb2.TraceEntry] | None = ...,
         receipt: _receipt_pb2.Receipt | None = ...,
+        standalone_question: _builtins.str = ...,
+        memories: _abc.Iterable[_memory_pb2.Recalled] | None = ...,
+        continued: _builtins.bool = ...,
+        rationale: _abc.Iterable[Global___Segment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "policy", b"policy", "receipt", b"receipt", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "outcome", b"outcome", "policy", b"policy", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "segments", b"segments", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "continued", b"continued", "memories", b"memories", "outcome", b"outcome", "policy", b"policy", "rationale", b"rationale", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "segments", b"segments", "standalone_question", b"standalone_question", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

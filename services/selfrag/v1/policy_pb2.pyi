@@ -47,6 +47,8 @@ class _StrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Strategy.Val
     STRATEGY_SELF_RAG: _Strategy.ValueType  # 1
     STRATEGY_PLAIN: _Strategy.ValueType  # 2
     """Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
+    STRATEGY_INSTRUCT_RAG: _Strategy.ValueType  # 3
+    """InstructRAG (Wei et al., 2024): the model first explains how the documents give the answer."""
 
 class Strategy(_Strategy, metaclass=_StrategyEnumTypeWrapper): ...
 
@@ -55,6 +57,8 @@ STRATEGY_UNSPECIFIED: Strategy.ValueType  # 0
 STRATEGY_SELF_RAG: Strategy.ValueType  # 1
 STRATEGY_PLAIN: Strategy.ValueType  # 2
 """Ordinary RAG, for comparison: the top three dense passages, one prompt, no checks."""
+STRATEGY_INSTRUCT_RAG: Strategy.ValueType  # 3
+"""InstructRAG (Wei et al., 2024): the model first explains how the documents give the answer."""
 Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
 
 @_typing.final

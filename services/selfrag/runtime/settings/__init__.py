@@ -1,29 +1,16 @@
 """Every setting, read from SELFRAG_* environment variables. docs/settings.md is the reference."""
 
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    HttpUrl,
-    SecretStr,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from selfrag.core.errors import InvalidInputError
-
-# A shell leaves "~" alone in quotes, and Compose and systemd always do.
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+from selfrag.runtime.settings.memory import MemorySettings
+from selfrag.runtime.settings.section import Section, UserPath
+from selfrag.runtime.settings.security import AuthSettings, ConsoleSettings, LimitSettings, TlsSettings
+from selfrag.runtime.settings.telemetry import TelemetrySettings
 
 
 class ModelSettings(Section):
@@ -117,15 +104,6 @@ class KafkaSettings(Section):
         return self
 
 
-class ConsoleSettings(Section):
-    enabled: bool = True
-    # Unset means 127.0.0.1:8051 beside a gateway on its default port, and a free port beside any other.
-    listen: str | None = None
-    # Further names, between commas, by which browsers reach it.
-    hosts: str = ""
-    allow_unauthenticated: bool = False
-
-
 class FinetuneSettings(Section):
     consumer_group: str = "selfrag-finetune"
     # Unset means the audit topic's name and ".dead-letter".
@@ -168,7 +146,12 @@ class Settings(BaseSettings):
     retrieval: RetrievalSettings = RetrievalSettings()
     critique: CritiqueSettings = CritiqueSettings()
     audit: AuditSettings = AuditSettings()
+    memory: MemorySettings = MemorySettings()
+    auth: AuthSettings = AuthSettings()
+    tls: TlsSettings = TlsSettings()
+    limits: LimitSettings = LimitSettings()
     console: ConsoleSettings = ConsoleSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
     kafka: KafkaSettings = KafkaSettings()
     finetune: FinetuneSettings = FinetuneSettings()
 

@@ -1,0 +1,8 @@
+"""`selfrag conversations`."""
+
+import click
+
+
+@click.command("conversations")
+def conversations() -> None:
+    """List, show and delete conversations."""

@@ -1,0 +1,1 @@
+"""Scores and calibrates the product on a team's own questions. Internal."""
