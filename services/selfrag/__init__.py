@@ -14,8 +14,10 @@ from selfrag.core.errors import (
     InvalidInputError,
     NotFoundError,
     OverloadedError,
+    PermissionDeniedError,
     PreconditionError,
     SelfRagError,
+    UnauthenticatedError,
     UnavailableError,
 )
 
@@ -32,8 +34,10 @@ __all__ = [
     "InvalidInputError",
     "NotFoundError",
     "OverloadedError",
+    "PermissionDeniedError",
     "PreconditionError",
     "SelfRagError",
+    "UnauthenticatedError",
     "UnavailableError",
 ]
 

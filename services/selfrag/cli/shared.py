@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 Row = dict[str, Any]
 
-ADDRESS = re.compile(r"(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
+ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 filter_option = click.option(
@@ -88,7 +88,14 @@ def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
         gateway = local_gateway(settings)
     # A first call in this process may have to fetch the models, which no deadline should cut short.
     timeout = settings.timeout_seconds if server else 24 * 3600
-    with gateway as address, Client(address, timeout=timeout, **scope) as client:
+    # The root key and the authority are each for one kind of gateway: this machine's, and another's.
+    secret = settings.token or (None if server else settings.auth.root_key)
+    token = secret.get_secret_value() if secret else None
+    ca_file = settings.tls.ca_file if server else None
+    with (
+        gateway as address,
+        Client(address, token=token, ca_file=ca_file, timeout=timeout, **scope) as client,
+    ):
         yield client
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any, Self, TypedDict, Unpack
 
 from selfrag.client.audit import AuditClient
@@ -52,13 +53,23 @@ class AnswerOptions(TypedDict, total=False):
 
 
 class Client:
-    """Calls a selfrag gateway. It is safe to share between threads, and raises `SelfRagError`s."""
+    """Calls a selfrag gateway. It is safe to share between threads, and raises `SelfRagError`s.
+
+    `token` is an API key or an OIDC token. An address that starts with `grpcs://` is reached over TLS, and
+    so is any address once `ca_file` names the authority to trust in place of the public ones.
+    """
 
     def __init__(
-        self, address: str = "127.0.0.1:50051", *, timeout: float | None = 300, **scope: Unpack[ScopeOptions]
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        token: str | None = None,
+        ca_file: str | PathLike[str] | None = None,
+        timeout: float | None = 300,
+        **scope: Unpack[ScopeOptions],
     ) -> None:
         self._scope = scope
-        self._connection = Connection(address, timeout)
+        self._connection = Connection(address, timeout, ca_file).with_token(token)
         self._gateway = GatewayServiceStub(self._connection.channel)
         self._documents = DocumentServiceStub(self._connection.channel)
 
@@ -90,6 +101,12 @@ class Client:
         """A client on the same connection, with some of the scope changed."""
         other = copy.copy(self)
         other._scope = self._scope | scope
+        return other
+
+    def with_token(self, token: str | None) -> Self:
+        """A client on the same connection, which sends another API key or OIDC token, or none."""
+        other = copy.copy(self)
+        other._connection = self._connection.with_token(token)
         return other
 
     def answer(self, question: str, **options: Unpack[AnswerOptions]) -> gateway.AnswerResponse:

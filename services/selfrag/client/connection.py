@@ -1,12 +1,17 @@
 """A channel to a gateway, whose calls raise selfrag's errors."""
 
+import copy
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from os import PathLike
+from typing import Any, Self, TypeVar
 
 import grpc
 
+from selfrag.core.errors import UnauthenticatedError
 from selfrag.runtime.rpc import CHANNEL_OPTIONS, error_from_status
+from selfrag.runtime.tls import read_authority
 from selfrag.v1.policy_pb2 import Policy
 
 Request = TypeVar("Request")
@@ -14,13 +19,30 @@ Response = TypeVar("Response")
 
 # For calls that last as long as their data. With no deadline at all, the server would apply its own.
 _PATIENCE = 365 * 86_400
+_TLS = "grpcs://"
+# What a header can hold. Peers refuse headers of more than 16 kilobytes.
+_TOKEN = re.compile(r"[!-~]{1,15000}")
 
 
 class Connection:
-    def __init__(self, address: str, timeout: float | None) -> None:
+    def __init__(self, address: str, timeout: float | None, ca_file: str | PathLike[str] | None) -> None:
         self._address = address
         self._timeout = timeout
-        self.channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        self._metadata: tuple[tuple[str, str], ...] = ()
+        if ca_file or address.startswith(_TLS):
+            trust = grpc.ssl_channel_credentials(read_authority(ca_file) if ca_file else None)
+            self.channel = grpc.secure_channel(address.removeprefix(_TLS), trust, CHANNEL_OPTIONS)
+        else:
+            self.channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+
+    def with_token(self, token: str | None) -> Self:
+        # A file, and so a mounted secret, usually ends with a line break.
+        token = (token or "").strip()
+        if token and not _TOKEN.fullmatch(token):
+            raise UnauthenticatedError("an API key or token is one word of at most 15,000 ASCII characters")
+        other = copy.copy(self)
+        other._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        return other
 
     def call(
         self,
@@ -30,7 +52,7 @@ class Connection:
         patient: bool = False,
     ) -> Response:
         with self._errors():
-            return method(request, timeout=_PATIENCE if patient else self._timeout)
+            return method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._metadata)
 
     def stream(
         self,
@@ -39,7 +61,7 @@ class Connection:
         *,
         patient: bool = False,
     ) -> Iterator[Response]:
-        call: Any = method(request, timeout=_PATIENCE if patient else self._timeout)
+        call: Any = method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._metadata)
         try:
             with self._errors():
                 yield from call

@@ -18,6 +18,18 @@ class InvalidInputError(SelfRagError):
     code = "INVALID_ARGUMENT"
 
 
+class UnauthenticatedError(SelfRagError):
+    """The call has no API key or token, or one that is unknown, revoked or expired."""
+
+    code = "UNAUTHENTICATED"
+
+
+class PermissionDeniedError(SelfRagError):
+    """The caller lacks the role, or claims a tenant, end user or group that is not theirs."""
+
+    code = "PERMISSION_DENIED"
+
+
 class NotFoundError(SelfRagError):
     """The caller's tenant has no such collection, document or request."""
 
@@ -43,7 +55,7 @@ class ConflictError(SelfRagError):
 
 
 class OverloadedError(SelfRagError):
-    """A queue or a size limit is full."""
+    """A rate limit is reached, or a queue or a size limit is full."""
 
     code = "RESOURCE_EXHAUSTED"
 

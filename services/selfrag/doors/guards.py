@@ -5,7 +5,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from selfrag.doors.address import split_address
@@ -22,7 +22,9 @@ _HEADERS = {
 }
 
 
-class Guards:
+class HostGuard:
+    """Comes before every door."""
+
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
         self._app = app
         self._hosts = hosts
@@ -33,15 +35,10 @@ class Guards:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        app = self._refusal(scope["method"], Headers(scope=scope)) or self._app
+        app = self._app
+        if not self._is_ours(split_address(Headers(scope=scope).get("host", ""))[0]):
+            app = PlainTextResponse("This host name is not listed in SELFRAG_CONSOLE__HOSTS.", 421)
         await app(scope, receive, send_guarded)
-
-    def _refusal(self, method: str, headers: Headers) -> Response | None:
-        if not self._is_ours(split_address(headers.get("host", ""))[0]):
-            return PlainTextResponse("This host name is not listed in SELFRAG_CONSOLE__HOSTS.", 421)
-        if _from_another_site(headers) and not _follows_a_link(method, headers):
-            return PlainTextResponse("Requests from other sites are refused.", 403)
-        return None
 
     def _is_ours(self, host: str) -> bool:
         # DNS rebinding needs a name, so a bare address is safe.
@@ -49,6 +46,19 @@ class Guards:
             ip_address(host)
             return True
         return host in self._hosts
+
+
+class SiteGuard:
+    """Comes before a door that a browser could use without presenting a token of its own."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app, headers = self.app, Headers(scope=scope)
+        if _from_another_site(headers) and not _follows_a_link(scope["method"], headers):
+            app = PlainTextResponse("Requests from other sites are refused.", 403)
+        await app(scope, receive, send)
 
 
 def _from_another_site(headers: Headers) -> bool:

@@ -5,11 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from starlette.routing import Mount, Router
+from starlette.types import ASGIApp
 
 from selfrag.client import Client
 from selfrag.doors.address import bind, console_address, host_names, local_url
 from selfrag.doors.console import console
-from selfrag.doors.guards import Guards
+from selfrag.doors.guards import HostGuard, SiteGuard
+from selfrag.doors.openai import openai_api
 from selfrag.runtime.settings import Settings
 
 # The gateway has drained by then, so only pages remain to be sent.
@@ -23,6 +26,15 @@ class _Server(uvicorn.Server):
         yield
 
 
+def doors(settings: Settings, client: Client) -> ASGIApp:
+    api = openai_api(client)
+    # With no token to ask for, any web page could otherwise post questions to a loopback port.
+    routes = [Mount("/v1", api if settings.auth.enabled else SiteGuard(api))]
+    if settings.console.enabled:
+        routes.append(Mount("", SiteGuard(console(client))))
+    return HostGuard(Router(routes), host_names(settings))
+
+
 @asynccontextmanager
 async def open_doors(settings: Settings, gateway: str) -> AsyncIterator[str]:
     """Serve HTTP in front of the gateway at that address, and yield the URL."""
@@ -31,7 +43,7 @@ async def open_doors(settings: Settings, gateway: str) -> AsyncIterator[str]:
         Client(gateway, timeout=settings.timeout_seconds) as client,
     ):
         config = uvicorn.Config(
-            Guards(console(client), host_names(settings)),
+            doors(settings, client),
             # A search's URL names users and subjects, and a log is beyond the reach of erasure.
             access_log=False,
             log_config=None,

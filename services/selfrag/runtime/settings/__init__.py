@@ -137,6 +137,10 @@ class Settings(BaseSettings):
     data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("selfrag"))
     database_url: SecretStr | None = None
     listen: str = "127.0.0.1:50051"
+    # A plaintext port with the health service alone, for probes that cannot speak TLS.
+    health_listen: str | None = None
+    # The API key or OIDC token that a command, or the finetune consumer, sends to the gateway.
+    token: SecretStr | None = None
     timeout_seconds: float = Field(default=300, gt=0, le=86_400)
     # Fields of selfrag.v1.Policy. The gateway checks them when it starts.
     policy: dict[str, Any] = Field(default_factory=dict)

@@ -1,34 +1,73 @@
 """Who may call, how often, and over which channels. docs/security.md is the reference."""
 
-from pydantic import Field, SecretStr
+from typing import Self
+
+from pydantic import Field, SecretStr, model_validator
 
 from selfrag.runtime.settings.section import Section, UserPath
+
+_ROOT_KEY_CHARACTERS = 32
 
 
 class AuthSettings(Section):
     enabled: bool = False
+    # Lets a gateway with no authentication, or another service with no mutual TLS, leave loopback.
     allow_unauthenticated: bool = False
     # The operator's key, which makes the first others.
     root_key: SecretStr | None = None
+    # Also how long a revoked key may still work.
+    cache_seconds: float = Field(default=10, ge=0, le=300)
     oidc_issuer: str | None = None
     oidc_audience: str | None = None
+    oidc_ca_file: UserPath | None = None
+    # The tenant of every token, for an issuer whose tokens name none.
+    oidc_tenant: str | None = None
+    oidc_tenant_claim: str = "tenant"
+    oidc_user_claim: str = "sub"
+    oidc_groups_claim: str = "groups"
+    oidc_roles_claim: str = "roles"
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if (self.root_key or self.oidc_issuer) and not self.enabled:
+            raise ValueError("ROOT_KEY or OIDC_ISSUER is set, but ENABLED is not true")
+        if self.root_key and len(self.root_key.get_secret_value().strip()) < _ROOT_KEY_CHARACTERS:
+            raise ValueError(
+                f"ROOT_KEY needs {_ROOT_KEY_CHARACTERS} characters or more; `openssl rand -hex 32` makes one"
+            )
+        if bool(self.oidc_issuer) != bool(self.oidc_audience):
+            raise ValueError("set both OIDC_ISSUER and OIDC_AUDIENCE, or neither")
+        return self
 
 
 class TlsSettings(Section):
     # For the gateway and its HTTP doors.
     cert_file: UserPath | None = None
     key_file: UserPath | None = None
+    # For a command or the finetune consumer: who signed the gateway's certificate.
+    ca_file: UserPath | None = None
     # For mutual TLS between the services.
     internal_ca_file: UserPath | None = None
     internal_cert_file: UserPath | None = None
     internal_key_file: UserPath | None = None
 
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("set both CERT_FILE and KEY_FILE, or neither")
+        if len({not self.internal_ca_file, not self.internal_cert_file, not self.internal_key_file}) > 1:
+            raise ValueError("set all of INTERNAL_CA_FILE, INTERNAL_CERT_FILE and INTERNAL_KEY_FILE, or none")
+        return self
+
 
 class LimitSettings(Section):
     # For each tenant, in each gateway. 0 means no limit.
     requests_per_second: float = Field(default=0, ge=0)
+    # For each gateway, shared fairly between the tenants.
     max_running: int = Field(default=64, ge=1)
     max_waiting: int = Field(default=256, ge=0)
+    # A client that must connect again looks the address up again, and so finds new replicas.
+    max_connection_seconds: float = Field(default=120, ge=1, le=86_400)
 
 
 class ConsoleSettings(Section):
