@@ -526,9 +526,12 @@ class EraseResponse(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     DOCUMENT_VERSIONS_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
     requests: _builtins.int
     events: _builtins.int
     document_versions: _builtins.int
+    turns: _builtins.int
+    """Of conversations, each with its memories."""
     @_builtins.property
     def receipt(self) -> _receipt_pb2.Receipt: ...
     def __init__(
@@ -538,10 +541,11 @@ class EraseResponse(_message.Message):
         events: _builtins.int = ...,
         document_versions: _builtins.int = ...,
         receipt: _receipt_pb2.Receipt | None = ...,
+        turns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_versions", b"document_versions", "events", b"events", "receipt", b"receipt", "requests", b"requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_versions", b"document_versions", "events", b"events", "receipt", b"receipt", "requests", b"requests", "turns", b"turns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

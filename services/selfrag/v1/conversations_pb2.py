@@ -22,15 +22,48 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from selfrag.v1 import memory_pb2 as selfrag_dot_v1_dot_memory__pb2
+from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
+from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
+from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eselfrag/v1/conversations.proto\x12\nselfrag.v12\x15\n\x13\x43onversationServiceb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eselfrag/v1/conversations.proto\x12\nselfrag.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17selfrag/v1/memory.proto\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"\xf7\x01\n\x0c\x43onversation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x14\n\x0cspan_subject\x18\x03 \x01(\x08\x12\r\n\x05title\x18\x04 \x01(\t\x12\x12\n\nturn_count\x18\x05 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xcf\x01\n\x10\x43onversationTurn\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x04 \x01(\t\x12$\n\x07outcome\x18\x05 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12\'\n\tcitations\x18\x06 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x10\n\x08withheld\x18\x07 \x01(\x08\"S\n\x19\x43reateConversationRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x14\n\x0cspan_subject\x18\x02 \x01(\x08\"L\n\x1a\x43reateConversationResponse\x12.\n\x0c\x63onversation\x18\x01 \x01(\x0b\x32\x18.selfrag.v1.Conversation\"F\n\x16GetConversationRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\"\x9c\x01\n\x17GetConversationResponse\x12.\n\x0c\x63onversation\x18\x01 \x01(\x0b\x32\x18.selfrag.v1.Conversation\x12+\n\x05turns\x18\x02 \x03(\x0b\x32\x1c.selfrag.v1.ConversationTurn\x12$\n\x08memories\x18\x03 \x03(\x0b\x32\x12.selfrag.v1.Memory\"c\n\x18ListConversationsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"e\n\x19ListConversationsResponse\x12/\n\rconversations\x18\x01 \x03(\x0b\x32\x18.selfrag.v1.Conversation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"I\n\x19\x44\x65leteConversationRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\"\x1c\n\x1a\x44\x65leteConversationResponse\"^\n\x13\x41\x64\x64StatementRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"*\n\x14\x41\x64\x64StatementResponse\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"b\n\x11\x44\x65leteTurnRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x14\n\x12\x44\x65leteTurnResponse2\xbd\x04\n\x13\x43onversationService\x12\x63\n\x12\x43reateConversation\x12%.selfrag.v1.CreateConversationRequest\x1a&.selfrag.v1.CreateConversationResponse\x12Z\n\x0fGetConversation\x12\".selfrag.v1.GetConversationRequest\x1a#.selfrag.v1.GetConversationResponse\x12`\n\x11ListConversations\x12$.selfrag.v1.ListConversationsRequest\x1a%.selfrag.v1.ListConversationsResponse\x12\x63\n\x12\x44\x65leteConversation\x12%.selfrag.v1.DeleteConversationRequest\x1a&.selfrag.v1.DeleteConversationResponse\x12Q\n\x0c\x41\x64\x64Statement\x12\x1f.selfrag.v1.AddStatementRequest\x1a .selfrag.v1.AddStatementResponse\x12K\n\nDeleteTurn\x12\x1d.selfrag.v1.DeleteTurnRequest\x1a\x1e.selfrag.v1.DeleteTurnResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'selfrag.v1.conversations_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CONVERSATIONSERVICE']._serialized_start=46
-  _globals['_CONVERSATIONSERVICE']._serialized_end=67
+  _globals['_CONVERSATION']._serialized_start=179
+  _globals['_CONVERSATION']._serialized_end=426
+  _globals['_CONVERSATIONTURN']._serialized_start=429
+  _globals['_CONVERSATIONTURN']._serialized_end=636
+  _globals['_CREATECONVERSATIONREQUEST']._serialized_start=638
+  _globals['_CREATECONVERSATIONREQUEST']._serialized_end=721
+  _globals['_CREATECONVERSATIONRESPONSE']._serialized_start=723
+  _globals['_CREATECONVERSATIONRESPONSE']._serialized_end=799
+  _globals['_GETCONVERSATIONREQUEST']._serialized_start=801
+  _globals['_GETCONVERSATIONREQUEST']._serialized_end=871
+  _globals['_GETCONVERSATIONRESPONSE']._serialized_start=874
+  _globals['_GETCONVERSATIONRESPONSE']._serialized_end=1030
+  _globals['_LISTCONVERSATIONSREQUEST']._serialized_start=1032
+  _globals['_LISTCONVERSATIONSREQUEST']._serialized_end=1131
+  _globals['_LISTCONVERSATIONSRESPONSE']._serialized_start=1133
+  _globals['_LISTCONVERSATIONSRESPONSE']._serialized_end=1234
+  _globals['_DELETECONVERSATIONREQUEST']._serialized_start=1236
+  _globals['_DELETECONVERSATIONREQUEST']._serialized_end=1309
+  _globals['_DELETECONVERSATIONRESPONSE']._serialized_start=1311
+  _globals['_DELETECONVERSATIONRESPONSE']._serialized_end=1339
+  _globals['_ADDSTATEMENTREQUEST']._serialized_start=1341
+  _globals['_ADDSTATEMENTREQUEST']._serialized_end=1435
+  _globals['_ADDSTATEMENTRESPONSE']._serialized_start=1437
+  _globals['_ADDSTATEMENTRESPONSE']._serialized_end=1479
+  _globals['_DELETETURNREQUEST']._serialized_start=1481
+  _globals['_DELETETURNREQUEST']._serialized_end=1579
+  _globals['_DELETETURNRESPONSE']._serialized_start=1581
+  _globals['_DELETETURNRESPONSE']._serialized_end=1601
+  _globals['_CONVERSATIONSERVICE']._serialized_start=1604
+  _globals['_CONVERSATIONSERVICE']._serialized_end=2177
 # @@protoc_insertion_point(module_scope)

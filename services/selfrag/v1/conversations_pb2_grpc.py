@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from selfrag.v1 import conversations_pb2 as selfrag_dot_v1_dot_conversations__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -25,7 +26,9 @@ if _version_not_supported:
 
 
 class ConversationServiceStub:
-    """Conversations whose history the platform keeps.
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
     """
 
     def __init__(self, channel):
@@ -34,15 +37,118 @@ class ConversationServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.CreateConversation = channel.unary_unary(
+                '/selfrag.v1.ConversationService/CreateConversation',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.CreateConversationRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.CreateConversationResponse.FromString,
+                _registered_method=True)
+        self.GetConversation = channel.unary_unary(
+                '/selfrag.v1.ConversationService/GetConversation',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.GetConversationRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.GetConversationResponse.FromString,
+                _registered_method=True)
+        self.ListConversations = channel.unary_unary(
+                '/selfrag.v1.ConversationService/ListConversations',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.ListConversationsRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.ListConversationsResponse.FromString,
+                _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/selfrag.v1.ConversationService/DeleteConversation',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.DeleteConversationResponse.FromString,
+                _registered_method=True)
+        self.AddStatement = channel.unary_unary(
+                '/selfrag.v1.ConversationService/AddStatement',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.AddStatementRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.AddStatementResponse.FromString,
+                _registered_method=True)
+        self.DeleteTurn = channel.unary_unary(
+                '/selfrag.v1.ConversationService/DeleteTurn',
+                request_serializer=selfrag_dot_v1_dot_conversations__pb2.DeleteTurnRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_conversations__pb2.DeleteTurnResponse.FromString,
+                _registered_method=True)
 
 
 class ConversationServiceServicer:
-    """Conversations whose history the platform keeps.
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
     """
+
+    def CreateConversation(self, request, context):
+        """Starts a conversation about the scope's subject, if it has one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetConversation(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListConversations(self, request, context):
+        """With a subject in the scope, only the conversations about it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Removes its turns and memories. The audit record keeps its own copy until that is erased.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddStatement(self, request, context):
+        """Tells a conversation a fact, as a turn that gets no answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteTurn(self, request, context):
+        """Removes one turn with its memories, and the turns that were answered from its words.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
 
 def add_ConversationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'CreateConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateConversation,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.CreateConversationRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.CreateConversationResponse.SerializeToString,
+            ),
+            'GetConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetConversation,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.GetConversationRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.GetConversationResponse.SerializeToString,
+            ),
+            'ListConversations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConversations,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.ListConversationsRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.ListConversationsResponse.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.DeleteConversationResponse.SerializeToString,
+            ),
+            'AddStatement': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddStatement,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.AddStatementRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.AddStatementResponse.SerializeToString,
+            ),
+            'DeleteTurn': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteTurn,
+                    request_deserializer=selfrag_dot_v1_dot_conversations__pb2.DeleteTurnRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_conversations__pb2.DeleteTurnResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'selfrag.v1.ConversationService', rpc_method_handlers)
@@ -52,5 +158,169 @@ def add_ConversationServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ConversationService:
-    """Conversations whose history the platform keeps.
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
     """
+
+    @staticmethod
+    def CreateConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/CreateConversation',
+            selfrag_dot_v1_dot_conversations__pb2.CreateConversationRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.CreateConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/GetConversation',
+            selfrag_dot_v1_dot_conversations__pb2.GetConversationRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.GetConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListConversations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/ListConversations',
+            selfrag_dot_v1_dot_conversations__pb2.ListConversationsRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.ListConversationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/DeleteConversation',
+            selfrag_dot_v1_dot_conversations__pb2.DeleteConversationRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.DeleteConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddStatement(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/AddStatement',
+            selfrag_dot_v1_dot_conversations__pb2.AddStatementRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.AddStatementResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteTurn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.ConversationService/DeleteTurn',
+            selfrag_dot_v1_dot_conversations__pb2.DeleteTurnRequest.SerializeToString,
+            selfrag_dot_v1_dot_conversations__pb2.DeleteTurnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

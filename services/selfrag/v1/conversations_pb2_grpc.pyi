@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from selfrag.v1 import conversations_pb2 as _conversations_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -26,22 +27,98 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ConversationServiceStub:
-    """Conversations whose history the platform keeps."""
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ConversationServiceAsyncStub: ...
+    CreateConversation: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.CreateConversationRequest, _conversations_pb2.CreateConversationResponse]
+    """Starts a conversation about the scope's subject, if it has one."""
+    GetConversation: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.GetConversationRequest, _conversations_pb2.GetConversationResponse]
+    ListConversations: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.ListConversationsRequest, _conversations_pb2.ListConversationsResponse]
+    """With a subject in the scope, only the conversations about it."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.DeleteConversationRequest, _conversations_pb2.DeleteConversationResponse]
+    """Removes its turns and memories. The audit record keeps its own copy until that is erased."""
+    AddStatement: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.AddStatementRequest, _conversations_pb2.AddStatementResponse]
+    """Tells a conversation a fact, as a turn that gets no answer."""
+    DeleteTurn: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.DeleteTurnRequest, _conversations_pb2.DeleteTurnResponse]
+    """Removes one turn with its memories, and the turns that were answered from its words."""
 
 @_typing.type_check_only
 class ConversationServiceAsyncStub(ConversationServiceStub):
-    """Conversations whose history the platform keeps."""
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateConversation: _aio.UnaryUnaryMultiCallable[_conversations_pb2.CreateConversationRequest, _conversations_pb2.CreateConversationResponse]  # type: ignore[assignment]
+    """Starts a conversation about the scope's subject, if it has one."""
+    GetConversation: _aio.UnaryUnaryMultiCallable[_conversations_pb2.GetConversationRequest, _conversations_pb2.GetConversationResponse]  # type: ignore[assignment]
+    ListConversations: _aio.UnaryUnaryMultiCallable[_conversations_pb2.ListConversationsRequest, _conversations_pb2.ListConversationsResponse]  # type: ignore[assignment]
+    """With a subject in the scope, only the conversations about it."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_conversations_pb2.DeleteConversationRequest, _conversations_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Removes its turns and memories. The audit record keeps its own copy until that is erased."""
+    AddStatement: _aio.UnaryUnaryMultiCallable[_conversations_pb2.AddStatementRequest, _conversations_pb2.AddStatementResponse]  # type: ignore[assignment]
+    """Tells a conversation a fact, as a turn that gets no answer."""
+    DeleteTurn: _aio.UnaryUnaryMultiCallable[_conversations_pb2.DeleteTurnRequest, _conversations_pb2.DeleteTurnResponse]  # type: ignore[assignment]
+    """Removes one turn with its memories, and the turns that were answered from its words."""
 
 class ConversationServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Conversations whose history the platform keeps."""
+    """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
+    Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
+    docs/conversations.md has the limits.
+    """
 
-    ...
+    @_abc_1.abstractmethod
+    def CreateConversation(
+        self,
+        request: _conversations_pb2.CreateConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.CreateConversationResponse, _abc.Awaitable[_conversations_pb2.CreateConversationResponse]]:
+        """Starts a conversation about the scope's subject, if it has one."""
+
+    @_abc_1.abstractmethod
+    def GetConversation(
+        self,
+        request: _conversations_pb2.GetConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.GetConversationResponse, _abc.Awaitable[_conversations_pb2.GetConversationResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def ListConversations(
+        self,
+        request: _conversations_pb2.ListConversationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.ListConversationsResponse, _abc.Awaitable[_conversations_pb2.ListConversationsResponse]]:
+        """With a subject in the scope, only the conversations about it."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _conversations_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.DeleteConversationResponse, _abc.Awaitable[_conversations_pb2.DeleteConversationResponse]]:
+        """Removes its turns and memories. The audit record keeps its own copy until that is erased."""
+
+    @_abc_1.abstractmethod
+    def AddStatement(
+        self,
+        request: _conversations_pb2.AddStatementRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.AddStatementResponse, _abc.Awaitable[_conversations_pb2.AddStatementResponse]]:
+        """Tells a conversation a fact, as a turn that gets no answer."""
+
+    @_abc_1.abstractmethod
+    def DeleteTurn(
+        self,
+        request: _conversations_pb2.DeleteTurnRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_conversations_pb2.DeleteTurnResponse, _abc.Awaitable[_conversations_pb2.DeleteTurnResponse]]:
+        """Removes one turn with its memories, and the turns that were answered from its words."""
 
 def add_ConversationServiceServicer_to_server(servicer: ConversationServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

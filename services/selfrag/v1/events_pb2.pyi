@@ -148,6 +148,8 @@ class Request(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     CLOSED_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    STATEMENT_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     """The RPC, such as "Answer" or "UpsertDocuments". StreamAnswer counts as "Answer"."""
     model: _builtins.str
@@ -156,6 +158,10 @@ class Request(_message.Message):
     """Whether the question has choices."""
     release: _builtins.str
     """The release of selfrag that served it."""
+    conversation_id: _builtins.str
+    """For a call of ConversationService."""
+    statement: _builtins.str
+    """What AddStatement was told."""
     @_builtins.property
     def answer(self) -> _gateway_pb2.AnswerRequest: ...
     @_builtins.property
@@ -177,10 +183,12 @@ class Request(_message.Message):
         model: _builtins.str = ...,
         closed: _builtins.bool = ...,
         release: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
+        statement: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "policy", b"policy", "search", b"search", "verify", b"verify"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "closed", b"closed", "method", b"method", "model", b"model", "policy", b"policy", "release", b"release", "search", b"search", "verify", b"verify"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "closed", b"closed", "conversation_id", b"conversation_id", "method", b"method", "model", b"model", "policy", b"policy", "release", b"release", "search", b"search", "statement", b"statement", "verify", b"verify"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_asked: _TypeAlias = _typing.Literal["answer", "verify", "search"]  # noqa: Y015
     _WhichOneofArgType_asked: _TypeAlias = _typing.Literal["asked", b"asked"]  # noqa: Y015
