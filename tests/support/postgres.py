@@ -3,47 +3,89 @@
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 
 
-@pytest.fixture(scope="session")
-def postgres_server() -> Iterator[str]:
-    """The server's URL, with no database."""
+class Postgres:
+    """A server that a test may kill and start again."""
+
+    def __init__(self, binaries: Path, folder: Path) -> None:
+        self.binaries, self._folder = binaries, folder
+        password, self._port = secrets.token_hex(16), free_port()
+        self.url = f"postgresql://selfrag:{password}@127.0.0.1:{self._port}"
+        """With no database."""
+        (folder / "password").write_text(password)
+        self._account = _unprivileged_account()
+        if self._account:
+            for path in (folder, folder / "password"):
+                os.chown(path, self._account["user"], self._account["group"])
+        login = "--username=selfrag", "--pwfile=password", "--auth=scram-sha-256"
+        if self._spawn("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync").wait():
+            pytest.fail(f"initdb failed: {(folder / 'log').read_text()}")
+
+    def start(self) -> None:
+        options = "listen_addresses=127.0.0.1", f"port={self._port}", "unix_socket_directories=", "fsync=off"
+        deadline, self._process = time.monotonic() + 120, None
+        while time.monotonic() < deadline:
+            # It refuses to start until the last process of a killed server has gone.
+            if self._process is None or self._process.poll() is not None:
+                self._process = self._spawn("postgres", *(f"--{each}" for each in options))
+            with suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
+                return
+            time.sleep(0.05)
+        pytest.fail(f"PostgreSQL did not start: {(self._folder / 'log').read_text()}")
+
+    def kill(self) -> None:
+        """SIGKILL the server together with its backends. Linux only."""
+        self._process.send_signal(signal.SIGSTOP)
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                if f"\nPPid:\t{self._process.pid}\n" in status.read_text():
+                    os.kill(int(status.parent.name), signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+
+    def stop(self) -> None:
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def _spawn(self, program: str, *arguments: str) -> subprocess.Popen:
+        with (self._folder / "log").open("a") as log:
+            command = [self.binaries / program, "-D", "data", *arguments]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._account)
+
+
+@contextmanager
+def running_postgres() -> Iterator[Postgres]:
     binaries = _find_binaries()
     if binaries is None:
         reason = "PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql/*/bin"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     # Not under pytest's temporary folder, which no other user may enter.
     with tempfile.TemporaryDirectory(prefix="selfrag-postgres-") as name:
-        folder, password, port = Path(name), secrets.token_hex(16), _free_port()
-        (folder / "password").write_text(password)
-        account = _unprivileged_account()
-        if account:
-            for path in (folder, folder / "password"):
-                os.chown(path, account["user"], account["group"])
-
-        def run(program: str, *arguments: str) -> None:
-            command = [binaries / program, "--pgdata=data", *arguments]
-            result = subprocess.run(command, cwd=folder, capture_output=True, text=True, **account)
-            if result.returncode:
-                log = folder / "log"
-                pytest.fail(f"{program} failed: {result.stderr}{log.read_text() if log.exists() else ''}")
-
-        login = "--username=selfrag", "--pwfile=password", "--auth=scram-sha-256"
-        run("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
-        options = f"-c listen_addresses=127.0.0.1 -c port={port} -c unix_socket_directories= -c fsync=off"
-        run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
+        server = Postgres(binaries, Path(name))
         try:
-            yield f"postgresql://selfrag:{password}@127.0.0.1:{port}"
+            server.start()
+            yield server
         finally:
-            run("pg_ctl", "stop", "--wait", "--mode=immediate")
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[str]:
+    """The server's URL, with no database."""
+    with running_postgres() as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -73,7 +115,9 @@ def _unprivileged_account() -> dict:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def free_port() -> int:
+    """A port below those that the system hands out, so that it stays free while its server restarts."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 12_000 + secrets.randbelow(20_000)))
+            return probe.getsockname()[1]
