@@ -9,9 +9,9 @@ from urllib.parse import quote
 from selfrag.cli.sources import Failure, File, Source, display
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.limits import MESSAGE_BYTES
-from selfrag.retrieval.formats import read_json_lines
-from selfrag.retrieval.formats.encoding import wide_encoding
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
+from selfrag.runtime.encoding import wide_encoding
+from selfrag.runtime.json_lines import read_json_lines
 from selfrag.v1 import documents_pb2 as pb
 
 # A batch takes a few seconds to embed, which is well within a deadline and keeps the bar moving.

@@ -7,11 +7,11 @@ from lxml import etree
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Kind, Parsed, one_line
-from selfrag.retrieval.formats.encoding import decode
 from selfrag.retrieval.formats.html_elements import Element, integer, is_skipped
 from selfrag.retrieval.formats.html_tables import is_layout, read_grid
 from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
 from selfrag.retrieval.formats.tables import write_table
+from selfrag.runtime.encoding import decode
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {

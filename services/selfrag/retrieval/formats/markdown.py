@@ -9,9 +9,9 @@ from markdown_it.token import Token
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed
-from selfrag.retrieval.formats.encoding import decode
 from selfrag.retrieval.formats.html import write_html
 from selfrag.retrieval.formats.limits import MAX_MARKDOWN_DEPTH, check_text_length
+from selfrag.runtime.encoding import decode
 
 # A first line that sets a key tells front matter from text between two rules.
 _FRONT_MATTER = re.compile(

@@ -3,8 +3,8 @@
 import re
 
 from selfrag.retrieval.formats.blocks import Block, Kind, Parsed
-from selfrag.retrieval.formats.encoding import decode
 from selfrag.retrieval.formats.limits import check_text_length
+from selfrag.runtime.encoding import decode
 
 _BLANK_LINE = re.compile(r"(?>\r\n?|\n)[^\S\r\n]*+[\r\n]|\Z")
 _LIST_MARKER = re.compile(r"(?:[-*+•◦▪]|\d{1,2}[.)])\s")

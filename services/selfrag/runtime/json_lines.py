@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from selfrag.core.errors import InvalidInputError
-from selfrag.retrieval.formats.encoding import decode, wide_encoding
+from selfrag.runtime.encoding import decode, wide_encoding
 
 _UNSTORABLE = re.compile(r"[\ud800-\udfff]")
 
