@@ -31,6 +31,8 @@ class _PurposeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Purpose.Value
     """Made to repair, annotate or gate. It is recorded, but never learnt from, queued for review or
     counted in statistics. With the label "selfrag.source" naming a request, it is erased with that one.
     """
+    PURPOSE_EVALUATION: _Purpose.ValueType  # 2
+    """Made to measure or calibrate, and kept apart in the same way."""
 
 class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper): ...
 
@@ -40,6 +42,8 @@ PURPOSE_FINETUNE: Purpose.ValueType  # 1
 """Made to repair, annotate or gate. It is recorded, but never learnt from, queued for review or
 counted in statistics. With the label "selfrag.source" naming a request, it is erased with that one.
 """
+PURPOSE_EVALUATION: Purpose.ValueType  # 2
+"""Made to measure or calibrate, and kept apart in the same way."""
 Global___Purpose: _TypeAlias = Purpose  # noqa: Y015
 
 @_typing.final
