@@ -80,6 +80,7 @@ class Scope(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     CALLER_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
+    SPAN_ID_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Empty means "default". At most 63 letters, digits, "-", "_" and "."."""
@@ -94,6 +95,8 @@ class Scope(_message.Message):
     takes from the `traceparent` metadata if there is one.
     """
     trace_id: _builtins.str
+    span_id: _builtins.str
+    """The gateway's span of the call, if it exports one."""
     purpose: Global___Purpose.ValueType
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -114,11 +117,12 @@ class Scope(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         caller: _builtins.str = ...,
         trace_id: _builtins.str = ...,
+        span_id: _builtins.str = ...,
         purpose: Global___Purpose.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "purpose", b"purpose", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "purpose", b"purpose", "span_id", b"span_id", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
