@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 from selfrag import Client
-from selfrag.audit.keys import KeyFile
 from selfrag.audit.retention import apply_retention
 from selfrag.audit.service import MIGRATIONS, open_log
 from selfrag.core.proof import verify_export
 from selfrag.core.signatures import from_pem
 from selfrag.runtime.database import open_database
+from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from selfrag.v1.receipt_pb2 import Receipt
 from tests.support.scripted import Doc, Line, Script, scripted_gateway

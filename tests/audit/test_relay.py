@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 from kafka import KafkaConsumer
 
-from selfrag.audit.keys import KeyFile
 from selfrag.audit.service import MIGRATIONS
 from selfrag.audit.store.outbox import Outbox
 from selfrag.core.errors import BrokenChainError
 from selfrag.runtime.database import open_database
+from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.stream.messages import decode
 from selfrag.v1.events_pb2 import Target

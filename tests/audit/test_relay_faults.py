@@ -12,8 +12,8 @@ from google.protobuf.json_format import MessageToJson
 from kafka import KafkaAdminClient, errors
 
 from selfrag import Client, UnavailableError
-from selfrag.audit.keys import KeyFile
 from selfrag.audit.publisher import Publisher
+from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.stream.messages import Message
 from tests.audit.conftest import deploy

@@ -7,12 +7,12 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.log import Log
 from selfrag.audit.store import reading, search
 from selfrag.audit.store.writer import read_head, unsigned_checkpoint
 from selfrag.core import chain
 from selfrag.core.chain import Json
+from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import ExportRequest, LoggedEvent
 
 Matcher = Callable[[sa.Connection, Keys], search.Condition]

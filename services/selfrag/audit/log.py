@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import KeyFile, Keys
 from selfrag.audit.store import recording
 from selfrag.audit.store.tables import chains
 from selfrag.audit.store.writer import Writer
 from selfrag.core.chain import Json
 from selfrag.runtime.database import Database
+from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2 import AppendRequest
 

@@ -15,15 +15,16 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import KeyFile, Keys
 from selfrag.audit.publisher import Publisher
 from selfrag.audit.store.outbox import Outbox
 from selfrag.audit.store.reading import Record
 from selfrag.core.chain import Json
 from selfrag.core.errors import BrokenChainError, PreconditionError, SelfRagError
+from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.stream import messages
 from selfrag.runtime.stream.connection import client_options
+from selfrag.runtime.telemetry import gauging
 
 _POLL_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
@@ -65,6 +66,10 @@ class Relay:
         self._thread.join(0 if self._failing else _DRAIN_SECONDS)
         self._abandoned = True
         self._publisher.close()
+
+    def backlog(self) -> int:
+        """How many events of all tenants the broker has yet to acknowledge."""
+        return sum(max(0, (last or 0) - sent) for _, last, sent in self._outbox.positions())
 
     def _run(self) -> None:
         pause = _POLL_SECONDS
@@ -147,7 +152,8 @@ async def relaying(engine: sa.Engine, key_file: KeyFile, settings: Settings) -> 
     relay = Relay(Outbox(engine, claim_seconds=4 * settings.kafka.timeout_seconds), key_file, settings)
     relay.start()
     try:
-        yield
+        with gauging("relay.backlog", relay.backlog):
+            yield
     finally:
         await asyncio.to_thread(relay.stop)
 

@@ -6,7 +6,6 @@ from functools import partial
 import sqlalchemy as sa
 
 from selfrag.audit import exporting, validation
-from selfrag.audit.keys import Keys
 from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
 from selfrag.audit.store import holds, reading, recording, removal, search
@@ -15,6 +14,7 @@ from selfrag.audit.store.writer import Writer, read_head
 from selfrag.core.errors import InvalidInputError, PreconditionError
 from selfrag.core.signatures import to_pem
 from selfrag.runtime.events import annotation
+from selfrag.runtime.key_file import Keys
 from selfrag.runtime.policies import resolve_policy
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings

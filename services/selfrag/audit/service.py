@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-from selfrag.audit.keys import KeyFile
 from selfrag.audit.log import Log
 from selfrag.audit.recorder import RecorderServicer
 from selfrag.audit.retention import keep_applying_retention
 from selfrag.audit.reviewers import ReviewersServicer
 from selfrag.core.errors import AlreadyExistsError
 from selfrag.runtime.database import Database, open_database
+from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store import reading, recording, tags
 from selfrag.audit.store.tables import holds, records
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.core.errors import NotFoundError, PreconditionError
 from selfrag.runtime.database import in_parts
+from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event, Hold, Target
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store import reading
 from selfrag.audit.store.tables import chains, published
 from selfrag.audit.store.writer import read_head
 from selfrag.core.chain import Json
 from selfrag.runtime.database import insert_new
+from selfrag.runtime.key_file import Keys
 
 _PAGE = 500
 _LOCK_SPACE = 0x5E1F4A7

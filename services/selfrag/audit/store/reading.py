@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store.tables import records, texts
 from selfrag.audit.store.writer import SALT_BYTES
 from selfrag.core import chain
 from selfrag.core.errors import BrokenChainError
 from selfrag.runtime.database import in_parts
 from selfrag.runtime.events import join
+from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import LoggedEvent
 
 _WITH_TEXT = sa.select(records, texts.c.key_id, texts.c.sealed).select_from(

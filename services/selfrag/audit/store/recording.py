@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.writer import Writer
 from selfrag.core.chain import Json
 from selfrag.core.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
 from selfrag.runtime.events import SOURCE_LABEL
+from selfrag.runtime.key_file import Keys
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.recorder_pb2 import AppendRequest

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store.tables import names
 from selfrag.runtime.database import in_parts
+from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.audit.keys import Keys
 from selfrag.audit.store import tags
 from selfrag.audit.store.tables import chains, records, texts
 from selfrag.audit.store.tables import tags as tags_table
@@ -18,6 +17,7 @@ from selfrag.core.errors import BrokenChainError
 from selfrag.core.signatures import signature_fault
 from selfrag.runtime.database import insert_new
 from selfrag.runtime.events import Split, split
+from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 
 SALT_BYTES = 32

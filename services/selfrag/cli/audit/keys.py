@@ -29,7 +29,7 @@ def public(audit: "AuditClient") -> None:
 @click.argument("file", type=_FILE)
 def create(file: Path) -> None:
     """Write a new key file, for SELFRAG_AUDIT__KEYS_FILE."""
-    from selfrag.audit.keys import KeyFile
+    from selfrag.runtime.key_file import KeyFile
 
     KeyFile(file).create()
     click.echo(f"Wrote {file}. Keep it secret and back it up: without it the record's text cannot be read.")
@@ -39,7 +39,7 @@ def create(file: Path) -> None:
 @click.argument("file", type=_FILE, required=False)
 def rotate(file: Path | None) -> None:
     """Add new keys to FILE, or to this deployment's key file. The old ones stay, for reading."""
-    from selfrag.audit.keys import KeyFile
+    from selfrag.runtime.key_file import KeyFile
     from selfrag.runtime.settings import load_settings
 
     key_file = KeyFile(file) if file else KeyFile.of(load_settings())
