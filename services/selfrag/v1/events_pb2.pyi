@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from selfrag.v1 import documents_pb2 as _documents_pb2
 from selfrag.v1 import gateway_pb2 as _gateway_pb2
+from selfrag.v1 import keys_pb2 as _keys_pb2
 from selfrag.v1 import policy_pb2 as _policy_pb2
 from selfrag.v1 import scope_pb2 as _scope_pb2
 from selfrag.v1 import trace_pb2 as _trace_pb2
@@ -68,6 +69,7 @@ class Event(_message.Message):
     ERASURE_FIELD_NUMBER: _builtins.int
     HOLD_FIELD_NUMBER: _builtins.int
     RETENTION_FIELD_NUMBER: _builtins.int
+    API_KEY_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """The request that it belongs to or is about. Empty for an event about the log as a whole."""
     commitment: _builtins.str
@@ -104,6 +106,10 @@ class Event(_message.Message):
     def hold(self) -> Global___Hold: ...
     @_builtins.property
     def retention(self) -> Global___Retention: ...
+    @_builtins.property
+    def api_key(self) -> _keys_pb2.ApiKey:
+        """A key was created or, with `revoke_time`, revoked."""
+
     def __init__(
         self,
         *,
@@ -123,12 +129,13 @@ class Event(_message.Message):
         erasure: Global___Erasure | None = ...,
         hold: Global___Hold | None = ...,
         retention: Global___Retention | None = ...,
+        api_key: _keys_pb2.ApiKey | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commitment", b"commitment", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "request_id", b"request_id", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "commitment", b"commitment", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "request_id", b"request_id", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["request", "step", "decision", "result", "failure", "document_change", "feedback", "review", "read", "erasure", "hold", "retention"]  # noqa: Y015
+    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["request", "step", "decision", "result", "failure", "document_change", "feedback", "review", "read", "erasure", "hold", "retention", "api_key"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_payload) -> _WhichOneofReturnType_payload | None: ...
 

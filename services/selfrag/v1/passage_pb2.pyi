@@ -56,6 +56,7 @@ class Passage(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    ALLOWED_GROUPS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and different for every version of the document."""
     document_id: _builtins.str
@@ -76,6 +77,10 @@ class Passage(_message.Message):
 
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its document's. Empty means that the whole tenant may read it."""
+
     def __init__(
         self,
         *,
@@ -91,10 +96,11 @@ class Passage(_message.Message):
         url: _builtins.str = ...,
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         score: _builtins.float = ...,
+        allowed_groups: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "end", b"end", "id", b"id", "metadata", b"metadata", "page", b"page", "score", b"score", "section", b"section", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "document_id", b"document_id", "end", b"end", "id", b"id", "metadata", b"metadata", "page", b"page", "score", b"score", "section", b"section", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

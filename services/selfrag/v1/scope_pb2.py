@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from selfrag.v1 import options_pb2 as selfrag_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16selfrag/v1/scope.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\xd4\x02\n\x05Scope\x12\x14\n\x06tenant\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x18\n\ncollection\x18\x02 \x01(\tB\x04\x88\xb5\x18\x01\x12\x1e\n\x08\x65nd_user\x18\x03 \x01(\tB\x0c\x92\xb5\x18\x08\x65nd_user\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x1c\n\x07subject\x18\x05 \x01(\tB\x0b\x92\xb5\x18\x07subject\x12-\n\x06labels\x18\x06 \x03(\x0b\x32\x1d.selfrag.v1.Scope.LabelsEntry\x12\x1a\n\x06\x63\x61ller\x18\x07 \x01(\tB\n\x92\xb5\x18\x06\x63\x61ller\x12\x16\n\x08trace_id\x18\x08 \x01(\tB\x04\x88\xb5\x18\x01\x12\x15\n\x07span_id\x18\n \x01(\tB\x04\x88\xb5\x18\x01\x12$\n\x07purpose\x18\t \x01(\x0e\x32\x13.selfrag.v1.Purpose\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*P\n\x07Purpose\x12\x17\n\x13PURPOSE_UNSPECIFIED\x10\x00\x12\x14\n\x10PURPOSE_FINETUNE\x10\x01\x12\x16\n\x12PURPOSE_EVALUATION\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16selfrag/v1/scope.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\xf6\x02\n\x05Scope\x12\x14\n\x06tenant\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x18\n\ncollection\x18\x02 \x01(\tB\x04\x88\xb5\x18\x01\x12\x1e\n\x08\x65nd_user\x18\x03 \x01(\tB\x0c\x92\xb5\x18\x08\x65nd_user\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x1c\n\x07subject\x18\x05 \x01(\tB\x0b\x92\xb5\x18\x07subject\x12-\n\x06labels\x18\x06 \x03(\x0b\x32\x1d.selfrag.v1.Scope.LabelsEntry\x12\x1a\n\x06\x63\x61ller\x18\x07 \x01(\tB\n\x92\xb5\x18\x06\x63\x61ller\x12\x16\n\x08trace_id\x18\x08 \x01(\tB\x04\x88\xb5\x18\x01\x12\x15\n\x07span_id\x18\n \x01(\tB\x04\x88\xb5\x18\x01\x12$\n\x07purpose\x18\t \x01(\x0e\x32\x13.selfrag.v1.Purpose\x12 \n\x05reach\x18\x0b \x01(\x0e\x32\x11.selfrag.v1.Reach\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*?\n\x05Reach\x12\x15\n\x11REACH_UNSPECIFIED\x10\x00\x12\x10\n\x0cREACH_GROUPS\x10\x01\x12\r\n\tREACH_OWN\x10\x02*P\n\x07Purpose\x12\x17\n\x13PURPOSE_UNSPECIFIED\x10\x00\x12\x14\n\x10PURPOSE_FINETUNE\x10\x01\x12\x16\n\x12PURPOSE_EVALUATION\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,10 +48,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCOPE'].fields_by_name['trace_id']._serialized_options = b'\210\265\030\001'
   _globals['_SCOPE'].fields_by_name['span_id']._loaded_options = None
   _globals['_SCOPE'].fields_by_name['span_id']._serialized_options = b'\210\265\030\001'
-  _globals['_PURPOSE']._serialized_start=407
-  _globals['_PURPOSE']._serialized_end=487
+  _globals['_REACH']._serialized_start=441
+  _globals['_REACH']._serialized_end=504
+  _globals['_PURPOSE']._serialized_start=506
+  _globals['_PURPOSE']._serialized_end=586
   _globals['_SCOPE']._serialized_start=65
-  _globals['_SCOPE']._serialized_end=405
-  _globals['_SCOPE_LABELSENTRY']._serialized_start=360
-  _globals['_SCOPE_LABELSENTRY']._serialized_end=405
+  _globals['_SCOPE']._serialized_end=439
+  _globals['_SCOPE_LABELSENTRY']._serialized_start=394
+  _globals['_SCOPE_LABELSENTRY']._serialized_end=439
 # @@protoc_insertion_point(module_scope)

@@ -19,6 +19,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Reach:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReachEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reach.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REACH_UNSPECIFIED: _Reach.ValueType  # 0
+    """The whole tenant's."""
+    REACH_GROUPS: _Reach.ValueType  # 1
+    """That of requests which found no document that is closed to the scope's groups."""
+    REACH_OWN: _Reach.ValueType  # 2
+    """That of the end user's own requests, without what reviewers added."""
+
+class Reach(_Reach, metaclass=_ReachEnumTypeWrapper):
+    """Whose recorded text a caller may read."""
+
+REACH_UNSPECIFIED: Reach.ValueType  # 0
+"""The whole tenant's."""
+REACH_GROUPS: Reach.ValueType  # 1
+"""That of requests which found no document that is closed to the scope's groups."""
+REACH_OWN: Reach.ValueType  # 2
+"""That of the end user's own requests, without what reviewers added."""
+Global___Reach: _TypeAlias = Reach  # noqa: Y015
+
 class _Purpose:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -82,8 +106,9 @@ class Scope(_message.Message):
     TRACE_ID_FIELD_NUMBER: _builtins.int
     SPAN_ID_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
+    REACH_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
-    """Empty means "default". At most 63 letters, digits, "-", "_" and "."."""
+    """Empty means the caller's own, or else "default". At most 63 letters, digits, "-", "_" and "."."""
     collection: _builtins.str
     """Empty means "default". Named like a tenant, and created by its first upsert."""
     end_user: _builtins.str
@@ -91,13 +116,16 @@ class Scope(_message.Message):
     subject: _builtins.str
     """Whom the request concerns, such as a customer."""
     caller: _builtins.str
-    """The gateway sets these, whatever was sent: who connected, and the call's W3C trace id, which it
-    takes from the `traceparent` metadata if there is one.
+    """The gateway sets these, whatever was sent: who called, and the call's W3C trace id, which it takes
+    from the `traceparent` metadata if there is one. The caller is "key:" and a key's id, "oidc:" and a
+    token's subject, "root", or the peer's address where there is no authentication.
     """
     trace_id: _builtins.str
     span_id: _builtins.str
     """The gateway's span of the call, if it exports one."""
     purpose: Global___Purpose.ValueType
+    reach: Global___Reach.ValueType
+    """The gateway sets this too, on calls to AuditService."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The end user's groups. A document with allowed groups is visible only through one of them."""
@@ -119,10 +147,11 @@ class Scope(_message.Message):
         trace_id: _builtins.str = ...,
         span_id: _builtins.str = ...,
         purpose: Global___Purpose.ValueType = ...,
+        reach: Global___Reach.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "purpose", b"purpose", "span_id", b"span_id", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "collection", b"collection", "end_user", b"end_user", "groups", b"groups", "labels", b"labels", "purpose", b"purpose", "reach", b"reach", "span_id", b"span_id", "subject", b"subject", "tenant", b"tenant", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

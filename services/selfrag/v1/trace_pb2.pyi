@@ -398,6 +398,7 @@ class Hit(_message.Message):
     END_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     REFLECTIONS_FIELD_NUMBER: _builtins.int
+    ALLOWED_GROUPS_FIELD_NUMBER: _builtins.int
     passage_id: _builtins.str
     document_id: _builtins.str
     version: _builtins.int
@@ -406,6 +407,8 @@ class Hit(_message.Message):
     score: _builtins.float
     @_builtins.property
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]: ...
+    @_builtins.property
+    def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -416,10 +419,11 @@ class Hit(_message.Message):
         end: _builtins.int = ...,
         score: _builtins.float = ...,
         reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
+        allowed_groups: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "end", b"end", "passage_id", b"passage_id", "reflections", b"reflections", "score", b"score", "start", b"start", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "document_id", b"document_id", "end", b"end", "passage_id", b"passage_id", "reflections", b"reflections", "score", b"score", "start", b"start", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
