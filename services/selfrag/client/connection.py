@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from typing import Any, Self, TypeVar
@@ -11,6 +11,7 @@ import grpc
 
 from selfrag.core.errors import UnauthenticatedError
 from selfrag.runtime.rpc import CHANNEL_OPTIONS, error_from_status
+from selfrag.runtime.telemetry import trace_headers
 from selfrag.runtime.tls import read_authority
 from selfrag.v1.policy_pb2 import Policy
 
@@ -52,7 +53,7 @@ class Connection:
         patient: bool = False,
     ) -> Response:
         with self._errors():
-            return method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._metadata)
+            return method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._headers())
 
     def stream(
         self,
@@ -60,13 +61,19 @@ class Connection:
         request: Request,
         *,
         patient: bool = False,
-    ) -> Iterator[Response]:
-        call: Any = method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._metadata)
+    ) -> "Stream[Response]":
+        call: Any = method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._headers())
+        return Stream(self._messages(call), call.cancel)
+
+    def _messages(self, call: Any) -> Iterator[Any]:
         try:
             with self._errors():
                 yield from call
         finally:
             call.cancel()
+
+    def _headers(self) -> tuple[tuple[str, str], ...]:
+        return self._metadata + trace_headers()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -74,6 +81,20 @@ class Connection:
             yield
         except grpc.RpcError as error:
             raise error_from_status(error, f"selfrag at {self._address}") from None
+
+
+class Stream(Iterator[Response]):
+    """A call's messages. Unlike a generator, it can be closed while another thread waits on it."""
+
+    def __init__(self, messages: Iterator[Response], cancel: Callable[[], object]) -> None:
+        self._messages = messages
+        self._cancel = cancel
+
+    def __next__(self) -> Response:
+        return next(self._messages)
+
+    def close(self) -> None:
+        self._cancel()
 
 
 def as_policy(policy: str | Policy) -> Policy:

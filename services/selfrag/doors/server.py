@@ -14,6 +14,7 @@ from selfrag.doors.console import console
 from selfrag.doors.guards import HostGuard, SiteGuard
 from selfrag.doors.openai import openai_api
 from selfrag.runtime.settings import Settings
+from selfrag.runtime.telemetry import traced_http
 
 # The gateway has drained by then, so only pages remain to be sent.
 _DRAIN_SECONDS = 2
@@ -43,7 +44,7 @@ async def open_doors(settings: Settings, gateway: str) -> AsyncIterator[str]:
         Client(gateway, timeout=settings.timeout_seconds) as client,
     ):
         config = uvicorn.Config(
-            doors(settings, client),
+            traced_http(doors(settings, client)),
             # A search's URL names users and subjects, and a log is beyond the reach of erasure.
             access_log=False,
             log_config=None,

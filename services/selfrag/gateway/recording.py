@@ -24,6 +24,7 @@ from selfrag.gateway.admission import admit_scope
 from selfrag.gateway.peers import Peers
 from selfrag.runtime.events import new_event
 from selfrag.runtime.rpc import Context, time_remaining
+from selfrag.runtime.telemetry import count_events, current_ids
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2 import AppendRequest
@@ -44,7 +45,8 @@ def identify(scope: Scope, context: Context) -> None:
     admit_scope(scope)
     headers = dict(tuple(context.invocation_metadata() or ()))
     parent = _TRACEPARENT.fullmatch(str(headers.get("traceparent", "")))
-    scope.trace_id = parent[1] if parent else secrets.token_hex(16)
+    trace_id, scope.span_id = current_ids()
+    scope.trace_id = trace_id or (parent[1] if parent else secrets.token_hex(16))
     scope.caller = context.peer().rpartition(":")[0]
 
 
@@ -54,19 +56,20 @@ class Record:
     def __init__(self, peers: Peers, scope: Scope, method: str) -> None:
         self._recorder = peers.recorder
         self._scope = scope
-        self._brief = Scope(collection=scope.collection, trace_id=scope.trace_id, purpose=scope.purpose)
+        self._brief = Scope(
+            collection=scope.collection, trace_id=scope.trace_id, span_id=scope.span_id, purpose=scope.purpose
+        )
         self._started = time.perf_counter()
         self._committed = 0
         self._receipt = Receipt()
         self.request_id = secrets.token_hex(16)
         self.idempotency_key = ""
-        self._pending = [
-            new_event(scope, self.request_id, request=Request(method=method, release=_release()))
-        ]
+        self._opening = new_event(scope, self.request_id, request=Request(method=method, release=_release()))
+        self._pending = [self._opening]
 
     def describe(self, **fields: Any) -> None:
         """Add to the first event, once the request is known to be within the limits."""
-        request = self._pending[0].request
+        request = self._opening.request
         request.MergeFrom(Request(**fields))
         if asked := request.WhichOneof("asked"):
             getattr(request, asked).ClearField("scope")
@@ -107,6 +110,7 @@ class Record:
                 idempotency_key=self.idempotency_key,
             )
             self._receipt = (await self._recorder.Append(request, timeout=seconds)).receipt
+            count_events(self._opening, self._pending)
             self._committed += len(self._pending)
             self._pending = []
         return self._receipt

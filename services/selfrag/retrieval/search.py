@@ -15,6 +15,7 @@ from selfrag.retrieval.records import Collection, Place
 from selfrag.retrieval.store import reads
 from selfrag.runtime.database import Database
 from selfrag.runtime.models.worker import infer
+from selfrag.runtime.telemetry import count_lookup
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
 
@@ -84,7 +85,9 @@ class Search:
 
     async def _ranking(self, attempt: _Attempt) -> Ranking:
         lookup = attempt.lookup
-        if (ranking := self._cache.get(lookup)) is not None:
+        ranking = self._cache.get(lookup)
+        count_lookup("ranking", hit=ranking is not None)
+        if ranking is not None:
             return ranking
         dense = await infer(self._embedder.embed_query, lookup.query)
         if lookup.hybrid:

@@ -1,7 +1,7 @@
 """A gRPC server with health checks and reflection."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import grpc
@@ -18,12 +18,12 @@ _SETTLE_SECONDS = 4
 class Server:
     """Reports NOT_SERVING until `ready`, and again from the moment that it starts to drain."""
 
-    def __init__(self, listen: str, servicers: Iterable[object], default_timeout: float) -> None:
+    def __init__(self, listen: str, servicers: Collection[object], default_timeout: float) -> None:
         # Without this, a second server would silently share the port and half of the calls.
         options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
         self._interceptor = ServerInterceptor(default_timeout)
         self._server = grpc.aio.server(
-            interceptors=[*server_interceptors(), self._interceptor], options=options
+            interceptors=[*server_interceptors(servicers), self._interceptor], options=options
         )
         self._health: Any = health.aio.HealthServicer()
         self._names = [name for servicer in servicers for name in _register(servicer, self._server)]

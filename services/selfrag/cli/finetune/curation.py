@@ -1,5 +1,6 @@
 """Curating and exporting training data."""
 
+import logging
 import os
 import signal
 import threading
@@ -39,14 +40,18 @@ def serve_finetune(settings: "Settings") -> None:
     """`selfrag serve finetune`. The gateway is SELFRAG_SERVER, or else where `selfrag serve` listens."""
     from selfrag.client import Client
     from selfrag.finetune.curation import running
+    from selfrag.runtime.telemetry import observed
 
     stop, address = threading.Event(), os.environ.get("SELFRAG_SERVER") or settings.listen
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    click.echo(f"Serving finetune through {address}", err=True)
-    with Client(
-        address, timeout=settings.timeout_seconds, tenant=os.environ.get("SELFRAG_TENANT", "")
-    ) as client:
+    with (
+        observed(settings, ["finetune"]),
+        Client(
+            address, timeout=settings.timeout_seconds, tenant=os.environ.get("SELFRAG_TENANT", "")
+        ) as client,
+    ):
+        logging.getLogger(__name__).info("Serving finetune through %s", address)
         running.serve(settings, client, stop)
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from selfrag.client import Client
 from selfrag.core.errors import InvalidInputError, SelfRagError, UnavailableError
@@ -13,6 +13,7 @@ from selfrag.finetune.curation.redaction import Names
 from selfrag.finetune.curation.table import consume_table
 from selfrag.finetune.store import open_store
 from selfrag.runtime.settings import Settings
+from selfrag.runtime.telemetry import gauging
 
 _RETRY_SECONDS = 5
 
@@ -41,14 +42,23 @@ def curate(
 
 def serve(settings: Settings, client: Client, stop: threading.Event) -> None:
     """Outlast outages of the gateway, the broker and the database."""
-    while not stop.is_set():
-        try:
-            curate(settings, client, stop, follow=True)
-        except InvalidInputError:
-            raise
-        except SelfRagError as error:
-            logger.warning("Curation waits: %s", error)
-            stop.wait(_RETRY_SECONDS)
+    with _gauging_lag(settings):
+        while not stop.is_set():
+            try:
+                curate(settings, client, stop, follow=True)
+            except InvalidInputError:
+                raise
+            except SelfRagError as error:
+                logger.warning("Curation waits: %s", error)
+                stop.wait(_RETRY_SECONDS)
+
+
+def _gauging_lag(settings: Settings) -> AbstractContextManager[object]:
+    if not settings.kafka.brokers:
+        return nullcontext()
+    from selfrag.runtime.stream.consumer import group_lag
+
+    return gauging("consumer.lag", lambda: group_lag(settings.kafka, settings.finetune.consumer_group))
 
 
 def _await_relay(client: Client, seconds: float) -> None:

@@ -16,6 +16,7 @@ from selfrag.runtime.settings import Settings
 from selfrag.runtime.stream.connection import connect
 from selfrag.runtime.stream.consumer import open_consumer
 from selfrag.runtime.stream.messages import decode
+from selfrag.runtime.telemetry import consuming
 
 _POLL_MILLISECONDS = 500
 _BATCH = 200
@@ -81,7 +82,8 @@ def _handle(curator: Curator, settings: Settings, message: Any) -> None:
     try:
         delivery = decode(message.value)
         if delivery.kind in _KINDS:
-            curator.handle(delivery.tenant, delivery.sequence, delivery.event())
+            with consuming(message, settings.finetune.consumer_group):
+                curator.handle(delivery.tenant, delivery.sequence, delivery.event())
     except Exception as error:
         if not is_poison(error):
             raise

@@ -118,7 +118,7 @@ class EdgeStore:
         except Exception as error:
             if "WouldBlock" in str(error):
                 raise PreconditionError(f"another process has the index in {self._folder} open") from error
-            logger.warning("The index in %s cannot be loaded: %s", self._folder / name, error)
+            logger.warning("The index in %s cannot be loaded: %s", self._folder / name, str(error))
             raise MissingIndexError(name) from error
 
     def _keep(self, name: str, shard: edge.EdgeShard) -> None:

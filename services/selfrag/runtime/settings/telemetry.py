@@ -15,6 +15,8 @@ class TelemetrySettings(Section):
     # HOST:PORT for /metrics. The files in infra/ expect port 9464. Unset means no metrics.
     metrics_listen: str | None = None
     log_format: Literal["text", "json"] = "text"
+    # Log the messages of exceptions and libraries too, which may quote users' text.
+    log_unredacted: bool = False
 
     @field_validator("otlp_endpoint")
     @classmethod

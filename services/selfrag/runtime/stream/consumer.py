@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from itertools import groupby
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition, errors
 
 from selfrag.core.errors import NotFoundError, UnavailableError
 from selfrag.runtime.settings import KafkaSettings
@@ -35,6 +35,28 @@ def open_consumer(settings: KafkaSettings, **options: Any) -> Iterator[Any]:
             consumer.close(autocommit=False)
 
 
+def group_lag(settings: KafkaSettings, group: str) -> int:
+    """How many messages the group has yet to commit. The broker knows, even when no member is at work."""
+    with closing(connect(KafkaAdminClient, settings)) as admin:
+        partitions = _partitions(admin, settings)
+        committed = admin.list_group_offsets({group: partitions})[group]
+        starts, ends = (
+            admin.list_partition_offsets(dict.fromkeys(partitions, edge))
+            for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+    done = {each: max(starts[each].offset, committed.get(each, starts[each]).offset) for each in partitions}
+    return sum(max(0, ends[each].offset - done[each]) for each in partitions)
+
+
+def _partitions(admin: Any, settings: KafkaSettings) -> list[Any]:
+    [found] = admin.describe_topics([settings.topic])
+    if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+        raise NotFoundError(f"there is no topic {settings.topic} at {settings.brokers}")
+    if found["error_code"]:
+        raise errors.for_code(found["error_code"])
+    return [TopicPartition(settings.topic, each["partition_index"]) for each in found["partitions"]]
+
+
 class Scan:
     """Reads every partition from its start, with a consumer that is in no group."""
 
@@ -43,12 +65,7 @@ class Scan:
         self._patience = settings.timeout_seconds
         # The consumer's own lookup has no time limit.
         with closing(connect(KafkaAdminClient, settings)) as admin:
-            [found] = admin.describe_topics([settings.topic])
-        if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
-            raise NotFoundError(f"there is no topic {settings.topic} at {settings.brokers}")
-        if found["error_code"]:
-            raise errors.for_code(found["error_code"])
-        partitions = [TopicPartition(settings.topic, each["partition_index"]) for each in found["partitions"]]
+            partitions = _partitions(admin, settings)
         consumer.assign(partitions)
         self._positions: dict[Any, int] = consumer.beginning_offsets(partitions)
         for partition, offset in self._positions.items():

@@ -17,7 +17,7 @@ CHECKPOINT = "checkpoint"
 HEADER = "header"
 
 _KINDS = [field.name for field in Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
-_TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-01")
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,11 @@ class Delivery:
 def encode_record(tenant: str, sequence: int, line: str, body: Json, omission: Json | None = None) -> Message:
     """The attributes come from `body`, which the line may lack."""
     attributes = {"time": body.get("time"), "subject": body.get("request_id")}
-    trace_id = body.get("scope", {}).get("trace_id", "")
-    if _TRACE_ID.fullmatch(trace_id):
-        # The log has no spans, and a repeated message should be the same bytes.
-        attributes["traceparent"] = f"00-{trace_id}-{sequence:016x}-01"
+    scope = body.get("scope", {})
+    # A call that was not traced has no span, and a repeated message should be the same bytes.
+    parent = f"00-{scope.get('trace_id')}-{scope.get('span_id') or f'{sequence:016x}'}-01"
+    if _TRACEPARENT.fullmatch(parent):
+        attributes["traceparent"] = parent
     if omission:
         attributes["omission"] = f"{omission['key_id']}:{omission['signature']}"
     return _encode(tenant, sequence, _kind(body), line, attributes)
