@@ -27,6 +27,8 @@ from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
 from selfrag.v1.generation_pb2_grpc import GenerationServiceServicer
 from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.recall_pb2 import EraseTurnsResponse
+from selfrag.v1.recall_pb2_grpc import RecallServiceServicer
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE, Reflection
 from selfrag.v1.retrieval_pb2 import EraseDocumentResponse
 from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
@@ -194,13 +196,16 @@ class Critique(CritiqueServiceServicer):
         return critique.QuoteResponse(candidate=candidate, citation=left[0].cite())
 
 
-class Retrieval(DocumentServiceServicer, RetrievalServiceServicer):
+class Retrieval(DocumentServiceServicer, RetrievalServiceServicer, RecallServiceServicer):
     def __init__(self, script):
         self.script = script
 
     async def EraseDocument(self, request, context):
         await self.script.called("EraseDocument", request, context)
         return EraseDocumentResponse()
+
+    async def EraseTurns(self, request, context):
+        return EraseTurnsResponse()
 
     async def GetDocument(self, request, context):
         doc = self.script.doc(Passage(document_id=request.id))

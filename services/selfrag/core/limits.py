@@ -3,6 +3,8 @@
 QUESTION_CHARACTERS = 4_000
 HISTORY_TURNS = 100
 HISTORY_CHARACTERS = 200_000
+# Told to one conversation, each as long as a question.
+STATEMENTS = 100
 CHOICES = 26
 CHOICE_CHARACTERS = 500
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sized
 
 from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError
+from selfrag.core.errors import InvalidInputError, NotFoundError
 from selfrag.core.words import words
 from selfrag.v1.gateway_pb2 import AnswerRequest, Evidence, Feedback, JudgeRequest, Rating, VerifyRequest
 from selfrag.v1.policy_pb2 import Strategy
@@ -12,6 +12,7 @@ from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE
 from selfrag.v1.scope_pb2 import Scope
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_ISSUED_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def admit_scope(scope: Scope) -> None:
@@ -33,6 +34,8 @@ def admit_scope(scope: Scope) -> None:
 def admit_question(request: AnswerRequest) -> None:
     _text("the question", request.question, limits.QUESTION_CHARACTERS)
     _at_most("the idempotency key", request.idempotency_key, limits.TAG_CHARACTERS, "characters")
+    if request.conversation_id:
+        admit_conversation_id(request.conversation_id)
     _at_most("the history", request.history, limits.HISTORY_TURNS, "turns")
     _at_most("the history", "".join(t.text for t in request.history), limits.HISTORY_CHARACTERS, "characters")
     for turn in request.history:
@@ -46,6 +49,16 @@ def admit_question(request: AnswerRequest) -> None:
         raise InvalidInputError("give two or more choices, all different")
     if request.strategy not in Strategy.values():
         raise InvalidInputError(f"there is no strategy {request.strategy}")
+
+
+def admit_conversation_id(conversation_id: str) -> None:
+    """The record keeps the id for good, so it must be one that could have been issued, and nobody's words."""
+    if not _ISSUED_ID.fullmatch(conversation_id):
+        raise NotFoundError("there is no conversation with that id; `selfrag conversations list` shows yours")
+
+
+def admit_statement(text: str) -> None:
+    _text("the statement", text, limits.QUESTION_CHARACTERS)
 
 
 def admit_feedback(feedback: Feedback) -> None:

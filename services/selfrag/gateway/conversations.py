@@ -1,40 +1,136 @@
 """A request's conversation: its history, what it recalls, and what it leaves behind."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from selfrag.core.errors import NotFoundError
+from selfrag.gateway.admission import admit_conversation_id, admit_statement
 from selfrag.gateway.peers import Peers
+from selfrag.gateway.recording import Record, recorded
+from selfrag.runtime.rpc import Context
+from selfrag.v1 import conversations_pb2 as pb
 from selfrag.v1.conversations_pb2_grpc import ConversationServiceServicer
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
 from selfrag.v1.memory_pb2 import Memory
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Turn
+from selfrag.v1.recall_pb2 import GetHistoryRequest, RecallRequest, RememberRequest
+from selfrag.v1.scope_pb2 import Scope
 
 
 @dataclass(frozen=True)
 class Recollection:
     in_hand: list[Passage] = field(default_factory=list)
-    """What the last answer cited, where that is still current and readable."""
+    """What the last answer cited, if the caller may still read it and the collection has not changed."""
     memories: list[Memory] = field(default_factory=list)
     """Best first."""
 
 
-@dataclass
 class Conversation:
-    history: list[Turn]
-    """Oldest first."""
+    def __init__(self, peers: Peers, request: AnswerRequest, history: list[Turn]) -> None:
+        self._peers = peers
+        self._request = request
+        self._question = request.question
+        self.history = history
+        """Oldest first."""
 
     async def recall(self, query: str, limit: int) -> Recollection:
-        return Recollection()
+        asked = RecallRequest(
+            scope=self._request.scope,
+            conversation_id=self._request.conversation_id,
+            question=self._question,
+            query=query,
+            limit=limit,
+            filter=self._request.filter,
+        )
+        found = await self._peers.recall.Recall(asked)
+        return Recollection(list(found.in_hand), list(found.memories))
 
     async def remember(self, answer: AnswerResponse) -> None:
         """Called once the answer is on the record, and before it is returned."""
+        turn = RememberRequest(
+            scope=self._request.scope,
+            conversation_id=self._request.conversation_id,
+            request_id=answer.request_id,
+            text=self._question,
+            answer=answer,
+        )
+        turn.answer.ClearField("trace")
+        with suppress(NotFoundError):  # The conversation was deleted meanwhile, and the answer still stands.
+            await self._peers.recall.Remember(turn)
 
 
 async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversation:
     """For a request that has a conversation id."""
-    return Conversation([])
+    asked = GetHistoryRequest(scope=request.scope, conversation_id=request.conversation_id)
+    return Conversation(peers, request, list((await peers.recall.GetHistory(asked)).history))
 
 
 class ConversationDoor(ConversationServiceServicer):
+    """Every call is recorded, and a change is committed as an attempt before it is made."""
+
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
+        self._store = peers.conversations
+
+    async def CreateConversation(
+        self, request: pb.CreateConversationRequest, context: Context
+    ) -> pb.CreateConversationResponse:
+        async with self._call("CreateConversation", request.scope, context) as record:
+            await record.commit()
+            return await self._store.CreateConversation(request)
+
+    async def GetConversation(
+        self, request: pb.GetConversationRequest, context: Context
+    ) -> pb.GetConversationResponse:
+        async with self._call("GetConversation", request.scope, context, request.id):
+            return await self._store.GetConversation(request)
+
+    async def ListConversations(
+        self, request: pb.ListConversationsRequest, context: Context
+    ) -> pb.ListConversationsResponse:
+        async with self._call("ListConversations", request.scope, context):
+            return await self._store.ListConversations(request)
+
+    async def DeleteConversation(
+        self, request: pb.DeleteConversationRequest, context: Context
+    ) -> pb.DeleteConversationResponse:
+        async with self._call("DeleteConversation", request.scope, context, request.id) as record:
+            await record.commit()
+            return await self._store.DeleteConversation(request)
+
+    async def AddStatement(
+        self, request: pb.AddStatementRequest, context: Context
+    ) -> pb.AddStatementResponse:
+        scope, conversation_id = request.scope, request.conversation_id
+        async with self._call("AddStatement", scope, context, conversation_id) as record:
+            admit_statement(request.text)
+            record.describe(statement=request.text)
+            await record.commit()
+            await self._peers.recall.Remember(
+                RememberRequest(
+                    scope=scope,
+                    conversation_id=conversation_id,
+                    request_id=record.request_id,
+                    text=request.text,
+                )
+            )
+            return pb.AddStatementResponse(request_id=record.request_id)
+
+    async def DeleteTurn(self, request: pb.DeleteTurnRequest, context: Context) -> pb.DeleteTurnResponse:
+        async with self._call("DeleteTurn", request.scope, context, request.conversation_id) as record:
+            await record.commit()
+            return await self._store.DeleteTurn(request)
+
+    @asynccontextmanager
+    async def _call(
+        self, method: str, scope: Scope, context: Context, conversation_id: str | None = None
+    ) -> AsyncIterator[Record]:
+        async with recorded(self._peers, scope, context, method) as record:
+            if conversation_id is not None:
+                admit_conversation_id(conversation_id)
+                record.describe(conversation_id=conversation_id)
+            yield record
+            record.finish()
+            await record.commit()

@@ -10,6 +10,7 @@ from selfrag.gateway.recording import identify
 from selfrag.runtime.rpc import Context, error_from_status, time_remaining
 from selfrag.v1 import audit_pb2 as pb
 from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
+from selfrag.v1.recall_pb2 import EraseTurnsRequest
 from selfrag.v1.retrieval_pb2 import EraseDocumentRequest
 
 
@@ -55,13 +56,16 @@ class AuditDoor(AuditServiceServicer):
     async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
         """Audit goes first, since it knows the holds. A repeat finishes an erasure that was cut short."""
         identify(request.scope, context)
-        if not request.target.document_id:
-            return await self.peers.audit.Erase(request)
-        document = EraseDocumentRequest(scope=request.scope, id=request.target.document_id, dry_run=True)
-        await self.peers.eraser.EraseDocument(
-            document
-        )  # Refuses an unknown collection while nothing is lost.
+        scope, target = request.scope, request.target
+        document = EraseDocumentRequest(scope=scope, id=target.document_id, dry_run=True)
+        if target.document_id:
+            # Refuses an unknown collection while nothing is lost.
+            await self.peers.eraser.EraseDocument(document)
         response = await self.peers.audit.Erase(request)
-        document.dry_run = request.dry_run
-        response.document_versions = (await self.peers.eraser.EraseDocument(document)).versions
+        if target.document_id:
+            document.dry_run = request.dry_run
+            response.document_versions = (await self.peers.eraser.EraseDocument(document)).versions
+        # After the document, so that no turn can cite it any more.
+        turns = EraseTurnsRequest(scope=scope, target=target, dry_run=request.dry_run)
+        response.turns = (await self.peers.recall.EraseTurns(turns)).turns
         return response

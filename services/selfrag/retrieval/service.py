@@ -8,6 +8,11 @@ from pathlib import Path
 from selfrag.retrieval.embedder import Embedder, ModelEmbedder
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.index.edge import EdgeStore
+from selfrag.retrieval.memory.conversations import ConversationServicer
+from selfrag.retrieval.memory.expiry import expire_until
+from selfrag.retrieval.memory.recall import RecallServicer
+from selfrag.retrieval.memory.store import ConversationStore
+from selfrag.retrieval.memory.vault import Vault
 from selfrag.retrieval.servicer import DocumentServicer
 from selfrag.retrieval.store import claims
 from selfrag.retrieval.sweeper import Sweeper
@@ -17,10 +22,24 @@ from selfrag.runtime.settings import Settings
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
+class RetrievalServicer(DocumentServicer, ConversationServicer, RecallServicer):
+    def __init__(
+        self,
+        database: Database,
+        indexes: IndexStore,
+        embedder: Embedder,
+        conversations: ConversationStore,
+        settings: Settings,
+    ) -> None:
+        DocumentServicer.__init__(self, database, indexes, embedder, settings.retrieval.cache_size)
+        ConversationServicer.__init__(self, database, conversations, settings.memory)
+        RecallServicer.__init__(self, database, conversations, embedder, settings.memory)
+
+
 @asynccontextmanager
 async def open_service(
     settings: Settings, *, embedder: Embedder | None = None, indexes: IndexStore | None = None
-) -> AsyncIterator[DocumentServicer]:
+) -> AsyncIterator[RetrievalServicer]:
     """Open the stores, and close them on exit. The embedder loads on first use.
 
     An `embedder` or `indexes` that is given replaces the one that the settings name.
@@ -37,13 +56,14 @@ async def open_service(
             await database.write(claims.expire_all)
             await sweeper.sweep()
         stop = asyncio.Event()
-        sweeping = asyncio.create_task(sweeper.run_until(stop))
+        conversations = ConversationStore(Vault(settings), settings.memory)
+        upkeep = asyncio.gather(sweeper.run_until(stop), expire_until(stop, database, conversations))
         try:
             embedder = embedder or ModelEmbedder(settings)
-            yield DocumentServicer(database, indexes, embedder, settings.retrieval.cache_size)
+            yield RetrievalServicer(database, indexes, embedder, conversations, settings)
         finally:
             stop.set()
-            await sweeping
+            await upkeep
 
 
 def _open_indexes(settings: Settings) -> IndexStore:

@@ -44,8 +44,9 @@ def erase(audit: "AuditClient", asked: Any, reason: str, dry_run: bool, as_json:
         emit_json(done)
         return
     versions = f", and {done.document_versions} stored versions" if target["document_id"] else ""
+    turns = f", and {done.turns} turns of conversations" if done.turns else ""
     verb = "Would erase" if dry_run else "Erased"
-    click.echo(f"{verb} the text of {done.events} events in {done.requests} requests{versions}.")
+    click.echo(f"{verb} the text of {done.events} events in {done.requests} requests{versions}{turns}.")
 
 
 @click.group()

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from selfrag.retrieval.formats import Block, Parsed
 from selfrag.retrieval.records import Collection, Content, Head, Place
 from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
+from selfrag.runtime.database import in_parts
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
 
@@ -96,16 +97,30 @@ def passages(
     """Those passages of a ranking that are current and visible, in its order."""
     fields = (
         *chunks.c["id", "text", "start", "end", "section", "page"],
-        *versions.c["document_id", "version", "title", "url", "metadata"],
+        *versions.c["key", "document_id", "version", "title", "url", "metadata"],
     )
     query = _live(collection, groups, dict(ranking), *fields)
-    found = {row["id"]: row for row in connection.execute(query).mappings()}
-    return [Passage(**dict(found[each]), score=score) for each, score in ranking if each in found]
+    found = {row["id"]: dict(row) for row in connection.execute(query).mappings()}
+    # With no groups, only open documents were found.
+    allowed = _groups(connection, {row["key"] for row in found.values()}) if groups else {}
+    for row in found.values():
+        row["allowed_groups"] = allowed.get(row.pop("key"))
+    return [Passage(**found[each], score=score) for each, score in ranking if each in found]
 
 
 def current_keys(connection: sa.Connection, place: Place) -> set[str]:
     query = sa.select(documents.c.current_key).where(within(documents, place))
     return set(connection.scalars(query.where(documents.c.current_key.is_not(None))))
+
+
+def current_metadata(
+    connection: sa.Connection, place: Place, groups: Many[str], keys: Many[str]
+) -> dict[str, dict[str, str]]:
+    """By key, for those of the versions that are current and visible."""
+    query = sa.select(versions.c.key, versions.c.metadata).select_from(_CURRENT)
+    query = query.where(within(documents, place), _visible(versions.c.key, groups))
+    parts = (connection.execute(query.where(versions.c.key.in_(part))) for part in in_parts(keys))
+    return {key: metadata for rows in parts for key, metadata in rows}
 
 
 def content(connection: sa.Connection, key: str) -> Content | None:

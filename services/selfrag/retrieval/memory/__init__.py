@@ -1,0 +1,1 @@
+"""Conversations, and the memories that their turns leave. docs/conversations.md describes them."""

@@ -1,0 +1,133 @@
+"""What a turn keeps, and the history and summary that turns make. No I/O."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from selfrag.retrieval.records import new_key
+from selfrag.v1 import memory_pb2 as memory
+from selfrag.v1.conversations_pb2 import ConversationTurn
+from selfrag.v1.gateway_pb2 import AnswerResponse, Segment
+from selfrag.v1.memory_pb2 import Memory
+from selfrag.v1.passage_pb2 import Citation
+from selfrag.v1.question_pb2 import Turn
+from selfrag.v1.recall_pb2 import RememberRequest, StoredMemory, StoredTurn
+from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED
+
+SUMMARY_CHARACTERS = 1_000
+
+
+def new_turn(request: RememberRequest) -> StoredTurn:
+    """The turn with its memories. Their vectors and its sources' versions are yet to be filled in."""
+    answer = request.answer
+    turn = ConversationTurn(request_id=request.request_id, text=request.text, outcome=answer.outcome)
+    turn.time.GetCurrentTime()
+    stored = StoredTurn(turn=turn, standalone_question=answer.standalone_question or request.text)
+    _leave(stored, memory.MEMORY_KIND_STATEMENT, request.text)
+    if answer.outcome == OUTCOME_ABSTAINED:
+        _leave(stored, memory.MEMORY_KIND_GAP, stored.standalone_question)
+    stored.turn.answer = answer.text
+    stored.turn.citations.extend(_citations(answer.segments))
+    parts = {memory.MEMORY_KIND_ANSWER: answer.segments, memory.MEMORY_KIND_RATIONALE: answer.rationale}
+    for kind, segments in parts.items():
+        if verified := [each for each in segments if each.outcome == OUTCOME_SUPPORTED and each.citations]:
+            text = " ".join([stored.standalone_question, *(each.text for each in verified)])
+            _leave(stored, kind, text, verified)
+    if answer.segments and not stored.turn.citations and _read_documents(answer):
+        withhold(stored)  # Nothing would tell when its words went out of date, or who may read them.
+    return stored
+
+
+def cited(answer: AnswerResponse) -> list[Citation]:
+    return _citations([*answer.segments, *answer.rationale])
+
+
+def statements_used(answer: AnswerResponse) -> list[str]:
+    """The requests whose words the answer may repeat."""
+    told = [each.request_id for each in answer.memories if each.kind == memory.MEMORY_KIND_STATEMENT]
+    return told if any(not segment.citations for segment in answer.segments) else []
+
+
+def withhold(stored: StoredTurn) -> None:
+    """Leave only what the user said."""
+    stored.turn.withheld = True
+    stored.turn.ClearField("answer")
+    stored.turn.ClearField("citations")
+    stored.ClearField("sources")
+    for at in reversed(range(len(stored.memories))):
+        if stored.memories[at].passage_ids:
+            del stored.memories[at]
+
+
+def memories(turns: Sequence[StoredTurn]) -> list[StoredMemory]:
+    """Oldest first, less the gaps whose very question was answered later."""
+    answered: set[str] = set()
+    found: list[StoredMemory] = []
+    for stored in reversed(turns):
+        question = folded(stored.standalone_question)
+        closed = memory.MEMORY_KIND_GAP if question in answered else None
+        found += [each for each in reversed(stored.memories) if each.memory.kind != closed]
+        if any(each.memory.kind == memory.MEMORY_KIND_ANSWER for each in stored.memories):
+            answered.add(question)
+    return found[::-1]
+
+
+def summarised(turns: Sequence[StoredTurn], window: int) -> list[StoredMemory]:
+    """The latest verified answers that have left the window and fit in a summary, oldest first.
+
+    A summary is put together whenever it is read, so it lapses and is erased with its parts.
+    """
+    room, parts = SUMMARY_CHARACTERS, {}
+    for each in reversed(memories(turns[:-window])):
+        text = each.memory.text
+        if each.memory.kind == memory.MEMORY_KIND_ANSWER and text not in parts and len(text) <= room:
+            parts[text] = each
+            room -= len(text) + 1
+    return list(parts.values())[::-1]
+
+
+def summary(parts: Sequence[StoredMemory]) -> Memory:
+    return Memory(
+        id=hashlib.blake2b("".join(each.memory.id for each in parts).encode(), digest_size=16).hexdigest(),
+        kind=memory.MEMORY_KIND_SUMMARY,
+        text="\n".join(each.memory.text for each in parts),
+        time=parts[-1].memory.time,
+        support=min(each.memory.support for each in parts),
+    )
+
+
+def history(turns: Sequence[StoredTurn], window: int) -> list[Turn]:
+    said = []
+    if parts := summarised(turns, window):
+        said.append(Turn(role="assistant", text=f"Earlier questions and answers:\n{summary(parts).text}"))
+    for stored in turns[-window:]:
+        said.append(Turn(role="user", text=stored.turn.text))
+        if stored.turn.answer:
+            said.append(Turn(role="assistant", text=stored.turn.answer))
+    return said
+
+
+def folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _leave(
+    stored: StoredTurn, kind: "memory.MemoryKind.ValueType", text: str, segments: Sequence[Segment] = ()
+) -> None:
+    left = Memory(
+        id=new_key(),
+        kind=kind,
+        text=text,
+        time=stored.turn.time,
+        support=min((each.support for each in segments), default=0),
+        request_id=stored.turn.request_id,
+    )
+    stored.memories.add(memory=left, passage_ids=dict.fromkeys(c.passage_id for c in _citations(segments)))
+
+
+def _citations(segments: Iterable[Segment]) -> list[Citation]:
+    found = {(c.passage_id, c.start, c.end): c for segment in segments for c in segment.citations}
+    return list(found.values())
+
+
+def _read_documents(answer: AnswerResponse) -> bool:
+    return (answer.retrieved or answer.continued) and not statements_used(answer)

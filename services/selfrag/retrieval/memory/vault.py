@@ -1,0 +1,48 @@
+"""Encrypts conversations, and blinds the names that they are found by."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from selfrag.core.errors import PreconditionError
+from selfrag.runtime.key_file import KeyFile, Keys
+from selfrag.runtime.settings import Settings
+
+M = TypeVar("M", bound=Message)
+
+
+class Vault:
+    """Reads its key file on first use, so a deployment that has no conversations needs none."""
+
+    def __init__(self, settings: Settings) -> None:
+        path = settings.memory.keys_file or settings.audit.keys_file
+        if path is None and settings.database_url is None:
+            path = settings.data_dir / "keys.json"  # The audit service makes it.
+        self._file = path and KeyFile(path)
+
+    def blind(self, tenant: str, *name: str) -> str:
+        return self._keys().blind("memory", tenant, *name)
+
+    def seal(self, message: Message, *place: str) -> dict[str, Any]:
+        """A row's `key_id` and `sealed`. They open only for the same `place`, a conversation's id first."""
+        keys = self._keys()
+        return {"key_id": keys.current, "sealed": keys.seal(message.SerializeToString(), _named(place))}
+
+    def open(self, kind: type[M], row: Mapping[Any, Any], *place: str) -> M:
+        plain = self._keys().open(row["key_id"], row["sealed"], _named(place))
+        if plain is None:
+            raise PreconditionError(f"the conversation {place[0]} was changed in the database; delete it")
+        return kind.FromString(plain)
+
+    def _keys(self) -> Keys:
+        if self._file is None:
+            raise PreconditionError(
+                "conversations are encrypted, and the retrieval service has no keys: "
+                "run `selfrag audit keys create FILE` and set SELFRAG_MEMORY__KEYS_FILE"
+            )
+        return self._file.keys()
+
+
+def _named(place: tuple[str, ...]) -> str:
+    return "/".join(("memory", *place))
