@@ -20,14 +20,16 @@ _POLL_SECONDS = 0.1
 
 
 @contextmanager
-def local_gateway(settings: Settings, patience: float = _PATIENCE_SECONDS) -> Iterator[str]:
-    """Yield the address of a gateway over the settings' data folder."""
-    private = settings.model_copy(update={"listen": "127.0.0.1:0"})
+def local_gateway(
+    settings: Settings, patience: float = _PATIENCE_SECONDS, *, shared: bool = False
+) -> Iterator[str]:
+    """Yield the address of a gateway over the settings' data folder. Other commands use a `shared` one."""
+    private = settings.model_copy(update={"listen": "127.0.0.1:0", "health_listen": None})
     deadline, address = time.monotonic() + patience, ""
     with ExitStack() as stack:
         while not address:
             try:
-                address = stack.enter_context(in_background(run(private, shared=False))).address
+                address = stack.enter_context(in_background(run(private, shared=shared))).address
             except FolderInUseError as error:
                 if not (address := error.address):
                     if time.monotonic() >= deadline:

@@ -1,10 +1,25 @@
-"""An OpenAI-compatible API over the gateway."""
+"""An OpenAI-compatible API over the gateway. docs/doors.md is the reference."""
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from selfrag.client import Client
+from selfrag.core.errors import SelfRagError
+from selfrag.doors.openai.chat import ChatCompletions
+from selfrag.doors.openai.errors import error_response
+from selfrag.doors.openai.models import show_model, show_models
 
 
 def openai_api(client: Client) -> Starlette:
     """Serves every path below /v1."""
-    return Starlette()
+    app = Starlette(
+        routes=[
+            Route("/chat/completions", ChatCompletions(), methods=["POST"]),
+            Route("/models", show_models),
+            Route("/models/{name}", show_model),
+        ],
+        exception_handlers=dict.fromkeys([HTTPException, SelfRagError, Exception], error_response),
+    )
+    app.state.client = client
+    return app
