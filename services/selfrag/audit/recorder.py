@@ -68,7 +68,7 @@ def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[Event, Ans
         raise NotFoundError(f"the request {request_id} was erased")
     records = reading.of_requests(writer.connection, writer.tenant, [request_id])
     opening, *events = (record.event(writer.keys).event for record in records)
-    if opening.scope.end_user != scope.end_user or not set(opening.scope.groups) <= set(scope.groups):
+    if not recording.could_have_asked(scope, opening):
         raise recording.no_such_request(request_id)
     answer = next((event.result.answer for event in events if event.result.HasField("answer")), None)
     if answer is None:
@@ -82,7 +82,7 @@ def _repeats(opening: Event, scope: Scope, retry: AnswerRequest) -> bool:
     """Labels may differ, since callers put attempt numbers and times in them."""
 
     def essence(asked: AnswerRequest, within: Scope) -> list[object]:
-        names = ("question", "history", "choices", "policy", "filter", "strategy")
+        names = ("question", "history", "choices", "policy", "filter", "strategy", "conversation_id")
         return [within.collection, within.subject, *(getattr(asked, name) for name in names)]
 
     return essence(opening.request.answer, opening.scope) == essence(retry, scope)

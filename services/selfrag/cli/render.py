@@ -8,7 +8,7 @@ import click
 from selfrag.cli.shared import printable
 from selfrag.runtime.explain import Node, explain
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, VerifyResponse
+from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _OUTCOMES = {
@@ -20,8 +20,19 @@ _OUTCOMES = {
 }
 
 
-def show_answer(answer: AnswerResponse) -> None:
-    sources = _Sources()
+def show_stream(parts: Iterable[StreamAnswerResponse]) -> None:
+    """Print each sentence as it arrives, and then the rest of the answer."""
+    sources, gap = _Sources(), ""
+    for part in parts:
+        if part.HasField("answer"):
+            show_answer(part.answer, streamed=sources)
+        else:
+            click.echo(gap + _sentence(part.segment, sources, marked=True), nl=False)
+            gap = " "
+
+
+def show_answer(answer: AnswerResponse, *, streamed: "_Sources | None" = None) -> None:
+    sources = streamed or _Sources()
     if answer.outcome == trace.OUTCOME_ABSTAINED:
         click.echo(printable(f"{answer.text} {answer.abstention.hint}"))
         if answer.abstention.nearest:
@@ -30,7 +41,8 @@ def show_answer(answer: AnswerResponse) -> None:
             click.echo(f"  - {_place(passage)}")
     else:
         mixed = len({segment.outcome for segment in answer.segments}) > 1
-        click.echo(" ".join(_sentence(segment, sources, marked=mixed) for segment in answer.segments))
+        unseen = () if streamed else answer.segments
+        click.echo(" ".join(_sentence(segment, sources, marked=mixed) for segment in unseen))
         sources.show()
     checked = [segment.support for segment in answer.segments if segment.outcome != trace.OUTCOME_UNVERIFIED]
     notes = [_outcome(answer.outcome), *([f"support {min(checked):.2f}"] if checked else [])]
