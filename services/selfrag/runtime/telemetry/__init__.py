@@ -38,7 +38,7 @@ def observed(settings: "Settings", names: Collection[str]) -> Iterator[None]:
             _active = None
 
 
-def server_interceptors(servicers: Collection[object] = ()) -> list[Any]:
+def server_interceptors(servicers: Collection[object]) -> list[Any]:
     """They go first, so that they see what the others refuse."""
     return _active.server_interceptors(servicers) if _active else []
 

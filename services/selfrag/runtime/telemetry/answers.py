@@ -1,6 +1,7 @@
 """The metrics about answers. They come from recorded events, so they agree with the audit log."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from opentelemetry.trace import get_current_span
@@ -10,10 +11,22 @@ from selfrag.v1.events_pb2 import Event, Result
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_UNVERIFIED, AbstentionReason, ActionKind, Outcome
 
+_CONTINUITY = ("continued", "rewritten", "recalled")
+
 
 class AnswerCounter:
     def __init__(self, meters: Meters) -> None:
         self._meters = meters
+
+    def start(self) -> None:
+        """Report zeros, since a rate misses the count with which a series begins."""
+        for reason in _labels(AbstentionReason):
+            self._meters.abstentions.add(0, {"reason": reason})
+        for outcome in _labels(Outcome):
+            for retrieved in (False, True):
+                self._meters.answers.add(0, {"outcome": outcome, "retrieved": retrieved})
+            for flags in product((False, True), repeat=len(_CONTINUITY)):
+                self._meters.turns.add(0, _turn(outcome, flags))
 
     def count(self, opening: Event, committed: Sequence[Event]) -> None:
         get_current_span().set_attribute("selfrag.request_id", opening.request_id)
@@ -38,12 +51,16 @@ class AnswerCounter:
         if checked := [each.support for each in answer.segments if each.outcome != OUTCOME_UNVERIFIED]:
             meters.support.record(min(checked))
         if request.conversation_id or request.history:
-            continuity = {
-                "continued": answer.continued,
-                "rewritten": answer.standalone_question not in ("", request.question),
-                "recalled": bool(answer.memories),
-            }
-            meters.turns.add(1, {"outcome": outcome, **continuity})
+            rewritten = answer.standalone_question not in ("", request.question)
+            meters.turns.add(1, _turn(outcome, (answer.continued, rewritten, bool(answer.memories))))
+
+
+def _turn(outcome: str, flags: Sequence[bool]) -> dict[str, str | bool]:
+    return {"outcome": outcome, **dict(zip(_CONTINUITY, flags, strict=True))}
+
+
+def _labels(kind: Any) -> list[str]:
+    return [_label(kind, number) for number in kind.values() if number]
 
 
 def _label(kind: Any, number: int) -> str:

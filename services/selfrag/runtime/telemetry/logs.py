@@ -9,7 +9,7 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
@@ -65,18 +65,13 @@ class _Formatter(logging.Formatter):
         return json.dumps({name: value for name, value in fields.items() if value != ""})
 
     def _message(self, record: logging.LogRecord) -> str:
-        if self._open:
-            return record.getMessage()
-        if not record.name.startswith(_SAFE_LOGGERS):
-            return f"{record.name} logged a message at {record.pathname}:{record.lineno}, which is withheld"
-        if not (record.args and isinstance(record.args, tuple)):
-            return record.getMessage()
-        return str(record.msg) % tuple(
-            (str(each) if isinstance(each, _SAFE_ERRORS) else type(each).__name__)
-            if isinstance(each, BaseException)
-            else each
-            for each in record.args
-        )
+        # If a record cannot be formatted, logging prints its arguments as they are.
+        with suppress(Exception):
+            if self._open:
+                return record.getMessage()
+            if record.name.startswith(_SAFE_LOGGERS):
+                return str(record.msg) % tuple(map(_safe, record.args)) if record.args else str(record.msg)
+        return f"{record.name} logged a message at {record.pathname}:{record.lineno}, which is withheld"
 
     def _traceback(self, error: BaseException) -> str:
         lines = traceback.format_exception(error) if self._open else _frames(error, set())
@@ -88,15 +83,10 @@ class _Formatter(logging.Formatter):
         return text
 
 
-class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
-    def handleError(self, record: logging.LogRecord) -> None:
-        """The default prints the record's arguments."""
-
-
 @contextmanager
 def guarded_logs(settings: Settings, service: str, ids: Callable[[], tuple[str, str]]) -> Iterator[None]:
     """Send every record, warning and thread's crash to standard error through one formatter."""
-    handler, root = _Handler(), logging.getLogger()
+    handler, root = logging.StreamHandler(), logging.getLogger()
     handler.setFormatter(_Formatter(settings, service, ids))
     with ExitStack() as stack:
         stack.callback(setattr, root, "handlers", root.handlers)
@@ -109,6 +99,11 @@ def guarded_logs(settings: Settings, service: str, ids: Callable[[], tuple[str, 
 
 def _log_crash(crash: Any) -> None:
     logger.error("A thread failed", exc_info=crash.exc_value)
+
+
+def _safe(argument: object) -> object:
+    risky = isinstance(argument, BaseException) and not isinstance(argument, _SAFE_ERRORS)
+    return type(argument).__name__ if risky else argument
 
 
 def _frames(error: BaseException, seen: set[int]) -> Iterator[str]:

@@ -44,6 +44,8 @@ class Telemetry:
 
     def server_interceptors(self, servicers: Collection[object]) -> list[Any]:
         public = any(isinstance(each, GatewayServiceServicer) for each in servicers)
+        if public:
+            self.answers.start()
         return [ServerTracer(self.spans, self.meters, public=public, logged=public and self._log_calls)]
 
     def client_interceptors(self) -> list[Any]:
