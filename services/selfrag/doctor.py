@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from selfrag.client import Client
+from selfrag.client.credentials import credentials
 from selfrag.core.errors import SelfRagError
 from selfrag.core.proof import verify_export
 from selfrag.core.signatures import from_pem
@@ -56,7 +57,13 @@ class Deployment:
     def client(self) -> Client:
         address = self.server or self.resources.enter_context(local_gateway(self.settings))
         timeout = self.settings.timeout_seconds if self.server else _LOCAL_TIMEOUT_SECONDS
-        client = Client(address, timeout=timeout, tenant=self.tenant, labels={"source": "doctor"})
+        client = Client(
+            address,
+            timeout=timeout,
+            tenant=self.tenant,
+            labels={"source": "doctor"},
+            **credentials(self.settings, remote=bool(self.server)),
+        )
         return self.resources.enter_context(client)
 
 

@@ -8,12 +8,13 @@ from functools import partial
 import sqlalchemy as sa
 
 from selfrag.audit.log import Log
-from selfrag.audit.store import reading, search
+from selfrag.audit.store import audiences, reading, search
 from selfrag.audit.store.writer import read_head, unsigned_checkpoint
 from selfrag.core import chain
 from selfrag.core.chain import Json
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import ExportRequest, LoggedEvent
+from selfrag.v1.scope_pb2 import Scope
 
 Matcher = Callable[[sa.Connection, Keys], search.Condition]
 
@@ -27,7 +28,7 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
 
     The head is read with the last page, so an erasure that overtakes the export is in it too.
     """
-    tenant, contents = request.scope.tenant, chain.Contents()
+    tenant, contents, whole = request.scope.tenant, chain.Contents(), matcher is None
 
     def start(connection: sa.Connection, keys: Keys) -> int:
         head, first = int(read_head(connection, keys, tenant)["sequence"]), 1
@@ -37,11 +38,15 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
         return max(1, min(max(first, request.from_sequence), head))
 
     def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[str], int, Json]:
+        nonlocal whole
         records, lines = reading.after(connection, tenant, after, _PAGE), []
         ids = {record.request_id for record in records if record.request_id}
         shown = search.among(connection, matcher(connection, keys), ids) if matcher else None
+        closed = set() if request.omit_text else audiences.closed(connection, keys, request.scope, ids)
+        whole = whole and not closed
         for record in records:
             body = record.body is not None and (shown is None or record.request_id in shown)
+            body = body and record.request_id not in closed
             text = body and record.sealed is not None and not request.omit_text
             contents.add(record.sequence, body=body, text=text)
             lines.append(record.line(keys, body=body, text=text))
@@ -58,16 +63,19 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
     fields = unsigned_checkpoint(tenant, head["sequence"], head["hash"]) | {
         "first_sequence": first,
         "contents": contents.hex(),
-        "whole": matcher is None,
+        "whole": whole,
         "with_text": not request.omit_text,
     }
     yield [json.dumps({"format": chain.FORMAT, "checkpoint": log.key_file.keys().sign(fields)})]
 
 
-async def tail(log: Log, tenant: str, after: int, *, follow: bool) -> AsyncIterator[list[LoggedEvent]]:
+async def tail(log: Log, scope: Scope, after: int, *, follow: bool) -> AsyncIterator[list[LoggedEvent]]:
     def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[LoggedEvent], int]:
-        records = reading.after(connection, tenant, after, _PAGE // 10)
-        events = [record.event(keys) for record in records if record.body is not None]
+        records = reading.after(connection, scope.tenant, after, _PAGE // 10)
+        closed = audiences.closed(connection, keys, scope, [each.request_id or "" for each in records])
+        events = [
+            each.event(keys) for each in records if each.body is not None and each.request_id not in closed
+        ]
         return events, records[-1].sequence if records else after
 
     while True:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from selfrag.audit import exporting, validation
 from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
-from selfrag.audit.store import holds, reading, recording, removal, search
+from selfrag.audit.store import audiences, holds, reading, recording, removal, search
 from selfrag.audit.store.tables import published, requests
 from selfrag.audit.store.writer import Writer, read_head
 from selfrag.core.errors import InvalidInputError, PreconditionError
@@ -23,11 +23,12 @@ from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
 from selfrag.v1.events_pb2 import Event, Hold, Read, RequestFilter
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.receipt_pb2 import Receipt
-from selfrag.v1.scope_pb2 import Scope
+from selfrag.v1.scope_pb2 import REACH_OWN, Scope
 
 _PAGE_SIZE, _LARGEST_PAGE = 50, 500
 _LONGEST_TAIL = 10_000
 _REPLAYED_AT_ONCE = 50
+_REVIEWERS_OWN = ("read", "review")
 
 
 class ReviewersServicer(AuditServiceServicer):
@@ -48,9 +49,8 @@ class ReviewersServicer(AuditServiceServicer):
             raise InvalidInputError("the page token did not come from ListRequests")
 
         def find(connection: sa.Connection, keys: Keys) -> pb.ListRequestsResponse:
-            rows = search.newest(
-                connection, matcher(connection, keys), int(token) if token else None, size + 1
-            )
+            wanted = matcher(connection, keys) & audiences.is_open(keys, request.scope)
+            rows = search.newest(connection, wanted, int(token) if token else None, size + 1)
             return pb.ListRequestsResponse(
                 requests=search.summaries(connection, keys, request.scope.tenant, rows[:size]),
                 next_page_token=str(rows[size - 1]["sequence"]) if len(rows) > size else "",
@@ -63,6 +63,8 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         tenant, request_id = request.scope.tenant, request.request_id
+        if request.scope.reach == REACH_OWN or (request.scope.reach and not request.omit_text):
+            await self._log.read(partial(_require_reach, request.scope, request_id))
         if text := not request.omit_text:
             read = annotation(request.scope, request_id, read=Read(method="GetRequest"))
             await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
@@ -71,9 +73,14 @@ class ReviewersServicer(AuditServiceServicer):
             row = recording.find(connection, tenant, request_id)
             [summary] = search.summaries(connection, keys, tenant, [row], text=text)
             records = reading.of_requests(connection, tenant, [request_id])
-            return pb.GetRequestResponse(
-                summary=summary, events=[each.event(keys, text=text) for each in records]
-            )
+            events = [each.event(keys, text=text) for each in records]
+            if request.scope.reach == REACH_OWN:
+                summary.ClearField("review")
+                events = [each for each in events if each.event.WhichOneof("payload") not in _REVIEWERS_OWN]
+            elif text:
+                # A request that is still running may have found a restricted document since the first check.
+                _require_reach(request.scope, request_id, connection, keys)
+            return pb.GetRequestResponse(summary=summary, events=events)
 
         return await self._log.read(find)
 
@@ -88,7 +95,7 @@ class ReviewersServicer(AuditServiceServicer):
         validation.check_range("the number of events", request.last, _LONGEST_TAIL)
         receipt = await self._note(request.scope, Read(method="Tail"))
         after = max(0, receipt.sequence - request.last)
-        async for events in exporting.tail(self._log, request.scope.tenant, after, follow=request.follow):
+        async for events in exporting.tail(self._log, request.scope, after, follow=request.follow):
             yield pb.TailResponse(events=events)
 
     async def AddReview(self, request: pb.AddReviewRequest, context: Context) -> pb.AddReviewResponse:
@@ -96,6 +103,7 @@ class ReviewersServicer(AuditServiceServicer):
         event = annotation(request.scope, request.request_id, review=request.review)
 
         def add(writer: Writer) -> None:
+            _require_reach(request.scope, request.request_id, writer.connection, writer.keys)
             row = recording.find(writer.connection, writer.tenant, request.request_id)
             if row["erased"] or row["method"] != "Answer" or not row["result_sequence"]:
                 raise PreconditionError(f"the request {row['id']} has no answer to review, or was erased")
@@ -184,3 +192,15 @@ class ReviewersServicer(AuditServiceServicer):
     async def _note(self, scope: Scope, read: Read) -> Receipt:
         event = annotation(scope, read=read)
         return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
+
+
+def _require_reach(scope: Scope, request_id: str, connection: sa.Connection, keys: Keys) -> None:
+    """A request that is out of reach looks like one that was never made."""
+    row = recording.find(connection, scope.tenant, request_id)
+    if scope.reach == REACH_OWN:
+        [opening] = reading.at(connection, scope.tenant, [row["sequence"]]).values()
+        allowed = recording.could_have_asked(scope, opening.event(keys).event)
+    else:
+        allowed = not audiences.closed(connection, keys, scope, [request_id])
+    if not allowed:
+        raise recording.no_such_request(request_id)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+from selfrag.audit.api_keys import ApiKeysServicer
 from selfrag.audit.log import Log
 from selfrag.audit.recorder import RecorderServicer
 from selfrag.audit.retention import keep_applying_retention
@@ -17,7 +18,7 @@ from selfrag.runtime.settings import Settings
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
-class AuditServicer(RecorderServicer, ReviewersServicer):
+class AuditServicer(RecorderServicer, ReviewersServicer, ApiKeysServicer):
     def __init__(self, log: Log, settings: Settings) -> None:
         RecorderServicer.__init__(self, log)
         ReviewersServicer.__init__(self, log, settings)

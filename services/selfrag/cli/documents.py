@@ -28,7 +28,7 @@ def list_documents(client: "Client", as_json: bool) -> None:
         emit_json({"documents": [to_json(each) for each in found]})
     elif found:
         rows = [(each.id, str(each.version), str(each.chunks), each.title) for each in found]
-        _show_table(("ID", "VERSION", "CHUNKS", "TITLE"), rows)
+        show_table(("ID", "VERSION", "CHUNKS", "TITLE"), rows)
     else:
         click.echo("No documents. Add some with `selfrag ingest PATH`.", err=True)
 
@@ -90,7 +90,7 @@ def collections(client: "Client", as_json: bool) -> None:
         emit_json({"collections": [to_json(each) for each in found]})
     else:
         rows = [(each.name, str(each.documents), each.embedder) for each in found]
-        _show_table(("NAME", "DOCUMENTS", "EMBEDDER"), rows)
+        show_table(("NAME", "DOCUMENTS", "EMBEDDER"), rows)
 
 
 @documents.command()
@@ -108,7 +108,7 @@ def reindex(client: "Client", as_json: bool) -> None:
         click.echo(f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}.")
 
 
-def _show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """One line a row, never wrapped or cut, so that an id can be copied or found with grep."""
     from rich.cells import cell_len, set_cell_size
 

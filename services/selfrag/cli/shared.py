@@ -1,13 +1,14 @@
 """What the commands share: the connection, batch input and output."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -39,17 +40,20 @@ _CONNECTION_OPTIONS = [
 ]
 
 
-def connected(command: Command) -> Command:
-    """Add the connection and scope options to a command, and call it with a `client`."""
+def connected(command: Command, *, shared: bool = False) -> Command:
+    """Add the connection and scope options to a command, and call it with a `client`.
+
+    A command that runs for hours is `shared`: if it holds the data folder, the others work through it.
+    """
 
     @wraps(command)
     def run(connect: Callable[[], "Client"], **arguments: Any) -> Any:
         return command(client=connect(), **arguments)
 
-    return connectable(run)
+    return connectable(run, shared=shared)
 
 
-def connectable(command: Command) -> Command:
+def connectable(command: Command, *, shared: bool = False) -> Command:
     """As `connected`, for a command that may need no server: it gets `connect`, which returns the client."""
 
     @wraps(command)
@@ -59,7 +63,8 @@ def connectable(command: Command) -> Command:
         }
         scope["labels"] = pairs(arguments.pop("labels"), "--label")
         with ExitStack() as stack:
-            return command(connect=cache(lambda: stack.enter_context(_connect(server, scope))), **arguments)
+            connect = cache(lambda: stack.enter_context(_connect(server, scope, shared)))
+            return command(connect=connect, **arguments)
 
     decorated: Command = run
     for option in reversed(_CONNECTION_OPTIONS):
@@ -68,10 +73,11 @@ def connectable(command: Command) -> Command:
 
 
 @contextmanager
-def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
+def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
     from contextlib import nullcontext
 
     from selfrag.client import Client
+    from selfrag.client.credentials import credentials
     from selfrag.runtime.settings import load_settings
     from selfrag.runtime.variables import warn_of_unknown_variables
 
@@ -85,18 +91,18 @@ def _connect(server: str | None, scope: "ScopeOptions") -> Iterator["Client"]:
     else:
         from selfrag.embedded import local_gateway
 
-        gateway = local_gateway(settings)
+        gateway = local_gateway(settings, shared=shared)
     # A first call in this process may have to fetch the models, which no deadline should cut short.
     timeout = settings.timeout_seconds if server else 24 * 3600
-    # The root key and the authority are each for one kind of gateway: this machine's, and another's.
-    secret = settings.token or (None if server else settings.auth.root_key)
-    token = secret.get_secret_value() if secret else None
-    ca_file = settings.tls.ca_file if server else None
     with (
         gateway as address,
-        Client(address, token=token, ca_file=ca_file, timeout=timeout, **scope) as client,
+        Client(address, timeout=timeout, **credentials(settings, remote=bool(server)), **scope) as client,
     ):
-        yield client
+        if settings.token and not scope.get("tenant"):
+            # Commands name the tenant in the files that they write.
+            yield client.scoped(tenant=client.keys.whoami().scope.tenant)
+        else:
+            yield client
 
 
 def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
@@ -178,6 +184,17 @@ def emit_json(value: "Message | Row", **extra: Any) -> None:
     line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
     # Some line readers split on these, and terminals obey the C1 controls.
     click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+def exit_now(status: int) -> NoReturn:
+    """End the process once its stores are closed, although other threads may be inside a model or gRPC.
+
+    An ordinary exit would wait for the first kind, and can abort when the second wakes in a dying interpreter.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
 
 
 def printable(text: str) -> str:

@@ -6,8 +6,9 @@ from os import PathLike
 from typing import Any, Self, TypedDict, Unpack
 
 from selfrag.client.audit import AuditClient
-from selfrag.client.connection import Connection, as_policy
+from selfrag.client.connection import Connection, Stream, as_policy
 from selfrag.client.conversations import ConversationClient
+from selfrag.client.keys import KeyClient
 from selfrag.core.errors import InvalidInputError
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import gateway_pb2 as gateway
@@ -97,6 +98,11 @@ class Client:
         """The conversations of the scope's end user."""
         return ConversationClient(self._connection, self.scope)
 
+    @property
+    def keys(self) -> KeyClient:
+        """The tenant's API keys, and who this client is."""
+        return KeyClient(self._connection, self.scope)
+
     def scoped(self, **scope: Unpack[ScopeOptions]) -> Self:
         """A client on the same connection, with some of the scope changed."""
         other = copy.copy(self)
@@ -114,11 +120,9 @@ class Client:
 
     def stream_answer(
         self, question: str, **options: Unpack[AnswerOptions]
-    ) -> Iterator[gateway.StreamAnswerResponse]:
+    ) -> Stream[gateway.StreamAnswerResponse]:
         """Yield each segment once it is final, then the answer. Closing the iterator cancels the call."""
-        yield from self._connection.stream(
-            self._gateway.StreamAnswer, self._answer_request(question, options)
-        )
+        return self._connection.stream(self._gateway.StreamAnswer, self._answer_request(question, options))
 
     def get_answer(self, request_id: str, *, explain: bool = False) -> gateway.AnswerResponse:
         request = gateway.GetAnswerRequest(scope=self.scope, request_id=request_id, explain=explain)

@@ -3,11 +3,10 @@
 import os
 import re
 import socket
-from contextlib import suppress
-from ipaddress import ip_address
 
 from selfrag.core.errors import InvalidInputError, PreconditionError
 from selfrag.runtime.settings import Settings
+from selfrag.runtime.tls import is_loopback
 
 _USUAL_PORT = 8051
 _USUAL_GATEWAY_PORT = Settings.model_fields["listen"].default.rpartition(":")[2]
@@ -30,10 +29,11 @@ def console_address(settings: Settings) -> tuple[str, int]:
     host, port = split_address(settings.console.listen)
     if not host or port is None or port > 65535:
         raise InvalidInputError(f"the console cannot listen on {settings.console.listen!r}: give HOST:PORT")
-    if not (_is_loopback(host) or settings.console.allow_unauthenticated):
+    if not (is_loopback(host) or settings.auth.enabled or settings.console.allow_unauthenticated):
         raise InvalidInputError(
             f"the console has no sign-in, so whoever reaches {settings.console.listen} could read every "
-            "record; use a loopback address, or set SELFRAG_CONSOLE__ALLOW_UNAUTHENTICATED=true"
+            "record; use a loopback address, set SELFRAG_AUTH__ENABLED=true, or else set "
+            "SELFRAG_CONSOLE__ALLOW_UNAUTHENTICATED=true"
         )
     return host, port
 
@@ -53,16 +53,11 @@ def bind(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def local_url(listener: socket.socket) -> str:
+def local_url(listener: socket.socket, *, tls: bool) -> str:
     """Where a browser on this machine reaches it."""
     host, port = listener.getsockname()[:2]
-    return f"http://{_joined({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"{'https' if tls else 'http'}://{_joined(host, port)}"
 
 
 def _joined(host: str, port: int) -> str:

@@ -32,7 +32,7 @@ def doors(settings: Settings, client: Client) -> ASGIApp:
     # With no token to ask for, any web page could otherwise post questions to a loopback port.
     routes = [Mount("/v1", api if settings.auth.enabled else SiteGuard(api))]
     if settings.console.enabled:
-        routes.append(Mount("", SiteGuard(console(client))))
+        routes.append(Mount("", SiteGuard(console(client, sign_in=settings.auth.enabled))))
     return HostGuard(Router(routes), host_names(settings))
 
 
@@ -50,13 +50,15 @@ async def open_doors(settings: Settings, gateway: str) -> AsyncIterator[str]:
             log_config=None,
             lifespan="off",
             ws="none",
+            ssl_certfile=settings.tls.cert_file,
+            ssl_keyfile=settings.tls.key_file,
             server_header=False,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            yield local_url(listener)
+            yield local_url(listener, tls=bool(settings.tls.cert_file))
         finally:
             server.should_exit = True
             await serving

@@ -252,6 +252,7 @@ def hit(passage: Passage) -> Hit:
         start=passage.start,
         end=passage.end,
         score=passage.score,
+        allowed_groups=passage.allowed_groups,
     )
 
 

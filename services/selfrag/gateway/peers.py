@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from selfrag.v1.critique_pb2_grpc import CritiqueServiceAsyncStub
     from selfrag.v1.documents_pb2_grpc import DocumentServiceAsyncStub
     from selfrag.v1.generation_pb2_grpc import GenerationServiceAsyncStub
-    from selfrag.v1.recall_pb2_grpc import RecallServiceAsyncStub
     from selfrag.v1.key_lookup_pb2_grpc import KeyLookupServiceAsyncStub
     from selfrag.v1.keys_pb2_grpc import KeyServiceAsyncStub
+    from selfrag.v1.recall_pb2_grpc import RecallServiceAsyncStub
     from selfrag.v1.recorder_pb2_grpc import RecorderServiceAsyncStub
     from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceAsyncStub
     from selfrag.v1.selection_pb2_grpc import SelectionServiceAsyncStub
@@ -63,7 +63,8 @@ async def connect(addresses: Mapping[str, str], tls: TlsSettings | None = None) 
     credentials = peer_credentials(tls) if tls else None
     async with AsyncExitStack() as stack:
         channels = {
-            name: await stack.enter_async_context(open_channel(name, at, credentials)) for name, at in addresses.items()
+            name: await stack.enter_async_context(open_channel(name, at, credentials))
+            for name, at in addresses.items()
         }
         yield Peers(
             generation_pb2_grpc.GenerationServiceStub(channels["generation"]),

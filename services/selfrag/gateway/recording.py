@@ -20,7 +20,6 @@ from selfrag.core.errors import (
     SelfRagError,
     UnavailableError,
 )
-from selfrag.gateway.admission import admit_scope
 from selfrag.gateway.peers import Peers
 from selfrag.runtime.events import new_event
 from selfrag.runtime.rpc import Context, time_remaining
@@ -41,13 +40,11 @@ logger = logging.getLogger(__name__)
 
 
 def identify(scope: Scope, context: Context) -> None:
-    """Check a scope, and fill in what only the gateway can know."""
-    admit_scope(scope)
+    """Add the call's trace to a scope, which the gate has already checked."""
     headers = dict(tuple(context.invocation_metadata() or ()))
     parent = _TRACEPARENT.fullmatch(str(headers.get("traceparent", "")))
     trace_id, scope.span_id = current_ids()
     scope.trace_id = trace_id or (parent[1] if parent else secrets.token_hex(16))
-    scope.caller = context.peer().rpartition(":")[0]
 
 
 class Record:

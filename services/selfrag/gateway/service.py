@@ -9,6 +9,8 @@ from selfrag.gateway.admission import admit_feedback, admit_judgment, admit_ques
 from selfrag.gateway.answering import answer_in_parts
 from selfrag.gateway.conversations import ConversationDoor
 from selfrag.gateway.documents import DocumentDoor
+from selfrag.gateway.identity.gate import Gate
+from selfrag.gateway.identity.keys import KeyDoor
 from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
 from selfrag.gateway.recording import identify, recorded
@@ -120,8 +122,17 @@ class GatewayServicer(GatewayServiceServicer):
 
 
 @asynccontextmanager
-async def open_service(settings: Settings, addresses: Mapping[str, str]) -> AsyncIterator[list[object]]:
+async def open_service(
+    settings: Settings, addresses: Mapping[str, str]
+) -> AsyncIterator[tuple[list[object], Gate]]:
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)
     async with connect(addresses, settings.tls) as peers:
-        yield [GatewayServicer(peers, policy), DocumentDoor(peers), AuditDoor(peers), ConversationDoor(peers)]
+        gate = Gate(settings, peers)
+        doors = [
+            GatewayServicer(peers, policy),
+            DocumentDoor(peers),
+            AuditDoor(peers),
+            ConversationDoor(peers),
+        ]
+        yield [*doors, KeyDoor(peers, gate.keys)], gate

@@ -80,6 +80,9 @@ def _parts(event: Event) -> list[object]:
                 event.hold.reason,
                 _by(event),
             ]
+        case "api_key":
+            key = event.api_key
+            return ["revoked" if key.HasField("revoke_time") else "created", key.id, key.name, _by(event)]
         case "retention":
             return [f"{event.retention.events} events up to {event.retention.through_sequence}"]
     return []

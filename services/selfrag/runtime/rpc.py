@@ -1,6 +1,7 @@
 """What every gRPC hop shares: errors as statuses and back, and the caller's deadline passed down."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
-from selfrag.core.errors import SelfRagError, UnavailableError
+from selfrag.core.errors import CancelledError, SelfRagError, UnavailableError
 from selfrag.core.limits import MESSAGE_BYTES
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
@@ -22,15 +23,46 @@ MESSAGE_OPTIONS = [
 CHANNEL_OPTIONS = [
     *MESSAGE_OPTIONS,
     ("grpc.lb_policy_name", "round_robin"),
+    # A server closes old connections, and each time its name is looked up again to find new replicas.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.enable_http_proxy", 0),
 ]
+# Calls that change nothing, or that their server does only once. Without a method, the whole service.
+_REPEATABLE = [
+    *(
+        {"service": f"selfrag.v1.{name}Service"}
+        for name in ("Generation", "Critique", "Selection", "KeyLookup")
+    ),
+    {"service": "selfrag.v1.DocumentService", "method": "Search"},
+    {"service": "selfrag.v1.RecorderService", "method": "Append"},
+]
+# One more try reaches another replica. More would let a call that crashes its server crash them all.
+_RETRY = {
+    "maxAttempts": 2,
+    "initialBackoff": "0.1s",
+    "maxBackoff": "0.1s",
+    "backoffMultiplier": 1,
+    "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
+}
+_PEER_OPTIONS = [
+    *CHANNEL_OPTIONS,
+    ("grpc.service_config", json.dumps({"methodConfig": [{"name": _REPEATABLE, "retryPolicy": _RETRY}]})),
+    # A replica whose machine vanishes closes no connection, and would keep its share of the calls.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_OPTIONS = [*MESSAGE_OPTIONS, ("grpc.http2.min_ping_interval_without_data_ms", 5_000)]
 
 # A status travels in a header, which peers limit to a few kilobytes.
 _MESSAGE_CHARACTERS = 600
 # Present on a status that selfrag raised, as opposed to one from the transport.
 _OURS = ("selfrag-error", "1")
+# A service that answers has already tried again where that could help.
+_FINAL = ("grpc-retry-pushback-ms", "-1")
 
 logger = logging.getLogger(__name__)
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
@@ -49,8 +81,9 @@ def error_from_status(error: Any, peer: str) -> SelfRagError:
     )
     if _OURS in tuple(error.trailing_metadata() or ()):
         return kind(error.details())
-    if kind is UnavailableError:
-        return kind(f"cannot reach {peer}")
+    # A server that stops cancels the calls that it cannot finish. One's own cancelling raises no such error.
+    if kind in (UnavailableError, CancelledError):
+        return UnavailableError(f"cannot reach {peer}")
     return kind(f"the call to {peer} failed: {error.details()}")
 
 
@@ -94,7 +127,9 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
         try:
             yield
         except SelfRagError as error:
-            await context.abort(grpc.StatusCode[error.code], str(error)[:_MESSAGE_CHARACTERS], (_OURS,))
+            await context.abort(
+                grpc.StatusCode[error.code], str(error)[:_MESSAGE_CHARACTERS], (_OURS, _FINAL)
+            )
         except Exception as error:
             logger.exception("%s failed", method)
             message = f"{method} failed with {type(error).__name__}; the server's log has the details"
@@ -116,9 +151,14 @@ class _PeerInterceptor(grpc.aio.UnaryUnaryClientInterceptor):
             raise error_from_status(error, self._peer) from None
 
 
-def open_channel(service: str, address: str) -> grpc.aio.Channel:
+def open_channel(
+    service: str, address: str, credentials: grpc.ChannelCredentials | None = None
+) -> grpc.aio.Channel:
     """A channel to another service, whose calls inherit the deadline and raise selfrag's errors."""
     from selfrag.runtime.telemetry import client_interceptors  # A client has no need of it.
 
     interceptors: Any = [_PeerInterceptor(f"the {service} service"), *client_interceptors()]
-    return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS, interceptors=interceptors)
+    # A socket in the file system is guarded by its folder's permissions.
+    if credentials and not address.startswith("unix:"):
+        return grpc.aio.secure_channel(address, credentials, _PEER_OPTIONS, interceptors=interceptors)
+    return grpc.aio.insecure_channel(address, _PEER_OPTIONS, interceptors=interceptors)

@@ -9,21 +9,36 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from selfrag.core.errors import PreconditionError
-from selfrag.runtime.rpc import MESSAGE_OPTIONS, ServerInterceptor
+from selfrag.runtime.rpc import SERVER_OPTIONS, ServerInterceptor
 from selfrag.runtime.telemetry import server_interceptors
 
 _SETTLE_SECONDS = 4
+# Without this, a second server would silently share the port and half of the calls.
+_OWN_PORT = ("grpc.so_reuseport", 0)
 
 
 class Server:
     """Reports NOT_SERVING until `ready`, and again from the moment that it starts to drain."""
 
-    def __init__(self, listen: str, servicers: Collection[object], default_timeout: float) -> None:
-        # Without this, a second server would silently share the port and half of the calls.
-        options = [*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
+    def __init__(
+        self,
+        listen: str,
+        servicers: Collection[object],
+        default_timeout: float,
+        *,
+        credentials: grpc.ServerCredentials | None = None,
+        gate: grpc.aio.ServerInterceptor | None = None,
+        max_connection_seconds: float | None = None,
+        health_listen: str | None = None,
+    ) -> None:
+        options = [*SERVER_OPTIONS, _OWN_PORT]
+        if max_connection_seconds:
+            # Calls in flight on an old connection may take as long as they need.
+            options.append(("grpc.max_connection_age_ms", int(1000 * max_connection_seconds)))
         self._interceptor = ServerInterceptor(default_timeout)
         self._server = grpc.aio.server(
-            interceptors=[*server_interceptors(servicers), self._interceptor], options=options
+            interceptors=[*server_interceptors(servicers), self._interceptor, *filter(None, [gate])],
+            options=options,
         )
         self._health: Any = health.aio.HealthServicer()
         self._names = [name for servicer in servicers for name in _register(servicer, self._server)]
@@ -31,26 +46,25 @@ class Server:
         reflection.enable_server_reflection(
             [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
-        host, _, port = listen.rpartition(":")
-        try:
-            if not host or not port.isdecimal() or int(port) > 65535:
-                raise PreconditionError(f"cannot listen on {listen!r}: give HOST:PORT")
-            bound = self._server.add_insecure_port(listen)
-        except RuntimeError:
-            raise PreconditionError(
-                f"cannot listen on {listen}: the port is in use or the host is not this machine; see --listen"
-            ) from None
-        self.address = f"{host}:{bound}"
+        self.address = _bind(self._server, listen, "--listen", credentials)
+        # The HTTP doors and this machine's commands cannot use a certificate that is for a public name.
+        self._plain = _bind(self._server, "127.0.0.1:0", "--listen") if credentials and gate else self.address
+        self._probes = grpc.aio.server(options=[_OWN_PORT]) if health_listen else None
+        if self._probes and health_listen:
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, self._probes)
+            self.health_address = _bind(self._probes, health_listen, "SELFRAG_HEALTH_LISTEN")
 
     @property
     def local_address(self) -> str:
         """Where a process on this machine reaches it."""
-        host, _, port = self.address.rpartition(":")
+        host, _, port = self._plain.rpartition(":")
         return f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
 
     async def start(self) -> None:
         await self._report(health_pb2.HealthCheckResponse.NOT_SERVING)
         await self._server.start()
+        if self._probes:
+            await self._probes.start()
 
     async def ready(self) -> None:
         await self._report(health_pb2.HealthCheckResponse.SERVING)
@@ -61,10 +75,31 @@ class Server:
         await self._server.stop(grace)
         # gRPC returns once the calls have ended, which is before a cancelled call's handler has.
         await self._interceptor.settle(_SETTLE_SECONDS)
+        if self._probes:
+            await self._probes.stop(None)
 
     async def _report(self, status: int) -> None:
         for name in ("", *self._names):
             await self._health.set(name, status)
+
+
+def _bind(
+    server: grpc.aio.Server, listen: str, setting: str, credentials: grpc.ServerCredentials | None = None
+) -> str:
+    """Return the address, with the port that was chosen."""
+    host, _, port = listen.rpartition(":")
+    in_files = listen.startswith("unix:")
+    if not in_files and (not host or not port.isdecimal() or int(port) > 65535):
+        raise PreconditionError(f"cannot listen on {listen!r}: give HOST:PORT")
+    try:
+        bound = (
+            server.add_secure_port(listen, credentials) if credentials else server.add_insecure_port(listen)
+        )
+    except RuntimeError:
+        raise PreconditionError(
+            f"cannot listen on {listen}: the port is in use or the host is not this machine; see {setting}"
+        ) from None
+    return listen if in_files else f"{host}:{bound}"
 
 
 def _register(servicer: object, server: grpc.aio.Server) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from selfrag.audit.store import audiences
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.writer import Writer
 from selfrag.core.chain import Json
@@ -47,6 +48,7 @@ def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | Self
         except (AlreadyExistsError, InvalidInputError, NotFoundError) as error:
             refusals[at] = error
     writer.append(events, erased={name for name, row in rows.items() if row["erased"]})
+    audiences.note(writer, events)
     for row in rows.values():
         if row["result_sequence"] and not row["receipt"]:
             row["receipt"] = json.dumps(writer.head)
@@ -75,6 +77,10 @@ def find(connection: sa.Connection, tenant: str, request_id: str) -> Row:
     if row is None:
         raise no_such_request(request_id)
     return row._asdict()
+
+
+def could_have_asked(scope: Scope, opening: Event) -> bool:
+    return opening.scope.end_user == scope.end_user and set(opening.scope.groups) <= set(scope.groups)
 
 
 def find_retry(connection: sa.Connection, keys: Keys, scope: Scope, idempotency_key: str) -> Row | None:

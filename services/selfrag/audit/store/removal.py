@@ -5,8 +5,8 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from selfrag.audit.store import holds, recording, tags
+from selfrag.audit.store.tables import audiences, names, published, records, requests, texts
 from selfrag.audit.store.tables import holds as holds_table
-from selfrag.audit.store.tables import names, published, records, requests, texts
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.runtime.database import in_parts
@@ -91,6 +91,7 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
         )
     for ids in in_parts(set(found.values()) - {None}):
         connection.execute(requests.delete().where(requests.c.tenant == tenant, requests.c.id.in_(ids)))
+        connection.execute(audiences.delete().filter_by(tenant=tenant).where(audiences.c.request_id.in_(ids)))
     event.retention.CopyFrom(Retention(through_sequence=max(found), events=len(found)))
     event.retention.before_time.FromMicroseconds(before)
     writer.append([event])

@@ -109,6 +109,28 @@ holds = sa.Table(
     sa.Column("request_id", sa.Text),
 )
 
+# `key` is a selfrag.v1.ApiKey, `digest` the hash of its secret, and `sequence` the event of its creation.
+api_keys = sa.Table(
+    "audit_api_keys",
+    schema,
+    _tenant(),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("key", sa.LargeBinary, nullable=False),
+    sa.Index("audit_api_keys_by_digest", "digest", unique=True),
+)
+
+# Keyed hashes of a set of groups and of one of its members. audiences.py explains them.
+audiences = sa.Table(
+    "audit_audiences",
+    schema,
+    _tenant(),
+    sa.Column("request_id", sa.Text, primary_key=True),
+    sa.Column("audience", sa.Text, primary_key=True),
+    sa.Column("member", sa.Text, primary_key=True),
+)
+
 # The last event that Kafka has acknowledged.
 published = sa.Table(
     "audit_published", schema, _tenant(), sa.Column("sequence", sa.BigInteger, nullable=False)

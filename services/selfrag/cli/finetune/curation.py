@@ -39,6 +39,7 @@ def curate(client: "Client", teacher: str | None, as_json: bool) -> None:
 def serve_finetune(settings: "Settings") -> None:
     """`selfrag serve finetune`. The gateway is SELFRAG_SERVER, or else where `selfrag serve` listens."""
     from selfrag.client import Client
+    from selfrag.client.credentials import credentials
     from selfrag.finetune.curation import running
     from selfrag.runtime.telemetry import observed
 
@@ -48,7 +49,10 @@ def serve_finetune(settings: "Settings") -> None:
     with (
         observed(settings, ["finetune"]),
         Client(
-            address, timeout=settings.timeout_seconds, tenant=os.environ.get("SELFRAG_TENANT", "")
+            address,
+            timeout=settings.timeout_seconds,
+            tenant=os.environ.get("SELFRAG_TENANT", ""),
+            **credentials(settings),
         ) as client,
     ):
         logging.getLogger(__name__).info("Serving finetune through %s", address)

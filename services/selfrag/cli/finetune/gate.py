@@ -41,6 +41,7 @@ def gate(
 ) -> None:
     """Compare a candidate with the model in service on held-out QUESTIONS. Exit 3 if it is worse."""
     from selfrag.client import Client
+    from selfrag.client.credentials import credentials
     from selfrag.finetune.training.files import write_json
     from selfrag.finetune.training.gate import Margins, compare
     from selfrag.runtime.settings import load_settings
@@ -50,10 +51,11 @@ def gate(
     if out.resolve() == questions.resolve():
         raise InvalidInputError("--out would overwrite the questions")
     out.parent.mkdir(parents=True, exist_ok=True)
-    scope = client.scope
+    scope, settings = client.scope, load_settings()
     with Client(
         candidate,
-        timeout=load_settings().timeout_seconds,
+        timeout=settings.timeout_seconds,
+        **credentials(settings),
         tenant=scope.tenant,
         collection=scope.collection,
         end_user=scope.end_user,

@@ -13,7 +13,8 @@ from selfrag.doors.console.visit import failure_page, route
 _FORM_BYTES = 2**20
 
 
-def console(client: Client) -> Starlette:
+def console(client: Client, *, sign_in: bool) -> Starlette:
+    """The client has no token. With `sign_in`, each page is served with its visitor's own."""
     app = Starlette(
         routes=[
             route("GET", "/", asking.show_form),
@@ -29,10 +30,13 @@ def console(client: Client) -> Starlette:
             route("GET", "/overview", overview.show_overview),
             route("GET", "/identity", switching.show_form),
             route("POST", "/identity", switching.switch),
+            route("POST", "/sign-in", switching.sign_in, public=True),
+            route("POST", "/sign-out", switching.sign_out, public=True),
             Mount("/static", StaticFiles(packages=[(__name__, "static")])),
         ],
         exception_handlers={HTTPException: failure_page, Exception: failure_page},
         max_body_size=_FORM_BYTES,
     )
     app.state.client = client
+    app.state.sign_in = sign_in
     return app

@@ -36,8 +36,11 @@ def review(visit: Visit) -> Response:
         reviewer = replace(visit.identity, name=visit.identity.name or visit.field("reviewer"))
         if not reviewer.name:
             raise InvalidInputError("a review needs the reviewer's name")
+        in_queue = visit.field("back") == "queue"
+        response = see("/queue?reviewed=1" if in_queue else f"/requests/{request_id}#reviews")
+        if reviewer != visit.identity:
+            reviewer.remember(visit.request, response)
         reviewer.scope(visit.client).audit.review(request_id, judged)
     except SelfRagError as error:
         return visit.page("retry.html", error, form="review", request_id=request_id)
-    in_queue = visit.field("back") == "queue"
-    return reviewer.remember(see("/queue?reviewed=1" if in_queue else f"/requests/{request_id}#reviews"))
+    return response

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from selfrag.client import Client
+from selfrag.client.credentials import credentials
 from selfrag.core.errors import InvalidInputError, SelfRagError, UnavailableError
 from selfrag.finetune.curation.curator import Curator
 from selfrag.finetune.curation.redaction import Names
@@ -27,7 +28,9 @@ def curate(
     wanted = settings.finetune
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings))
-        teacher = stack.enter_context(Client(wanted.teacher)) if wanted.teacher else None
+        teacher = (
+            stack.enter_context(Client(wanted.teacher, **credentials(settings))) if wanted.teacher else None
+        )
         curator = Curator(wanted, store, client, teacher, Names(wanted.name_model))
         if settings.kafka.brokers:
             from selfrag.finetune.curation.topic import consume_topic

@@ -18,7 +18,7 @@ def consume_table(
     curator: Curator, store: Store, client: Client, stop: threading.Event, *, follow: bool
 ) -> None:
     """Read the client's tenant up to its head as it is now or, with `follow`, until stopped."""
-    tenant = client.scope.tenant or "default"
+    tenant = client.keys.whoami().scope.tenant
     while True:
         end = client.audit.status().head.sequence
         while (cursor := store.cursor(tenant)) < end and not stop.is_set():

@@ -1,0 +1,55 @@
+"""Which requests a reviewer's groups open.
+
+An audience is the allowed groups of a document that a request found. The request's text may repeat that
+document's words, so a reader must belong to every one of its audiences.
+"""
+
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+
+from selfrag.audit.store.tables import audiences, requests
+from selfrag.audit.store.writer import Writer
+from selfrag.runtime.database import insert_new
+from selfrag.runtime.key_file import Keys
+from selfrag.v1.events_pb2 import Event
+from selfrag.v1.scope_pb2 import Scope
+
+
+def note(writer: Writer, events: Iterable[Event]) -> None:
+    tenant, blind = writer.tenant, writer.keys.blind
+    found = {(event.request_id, *sorted(hit.allowed_groups)) for event in events for hit in event.step.hits}
+    rows = [
+        {
+            "tenant": tenant,
+            "request_id": request_id,
+            "audience": blind(tenant, "audience", *groups),
+            "member": blind(tenant, "group", group),
+        }
+        for request_id, *groups in found
+        for group in groups
+    ]
+    if rows:
+        insert_new(writer.connection, audiences, rows)
+
+
+def is_open(keys: Keys, scope: Scope) -> sa.ColumnElement[bool]:
+    """The condition on `requests` that the scope may read their text."""
+    if not scope.reach:
+        return sa.true()
+    mine = [keys.blind(scope.tenant, "group", group) for group in scope.groups]
+    shut_out = (
+        sa.select(audiences.c.audience)
+        .where(audiences.c.tenant == requests.c.tenant, audiences.c.request_id == requests.c.id)
+        .group_by(audiences.c.audience)
+        .having(sa.func.count().filter(audiences.c.member.in_(mine)) == 0)
+    )
+    return ~shut_out.exists()
+
+
+def closed(connection: sa.Connection, keys: Keys, scope: Scope, request_ids: Collection[str]) -> set[str]:
+    """Those of some requests whose text the scope may not read."""
+    if not scope.reach:
+        return set()
+    named = requests.c.tenant == scope.tenant, requests.c.id.in_(request_ids)
+    return set(connection.scalars(sa.select(requests.c.id).where(*named, ~is_open(keys, scope))))
