@@ -24,7 +24,7 @@ from selfrag.cli.mcp import mcp
 from selfrag.cli.migrate import migrate
 from selfrag.cli.search import search
 from selfrag.cli.serve import serve
-from selfrag.cli.shared import printable
+from selfrag.cli.shared import exit_now, printable
 from selfrag.cli.verify import verify
 from selfrag.core.errors import InvalidInputError, SelfRagError
 
@@ -73,8 +73,9 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
-    except click.Abort:
-        _fail("interrupted", 130)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("error: interrupted", err=True)
+        exit_now(130)
     except SelfRagError as error:
         _fail(str(error), 1)
     except OSError as error:

@@ -1,8 +1,11 @@
 """`selfrag serve`."""
 
+import signal
+
 import click
 
 from selfrag.cli.finetune.curation import serve_finetune
+from selfrag.cli.shared import exit_now
 from selfrag.core.services import SERVICES
 
 
@@ -26,6 +29,9 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
     if "finetune" in services and len(services) > 1:
         raise click.UsageError("finetune is a client of the gateway, and runs in a process of its own")
 
+    # Until there is something to drain. A container's first process would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: exit_now(0))
+
     import asyncio
 
     from selfrag.runtime.settings import load_settings
@@ -41,5 +47,5 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
     settings = load_settings(**overrides)
     if "finetune" in services:
         serve_finetune(settings)
-    else:
-        asyncio.run(serve_until_signalled(settings, services or SERVICES))
+    elif not asyncio.run(serve_until_signalled(settings, services or SERVICES)):
+        exit_now(0)

@@ -4,7 +4,10 @@ Runs as a child process of `store.prepare`. On failure the cause is the last lin
 """
 
 import json
+import os
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -149,7 +152,17 @@ _CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
     "reader": _reader,
 }
 
+
+def _end_with(parent: int) -> None:
+    """An orphan would go on writing into the folder that its parent's successor is filling."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=[int(sys.argv[4])], daemon=True).start()
     try:
         convert(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
     except Exception as failure:

@@ -7,6 +7,7 @@ memory. A model that is in the cache loads with no network.
 import hashlib
 import json
 import logging
+import os
 import re
 import shutil
 import subprocess
@@ -79,6 +80,7 @@ def _convert(kind: Kind, name: str, folder: Path) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     # -P keeps the working folder off the child's import path.
     command = [sys.executable, "-P", "-m", "selfrag.runtime.models.convert", kind, name, str(partial)]
+    command.append(str(os.getpid()))
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if result.returncode:
         shutil.rmtree(partial, ignore_errors=True)
