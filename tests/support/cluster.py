@@ -50,15 +50,15 @@ SCRIPT = _Script(docs=DOCS)
 class Cluster:
     """`layout` maps each process's name to its services. By default each service has its own."""
 
-    def __init__(self, folder, database_url=None, layout=None, **variables):
-        from selfrag.audit.keys import KeyFile
+    def __init__(self, folder, database_url=None, layout=None, command=COMMAND, **variables):
+        from selfrag.runtime.key_file import KeyFile
         from tests.support.postgres import free_port
 
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.layout = layout or {name: [name] for name in SERVICES}
         self.ports = {name: free_port() for name in self.layout}
-        self.processes = {}
+        self.command, self.processes = command, {}
         self.variables = {
             _GATES: str(self.folder),
             "PYTHONPATH": str(ROOT),
@@ -90,7 +90,13 @@ class Cluster:
     def start(self, *names, wait=True):
         """Start the named processes, or all of them."""
         for name in names or self.layout:
-            command = [*COMMAND, "serve", *self.layout[name], "--listen", f"127.0.0.1:{self.ports[name]}"]
+            command = [
+                *self.command,
+                "serve",
+                *self.layout[name],
+                "--listen",
+                f"127.0.0.1:{self.ports[name]}",
+            ]
             with (self.folder / f"{name}.log").open("w") as log:
                 self.processes[name] = subprocess.Popen(command, env=os.environ | self.variables, stderr=log)
         for name in (names or self.layout) if wait else ():
@@ -100,8 +106,8 @@ class Cluster:
         """Wait until a process has logged these words."""
 
         def logged():
-            ended = self.processes[name].poll() is not None
-            assert words in (log := self.log(name)) or not ended, f"{name} ended: {log}"
+            ended, log = self.processes[name].poll() is not None, self.log(name)
+            assert words in log or not ended, f"{name} ended: {log}"
             return words in log
 
         eventually(logged)
@@ -109,6 +115,13 @@ class Cluster:
     def log(self, name):
         """What the process has logged since it last started."""
         return (self.folder / f"{name}.log").read_text()
+
+    def has_callers(self, name):
+        """Whether a connection to the process is open. Linux only."""
+        rows = (
+            line.split() for each in Path("/proc/net").glob("tcp*") for line in each.read_text().splitlines()
+        )
+        return any(row[1].endswith(f":{self.ports[name]:04X}") and row[3] == "01" for row in rows)
 
     def kill(self, *names):
         for name in names:

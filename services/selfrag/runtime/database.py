@@ -24,6 +24,16 @@ _MIGRATION_LOCK = 0x5E1F4A6
 _VALUES_AT_ONCE = 1_000
 # Indexes on random ids dirty the same pages again and again, so fewer checkpoints write far less.
 _ROOM = ("wal_autocheckpoint=8000", "cache_size=-16000")
+# A server that vanishes closes no connection. With these, one is given up after about 30 seconds.
+_CONNECTION_DEFAULTS: dict[str, str | tuple[str, ...]] = {
+    "connect_timeout": "5",
+    "keepalives_idle": "15",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
+_IDLE_WRITER = "30s"
+_READ_ONLY_TRANSACTION = "25006"
 
 
 def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
@@ -35,9 +45,12 @@ def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
         engine = _connect(settings.database_url.get_secret_value())
     try:
         _migrate(engine, name, migrations)
-    except sa.exc.DatabaseError as error:
-        cause = str(error.orig).strip().splitlines()[0]
-        raise UnavailableError(f"cannot open the {name} database: {cause}") from None
+    except sa.exc.DBAPIError as error:
+        engine.dispose()
+        # A server may come back. Waiting would not mend a damaged file or a missing privilege.
+        passing = engine.dialect.name != "sqlite" and _is_outage(error)
+        kind = UnavailableError if passing else PreconditionError
+        raise kind(f"cannot open the {name} database: {_cause(error)}") from None
     return engine
 
 
@@ -84,11 +97,20 @@ class Database:
         try:
             with begin() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
-            cause = str(error.orig).strip().partition("\n")[0]
-            raise UnavailableError(f"the {self._name} database is unavailable: {cause}") from error
+        except sa.exc.DBAPIError as error:
+            if not _is_outage(error):
+                raise
+            raise UnavailableError(f"the {self._name} database is unavailable: {_cause(error)}") from error
         except sa.exc.TimeoutError as error:
             raise UnavailableError(f"the {self._name} database has no free connection") from error
+
+
+def _is_outage(error: sa.exc.DBAPIError) -> bool:
+    return isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError) or error.connection_invalidated
+
+
+def _cause(error: sa.exc.DBAPIError) -> str:
+    return str(error.orig).strip().partition("\n")[0]
 
 
 async def _run(
@@ -125,12 +147,25 @@ def _connect(text: str) -> sa.Engine:
         return _sqlite(url)
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise InvalidInputError("SELFRAG_DATABASE_URL must start with postgresql:// or sqlite://")
-    return sa.create_engine(
-        url.set(drivername="postgresql+psycopg"),
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg", query=_CONNECTION_DEFAULTS | dict(url.query)),
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={"connect_timeout": 5},
     )
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
+        # A replica that vanishes in mid-write would keep its locks, a chain's among them, for hours.
+        if connection.get_execution_options().get("writes"):
+            connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITER}'")
+
+    @sa.event.listens_for(engine, "handle_error")
+    def leave_a_standby(context: sa.engine.ExceptionContext) -> None:
+        # After a failover, only new connections reach the new primary.
+        if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_TRANSACTION:
+            context.is_disconnect = True
+
+    return engine
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
