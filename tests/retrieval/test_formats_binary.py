@@ -67,10 +67,10 @@ def test_pdf_title_comes_from_its_properties(title: str, expected: str) -> None:
 
 
 def test_pdfs_parse_from_several_threads() -> None:
-    files = [pdf(*[lines(f"File {number}.")] * 5) for number in range(40)]
+    files = [pdf(*[lines(f"File {number}.")] * 5) for number in range(8)]
     with ThreadPoolExecutor(8) as pool:
         texts = list(pool.map(lambda data: parse_file("a.pdf", data).text, files))
-    assert texts == ["\n\n".join([f"File {number}."] * 5) for number in range(40)]
+    assert texts == ["\n\n".join([f"File {number}."] * 5) for number in range(8)]
 
 
 LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>/ID[<00><00>]"

@@ -2,7 +2,7 @@
 
 import io
 import re
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import mammoth
 from lxml import etree
@@ -60,8 +60,10 @@ def _open(data: bytes) -> ZipFile:
 
 
 def _check_expansion(archive: ZipFile) -> None:
-    # zipfile never yields more of a member than its declared size, so those sizes can be trusted.
     members = archive.infolist()
+    # Word uses no other method, and zipfile cannot stop the others at a member's declared size.
+    if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
+        raise InvalidInputError("corrupt DOCX file: it is not compressed as a Word document is")
     xml = [member for member in members if _is_xml(member.filename)]
     for what, parts, limit in (("", members, MAX_DOCX_EXPANDED_BYTES), (" of XML", xml, MAX_DOCX_XML_BYTES)):
         if sum(part.file_size for part in parts) > limit:
@@ -80,7 +82,7 @@ def _with_numbers(archive: ZipFile) -> io.BytesIO:
                 write_numbers(body, _read_xml(archive, "word/numbering.xml"), styles)
                 target.writestr(name, etree.tostring(body))
             else:
-                target.writestr(name, archive.read(name))
+                target.writestr(name, _read(archive, name))
     return copy
 
 
@@ -99,4 +101,10 @@ def _margin_lines(archive: ZipFile) -> list[str]:
 
 
 def _read_xml(archive: ZipFile, name: str) -> etree._Element:
-    return etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False))
+    return etree.fromstring(_read(archive, name), etree.XMLParser(resolve_entities=False))
+
+
+def _read(archive: ZipFile, name: str) -> bytes:
+    """Unpack no more than the declared size. `ZipFile.read` would unpack it all, and then cut it to that."""
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size)
