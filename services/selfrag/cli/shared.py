@@ -189,7 +189,7 @@ def emit_json(value: "Message | Row", **extra: Any) -> None:
 def exit_now(status: int) -> NoReturn:
     """End the process once its stores are closed, although other threads may be inside a model or gRPC.
 
-    An ordinary exit would wait for the first kind, and can abort when the second wakes in a dying interpreter.
+    An ordinary exit would wait for them, and can abort if one of them wakes in a dying interpreter.
     """
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):
