@@ -23,8 +23,10 @@ from finetune_split import read, split, write
 from harness import SELFRAG, selfrag, serve
 
 from selfrag import Client
-from selfrag.finetune.training.files import read_pairs, write_json
-from selfrag.finetune.training.scoring import ask, figures, is_correct
+from selfrag.core.grading import is_correct
+from selfrag.finetune.training.files import write_json
+from selfrag.finetune.training.scoring import ask, figures
+from selfrag.runtime.pairs import read_pairs
 
 STAGES = ("split", "annotate", "first", "traffic", "curate", "second", "gate", "base", "probe")
 REFUSED = 3

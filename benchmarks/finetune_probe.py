@@ -3,9 +3,9 @@
 from statistics import fmean
 
 from selfrag import Client
+from selfrag.core.grading import is_correct
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import relevance_score, support_score
-from selfrag.finetune.training.scoring import is_correct
 from selfrag.runtime.codec import decode
 from selfrag.runtime.passages import headed
 from selfrag.v1.passage_pb2 import Passage

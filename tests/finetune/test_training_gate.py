@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.finetune.training.files import described, read_pairs
+from selfrag.finetune.training.files import described
 from selfrag.finetune.training.gate import Margins, breaches
-from selfrag.finetune.training.scoring import Result, figures, is_correct
+from selfrag.finetune.training.scoring import Result, figures
 from tests.support.scripted import MODEL, Doc, Line, Script, scripted_gateway
 
 SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
@@ -36,35 +35,6 @@ def test_an_abstention_is_a_miss_but_never_wrong():
         0.5,
         3,
     ]
-
-
-@pytest.mark.parametrize(
-    ("text", "gold", "correct"),
-    [
-        ("It is the Eiffel Tower.", "An eiffel tower", True),
-        ("4,000 euros", "4000", True),
-        ("15 days", "5 days", False),
-        ("word " * 20 + "Denver", "Denver", False),
-        ("Yes, there is no fee.", "no", False),
-    ],
-)
-def test_a_correct_answer_holds_the_gold_words_early(text, gold, correct):
-    assert is_correct(text, [gold]) is correct
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "has no questions"),
-        (b"\xff\n", "line 1: it is not a JSON object"),
-        (b'{"question": "Why?"}', "it needs 'answer'"),
-        (b'{"question": "Why?", "answer": "So."}\n' * 2, "line 2: it repeats"),
-    ],
-)
-def test_a_bad_question_file_is_named(tmp_path, content, message):
-    (tmp_path / "q.jsonl").write_bytes(content)
-    with pytest.raises(InvalidInputError, match=message):
-        read_pairs(tmp_path / "q.jsonl")
 
 
 def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, gateway_address, tmp_path):

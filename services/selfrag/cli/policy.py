@@ -1,11 +1,14 @@
 """The options that set a request's policy."""
 
+import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.cli.shared import Command, pairs
+from selfrag.cli.shared import Command, Row, pairs
+from selfrag.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from selfrag.v1.policy_pb2 import Policy
@@ -13,7 +16,11 @@ if TYPE_CHECKING:
 
 def policy_options(command: Command) -> Command:
     preset = click.option(
-        "--policy", "preset", default="", metavar="PRESET", help="strict, balanced, creative or paper."
+        "--policy",
+        "preset",
+        default="",
+        metavar="NAME",
+        help="strict, balanced, creative, paper or FILE.json.",
     )
     fields = click.option(
         "--set", "overrides", multiple=True, metavar="FIELD=VALUE", help="Change one field of the policy."
@@ -24,4 +31,15 @@ def policy_options(command: Command) -> Command:
 def build_policy(preset: str, overrides: Iterable[str]) -> "Policy":
     from selfrag.runtime.policies import parse_policy
 
-    return parse_policy({"preset": preset} | pairs(overrides, "--set"))
+    fields = _read(Path(preset)) if preset.lower().endswith(".json") or "/" in preset else {"preset": preset}
+    return parse_policy(fields | pairs(overrides, "--set"))
+
+
+def _read(path: Path) -> Row:
+    try:
+        fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InvalidInputError(f"{path} is not a JSON object of a policy's fields")
+    return fields

@@ -1,6 +1,8 @@
 """Policies as people write them, and as the loop needs them."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
+from enum import Enum
 from typing import Any
 
 from google.protobuf.json_format import ParseDict, ParseError
@@ -10,10 +12,15 @@ from selfrag.core.errors import InvalidInputError
 from selfrag.runtime.codec import decode, encode
 from selfrag.v1.policy_pb2 import Policy
 
+FILE_VERSION = 1
+"""A policy in a file has this as its `version`, beside its fields."""
+
 
 def parse_policy(fields: Mapping[str, Any]) -> Policy:
     """Read fields from a command line or the environment, where every value may be text."""
-    policy = Policy()
+    policy, fields = Policy(), dict(fields)
+    if (version := fields.pop("version", FILE_VERSION)) != FILE_VERSION:
+        raise InvalidInputError(f"the policy has version {version!r}, and this selfrag reads {FILE_VERSION}")
     for name, value in fields.items():
         field = Policy.DESCRIPTOR.fields_by_name.get(name)
         if field is None:
@@ -51,3 +58,9 @@ def resolve_policy(requested: Policy, server: Policy, *, parallel: bool = False)
         resolved.MergeFrom(layer)
     decode(core.Policy, resolved)
     return resolved
+
+
+def policy_fields(policy: core.Policy) -> dict[str, Any]:
+    """Every field, as `parse_policy` reads them."""
+    fields = {name: v.name.lower() if isinstance(v, Enum) else v for name, v in asdict(policy).items()}
+    return {"version": FILE_VERSION, **fields}

@@ -10,7 +10,8 @@ from selfrag.client import Client
 from selfrag.core.errors import InvalidInputError
 from selfrag.finetune.examples import defuse, render
 from selfrag.finetune.training.annotation import Annotation, Options
-from selfrag.finetune.training.files import Row, described, read_pairs, write_json, write_whole
+from selfrag.finetune.training.files import Row, described, write_json, write_whole
+from selfrag.runtime.pairs import read_pairs
 
 logger = logging.getLogger(__name__)
 

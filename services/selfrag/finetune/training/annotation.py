@@ -10,7 +10,7 @@ from selfrag.core.policy import Policy
 from selfrag.core.sentences import split_sentences
 from selfrag.core.words import words
 from selfrag.finetune.examples import Part
-from selfrag.finetune.training.files import Pair
+from selfrag.runtime.pairs import Pair
 from selfrag.runtime.passages import headed
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE, Group

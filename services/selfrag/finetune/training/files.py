@@ -3,22 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from selfrag.core.errors import InvalidInputError
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Pair:
-    """A question and its answers. It has none if the documents do not answer it."""
-
-    id: str
-    question: str
-    answers: tuple[str, ...]
 
 
 def read_rows(path: Path, required: Mapping[str, type]) -> Iterator[tuple[str, Row]]:
@@ -41,30 +31,6 @@ def read_rows(path: Path, required: Mapping[str, type]) -> Iterator[tuple[str, R
                         f"{place}: it needs {key!r}, as {'a list' if kind is list else 'text'}"
                     )
             yield place, row
-
-
-def read_pairs(path: Path) -> list[Pair]:
-    pairs: dict[str, Pair] = {}
-    for place, row in read_rows(path, {"question": str}):
-        answers = [row["answer"]] if "answer" in row and "answers" not in row else row.get("answers")
-        if not isinstance(answers, list) or not all(
-            isinstance(each, str) and each.strip() for each in answers
-        ):
-            raise InvalidInputError(
-                f"{place}: it needs 'answer' as text, or 'answers' as a list of texts that is empty "
-                "for an unanswerable question"
-            )
-        if not row["question"].strip():
-            raise InvalidInputError(f"{place}: the question is empty")
-        key = str(row.get("id", hashlib.sha256(row["question"].encode()).hexdigest()[:16]))
-        if key in pairs:
-            raise InvalidInputError(
-                f"{place}: it repeats an earlier line's {'id' if 'id' in row else 'question'}"
-            )
-        pairs[key] = Pair(key, row["question"], tuple(each.strip() for each in answers))
-    if not pairs:
-        raise InvalidInputError(f"{path} has no questions")
-    return list(pairs.values())
 
 
 def described(path: Path) -> dict[str, str]:

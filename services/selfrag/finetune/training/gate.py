@@ -8,8 +8,9 @@ from pathlib import Path
 
 from selfrag.client import Client
 from selfrag.core.errors import PreconditionError
-from selfrag.finetune.training.files import Row, described, read_pairs
+from selfrag.finetune.training.files import Row, described
 from selfrag.finetune.training.scoring import Result, ask, figures
+from selfrag.runtime.pairs import read_pairs
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,47 @@
+"""How a text compares with gold answers. Evaluation and training use this, and answering never does."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+LEADING_WORDS = 20
+"""A whole passage holds the answer somewhere, and is still no answer."""
+
+_ARTICLES = {"a", "an", "the"}
+# Scripts without spaces count by the character.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+\.\d+|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+
+
+def is_correct(text: str, answers: Sequence[str]) -> bool:
+    """Whether one of the answers is among the first words. Yes and no must come first."""
+    said = normalised(text)[:LEADING_WORDS]
+    return any(
+        _holds(said[:1] if gold in (["yes"], ["no"]) else said, gold) for gold in map(normalised, answers)
+    )
+
+
+def mentions(text: str, answers: Sequence[str]) -> bool:
+    """Whether one of the answers is anywhere in the text, as whole words."""
+    said = normalised(text)
+    return any(_holds(said, gold) for gold in map(normalised, answers))
+
+
+def f1(text: str, answers: Sequence[str]) -> float:
+    """The overlap of words with the closest answer."""
+    said, golds = Counter(normalised(text)), [Counter(normalised(each)) for each in answers]
+    return max(
+        (2 * (said & gold).total() / (said.total() + gold.total()) for gold in golds if gold), default=0
+    )
+
+
+def normalised(text: str) -> list[str]:
+    """The words without case, punctuation, articles, or commas between thousands."""
+    found = _WORD.findall(
+        re.sub(r"(\d),(?=\d{3}(?!\w))", r"\1", unicodedata.normalize("NFKC", text).casefold())
+    )
+    return [word for word in found if word not in _ARTICLES] or found
+
+
+def _holds(said: list[str], gold: list[str]) -> bool:
+    return bool(gold) and any(said[at : at + len(gold)] == gold for at in range(len(said)))

@@ -1,0 +1,164 @@
+"""Fits a policy on two thirds of the questions, and checks it on the rest."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from selfrag.core.policy import Policy
+from selfrag.evaluation import intervals
+from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
+from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
+from selfrag.evaluation.ladders import exhaustive, ladders
+from selfrag.runtime.pairs import Pair
+from selfrag.runtime.policies import policy_fields
+
+Report = dict[str, Any]
+
+logger = logging.getLogger(__name__)
+
+_FITTED_SHARE = 2 / 3
+_LADDERS = len(ladders(Policy()))
+
+
+@dataclass(frozen=True)
+class Target:
+    max_wrong: float
+    confidence: float
+
+    @property
+    def doubt(self) -> float:
+        return 1 - self.confidence
+
+    def questions_needed(self, rate: float) -> int:
+        return math.ceil(questions_needed(rate, self.max_wrong, self.doubt / _LADDERS) / _FITTED_SHARE)
+
+
+class _Recordings:
+    """Grades questions under any policy, and calls the models only where no recording decides."""
+
+    def __init__(self, asker: Asker, pairs: Sequence[Pair]) -> None:
+        self._asker, self._pairs, first = asker, pairs, exhaustive(asker.policy)
+        self._made = {p.id: [Recording.of(p, asker.ask(p, first))] for p in with_progress(pairs, "Recorded")}
+
+    @property
+    def runs(self) -> int:
+        return sum(map(len, self._made.values()))
+
+    def tally(self, policy: Policy) -> Tally:
+        return Tally.of(self._grade(pair, policy) for pair in with_progress(self._pairs, "Tried a policy on"))
+
+    def _grade(self, pair: Pair, policy: Policy) -> Grade:
+        for recording in reversed(self._made[pair.id]):
+            if decided := recording.grade_under(policy):
+                return decided
+        answer = self._asker.ask(pair, policy)
+        self._made[pair.id].append(Recording.of(pair, answer))
+        return grade(pair, said(answer))
+
+
+def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Target, seed: int) -> Report:
+    """The report has a `policy` only if its `result` is "fitted"."""
+    short = [pair for pair in pairs if not pair.long]
+    if len(short) < len(pairs):
+        logger.warning(
+            "Left out %d questions with long answers, which have no grade", len(pairs) - len(short)
+        )
+    report: Report = {"version": 1, **asdict(target), "questions": len(short)}
+    report |= dict.fromkeys(("questions_needed", "policy", "fit", "check", "check_before", "model_runs"))
+    if len(short) < max(3, needed := target.questions_needed(0)):
+        message = (
+            f"The sample is too small. Even with no wrong answer at all, {_claim(target)} takes "
+            f"{max(3, needed)} questions, and there are {len(short)}. Add questions, or raise --max-wrong."
+        )
+        return report | {"result": "sample_too_small", "message": message, "questions_needed": max(3, needed)}
+
+    fitted, held_out = split(short, seed)
+    asker = connect()
+    recordings = _Recordings(asker, fitted)
+    trials = climb(ladders(asker.policy), cache(recordings.tally), target.max_wrong, target.doubt)
+    report["model_runs"] = recordings.runs
+    if chosen := best(trial for trial in trials if trial.passed):
+        return report | _check(asker, chosen, held_out, target)
+    return report | _shortfall(trials, target, len(short))
+
+
+def split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+    """At random, whatever the file's order."""
+    shuffled = sorted(pairs, key=lambda pair: hashlib.sha256(f"{seed}/{pair.id}".encode()).digest())
+    cut = math.ceil(_FITTED_SHARE * len(pairs))
+    return shuffled[:cut], shuffled[cut:]
+
+
+def _check(asker: Asker, chosen: Trial[Policy], held_out: Sequence[Pair], target: Target) -> Report:
+    """These are real answers and no replay, so the check also covers the replay itself."""
+    before, after = (
+        Tally.of(grade(pair, said(asker.ask(pair, policy))) for pair in with_progress(held_out, "Checked"))
+        for policy in (asker.policy, chosen.rung)
+    )
+    found = {"fit": _fit(chosen), "check": _figures(after), "check_before": _figures(before)}
+    seen = f"On the {after.questions} questions held out it got {after.wrong} wrong ({after.rate:.3f})"
+    if intervals.lower_bound(after.wrong, after.questions, target.doubt) > target.max_wrong:
+        message = (
+            f"The check failed. A policy met the target on the questions that it was fitted on. {seen}, "
+            f"which is too far above {target.max_wrong:g} for chance. Add questions, and try again."
+        )
+        return found | {"result": "check_failed", "message": message}
+    if intervals.upper_bound(after.wrong, after.questions, target.doubt) <= target.max_wrong:
+        verdict = "which confirms it"
+    elif after.rate <= target.max_wrong:
+        verdict = "which agrees, but is too few questions to confirm it alone"
+    else:
+        verdict = "which is above the target but within chance; more questions would tell"
+    message = (
+        f"On questions like these, the fitted policy gives at most {chosen.bound:.3f} wrong answers, "
+        f"with {100 * target.confidence:g}% confidence. {seen}, {verdict}."
+    )
+    return found | {"result": "fitted", "message": message, "policy": policy_fields(chosen.rung)}
+
+
+def _shortfall(trials: Sequence[Trial[Policy]], target: Target, questions: int) -> Report:
+    useful = [trial for trial in trials if trial.tally.right]
+    closest = min(useful, key=lambda trial: (trial.tally.wrong, -trial.tally.right), default=None)
+    if closest is None:
+        message = (
+            "The target is out of reach. No policy that is strict enough gives any right answer. "
+            "`selfrag eval --report FILE` shows what goes wrong."
+        )
+        return {"result": "out_of_reach", "message": message}
+    tally = closest.tally
+    seen = f"The safest policy with any right answer got {tally.wrong} of {tally.questions} wrong"
+    offer = f"raise --max-wrong to {math.ceil(1000 * closest.bound) / 1000:g}"
+    if tally.rate >= target.max_wrong:
+        message = f"The target is out of reach. {seen}. Use better documents or models, or {offer}."
+        return {"result": "out_of_reach", "message": message, "fit": _fit(closest)}
+    needed = max(questions + 1, target.questions_needed(tally.rate))
+    message = (
+        f"The sample is too small. {seen}. At that rate, {_claim(target)} takes about {needed} questions, "
+        f"and there are {questions}. Add questions, or {offer}."
+    )
+    return {
+        "result": "sample_too_small",
+        "message": message,
+        "questions_needed": needed,
+        "fit": _fit(closest),
+    }
+
+
+def _claim(target: Target) -> str:
+    return f"showing at most {target.max_wrong:g} wrong with {100 * target.confidence:g}% confidence"
+
+
+def _fit(trial: Trial[Policy]) -> Report:
+    return _figures(trial.tally) | {"wrong_bound": trial.bound}
+
+
+def _figures(tally: Tally) -> Report:
+    counts = {"right": tally.right, "wrong": tally.wrong, "coverage": tally.right + tally.wrong}
+    return {
+        name: asdict(intervals.share([1] * count + [0] * (tally.questions - count)))
+        for name, count in counts.items()
+    }

@@ -1,0 +1,105 @@
+"""Asks each question of Self-RAG and of plain RAG, and reports on both."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from selfrag.core.policy import Policy
+from selfrag.evaluation import intervals
+from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
+from selfrag.evaluation.ladders import stricter
+from selfrag.evaluation.measures import MEASURES, Reply, compare
+from selfrag.runtime.pairs import Pair
+from selfrag.runtime.policies import policy_fields
+from selfrag.v1.gateway_pb2 import AnswerResponse
+
+Report = dict[str, Any]
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(asker: Asker, pairs: Sequence[Pair], k: int) -> Report:
+    policies = stricter(asker.policy)
+    ours: list[Reply] = []
+    plain: list[Reply] = []
+    withheld: list[list[Grade]] = []
+    generators: set[str] = set()
+    for number, pair in enumerate(with_progress(pairs, "Asked")):
+        # Turn about, so that a cache which one fills for the other favours neither.
+        timed = {each: _timed(asker, pair, plain=each) for each in (number % 2 == 1, number % 2 == 0)}
+        ours.append(_reply(asker, pair, *timed[False], k, plain=False))
+        plain.append(_reply(asker, pair, *timed[True], k, plain=True))
+        generators |= {entry.step.candidate.model for entry in timed[True][0].trace}
+        if not pair.long:
+            recording = Recording.of(pair, timed[False][0])
+            withheld.append([recording.grade_under(each) or Grade.ABSTAINED for each in policies])
+
+    figures = {name: compare(measure, pairs, ours, plain) for name, measure in MEASURES.items()}
+    if (recall := figures["recall_at_k"]["self_rag"]) and not recall.value:
+        logger.warning("warning: no search found a gold document; `selfrag documents list` shows the ids")
+    rows = [
+        {"id": pair.id, "question": pair.question, "answers": pair.answers, "gold_ids": pair.gold_ids}
+        | {"self_rag": _row(pair, first), "plain": _row(pair, second)}
+        for pair, first, second in zip(pairs, ours, plain, strict=True)
+    ]
+    return {
+        "version": 1,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "generators": sorted(generators - {""}),
+        "policy": policy_fields(asker.policy),
+        "questions": len(pairs),
+        "unanswerable": sum(not pair.answers for pair in pairs),
+        "long": sum(pair.long for pair in pairs),
+        "k": k,
+        "confidence": intervals.CONFIDENCE,
+        "measures": {
+            name: {side: each and asdict(each) for side, each in sides.items()}
+            for name, sides in figures.items()
+        },
+        "plot": _plot(rows, asker.policy, policies, withheld) if withheld else None,
+        "rows": rows,
+    }
+
+
+def _timed(asker: Asker, pair: Pair, *, plain: bool) -> tuple[AnswerResponse, float]:
+    started = time.perf_counter()
+    return asker.ask(pair, asker.policy, plain=plain), time.perf_counter() - started
+
+
+def _reply(asker: Asker, pair: Pair, answer: AnswerResponse, seconds: float, k: int, *, plain: bool) -> Reply:
+    cited = tuple(citation.document_id for segment in answer.segments for citation in segment.citations)
+    return Reply(
+        request_id=answer.request_id,
+        text=said(answer),
+        cited=None if plain else cited,
+        found=tuple(asker.documents(pair, k, dense=plain)) if pair.gold_ids else (),
+        retrieved=answer.retrieved,
+        input_tokens=answer.usage.input_tokens,
+        output_tokens=answer.usage.output_tokens,
+        seconds=seconds,
+    )
+
+
+def _row(pair: Pair, reply: Reply) -> Report:
+    return {"grade": None if pair.long else grade(pair, reply.text), **asdict(reply)}
+
+
+def _plot(rows: list[Report], base: Policy, policies: list[Policy], withheld: list[list[Grade]]) -> Report:
+    ours, plain = (
+        [row[side]["grade"] for row in rows if row[side]["grade"]] for side in ("self_rag", "plain")
+    )
+    curve = zip([base, *policies], [ours, *zip(*withheld, strict=True)], strict=True)
+    return {
+        "self_rag": [{"min_utility": policy.min_utility, **_point(grades)} for policy, grades in curve],
+        "plain": _point(plain),
+    }
+
+
+def _point(grades: Sequence[Grade]) -> Report:
+    return {
+        "coverage": asdict(intervals.share([each is not Grade.ABSTAINED for each in grades])),
+        "wrong": asdict(intervals.share([each is Grade.WRONG for each in grades])),
+    }

@@ -1,0 +1,96 @@
+"""A comparison as a table, a plot and a page. The page and the plot load nothing, and escape all text."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from selfrag.evaluation.comparison import Report
+from selfrag.evaluation.measures import MEASURES
+
+_ORDER = {"wrong": 0, "abstained": 1, None: 2, "right": 3}
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    self_rag: str
+    plain: str
+    difference: str
+    verdict: str
+    """Better or worse, where the difference's interval leaves out 0."""
+    questions: int
+
+
+def table(report: Report) -> list[Line]:
+    lines = []
+    for name, sides in report["measures"].items():
+        measure, gap = MEASURES[name], sides["difference"]
+        if not sides["self_rag"]:
+            continue
+        sign = measure.better * ((gap["low"] > 0) - (gap["high"] < 0)) if gap else 0
+        lines.append(
+            Line(
+                label=measure.label.format(k=report["k"]),
+                self_rag=shown(sides["self_rag"], measure.digits),
+                plain=shown(sides["plain"], measure.digits),
+                difference=shown(gap, measure.digits, sign="+"),
+                verdict={1: "better", 0: "", -1: "worse"}[sign],
+                questions=sides["self_rag"]["questions"],
+            )
+        )
+    return lines
+
+
+def shown(estimate: Report | None, digits: int = 2, sign: str = "") -> str:
+    if estimate is None:
+        return "-"
+    value, low, high = (f"{estimate[name]:{sign}z.{digits}f}" for name in ("value", "low", "high"))
+    return f"{value} ({low} to {high})"
+
+
+def summary(report: Report) -> str:
+    notes = [f"{report['unanswerable']} unanswerable"]
+    if report["long"]:
+        notes.append(f"{report['long']} with long answers, left out of accuracy and wrong answers")
+    return (
+        f"{report['questions']} question{'s' * (report['questions'] != 1)} ({'; '.join(notes)}). "
+        f"In brackets are {report['confidence']:.0%} confidence intervals."
+    )
+
+
+def plot(report: Report, title: str) -> str:
+    """Wrong answers against coverage, as SVG."""
+    curve, plain = report["plot"]["self_rag"], report["plot"]["plain"]
+    highest = max(point["wrong"]["high"] for point in (*curve, plain))
+    step = next(each for each in (0.01, 0.02, 0.05, 0.1, 0.2) if highest <= 6 * each)
+    ticks = [step * at for at in range(math.ceil(highest / step - 1e-9) + 1)]
+    template = _templates().get_template("plot.svg")
+    return template.render(
+        title=title, curve=curve, plain=plain, ticks=ticks, confidence=report["confidence"]
+    )
+
+
+def page(report: Report, title: str) -> str:
+    template = _templates().get_template("report.html")
+    return template.render(
+        title=title,
+        report=report,
+        summary=summary(report),
+        lines=table(report),
+        plot=report["plot"] and plot(report, title),
+        rows=sorted(report["rows"], key=lambda row: _ORDER[row["self_rag"]["grade"]]),
+    )
+
+
+@cache
+def _templates() -> Environment:
+    return Environment(
+        loader=PackageLoader("selfrag.evaluation"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
