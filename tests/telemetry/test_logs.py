@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from selfrag import InvalidInputError, NotFoundError, PreconditionError, UnavailableError
+from selfrag.runtime.database import open_database
 from selfrag.runtime.settings import Settings, load_settings
 from selfrag.runtime.telemetry import observed
 
@@ -67,6 +68,13 @@ def test_unredacted_shows_messages_but_never_a_secret(capsys):
 def test_a_wrong_setting_is_named_and_not_repeated(name, value):
     with pytest.raises(InvalidInputError, match=f"^SELFRAG_TELEMETRY__{name.upper()}: ") as raised:
         load_settings(telemetry={name: value})
+    assert "sesame" not in str(raised.value)
+
+
+def test_a_password_with_a_bare_at_sign_is_not_taken_for_a_host(tmp_path):
+    settings = Settings(database_url=f"postgresql://selfrag:open@sesame@/selfrag?host={tmp_path}")
+    with pytest.raises(InvalidInputError, match="write it as %40") as raised:
+        open_database(settings, "audit", tmp_path)
     assert "sesame" not in str(raised.value)
 
 

@@ -1,6 +1,7 @@
 """The values of the metrics, and what spans say of a call."""
 
 import asyncio
+import socket
 import threading
 from contextlib import closing, contextmanager
 
@@ -116,6 +117,16 @@ def test_a_call_that_is_not_sampled_still_has_a_trace_id_on_the_record(observe, 
         scope = client.audit.get_request(client.answer("Q?").request_id).events[0].event.scope
     seen.stack.close()
     assert (len(scope.trace_id), scope.span_id, seen.spans) == (32, "", [])
+
+
+def test_answers_and_the_drain_go_on_while_the_collector_never_replies(observe, serve, monkeypatch):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        seen = observe(otlp_endpoint=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with serve() as client:
+            assert client.answer("Q?").text == "One. Two."
+        seen.stack.close()
+        assert "flush" in {each.name for each in threading.enumerate()}
 
 
 def test_the_backlog_shows_while_the_broker_is_down(observe, serve, mock_cluster):

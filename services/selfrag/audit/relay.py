@@ -136,10 +136,9 @@ class Relay:
     def _report(self, error: Exception) -> None:
         """One line for an outage, however long it lasts."""
         if not (self._failing or self._abandoned):
-            cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
             logger.warning(
                 "The relay will keep trying, and events wait in the log: %s",
-                str(cause).strip().partition("\n")[0],
+                str(error.orig).strip().partition("\n")[0] if isinstance(error, sa.exc.DBAPIError) else error,
                 exc_info=not isinstance(error, SelfRagError | sa.exc.DBAPIError),
             )
         self._failing = True

@@ -147,6 +147,9 @@ def _connect(text: str) -> sa.Engine:
         return _sqlite(url)
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise InvalidInputError("SELFRAG_DATABASE_URL must start with postgresql:// or sqlite://")
+    # The rest of the password would be taken for the host, which errors name.
+    if "@" in f"{url.host}{url.database}":
+        raise InvalidInputError("SELFRAG_DATABASE_URL has a stray @; in a password, write it as %40")
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg", query=_CONNECTION_DEFAULTS | dict(url.query)),
         pool_pre_ping=True,

@@ -17,7 +17,8 @@ _TIMEOUT_SECONDS = 60
 
 
 def connect(settings: RetrievalSettings) -> "QdrantStore":
-    key = settings.qdrant_api_key.get_secret_value() if settings.qdrant_api_key else None
+    # A mounted secret often ends with a line break, and the error about such a header quotes it.
+    key = settings.qdrant_api_key.get_secret_value().strip() if settings.qdrant_api_key else None
     try:
         client = QdrantClient(
             url=settings.qdrant_url, api_key=key, timeout=_TIMEOUT_SECONDS, check_compatibility=False
