@@ -134,6 +134,14 @@ async def test_turns_stay_readable_across_a_rotation_of_their_own_key_file(serve
     assert {key for (key,) in sql(sa.select(tables.turns.c.key_id))} == set(key_file.keys().public)
 
 
+async def test_erasure_with_another_key_file_fails_rather_than_finds_nothing(ana, serve, tmp_path):
+    await ana.say(await ana.create(), "A fact.")
+    KeyFile(tmp_path / "other.json").create()
+    async with serve(keys_file=tmp_path / "other.json") as replica:
+        with pytest.raises(PreconditionError, match="restore the key file"):
+            await replica.erase(end_user="ana")
+
+
 async def test_a_shared_database_without_keys_refuses_only_conversations(tmp_path):
     base = {"database_url": f"sqlite:///{tmp_path}/shared.db", "retrieval": {"qdrant_url": "unused"}}
     async with serving(base, SharedQdrant()) as ana:

@@ -1,4 +1,4 @@
-"""selfrag.v1.ConversationService, less AddStatement, which the gateway turns into Remember."""
+"""selfrag.v1.ConversationService."""
 
 import re
 from datetime import datetime, timedelta
@@ -69,6 +69,11 @@ class ConversationServicer(ConversationServiceServicer):
         await self._database.write(self._store.delete, request.scope, request.id)
         await self._database.purge()
         return pb.DeleteConversationResponse()
+
+    async def AddStatement(
+        self, request: pb.AddStatementRequest, context: Context
+    ) -> pb.AddStatementResponse:
+        raise InvalidInputError("send a statement to the gateway, which records it and then calls Remember")
 
     async def DeleteTurn(self, request: pb.DeleteTurnRequest, context: Context) -> pb.DeleteTurnResponse:
         await self._database.write(

@@ -17,7 +17,8 @@ async def expire_until(stop: asyncio.Event, database: Database, store: Conversat
     """Work in small transactions, so turns are never held up for long. Replicas may overlap."""
     while True:
         try:
-            while await database.read(store.any_idle) and await database.write(store.expire):
+            while await database.read(store.any_idle):
+                await database.write(store.expire)
                 await database.purge()
                 if stop.is_set():
                     return

@@ -37,7 +37,7 @@ class ConversationStore:
 
     def create(self, connection: sa.Connection, scope: Scope, span_subject: bool) -> Conversation:
         fixed, time = Conversation(id=new_key(), subject=scope.subject, span_subject=span_subject), now()
-        row = _placed(scope) | {"id": fixed.id, "create_time": time, "update_time": time}
+        row: dict[str, Any] = _placed(scope) | {"id": fixed.id, "create_time": time, "update_time": time}
         row |= {kind: self._party(scope, kind, getattr(scope, kind)) for kind in ("end_user", "subject")}
         connection.execute(conversations.insert(), row | self._vault.seal(fixed, fixed.id, row["end_user"]))
         return self.describe(connection, scope, fixed.id)
@@ -101,9 +101,8 @@ class ConversationStore:
         turn["number"] = earlier[-1].number + 1 if earlier else 1
         connection.execute(turns.insert(), row | turn | self._vault.seal(stored, conversation_id, request_id))
         targets = [Target(request_id=each) for each in (request_id, *statements_used(request.answer))]
-        targets += [
-            Target(document_id=c.document_id) for c in (*citations, *request.answer.abstention.nearest)
-        ]
+        targets += [Target(document_id=each.document_id) for each in citations]
+        targets += [Target(document_id=each.document_id) for each in request.answer.abstention.nearest]
         origins = {self._origin(scope, each) for each in targets}
         connection.execute(turn_origins.insert(), [row | {"origin": each} for each in origins])
         asked = [each.request_id for each in earlier if not each.told] + [request_id] * (not told)
@@ -128,20 +127,21 @@ class ConversationStore:
         ids = connection.scalars(_in_order(conversation_id).with_only_columns(turns.c.request_id))
         if request_id not in ids.all():
             raise NotFoundError(f"the conversation {conversation_id} has no turn {request_id[:64]!r}")
-        self.erase(connection, scope, Target(request_id=request_id), dry_run=False)
+        connection.execute(turns.delete().where(self._repeating(scope, Target(request_id=request_id))))
 
     def erase(self, connection: sa.Connection, scope: Scope, target: Target, dry_run: bool) -> int:
         """Remove what any of the tenant's conversations hold of the target, and count the turns."""
-        if not connection.scalar(sa.select(sa.exists().where(conversations.c.tenant == scope.tenant))):
+        in_use = sa.select(conversations.c.key_id).filter_by(tenant=scope.tenant).distinct()
+        if not (key_ids := connection.scalars(in_use).all()):
             return 0  # Without reading the keys, which such a deployment may not have.
+        self._vault.require(key_ids)
         kind = target.WhichOneof("target")
         if kind in ("end_user", "subject"):
             theirs = conversations.c[kind] == self._party(scope, kind, getattr(target, kind))
             doomed = turns.c.conversation_id.in_(sa.select(conversations.c.id).where(theirs))
             removal = conversations.delete().where(theirs)
         else:
-            holders = sa.select(turn_origins.c.request_id).filter_by(origin=self._origin(scope, target))
-            doomed = turns.c.request_id.in_(holders)
+            doomed = self._repeating(scope, target)
             removal = turns.delete().where(doomed)
         count = connection.scalar(sa.select(sa.func.count()).select_from(turns).where(doomed)) or 0
         if not dry_run:
@@ -151,10 +151,11 @@ class ConversationStore:
     def any_idle(self, connection: sa.Connection) -> bool:
         return bool(connection.scalar(sa.select(conversations.c.id).where(~self._active()).limit(1)))
 
-    def expire(self, connection: sa.Connection) -> int:
-        """Delete some of the idle conversations, which reads already leave out, and count them."""
+    def expire(self, connection: sa.Connection) -> None:
+        """Delete some of the idle conversations, which reads already leave out."""
         due = sa.select(conversations.c.id).where(~self._active()).limit(_EXPIRED_AT_ONCE)
-        return connection.execute(conversations.delete().where(conversations.c.id.in_(due))).rowcount
+        # Tested again on the row, which a turn may have renewed while this waited for its lock.
+        connection.execute(conversations.delete().where(conversations.c.id.in_(due), ~self._active()))
 
     def _find(
         self, connection: sa.Connection, scope: Scope, conversation_id: str, *, lock: bool = False
@@ -191,6 +192,11 @@ class ConversationStore:
 
     def _about(self, scope: Scope) -> sa.ColumnElement[bool]:
         return conversations.c.subject == self._party(scope, "subject", scope.subject)
+
+    def _repeating(self, scope: Scope, target: Target) -> sa.ColumnElement[bool]:
+        """The turns that may hold the words of a request or a document."""
+        origin = self._origin(scope, target)
+        return turns.c.request_id.in_(sa.select(turn_origins.c.request_id).filter_by(origin=origin))
 
     def _active(self) -> sa.ColumnElement[bool]:
         return conversations.c.update_time > now() - self._idle if self._idle else sa.true()

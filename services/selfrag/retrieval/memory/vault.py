@@ -1,6 +1,6 @@
 """Encrypts conversations, and blinds the names that they are found by."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -19,7 +19,7 @@ class Vault:
         path = settings.memory.keys_file or settings.audit.keys_file
         if path is None and settings.database_url is None:
             path = settings.data_dir / "keys.json"  # The audit service makes it.
-        self._file = path and KeyFile(path)
+        self._file = KeyFile(path) if path else None
 
     def blind(self, tenant: str, *name: str) -> str:
         return self._keys().blind("memory", tenant, *name)
@@ -34,6 +34,13 @@ class Vault:
         if plain is None:
             raise PreconditionError(f"the conversation {place[0]} was changed in the database; delete it")
         return kind.FromString(plain)
+
+    def require(self, key_ids: Iterable[str]) -> None:
+        """Raise unless these keys are in the file. Another file's blinded names would match nothing."""
+        if missing := set(key_ids) - self._keys().public.keys():
+            raise PreconditionError(
+                f"conversations were encrypted with the key {min(missing)}; restore the key file that has it"
+            )
 
     def _keys(self) -> Keys:
         if self._file is None:
