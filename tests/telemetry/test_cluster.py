@@ -21,14 +21,15 @@ from selfrag.v1.documents_pb2 import DocumentInput, File
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.question_pb2 import Turn
-from tests.support import cluster as clusters
-from tests.support.cluster import ANSWER, QUESTION, Cluster, eventually
+from tests.support.cluster import ANSWER, DOCS, QUESTION, Cluster, eventually
 from tests.support.postgres import free_port
-from tests.telemetry.watching import INFRA, fetch, program, prometheus, receiving, scrape
+from tests.telemetry.watching import INFRA, fetch, program, prometheus, receiving, scrape, total
 
 COMMAND = [sys.executable, "-m", "tests.telemetry.command"]
 NAMES = (*SERVICES, "finetune")
 TEXT, SECRET = "zanzibarmarker", "sesamemarker"
+ROOT_KEY = SECRET * 3
+SIGNED = {"authorization": f"Bearer {ROOT_KEY}"}
 
 
 @pytest.fixture(scope="module")
@@ -40,28 +41,31 @@ def watched(tmp_path_factory, postgres_server, kafka_broker):
         connection.execute(f"CREATE DATABASE {database}")
     metrics, http = {name: f"127.0.0.1:{free_port()}" for name in NAMES}, f"127.0.0.1:{free_port()}"
     with ExitStack() as stack:
-        stack.enter_context(pytest.MonkeyPatch.context()).setattr(clusters, "COMMAND", COMMAND)
         receiver = stack.enter_context(receiving())
         api = stack.enter_context(prometheus(folder, metrics))
         variables = topic.variables() | {
             "SELFRAG_TELEMETRY__OTLP_ENDPOINT": receiver.url,
             "SELFRAG_TELEMETRY__LOG_FORMAT": "json",
             "OTEL_BSP_SCHEDULE_DELAY": "100",
+            "SELFRAG_AUTH__ENABLED": "true",
+            "SELFRAG_AUTH__ROOT_KEY": ROOT_KEY,
+            "SELFRAG_TOKEN": ROOT_KEY,
             "SELFRAG_CONSOLE__ENABLED": "true",
             "SELFRAG_CONSOLE__LISTEN": http,
             "SELFRAG_GENERATION__API_KEY": f"{SECRET}-of-the-generator",
             "SELFRAG_FINETUNE__NAME_MODEL": "none",
             "SELFRAG_FINETUNE__CONSUMER_GROUP": topic.name,
         }
-        cluster = stack.enter_context(Cluster(folder, f"{postgres_server}/{database}", **variables))
+        url = f"{postgres_server}/{database}"
+        cluster = stack.enter_context(Cluster(folder, url, command=COMMAND, **variables))
         cluster.layout["finetune"], cluster.ports["finetune"] = ["finetune"], cluster.ports["gateway"]
         for name in NAMES:
             cluster.variables["SELFRAG_TELEMETRY__METRICS_LISTEN"] = metrics[name]
             cluster.start(name, wait=False)
         for name in NAMES:
             cluster.wait_for(name, "Serving")
-        client = stack.enter_context(cluster.client())
-        client.upsert(DocumentInput(id=doc.id, text=doc.text) for doc in clusters.DOCS)
+        client = stack.enter_context(cluster.client()).with_token(ROOT_KEY)
+        client.upsert(DocumentInput(id=doc.id, text=doc.text) for doc in DOCS)
         yield SimpleNamespace(
             cluster=cluster, client=client, receiver=receiver, api=api, metrics=metrics, url=f"http://{http}"
         )
@@ -70,7 +74,7 @@ def watched(tmp_path_factory, postgres_server, kafka_broker):
 def traced(watched, question=QUESTION, **headers):
     """Ask within a new trace. Return its id, and the answer or the status."""
     trace_id = secrets.token_hex(16)
-    metadata = {"traceparent": f"00-{trace_id}-{'cd' * 8}-01", **headers}
+    metadata = {"traceparent": f"00-{trace_id}-{'cd' * 8}-01", **SIGNED, **headers}
     with grpc.insecure_channel(watched.cluster.address) as channel:
         try:
             ask = GatewayServiceStub(channel).Answer
@@ -82,7 +86,7 @@ def traced(watched, question=QUESTION, **headers):
 def chat(watched, question, **headers):
     body = {"model": "default", "messages": [{"role": "user", "content": question}]}
     url = f"{watched.url}/v1/chat/completions"
-    return httpx2.post(url, json=body, headers=headers, timeout=120, trust_env=False)
+    return httpx2.post(url, json=body, headers=SIGNED | headers, timeout=120, trust_env=False)
 
 
 def logged(watched, name):
@@ -172,20 +176,22 @@ def test_no_text_or_secret_reaches_a_log_a_span_or_a_metric(watched):
     client.send_feedback(answer.request_id, helpful=False, comment=TEXT)
     client.verify(TEXT, evidence=[TEXT])
     client.search(TEXT)
+    client.conversations.tell(client.conversations.create().id, TEXT)
     for refused in (
         lambda: client.answer(f"please refuse {TEXT}"),
         lambda: client.get_document(f"{TEXT}-missing"),
         lambda: client.get_answer(TEXT),
         lambda: client.answer(QUESTION, policy=TEXT),
         lambda: client.scoped(tenant=f"{TEXT}!").answer(QUESTION),
-        lambda: watched.cluster.client().with_token(SECRET).answer(""),
+        lambda: client.with_token(f"{SECRET}-unknown").answer(QUESTION),
     ):
         with pytest.raises(SelfRagError):
             refused()
     with grpc.insecure_channel(watched.cluster.address) as channel, pytest.raises(grpc.RpcError):
         channel.unary_unary(f"/selfrag.v1.GatewayService/{TEXT}")(b"")
     fetch(f"{watched.url}/{TEXT}?subject={TEXT}", headers={"cookie": f"a={SECRET}"})
-    fetch(f"{watched.url}/v1/models/{TEXT}", headers={"authorization": f"Bearer {SECRET}"})
+    assert fetch(f"{watched.url}/v1/models/{TEXT}", headers=SIGNED).status_code == 404
+    assert chat(watched, TEXT, authorization=f"Bearer {SECRET}-unknown").status_code == 401
     assert chat(watched, f"please crash {TEXT}").status_code == 500
 
     # PostgreSQL's own message quotes the row that it refuses.
@@ -204,6 +210,8 @@ def test_no_text_or_secret_reaches_a_log_a_span_or_a_metric(watched):
     faults = [line for name in NAMES for line in logged(watched, name) if "exception" in line]
     assert any(line.get("trace_id") == trace_id and line["exception"].endswith("KeyError") for line in faults)
     assert any("psycopg.errors.CheckViolation" in line["exception"] for line in faults)
+    refusals = {"selfrag_public": "true", "rpc_status_code": "UNAUTHENTICATED"}
+    assert total(scrape(watched.metrics["gateway"]), "rpc_server_call_duration_seconds_count", **refusals)
     password = psycopg.conninfo.conninfo_to_dict(url)["password"]
     seen = {"spans": watched.receiver.received.decode("latin-1")}
     seen |= {name: watched.cluster.log(name) + scrape(watched.metrics[name]) for name in NAMES}
