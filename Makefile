@@ -3,7 +3,7 @@ RELEASE ?= HEAD
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install test lint breaking stubs lock
+.PHONY: demo install tools test lint breaking stubs lock
 
 install: .venv/installed
 
@@ -11,6 +11,17 @@ install: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
+
+# Programs that some tests start, from conda-forge.
+CONDA := micromamba create --yes --quiet --channel conda-forge --prefix
+tools: .tools/llama.cpp/bin/llama-server .tools/deploy/bin/helm
+
+.tools/llama.cpp/bin/llama-server:
+	$(CONDA) $(CURDIR)/.tools/llama.cpp 'llama.cpp=9222=cpu*'
+
+.tools/deploy/bin/helm:
+	$(CONDA) $(CURDIR)/.tools/deploy kubernetes-helm=4.2 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4 \
+		docker-compose=5.5 actionlint=1.7
 
 demo: export SELFRAG_DATA_DIR = $(CURDIR)/.demo
 demo: install
