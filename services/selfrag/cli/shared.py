@@ -100,7 +100,7 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
     ):
         if settings.token and not scope.get("tenant"):
             # Commands name the tenant in the files that they write.
-            yield client.scoped(tenant=client.keys.whoami().scope.tenant)
+            yield client.scoped(tenant=client.scoped(end_user="", groups=()).keys.whoami().scope.tenant)
         else:
             yield client
 

@@ -2,7 +2,7 @@
 
 from selfrag.client.connection import Connection
 from selfrag.v1 import keys_pb2 as pb
-from selfrag.v1.keys_pb2_grpc import KeyServiceStub
+from selfrag.v1.keys_pb2_grpc import IdentityServiceStub, KeyServiceStub
 from selfrag.v1.scope_pb2 import Scope
 
 
@@ -10,6 +10,7 @@ class KeyClient:
     def __init__(self, connection: Connection, scope: Scope) -> None:
         self._call = connection.call
         self._stub = KeyServiceStub(connection.channel)
+        self._identity = IdentityServiceStub(connection.channel)
         self._scope = scope
 
     def create(self, key: pb.ApiKey) -> pb.CreateKeyResponse:
@@ -24,4 +25,4 @@ class KeyClient:
 
     def whoami(self) -> pb.GetIdentityResponse:
         """What the gateway makes of this client's token and scope."""
-        return self._call(self._stub.GetIdentity, pb.GetIdentityRequest(scope=self._scope))
+        return self._call(self._identity.GetIdentity, pb.GetIdentityRequest(scope=self._scope))

@@ -26,7 +26,7 @@ class HostGuard:
     """Comes before every door."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
-        self._app = app
+        self.app = app
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,7 +35,7 @@ class HostGuard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        app = self._app
+        app = self.app
         if not self._is_ours(split_address(Headers(scope=scope).get("host", ""))[0]):
             app = PlainTextResponse("This host name is not listed in SELFRAG_CONSOLE__HOSTS.", 421)
         await app(scope, receive, send_guarded)

@@ -63,6 +63,13 @@ _MESSAGE_CHARACTERS = 600
 _OURS = ("selfrag-error", "1")
 # A service that answers has already tried again where that could help.
 _FINAL = ("grpc-retry-pushback-ms", "-1")
+# gRPC reports each of these as a failure to connect, in a long line.
+_TLS_FAULTS = {
+    "CERTIFICATE_VERIFY_FAILED": "its certificate has expired, or is not from a trusted authority",
+    "Hostname Verification": "its certificate is for another name",
+    "not in peer certificate": "its certificate is for another name",
+    "WRONG_VERSION_NUMBER": "it does not use TLS",
+}
 
 logger = logging.getLogger(__name__)
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
@@ -83,7 +90,8 @@ def error_from_status(error: Any, peer: str) -> SelfRagError:
         return kind(error.details())
     # A server that stops cancels the calls that it cannot finish. One's own cancelling raises no such error.
     if kind in (UnavailableError, CancelledError):
-        return UnavailableError(f"cannot reach {peer}")
+        causes = [cause for sign, cause in _TLS_FAULTS.items() if sign in (error.details() or "")]
+        return UnavailableError(": ".join([f"cannot reach {peer}", *causes[:1]]))
     return kind(f"the call to {peer} failed: {error.details()}")
 
 

@@ -51,11 +51,6 @@ class KeyServiceStub:
                 request_serializer=selfrag_dot_v1_dot_keys__pb2.RevokeKeyRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_keys__pb2.RevokeKeyResponse.FromString,
                 _registered_method=True)
-        self.GetIdentity = channel.unary_unary(
-                '/selfrag.v1.KeyService/GetIdentity',
-                request_serializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityRequest.SerializeToString,
-                response_deserializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityResponse.FromString,
-                _registered_method=True)
 
 
 class KeyServiceServicer:
@@ -65,6 +60,7 @@ class KeyServiceServicer:
 
     def CreateKey(self, request, context):
         """The secret is returned this once, and only its hash is kept.
+        Fails with FAILED_PRECONDITION where the gateway asks for no key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,13 +74,6 @@ class KeyServiceServicer:
 
     def RevokeKey(self, request, context):
         """Revoking a key again changes nothing.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def GetIdentity(self, request, context):
-        """What the gateway makes of this call's key or token, and of its scope.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -107,11 +96,6 @@ def add_KeyServiceServicer_to_server(servicer, server):
                     servicer.RevokeKey,
                     request_deserializer=selfrag_dot_v1_dot_keys__pb2.RevokeKeyRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_keys__pb2.RevokeKeyResponse.SerializeToString,
-            ),
-            'GetIdentity': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetIdentity,
-                    request_deserializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityRequest.FromString,
-                    response_serializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -207,6 +191,52 @@ class KeyService:
             metadata,
             _registered_method=True)
 
+
+class IdentityServiceStub:
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.GetIdentity = channel.unary_unary(
+                '/selfrag.v1.IdentityService/GetIdentity',
+                request_serializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityResponse.FromString,
+                _registered_method=True)
+
+
+class IdentityServiceServicer:
+    """Missing associated documentation comment in .proto file."""
+
+    def GetIdentity(self, request, context):
+        """What the gateway makes of this call's key or token, and of its scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_IdentityServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'GetIdentity': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetIdentity,
+                    request_deserializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_keys__pb2.GetIdentityResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'selfrag.v1.IdentityService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('selfrag.v1.IdentityService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class IdentityService:
+    """Missing associated documentation comment in .proto file."""
+
     @staticmethod
     def GetIdentity(request,
             target,
@@ -221,7 +251,7 @@ class KeyService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/selfrag.v1.KeyService/GetIdentity',
+            '/selfrag.v1.IdentityService/GetIdentity',
             selfrag_dot_v1_dot_keys__pb2.GetIdentityRequest.SerializeToString,
             selfrag_dot_v1_dot_keys__pb2.GetIdentityResponse.FromString,
             options,

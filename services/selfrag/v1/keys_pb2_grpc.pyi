@@ -36,12 +36,12 @@ class KeyServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> KeyServiceAsyncStub: ...
     CreateKey: _grpc.UnaryUnaryMultiCallable[_keys_pb2.CreateKeyRequest, _keys_pb2.CreateKeyResponse]
-    """The secret is returned this once, and only its hash is kept."""
+    """The secret is returned this once, and only its hash is kept.
+    Fails with FAILED_PRECONDITION where the gateway asks for no key.
+    """
     ListKeys: _grpc.UnaryUnaryMultiCallable[_keys_pb2.ListKeysRequest, _keys_pb2.ListKeysResponse]
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_keys_pb2.RevokeKeyRequest, _keys_pb2.RevokeKeyResponse]
     """Revoking a key again changes nothing."""
-    GetIdentity: _grpc.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]
-    """What the gateway makes of this call's key or token, and of its scope."""
 
 @_typing.type_check_only
 class KeyServiceAsyncStub(KeyServiceStub):
@@ -51,12 +51,12 @@ class KeyServiceAsyncStub(KeyServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateKey: _aio.UnaryUnaryMultiCallable[_keys_pb2.CreateKeyRequest, _keys_pb2.CreateKeyResponse]  # type: ignore[assignment]
-    """The secret is returned this once, and only its hash is kept."""
+    """The secret is returned this once, and only its hash is kept.
+    Fails with FAILED_PRECONDITION where the gateway asks for no key.
+    """
     ListKeys: _aio.UnaryUnaryMultiCallable[_keys_pb2.ListKeysRequest, _keys_pb2.ListKeysResponse]  # type: ignore[assignment]
     RevokeKey: _aio.UnaryUnaryMultiCallable[_keys_pb2.RevokeKeyRequest, _keys_pb2.RevokeKeyResponse]  # type: ignore[assignment]
     """Revoking a key again changes nothing."""
-    GetIdentity: _aio.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]  # type: ignore[assignment]
-    """What the gateway makes of this call's key or token, and of its scope."""
 
 class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
@@ -69,7 +69,9 @@ class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _keys_pb2.CreateKeyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_keys_pb2.CreateKeyResponse, _abc.Awaitable[_keys_pb2.CreateKeyResponse]]:
-        """The secret is returned this once, and only its hash is kept."""
+        """The secret is returned this once, and only its hash is kept.
+        Fails with FAILED_PRECONDITION where the gateway asks for no key.
+        """
 
     @_abc_1.abstractmethod
     def ListKeys(
@@ -86,6 +88,23 @@ class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_keys_pb2.RevokeKeyResponse, _abc.Awaitable[_keys_pb2.RevokeKeyResponse]]:
         """Revoking a key again changes nothing."""
 
+def add_KeyServiceServicer_to_server(servicer: KeyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class IdentityServiceStub:
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> IdentityServiceAsyncStub: ...
+    GetIdentity: _grpc.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]
+    """What the gateway makes of this call's key or token, and of its scope."""
+
+@_typing.type_check_only
+class IdentityServiceAsyncStub(IdentityServiceStub):
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    GetIdentity: _aio.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]  # type: ignore[assignment]
+    """What the gateway makes of this call's key or token, and of its scope."""
+
+class IdentityServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def GetIdentity(
         self,
@@ -94,4 +113,4 @@ class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_keys_pb2.GetIdentityResponse, _abc.Awaitable[_keys_pb2.GetIdentityResponse]]:
         """What the gateway makes of this call's key or token, and of its scope."""
 
-def add_KeyServiceServicer_to_server(servicer: KeyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+def add_IdentityServiceServicer_to_server(servicer: IdentityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -4,11 +4,13 @@ An audience is the allowed groups of a document that a request found. The reques
 document's words, so a reader must belong to every one of its audiences.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from selfrag.audit.store import tags
 from selfrag.audit.store.tables import audiences, requests
+from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.runtime.database import insert_new
 from selfrag.runtime.key_file import Keys
@@ -16,7 +18,7 @@ from selfrag.v1.events_pb2 import Event
 from selfrag.v1.scope_pb2 import Scope
 
 
-def note(writer: Writer, events: Iterable[Event]) -> None:
+def note(writer: Writer, events: Sequence[Event]) -> None:
     tenant, blind = writer.tenant, writer.keys.blind
     found = {(event.request_id, *sorted(hit.allowed_groups)) for event in events for hit in event.step.hits}
     rows = [
@@ -29,8 +31,26 @@ def note(writer: Writer, events: Iterable[Event]) -> None:
         for request_id, *groups in found
         for group in groups
     ]
+    for event in events:
+        if conversation_id := event.request.answer.conversation_id:
+            rows += [
+                row | {"request_id": event.request_id} for row in _of_conversation(writer, conversation_id)
+            ]
     if rows:
         insert_new(writer.connection, audiences, rows)
+
+
+def _of_conversation(writer: Writer, conversation_id: str) -> list[dict[str, str]]:
+    """A turn is written from the earlier answers, so it inherits their audiences."""
+    key = tags.conversation_key(conversation_id)
+    name_id = tags.known_ids(writer.connection, writer.keys, writer.tenant, [key]).get(key, "")
+    turns = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, name_id=name_id)
+    theirs = (
+        sa.select(*audiences.c["tenant", "audience", "member"]).distinct().filter_by(tenant=writer.tenant)
+    )
+    return [
+        row._asdict() for row in writer.connection.execute(theirs.where(audiences.c.request_id.in_(turns)))
+    ]
 
 
 def is_open(keys: Keys, scope: Scope) -> sa.ColumnElement[bool]:

@@ -15,7 +15,7 @@ from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
 # The event alone names it. Erasing the name takes that event's text, and the other roles take the
 # whole request's: a document that a search merely listed must not cost an answer its record.
 MENTION = "mention"
-# The request's end user, subject or label.
+# The request's end user, subject, label or conversation.
 PARTY = "party"
 # A document whose words the request may hold, because the generator read it or the caller was shown it.
 USED = "used"
@@ -39,6 +39,10 @@ def label_key(name: str, value: str) -> Key:
     return "label", name, value
 
 
+def conversation_key(conversation_id: str) -> Key:
+    return "conversation", conversation_id
+
+
 def close_tags(event: Event) -> Iterator[Tag]:
     """Yield the tags that bind the whole request."""
     scope, result = event.scope, event.result
@@ -50,6 +54,8 @@ def close_tags(event: Event) -> Iterator[Tag]:
         people = {"end_user": scope.end_user, "subject": scope.subject}
         yield from (Tag((kind, value), PARTY) for kind, value in people.items() if value)
         yield from (Tag(label_key(*label), PARTY) for label in scope.labels.items())
+        if conversation_id := event.request.answer.conversation_id:
+            yield Tag(conversation_key(conversation_id), PARTY)
     elif event.step.action.kind == ACTION_KIND_GENERATE:
         yield from (document(hit.document_id, USED) for hit in event.step.hits)
     elif event.read.document_id:

@@ -3,7 +3,7 @@
 import time
 
 from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError, PermissionDeniedError
+from selfrag.core.errors import InvalidInputError, PermissionDeniedError, PreconditionError
 from selfrag.gateway.admission import admit_scope
 from selfrag.gateway.identity.authentication import KeyCache
 from selfrag.gateway.identity.gate import calling
@@ -11,19 +11,24 @@ from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import identify
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import keys_pb2 as pb
-from selfrag.v1.keys_pb2_grpc import KeyServiceServicer
+from selfrag.v1.keys_pb2_grpc import IdentityServiceServicer, KeyServiceServicer
 from selfrag.v1.scope_pb2 import Scope
 
 _LAST_SECOND = 253_402_300_799  # Of the year 9999, where a Timestamp ends.
 
 
-class KeyDoor(KeyServiceServicer):
+class KeyDoor(KeyServiceServicer, IdentityServiceServicer):
     def __init__(self, peers: Peers, cache: KeyCache) -> None:
         self._keys = peers.keys
         self._cache = cache
 
     async def CreateKey(self, request: pb.CreateKeyRequest, context: Context) -> pb.CreateKeyResponse:
         identify(request.scope, context)
+        # A key that anybody could have made would be trusted once authentication is turned on.
+        if not calling.get().authenticated:
+            raise PreconditionError(
+                "this gateway asks for no key; set SELFRAG_AUTH__ENABLED=true and SELFRAG_AUTH__ROOT_KEY"
+            )
         _admit(request.key)
         _require_control(request.key)
         return await self._keys.CreateKey(request)

@@ -66,8 +66,8 @@ _SERVICES = {
         "CreateKey": _KEYS,
         "ListKeys": _KEYS,
         "RevokeKey": _KEYS,
-        "GetIdentity": Rule((), limited=False),
     },
+    "IdentityService": {"GetIdentity": Rule((), limited=False)},
 }
 
 RULES = {
