@@ -30,6 +30,8 @@ DOCS = [
     Doc("offers.md", [Line("Transfers are free.", 0.02, sequence=0.99)], 0.95, "A transfer may cost less."),
     Doc("fees.md", [Line(ANSWER)], text=f"{ANSWER} A card costs nothing."),
 ]
+# As a Qdrant URL: the server's adapter on qdrant-client's local mode, which is empty after each start.
+QDRANT_IN_MEMORY = "memory"
 # The folder in which a file named after a model call holds such calls up.
 _GATES = "CLUSTER_GATES"
 
@@ -133,10 +135,10 @@ class Cluster:
         self.processes[name].send_signal(signal.SIGTERM)
         return self.processes[name].wait(PATIENCE)
 
-    def seed(self, **scope):
+    def seed(self, docs=DOCS, **scope):
         """Ingest the documents from which QUESTION gets ANSWER."""
         with self.client(**scope) as client:
-            changes = client.upsert(DocumentInput(id=doc.id, text=doc.text) for doc in DOCS)
+            changes = client.upsert(DocumentInput(id=doc.id, text=doc.text) for doc in docs)
         assert not any(change.error for change in changes), changes
 
     @contextmanager
@@ -192,6 +194,11 @@ def script_the_models():
     from selfrag.retrieval import embedder
 
     embedder.ModelEmbedder = _embedder
+    if os.environ.get("SELFRAG_RETRIEVAL__QDRANT_URL") == QDRANT_IN_MEMORY:
+        from selfrag.retrieval.index import qdrant
+        from tests.retrieval.harness import SharedQdrant
+
+        qdrant.connect = lambda _settings: SharedQdrant()
     for name, kind in (("generation", Generation), ("critique", Critique)):
 
         @asynccontextmanager

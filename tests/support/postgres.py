@@ -19,8 +19,8 @@ import pytest
 class Postgres:
     """A server that a test may kill and start again."""
 
-    def __init__(self, binaries: Path, folder: Path) -> None:
-        self.binaries, self._folder = binaries, folder
+    def __init__(self, binaries: Path, folder: Path, *, fsync: bool) -> None:
+        self.binaries, self._folder, self._fsync = binaries, folder, fsync
         password, self._port = secrets.token_hex(16), free_port()
         self.url = f"postgresql://selfrag:{password}@127.0.0.1:{self._port}"
         """With no database."""
@@ -34,7 +34,8 @@ class Postgres:
             pytest.fail(f"initdb failed: {(folder / 'log').read_text()}")
 
     def start(self) -> None:
-        options = "listen_addresses=127.0.0.1", f"port={self._port}", "unix_socket_directories=", "fsync=off"
+        options = ["listen_addresses=127.0.0.1", f"port={self._port}", "unix_socket_directories="]
+        options.append(f"fsync={self._fsync}")
         deadline, self._process = time.monotonic() + 120, None
         while time.monotonic() < deadline:
             # It refuses to start until the last process of a killed server has gone.
@@ -66,14 +67,14 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres() -> Iterator[Postgres]:
+def running_postgres(*, fsync: bool = False) -> Iterator[Postgres]:
     binaries = _find_binaries()
     if binaries is None:
         reason = "PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql/*/bin"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     # Not under pytest's temporary folder, which no other user may enter.
     with tempfile.TemporaryDirectory(prefix="selfrag-postgres-") as name:
-        server = Postgres(binaries, Path(name))
+        server = Postgres(binaries, Path(name), fsync=fsync)
         try:
             server.start()
             yield server

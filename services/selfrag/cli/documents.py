@@ -94,18 +94,25 @@ def collections(client: "Client", as_json: bool) -> None:
 
 
 @documents.command()
+@click.option("--all", "everything", is_flag=True, help="Every collection of the tenant, a line for each.")
 @json_option
 @connected
-def reindex(client: "Client", as_json: bool) -> None:
+def reindex(client: "Client", everything: bool, as_json: bool) -> None:
     """Rebuild a collection's index, after a change of embedder or the loss of the index."""
     from rich.console import Console
 
-    with Console(stderr=True).status("Embedding the collection again"):
-        response = client.reindex()
-    if as_json:
-        emit_json(response)
-    else:
-        click.echo(f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}.")
+    if everything and client.scope.collection:
+        raise click.UsageError("choose --all or --collection")
+    for name in (
+        [each.name for each in client.list_collections()] if everything else [client.scope.collection]
+    ):
+        with Console(stderr=True).status("Embedding the collection again"):
+            response = client.scoped(collection=name).reindex()
+        if as_json:
+            emit_json(response, **({"collection": name} if everything else {}))
+        else:
+            counts = f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}."
+            click.echo(f"{name}: {counts}" if everything else counts)
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

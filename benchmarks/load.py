@@ -1,0 +1,124 @@
+"""Load on a server whose models are scripted: what is lost, how fast it answers, and whether memory grows.
+
+    python benchmarks/load.py [--requests 10000] [--callers 64] [--postgres] [--split]
+
+Everything but the models is real: gRPC, the loop, search, and the audit log with its flush to disk. So a
+single caller's latency is the time that an answer spends outside the models. Linux only.
+"""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness import percentile
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from selfrag import Client, SelfRagError
+from selfrag.core.services import SERVICES
+from selfrag.v1.gateway_pb2 import AnswerResponse
+from tests.support.cluster import ANSWER, DOCS, QUESTION, Cluster
+from tests.support.postgres import running_postgres
+from tests.support.record import lost
+
+SAMPLES = 10
+
+
+def megabytes(cluster: Cluster) -> float:
+    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in cluster.processes.values())
+    return sum(int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) for status in statuses) / 1024
+
+
+def cpu_seconds(cluster: Cluster) -> float:
+    stats = (Path(f"/proc/{each.pid}/stat").read_text() for each in cluster.processes.values())
+    ticks = sum(sum(map(int, stat.rpartition(")")[2].split()[11:13])) for stat in stats)
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def milliseconds(seconds: list[float]) -> str:
+    return ", ".join(f"p{each} {percentile(seconds, each / 100) * 1000:.1f} ms" for each in (50, 95, 99))
+
+
+def single_caller(cluster: Cluster, client: Client, count: int) -> None:
+    """The question repeats, so its ranking comes from the cache and search adds little."""
+    steps = sum(entry.HasField("step") for entry in client.answer(QUESTION, explain=True).trace)
+    seconds, cpu = [], cpu_seconds(cluster)
+    for _ in range(count):
+        started = time.perf_counter()
+        client.answer(QUESTION)
+        seconds.append(time.perf_counter() - started)
+    cpu = (cpu_seconds(cluster) - cpu) / count
+    print(f"| One caller, an answer of {steps} steps | {milliseconds(seconds)}; {cpu * 1000:.1f} ms of CPU |")
+
+
+def many_callers(cluster: Cluster, client: Client, requests: int, callers: int) -> bool:
+    """Return whether every request got the right answer, and that answer is on the record."""
+    answers: list[AnswerResponse] = []
+    errors: Counter[str] = Counter()
+    seconds, memory = [], {0: megabytes(cluster)}
+
+    def ask(number: int) -> None:
+        # No two requests are alike, so that anything kept for each question or user shows as growth.
+        caller, question = client.scoped(end_user=f"user-{number}"), f"{QUESTION} Case {number}."
+        started = time.perf_counter()
+        try:
+            answers.append(
+                [*caller.stream_answer(question)][-1].answer if number % 2 else caller.answer(question)
+            )
+        except SelfRagError as error:
+            errors[error.code] += 1
+        seconds.append(time.perf_counter() - started)
+        if number % max(1, requests // SAMPLES) == 0:
+            memory[number] = megabytes(cluster)
+
+    started, cpu = time.perf_counter(), cpu_seconds(cluster)
+    with ThreadPoolExecutor(callers) as pool:
+        list(pool.map(ask, range(1, requests + 1)))
+    elapsed, cpu = time.perf_counter() - started, cpu_seconds(cluster) - cpu
+    wrong, missing = sum(each.text != ANSWER for each in answers), len(lost(client, answers))
+    print(f"| {callers} callers, {requests:,} requests | {errors.total()} failed, {wrong} wrong |")
+    for code, count in errors.items():
+        print(f"| {code} | {count} |")
+    print(f"| The record | {missing} answers lost; the chain and {len(answers):,} receipts verify |")
+    rate, each_cpu = len(answers) / elapsed, cpu / requests * 1000
+    print(f"| Throughput | {rate:.1f} answers a second; {each_cpu:.1f} ms of CPU each |")
+    print(f"| Latency | {milliseconds(seconds)} |")
+    print(f"| Memory, at each tenth | {', '.join(f'{memory[at]:.0f}' for at in sorted(memory))} MB |")
+    return not (errors or wrong or missing)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--callers", type=int, default=64)
+    parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL, with fsync on")
+    parser.add_argument("--split", action="store_true", help="run each service in a process of its own")
+    options = parser.parse_args()
+    if min(options.requests, options.callers) < 1:
+        parser.error("--requests and --callers must be at least 1")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        url = f"{stack.enter_context(running_postgres(fsync=True)).url}/postgres" if options.postgres else ""
+        layout = None if options.split else {"all": SERVICES}
+        cluster = stack.enter_context(Cluster(folder, layout=layout, database_url=url))
+        cluster.start()
+        client = stack.enter_context(cluster.client())
+        where = "A process for each service" if options.split else "One process"
+        print(f"| {where}, {'PostgreSQL' if url else 'SQLite'} | Result |\n|---|---|")
+        # With the true document alone, the first candidate passes. With both, one is rejected first.
+        for collection, docs in (("easy", DOCS[1:]), ("default", DOCS)):
+            cluster.seed(docs, collection=collection)
+            single_caller(cluster, client.scoped(collection=collection), min(300, options.requests))
+        if not many_callers(cluster, client, options.requests, options.callers):
+            raise SystemExit("some requests failed, or were answered wrongly or off the record")
+
+
+if __name__ == "__main__":
+    main()
