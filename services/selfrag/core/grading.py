@@ -36,10 +36,11 @@ def f1(text: str, answers: Sequence[str]) -> float:
 
 
 def normalised(text: str) -> list[str]:
-    """The words without case, punctuation, articles, or commas between thousands."""
+    """The words without case, punctuation, articles, commas between thousands, or a fraction of zero."""
     found = _WORD.findall(
         re.sub(r"(\d),(?=\d{3}(?!\w))", r"\1", unicodedata.normalize("NFKC", text).casefold())
     )
+    found = [re.sub(r"\.0+$", "", word) for word in found]
     return [word for word in found if word not in _ARTICLES] or found
 
 

@@ -3,8 +3,9 @@
 import ast
 import hashlib
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,32 +66,33 @@ def read_pairs(path: Path) -> list[Pair]:
     return list(pairs.values())
 
 
-def _rows(path: Path) -> list[tuple[str, Row | InvalidInputError]]:
-    data = path.read_bytes()
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+def _rows(path: Path) -> Iterable[tuple[str, Row | InvalidInputError]]:
+    data, suffix = path.read_bytes(), path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InvalidInputError("save the sheet as CSV")
-    if path.suffix.lower() not in (".jsonl", ".ndjson", ".json") and not decode(data).lstrip().startswith(
-        "{"
-    ):
-        return list(_sheet(decode(data)))
-    return [
-        (f"line {number}", {_key(k): v for k, v in row.items()} if isinstance(row, dict) else row)
-        for number, row in read_json_lines(data)
-    ]
+    text, unit = decode(data).strip(), "line"
+    with suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            data, unit = "\n".join(map(json.dumps, json.loads(text))).encode(), "item"
+    if text and unit == "line" and not text.startswith("{") and suffix not in (".jsonl", ".ndjson", ".json"):
+        return _sheet(decode(data))
+    return (
+        (f"{unit} {number}", {_key(k): v for k, v in row.items()} if isinstance(row, dict) else row)
+        for number, row in read_json_lines(data if text else b"")
+    )
 
 
 def _sheet(text: str) -> Iterator[tuple[str, Row | InvalidInputError]]:
-    if not text.strip():
-        return
     delimiter, header = _header(text)
     records = enumerate(read_records(text, delimiter), 1)
     if not any(list(map(_key, values)) == header for _, values in records):
         raise InvalidInputError("a quote above the header is never closed")
-    for number, values in records:
-        # The header comes again where two files were joined.
-        if not any(map(str.strip, values)) or list(map(_key, values)) == header:
-            continue
-        if any(map(str.strip, values[len(header) :])) or len(values) <= _answer_column(header):
+    # The header comes again where two files were joined.
+    body = [(n, cells) for n, cells in records if "".join(cells).strip() and list(map(_key, cells)) != header]
+    # An empty cell too many is harmless on every row. On a few, it shows that a value was split.
+    widest = max(len(header), min((len(values) for _, values in body), default=0))
+    for number, values in body:
+        if not _answer_column(header) < len(values) <= widest or "".join(values[len(header) :]).strip():
             fault = f"it has {len(values)} cells under {len(header)} columns; check its quotes and separators"
             yield f"row {number}", InvalidInputError(fault)
         row: Row = {}
@@ -174,7 +176,7 @@ def _pair(row: Row) -> Pair:
 def _texts(row: Row, plural: str) -> tuple[str, ...]:
     given = row.get(plural, row.get(plural.removesuffix("s")))
     values = [each for each in (given if isinstance(given, list) else [given]) if each is not None]
-    if not all(type(each) in (str, int, float) and each == each for each in values):  # NaN is not itself.
+    if not all(type(each) in (str, int) or (type(each) is float and math.isfinite(each)) for each in values):
         raise InvalidInputError(f"{plural.replace('ids', '_ids')!r} must be text, or a list of texts")
     return tuple(filter(None, (str(each).strip() for each in values)))
 
