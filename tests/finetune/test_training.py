@@ -207,4 +207,4 @@ def test_a_missing_extra_names_its_installation(data, tmp_path):
     program = "import sys; sys.modules['peft'] = None; from selfrag.cli import main; main()"
     arguments = ["finetune", "train", data, "--base", "none", "--out", tmp_path / "out"]
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (1, "error: training needs peft: pip install 'selfrag[train]'\n")
+    assert (done.returncode, done.stderr) == (1, "error: training needs peft: pip install '.[train]'\n")

@@ -5,9 +5,10 @@ import click
 from selfrag.cli.finetune.annotation import annotate
 from selfrag.cli.finetune.curation import curate, export, models
 from selfrag.cli.finetune.gate import gate
+from selfrag.cli.finetune.rationales import rationales
 from selfrag.cli.finetune.training import train, train_critic
 
 
-@click.group(commands=[annotate, curate, export, gate, models, train, train_critic])
+@click.group(commands=[annotate, curate, export, gate, models, rationales, train, train_critic])
 def finetune() -> None:
     """Turn weak answers into training data, and that into a better model."""

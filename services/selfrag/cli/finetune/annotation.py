@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def annotate(client: "Client", pairs: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Have the critics insert passages and reflection tokens into PAIRS. Run it again to resume.
 
-    PAIRS is JSON Lines of `question` and `answers`, which is empty for an unanswerable question.
+    PAIRS is CSV or JSON Lines of `question` and `answers`, which is empty for an unanswerable question.
     """
     from selfrag.finetune.training import annotate as annotating
     from selfrag.finetune.training.annotation import Options

@@ -62,7 +62,7 @@ def _shared_options(command: Command) -> Command:
     "--leading-space", is_flag=True, help="Open an answer with a space, as a passage spells its words."
 )
 def train(data: tuple[Path, ...], out: Path, save_steps: int, as_json: bool, **recipe: Any) -> None:
-    """Train a Self-RAG checkpoint on DATA, from `annotate` or `export`. Run it again to resume."""
+    """Train a generator on DATA, from `annotate`, `export` or `rationales`. Run it again to resume."""
     _prepare()
     from selfrag.finetune.training.checkpoints import Recipe
     from selfrag.finetune.training.generator import train_generator
@@ -96,7 +96,7 @@ def train_critic(
 
 def _prepare() -> None:
     if missing := [name for name in ("accelerate", "peft") if not find_spec(name)]:
-        raise PreconditionError(f"training needs {' and '.join(missing)}: pip install 'selfrag[train]'")
+        raise PreconditionError(f"training needs {' and '.join(missing)}: pip install '.[train]'")
     from selfrag.runtime.settings import load_settings
 
     load_settings()  # A wrong setting must not wait until the work is done.

@@ -1,4 +1,4 @@
-"""Turns examples into tokens and a loss mask, as the native path lays a prompt out."""
+"""Turns examples into tokens and a loss mask, laid out as serving lays a prompt out."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,10 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from selfrag.core import layout, tokens
+from selfrag.core import layout, rationales, tokens
 from selfrag.core.controls import defuser
 from selfrag.core.errors import InvalidInputError
-from selfrag.finetune.training.files import read_rows
+from selfrag.finetune.training.files import Row, read_rows, require
 
 Span = tuple[int, int]
 
@@ -24,6 +24,8 @@ class Text:
     output: str
     skipped: Sequence[Span]
     """The parts of the output that the loss skips: each passage, and each faulty segment's text."""
+    chat: bool = False
+    """A rationale, whose prompt goes in the model's chat template. It has no reflection tokens."""
 
 
 @dataclass
@@ -48,7 +50,11 @@ class Tree:
 
 
 def read_texts(path: Path) -> Iterator[Text]:
-    for place, row in read_rows(path, {"instruction": str, "output": str}):
+    for place, row in read_rows(path, {}):
+        if "rationale" in row:
+            yield _rationale(place, row)
+            continue
+        require(place, row, {"instruction": str, "output": str})
         output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
         if not output or not isinstance(context, str):
             raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
@@ -63,9 +69,23 @@ def read_texts(path: Path) -> Iterator[Text]:
         yield Text(layout.header(row["instruction"], context), output, [*passages, *map(tuple, masked)])
 
 
+def _rationale(place: str, row: Row) -> Text:
+    if row.get("version") != rationales.FORMAT_VERSION:
+        raise InvalidInputError(f"{place}: a rationale needs 'version' {rationales.FORMAT_VERSION}")
+    require(place, row, {"question": str, "documents": list, "rationale": str})
+    for each in row["documents"]:
+        require(
+            f"{place}, in 'documents'", each if isinstance(each, dict) else {}, {"title": str, "text": str}
+        )
+    if not row["rationale"].strip():
+        raise InvalidInputError(f"{place}: the rationale is empty")
+    documents = [rationales.Document(each["title"], each["text"]) for each in row["documents"]]
+    return Text(rationales.instruction(row["question"], documents), row["rationale"], (), chat=True)
+
+
 class Encoder:
     def __init__(self, tokenizer: Any, *, leading_space: bool = False) -> None:
-        """Take a fast tokenizer that has the reflection tokens."""
+        """Take a fast tokenizer that has the reflection tokens or, for rationales, a chat template."""
         self._tokenizer = tokenizer
         self._leading_space = leading_space
         added = tokenizer.added_tokens_decoder.values()
@@ -74,6 +94,8 @@ class Encoder:
         )
 
     def encode(self, example: Text) -> Tree:
+        if example.chat:
+            return self._chat(example)
         text = self._defuse(example.prompt)
         skipped = [(0, len(text))]
         for piece, learnt in self._pieces(example):
@@ -93,6 +115,19 @@ class Encoder:
         if ids[-1] == self._tokenizer.eos_token_id:
             del ids[-1], mask[-1]
         return Tree([*ids, self._tokenizer.eos_token_id], [*mask, True], list(range(-1, len(ids))))
+
+    def _chat(self, example: Text) -> Tree:
+        messages = [{"role": "user", "content": self._defuse(example.prompt)}]
+        opening = self._tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        # Apart, because serving tokenises the prompt alone.
+        prompt, reply = (
+            self._tokenizer.encode(each, add_special_tokens=False, verbose=False)
+            for each in (opening, self._defuse(example.output))
+        )
+        ids = [*prompt, *reply, self._tokenizer.eos_token_id]
+        return Tree(ids, [at >= len(prompt) for at in range(len(ids))], list(range(-1, len(ids) - 1)))
 
     def _pieces(self, example: Text) -> Iterator[tuple[str, bool]]:
         output = example.output

@@ -25,12 +25,14 @@ def read_rows(path: Path, required: Mapping[str, type]) -> Iterator[tuple[str, R
                 row = None
             if not isinstance(row, dict):
                 raise InvalidInputError(f"{place}: it is not a JSON object in UTF-8")
-            for key, kind in required.items():
-                if not isinstance(row.get(key), kind):
-                    raise InvalidInputError(
-                        f"{place}: it needs {key!r}, as {'a list' if kind is list else 'text'}"
-                    )
+            require(place, row, required)
             yield place, row
+
+
+def require(place: str, row: Row, required: Mapping[str, type]) -> None:
+    for key, kind in required.items():
+        if not isinstance(row.get(key), kind):
+            raise InvalidInputError(f"{place}: it needs {key!r}, as {'a list' if kind is list else 'text'}")
 
 
 def described(path: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Trains a causal model to write segments and reflection tokens (Asai et al., 2023, 3.2.2)."""
+"""Trains a causal model to write segments and reflection tokens (Asai et al., 2023, 3.2.2), or rationales."""
 
 import inspect
 import logging
@@ -31,6 +31,11 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
     texts = [text for path in data for text in read_texts(path)]
     if not texts:
         raise InvalidInputError("the data has no examples")
+    chat = texts[0].chat
+    if any(text.chat != chat for text in texts):
+        raise InvalidInputError("the data mixes rationales with Self-RAG examples; train a model on one kind")
+    if chat and (recipe.share_prefixes or recipe.leading_space):
+        raise InvalidInputError("--share-prefixes and --leading-space do not apply to rationales")
     transformers.set_seed(recipe.seed)
     config = load(transformers.AutoConfig, recipe.base)
     if config.is_encoder_decoder:
@@ -38,11 +43,19 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
     # Weights that are updated need float32, or small steps would round away.
     dtype = getattr(torch, recipe.precision) if recipe.lora_rank else torch.float32
     tokenizer = load(transformers.AutoTokenizer, recipe.base)
+    if tokenizer.eos_token_id is None:
+        raise InvalidInputError("the model's tokenizer has no token to end an answer with")
+    if chat and (not tokenizer.chat_template or tokenizer.get_vocab().keys() >= set(tokens.MARKERS)):
+        raise InvalidInputError(
+            "rationales need an instruction model with a chat template and no reflection tokens, "
+            f"which {recipe.base!r} is not"
+        )
     # On a CPU plain attention is the quicker, while examples are short enough for its memory.
     plain = recipe.max_tokens <= _SHORT and not torch.accelerator.is_available()
     attention = "eager" if plain else None
     model = load(transformers.AutoModelForCausalLM, recipe.base, dtype=dtype, attn_implementation=attention)
-    markers = add_markers(model, tokenizer)
+    # A model that has the reflection tokens is served as a Self-RAG checkpoint.
+    markers = [] if chat else add_markers(model, tokenizer)
     trees, counts = _encode(texts, tokenizer, config, recipe)
 
     accepted = inspect.signature(model.forward).parameters
@@ -64,8 +77,6 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
 
 def add_markers(model: Any, tokenizer: Any) -> list[int]:
     """Add the reflection tokens that are missing, and return the ids of all."""
-    if tokenizer.eos_token_id is None:
-        raise InvalidInputError("the model's tokenizer has no token to end an answer with")
     known = tokenizer.get_vocab()
     spelt = {
         each: tokenizer.encode(each.strip("[]<>"), add_special_tokens=False)
@@ -148,6 +159,6 @@ def _with_lora(model: Any, markers: list[int], rank: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
-        trainable_token_indices=rows,
+        trainable_token_indices=rows if markers else None,
     )
     return peft.get_peft_model(model, config)

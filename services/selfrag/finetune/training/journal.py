@@ -1,0 +1,61 @@
+"""Works through a file of pairs. A journal beside the output lets a stopped run carry on."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from selfrag.client import Client
+from selfrag.core.errors import InvalidInputError
+from selfrag.finetune.training.files import Row, described, write_json, write_whole
+from selfrag.runtime.pairs import Pair, read_pairs
+
+logger = logging.getLogger(__name__)
+
+
+class Journal:
+    """Its first line is the run's source, and each further one the result for a pair."""
+
+    def __init__(self, client: Client, questions: Path, out: Path) -> None:
+        if out.resolve() == questions.resolve():
+            raise InvalidInputError("--out would overwrite the questions")
+        self.pairs = read_pairs(questions)
+        self.client = client.scoped(purpose="PURPOSE_FINETUNE")
+        self.client.search("scope", limit=1)  # A wrong scope is one error, and not a warning for every pair.
+        self._source: Row = {
+            "questions": described(questions),
+            "tenant": client.scope.tenant or "default",
+            "collection": client.scope.collection or "default",
+        }
+        self._out, self._path = out, out.with_name(f"{out.name}.partial")
+
+    def run(self, work: Callable[[Pair], Row], **how: object) -> list[Row]:
+        """Return each pair's result. Only a run with the same `how` is resumed."""
+        self._source |= how
+        done = self._resume()
+        with self._path.open("a", encoding="utf-8") as file:
+            for pair in self.pairs[len(done) :]:
+                done.append(work(pair))
+                print(json.dumps(done[-1]), file=file, flush=True)
+                if len(done) % 100 == 0:
+                    logger.info("Finished %d of %d pairs", len(done), len(self.pairs))
+        return done
+
+    def finish(self, rows: list[Row], figures: Row) -> Row:
+        """Write the rows and a card beside them, and return the card."""
+        card = {"version": 1, **self._source, "labelled_by": "model", "pairs": len(self.pairs), **figures}
+        write_whole(self._out, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_json(self._out.with_suffix(".card.json"), card)
+        self._path.unlink()
+        return card
+
+    def _resume(self) -> list[Row]:
+        heading = json.dumps(self._source)
+        # What follows the last line break was cut off by a crash.
+        lines = self._path.read_text(encoding="utf-8").split("\n")[:-1] if self._path.exists() else []
+        if lines[1:] and lines[0] != heading:
+            raise InvalidInputError(
+                f"{self._path} was begun with other questions or options; remove it, or choose another --out"
+            )
+        write_whole(self._path, "\n".join([heading, *lines[1:], ""]))
+        return [json.loads(line) for line in lines[1:]]

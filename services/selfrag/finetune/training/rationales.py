@@ -1,0 +1,115 @@
+"""Synthesises InstructRAG's rationales (Wei et al., 2024) for known answers, and keeps the sound ones.
+
+The paper's code keeps them all, although its teacher may explain from memory what no document says.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from selfrag.client import Client
+from selfrag.core import rationales
+from selfrag.core.errors import InvalidInputError
+from selfrag.core.grading import mentions, normalised
+from selfrag.core.rationales import Document
+from selfrag.core.sentences import split_sentences
+from selfrag.finetune.training.files import Row
+from selfrag.finetune.training.journal import Journal
+from selfrag.runtime.pairs import Pair
+from selfrag.runtime.passages import headed
+from selfrag.v1.trace_pb2 import OUTCOME_SUPPORTED
+
+logger = logging.getLogger(__name__)
+
+Prompt = Callable[[Sequence[str]], str]
+
+
+@dataclass(frozen=True)
+class Options:
+    passages: int = 5
+    max_new_tokens: int = 256
+    min_supported: float = 0.5
+    """A share of the sentences. One that sets a document aside is seldom entailed by any."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    ended: bool
+    """The teacher was not cut off."""
+    read: Sequence[str]
+    """The first of the texts, as far as they fitted the teacher's window."""
+
+
+@dataclass(frozen=True)
+class Teacher:
+    model: str
+    write: Callable[[Prompt, Sequence[str], int], Draft]
+    """Completes a prompt that is built from texts, in at most so many tokens."""
+
+
+def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, options: Options) -> Row:
+    """Write the rationales to `out` and a card beside it, and return the card."""
+    journal = Journal(client, questions, out)
+
+    def work(pair: Pair) -> Row:
+        try:
+            return _attempt(journal.client, teacher, pair, options)
+        except InvalidInputError as error:
+            logger.warning("Skipped the pair %r: %s", pair.id[:80], error)
+            return {"dropped": "refused"}
+
+    done = journal.run(work, teacher=teacher.model, options=asdict(options))
+    rows = [each["row"] for each in done if "row" in each]
+    figures = {
+        "critics": sorted({critic for each in done for critic in each.get("critics", ())}),
+        "rationales": len(rows),
+        "dropped": dict(Counter(each["dropped"] for each in done if "dropped" in each)),
+    }
+    return journal.finish(rows, figures)
+
+
+def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> Row:
+    if not pair.answers:
+        return {"dropped": "unanswerable"}
+    passages = client.search(pair.question, limit=options.passages)
+    if not passages:
+        return {"dropped": "no_passages"}
+
+    def documents(texts: Sequence[str]) -> list[Document]:
+        return [Document(each.title, text) for each, text in zip(passages, texts, strict=False)]
+
+    draft = teacher.write(
+        lambda texts: rationales.synthesis(pair.question, documents(texts), pair.answers),
+        [each.text for each in passages],
+        options.max_new_tokens,
+    )
+    spans = split_sentences(draft.text)[: None if draft.ended else -1]
+    rationale, read = draft.text[: spans[-1][1]].strip() if spans else "", documents(draft.read)
+    statement = rationales.without_numbers(rationale, read)
+    # The answer "2" is not in "Document 2", nor is a title that only stands in for it.
+    if not (mentions(rationale, pair.answers) and mentions(statement, pair.answers)):
+        return {"dropped": "lacks_answer"}
+    if set(normalised(rationale)) <= set(normalised(" ".join(pair.answers))):
+        return {"dropped": "only_answer"}
+
+    evidence = list(map(headed, passages, draft.read))
+    segments = client.verify(statement, evidence, question=pair.question).segments
+    judged = {"critics": sorted({each.model for segment in segments for each in segment.reflections})}
+    supported = [segment.text for segment in segments if segment.outcome == OUTCOME_SUPPORTED]
+    if len(supported) < options.min_supported * len(segments) or not mentions(
+        " ".join(supported), pair.answers
+    ):
+        return judged | {"dropped": "unsupported"}
+    row = {
+        "version": rationales.FORMAT_VERSION,
+        "id": pair.id,
+        "question": pair.question,
+        "documents": [each._asdict() for each in read],
+        "answers": pair.answers,
+        "rationale": rationale,
+        "labelled_by": "model",
+    }
+    return judged | {"row": row}
