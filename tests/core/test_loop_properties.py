@@ -6,17 +6,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selfrag.core.loop import select
-from selfrag.core.policy import Policy, RetrievalMode
+from selfrag.core.policy import Policy, RetrievalMode, Strategy
 from selfrag.core.reflections import Source, reflect
 from selfrag.core.scores import support_score
-from selfrag.core.steps import ActionKind, Candidate, CandidateKind, Hit, Outcome, Step
+from selfrag.core.steps import (
+    Action,
+    ActionKind,
+    Candidate,
+    CandidateKind,
+    Hit,
+    MemoryKind,
+    Outcome,
+    Recalled,
+    Step,
+)
 from selfrag.core.tokens import TOKENS, Group
 
 GROUPS = {
     ActionKind.RETRIEVE: Group.RETRIEVE,
     ActionKind.CLASSIFY: Group.IS_OPEN,
     ActionKind.UTILITY: Group.IS_USE,
-    ActionKind.SUPPORT: Group.IS_SUP,
 }
 shares = st.sampled_from([0, 0.2, 0.5, 0.8])
 policies = st.builds(
@@ -35,6 +44,9 @@ policies = st.builds(
     max_retries=st.integers(0, 2),
     early_stopping=st.booleans(),
     allow_unverified=st.booleans(),
+    allow_inferred=st.booleans(),
+    max_hops=st.integers(0, 3),
+    memories=st.integers(0, 2),
 )
 
 
@@ -53,25 +65,36 @@ def perform(action, number, rng):
         candidate = Candidate(
             f"c{number}", rng.random(), rng.random() < 0.5, rng.randrange(3), rng.randrange(9)
         )
-        return Step(action, candidate=candidate if rng.random() > 0.15 else None)
+        if action.candidate_kind is CandidateKind.RATIONALE:
+            return Step(action, candidate=candidate, sentences=(Candidate(f"s{number}"),))
+        sure = reflect(Group.IS_USE, Source.PROMPTED, "random", {TOKENS[Group.IS_USE][-1]: 1})
+        return Step(
+            action, (sure,) * (rng.random() < 0.5), candidate=candidate if rng.random() > 0.15 else None
+        )
+    if action.kind is ActionKind.SUPPORT:
+        premises = tuple(Hit(f"p{n}") for n in range(rng.randint(1, 2)))
+        return Step(action, judged(Group.IS_SUP) + judged(Group.IS_CONSISTENT), premises)
     return Step(action, judged(GROUPS[action.kind]))
 
 
-def play(policy, seed, closed):
-    rng, steps, selections = random.Random(seed), [], [select(policy, [], closed=closed)]
+def play(policy, seed, **asked):
+    rng = random.Random(seed)
+    memories = (Recalled(MemoryKind.STATEMENT, ("told",)), Recalled(MemoryKind.ANSWER, ("p1",)))
+    steps = [Step(Action(ActionKind.RECALL), hits=(Hit("p0"),), memories=memories)] * (rng.random() < 0.5)
+    selections = [select(policy, steps, **asked)]
     while selections[-1].verdict is None:
         assert selections[-1].actions
         assert len(steps) < 500
         for action in selections[-1].actions:
             steps.append(perform(action, len(steps), rng))
-        selections.append(select(policy, steps, closed=closed))
+        selections.append(select(policy, steps, **asked))
     return steps, selections
 
 
 @settings(max_examples=400)
-@given(policies, st.integers(), st.booleans())
-def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed):
-    steps, selections = play(policy, seed, closed)
+@given(policies, st.integers(), st.booleans(), st.sampled_from([None, None, Strategy.INSTRUCT_RAG]))
+def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
+    steps, selections = play(policy, seed, closed=closed, strategy=strategy)
     last = selections[-1]
 
     assert len({step.action for step in steps}) == len(steps)
@@ -80,7 +103,7 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed):
         assert last.released[: len(earlier.released)] == earlier.released
     assert (last.verdict.outcome is Outcome.ABSTAINED) == (not last.released)
     assert len(last.released) <= policy.max_segments
-    assert select(policy, reversed(steps), closed=closed) == last
+    assert select(policy, reversed(steps), closed=closed, strategy=strategy) == last
 
     written = {step.candidate.id: step.action for step in steps if step.candidate}
     judged = {s.action.candidate_id: s.reflections for s in steps if s.action.kind is ActionKind.SUPPORT}
@@ -89,7 +112,13 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed):
         action, support = written[release.candidate_id], support_score(judged.get(release.candidate_id, ()))
         assert action.after == tip
         tip = release.candidate_id
-        if action.candidate_kind is not CandidateKind.QUOTE:
+        if action.candidate_kind is CandidateKind.STATEMENT:
+            assert release.outcome is Outcome.UNVERIFIED
+        elif release.outcome is Outcome.INFERRED:
+            assert policy.allow_inferred
+            assert len(action.passage_ids) > 1
+            assert last.verdict.outcome is Outcome.PARTIALLY_SUPPORTED
+        elif action.candidate_kind is not CandidateKind.QUOTE:
             assert (release.outcome is Outcome.UNVERIFIED) == (support is None)
             assert support is None or support >= policy.min_support
             assert release.outcome is not Outcome.SUPPORTED or support >= policy.support_threshold

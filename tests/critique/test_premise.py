@@ -18,7 +18,7 @@ def quotes(chosen):
 
 def test_the_sentence_before_a_cited_one_is_read_but_not_cited():
     chosen = premise("Someone moved to Denver.", Passage(text=STORY, title="Staff"))
-    assert chosen.text == "Staff\nAnn Lee runs payroll. She moved to Denver."
+    assert chosen.text == "Staff:\nAnn Lee runs payroll. She moved to Denver."
     assert quotes(chosen) == ["She moved to Denver."]
 
 

@@ -78,7 +78,7 @@ def test_an_empty_collection_gives_an_abstention_after_one_search(script, client
 def test_early_stopping_ends_at_the_first_good_candidate_and_all_at_once_finds_the_best(script, client):
     script.docs = [
         Doc("a", [Line("Good.", support=0.6)]),
-        Doc("b", [Line("Best.", support=1)], relevance=0.8),
+        Doc("b", [Line("Best.", support=1)], relevance=0.7),
     ]
     assert (client.answer("Q").text, script.count("Generate")) == ("Good.", 1)
     answer = client.answer("Q", policy=ALL_AT_ONCE, explain=True)
@@ -86,7 +86,7 @@ def test_early_stopping_ends_at_the_first_good_candidate_and_all_at_once_finds_t
     reasons = [
         entry.decision.reason for entry in answer.trace if entry.decision.kind == trace.DECISION_KIND_KEEP
     ]
-    assert (answer.text, reasons) == ("Best.", ["score 3.00 ranks 1 of 2", "score 2.70 ranks 2 of 2"])
+    assert (answer.text, reasons) == ("Best.", ["score 2.90 ranks 1 of 2", "score 2.70 ranks 2 of 2"])
 
 
 def test_all_at_once_writes_a_candidate_for_each_relevant_passage_and_one_for_the_best_together(

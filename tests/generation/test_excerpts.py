@@ -2,13 +2,13 @@ from selfrag.generation.excerpts import excerpt
 from selfrag.v1.passage_pb2 import Passage
 
 
-def test_an_excerpt_keeps_the_heading_and_the_sentences_about_the_question_in_order():
+def test_an_excerpt_keeps_the_sentences_about_the_question_in_order():
     filler = "Nothing here bears on it" + ", truly" * 60 + "."
     passage = Passage(
         title="Cards", text=f"A card is free. {filler} A replacement card costs 8 euros. {filler}"
     )
     assert excerpt("What does a replacement card cost?", passage).split() == (
-        ["Cards", "A", "card", "is", "free.", "A", "replacement", "card", "costs", "8", "euros."]
+        ["A", "card", "is", "free.", "A", "replacement", "card", "costs", "8", "euros."]
     )
 
 

@@ -43,6 +43,7 @@ POLES = {
     Group.IS_SUP: (tokens.FULLY_SUPPORTED, tokens.NO_SUPPORT),
     Group.IS_USE: (tokens.UTILITY[-1], tokens.UTILITY[0]),
     Group.IS_OPEN: (tokens.OPEN, tokens.CLOSED),
+    Group.IS_CONSISTENT: (tokens.CONSISTENT, tokens.CONTRADICTED),
 }
 
 
@@ -56,6 +57,9 @@ class Line:
     sequence: float = 0.8
     choice: int | None = None
     fragment: bool = False
+    consistent: float = 0.9
+    believed: float | None = None
+    """The generator's own IsUse."""
 
 
 @dataclass
@@ -67,6 +71,8 @@ class Doc:
     relevance: float = 0.9
     text: str = "The first sentence. The second sentence."
     after_rewrite: bool = False
+    named: str = ""
+    """If set, only a query with this word finds it."""
     quote_useful: float = 0.9
     version: int = 1
     restricted: bool = False
@@ -81,6 +87,10 @@ class Script:
     joint: Line | None = None
     revision: Line | None = None
     unaided: Line | None = field(default_factory=lambda: Line("From memory."))
+    standalone: str = ""
+    rationale: list[Line] = field(default_factory=list)
+    from_words: Line | None = None
+    """What is written from a text that is no document: a rationale, or what the user told us."""
     parallel: bool = False
     completions: dict = field(default_factory=dict)
     before: dict = field(default_factory=dict)
@@ -99,7 +109,8 @@ class Script:
         return next(doc for doc in self.docs if doc.id == passage.document_id)
 
     def line(self, text):
-        lines = [self.joint, self.revision, *(line for doc in self.docs for line in doc.lines)]
+        lines = [self.joint, self.revision, self.from_words, *self.rationale]
+        lines += [*(line for doc in self.docs for line in doc.lines)]
         return next((line for line in lines if line and line.text == text), None)
 
 
@@ -131,6 +142,16 @@ class Generation(GenerationServiceServicer):
         await self.script.called("RewriteQuery", request, context)
         return generation.RewriteQueryResponse(query=REWRITE)
 
+    async def Resolve(self, request, context):
+        await self.script.called("Resolve", request, context)
+        return generation.ResolveResponse(question=self.script.standalone or request.question.text)
+
+    async def Explain(self, request, context):
+        await self.script.called("Explain", request, context)
+        sentences = [Candidate(text=line.text, claim=line.text) for line in self.script.rationale]
+        rationale = Candidate(text=" ".join(each.text for each in sentences))
+        return generation.ExplainResponse(rationale=rationale, sentences=sentences)
+
     async def Generate(self, request, context):
         script, at = self.script, len(request.question.prefix)
         await script.called("Generate", request, context)
@@ -139,6 +160,8 @@ class Generation(GenerationServiceServicer):
                 script.revision if request.rejected else script.joint if request.passages else script.unaided
             )
             final = True
+        elif not request.passages[0].document_id:
+            line, final = script.from_words, True
         else:
             lines = script.doc(request.passages[0]).lines
             line, final = lines[at] if at < len(lines) else None, at + 1 >= len(lines)
@@ -152,7 +175,8 @@ class Generation(GenerationServiceServicer):
             fragment_words=len(line.text.split()) * line.fragment,
         )
         cost = generation.Cost(usage=Usage(input_tokens=10, output_tokens=2), prompt_version="1")
-        return generation.GenerateResponse(candidate=candidate, cost=cost)
+        own = [judged(Group.IS_USE, line.believed, Source.PROMPTED)] if line and line.believed else []
+        return generation.GenerateResponse(candidate=candidate, reflections=own, cost=cost)
 
     async def MakeClaims(self, request, context):
         return generation.MakeClaimsResponse(claims=request.sentences)
@@ -176,9 +200,10 @@ class Critique(CritiqueServiceServicer):
         line = self.script.line(request.text)
         support = line.support if line and request.passages else 0.0
         citations = [sentences(each)[0].cite() for each in request.passages]
-        return critique.JudgeSupportResponse(
-            reflections=[judged(Group.IS_SUP, support)], citations=citations, support=support
-        )
+        reflections = [judged(Group.IS_SUP, support)]
+        if line and line.believed:
+            reflections.append(judged(Group.IS_CONSISTENT, line.consistent))
+        return critique.JudgeSupportResponse(reflections=reflections, citations=citations, support=support)
 
     async def JudgeUtility(self, request, context):
         await self.script.called("JudgeUtility", request, context)
@@ -218,6 +243,7 @@ class Retrieval(DocumentServiceServicer, RetrievalServiceServicer, RecallService
         results = []
         for query in request.queries:
             docs = [doc for doc in self.script.docs if query == REWRITE or not doc.after_rewrite]
+            docs = [doc for doc in docs if doc.named in query]
             passages = [
                 Passage(
                     id=f"p{self.script.docs.index(doc)}",

@@ -1,6 +1,7 @@
 """Decides a recorded request again: the same pure loop, fed the recorded steps."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from selfrag.core.loop import select
 from selfrag.core.policy import Policy, Strategy
@@ -12,6 +13,11 @@ from selfrag.v1 import policy_pb2
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.selection_pb2 import SelectResponse
 from selfrag.v1.trace_pb2 import DECISION_KIND_REJECT, DECISION_KIND_RELEASE
+
+
+@dataclass(frozen=True)
+class _Asked:
+    strategy: Strategy | None
 
 
 def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayResponse:
@@ -27,7 +33,7 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
         decode(Policy, effective),
         [decode(Step, event.step) for event in events if event.HasField("step")],
         closed=asked.closed,
-        strategy=Strategy.PLAIN if asked.answer.strategy == policy_pb2.STRATEGY_PLAIN else Strategy.SELF_RAG,
+        strategy=decode(_Asked, asked.answer).strategy,
     )
     again = encode(SelectResponse, selection)
     marks = [(release.candidate_id, release.outcome) for release in again.released]

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 )
 @click.option("--explain", is_flag=True, help="Show every decision with its probabilities.")
 @click.option("--plain", is_flag=True, help="Ordinary RAG, for comparison: three passages, no checks.")
+@click.option("--rationale", is_flag=True, help="InstructRAG: explain how the documents give the answer.")
+@click.option("--conversation", default="", metavar="ID", help="Ask within a conversation that is kept.")
 @policy_options
 @filter_option
 @json_option
@@ -41,6 +43,8 @@ def ask(
     choices: tuple[str, ...],
     explain: bool,
     plain: bool,
+    rationale: bool,
+    conversation: str,
     preset: str,
     overrides: tuple[str, ...],
     filters: tuple[str, ...],
@@ -56,6 +60,8 @@ def ask(
         "policy": build_policy(preset, overrides),
         "where": multi_pairs(filters, "--filter"),
         "plain": plain,
+        "rationale": rationale,
+        "conversation_id": conversation,
         "explain": explain,
     }
 

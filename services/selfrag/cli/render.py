@@ -14,6 +14,7 @@ from selfrag.v1.passage_pb2 import Citation, Passage
 _OUTCOMES = {
     trace.OUTCOME_SUPPORTED: ("supported", "green"),
     trace.OUTCOME_PARTIALLY_SUPPORTED: ("partially supported", "yellow"),
+    trace.OUTCOME_INFERRED: ("inferred", "yellow"),
     trace.OUTCOME_UNVERIFIED: ("not checked against documents", "yellow"),
     trace.OUTCOME_UNSUPPORTED: ("not supported", "red"),
     trace.OUTCOME_ABSTAINED: ("abstained", "red"),
@@ -40,15 +41,19 @@ def show_answer(answer: AnswerResponse, *, streamed: "_Sources | None" = None) -
         for passage in answer.abstention.nearest:
             click.echo(f"  - {_place(passage)}")
     else:
-        mixed = len({segment.outcome for segment in answer.segments}) > 1
+        # The last line tells the outcome, so a sentence is marked only where its own differs.
+        mixed = any(segment.outcome != answer.outcome for segment in answer.segments)
         unseen = () if streamed else answer.segments
         click.echo(" ".join(_sentence(segment, sources, marked=mixed) for segment in unseen))
+        if answer.rationale:
+            click.echo(
+                "\nRationale: " + " ".join(_sentence(each, sources, marked=True) for each in answer.rationale)
+            )
         sources.show()
     checked = [segment.support for segment in answer.segments if segment.outcome != trace.OUTCOME_UNVERIFIED]
     notes = [_outcome(answer.outcome), *([f"support {min(checked):.2f}"] if checked else [])]
-    click.echo(
-        "\n" + " · ".join([*notes, *([] if answer.retrieved else ["no retrieval"]), answer.request_id])
-    )
+    notes += [] if answer.retrieved else ["same sources" if answer.continued else "no retrieval"]
+    click.echo("\n" + " · ".join([*notes, answer.request_id]))
     if answer.trace:
         click.echo()
         show_tree(explain(answer.trace))

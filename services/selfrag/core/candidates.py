@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 
 from selfrag.core.paths import Path, Segment, rank, support_outcome
 from selfrag.core.plans import Plan
-from selfrag.core.reflections import Reflection
+from selfrag.core.reflections import Reflection, Source
 from selfrag.core.run import Run, against
-from selfrag.core.scores import Scores, relevance_score, support_score, utility_score
+from selfrag.core.scores import Scores, consistency_score, relevance_score, support_score, utility_score
 from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
 from selfrag.core.tokens import Group
 
 # A question that looked open may have a short answer after all, but only a sure one ends the search.
 _SHORT_ANSWER_WORDS = 6
 _SURE_UTILITY = 0.8
+_CONVICTION = 0.7
+_CONSISTENCY = 0.5
 
 
 @dataclass
@@ -21,6 +23,8 @@ class _Trial:
     plan: Plan
     candidate: Candidate
     reflections: list[Reflection] = field(default_factory=list)
+    premises: int = 0
+    """How many passages the support critic cited."""
 
     @property
     def segment(self) -> Segment:
@@ -34,6 +38,12 @@ class _Trial:
         outlook = tuple(each for each in self.reflections if each.group is Group.RETRIEVE)
         return Segment(self.candidate, self.plan.kind, passages, scores, outlook)
 
+    @property
+    def conviction(self) -> float:
+        """The generator's own belief that there is an answer, and that this is it. From 0 to 1."""
+        own = utility_score(each for each in self.reflections if each.source is not Source.CRITIC)
+        return 0 if own is None else (own + 1) / 2 * (self.candidate.sequence or 0)
+
 
 class Proposals:
     """The candidates for one segment of one path."""
@@ -44,6 +54,7 @@ class Proposals:
         self._path = path
         self.unsupported: list[Path] = []
         """Rejected for their IsSup alone."""
+        self._rejected: list[_Trial] = []
 
     def attempt(self, plans: Sequence[Plan]) -> list[Path]:
         """Return the path extended by each candidate that meets the hard constraints."""
@@ -73,6 +84,35 @@ class Proposals:
             pool = self.unsupported[known:]
         return []
 
+    def infer(self) -> list[Path]:
+        """Return a deduction: a candidate that the generator is sure of, and that no one passage bears out.
+
+        The critics look for words that state an answer, so here they only say that it rests on several
+        passages, and that none of those rules it out.
+        """
+        if self._run.closed or not (self._policy.allow_inferred and self._policy.use_critics):
+            return []
+        joint = [trial for trial in self._rejected if len(trial.plan.passages) > 1]
+        trial = max(joint, key=lambda each: each.conviction, default=None)
+        if trial is None or trial.conviction < _CONVICTION:
+            return []
+        if trial.segment.scores.support is None:
+            self._judge(ActionKind.SUPPORT, [trial])
+        consistency, name = consistency_score(trial.reflections) or 0, trial.candidate.id
+        if trial.premises < 2 or consistency < _CONSISTENCY:
+            fault = (
+                "it has one premise"
+                if trial.premises < 2
+                else against("consistency", consistency, _CONSISTENCY)
+            )
+            self._run.decide(DecisionKind.REJECT, f"it is no deduction: {fault}", candidate=name)
+            return []
+        self._run.decide(
+            DecisionKind.ACCEPT, f"it is inferred from {trial.premises} passages", candidate=name
+        )
+        scores = replace(trial.segment.scores, utility=None)
+        return [self._path.then(replace(trial.segment, scores=scores, inferred=True), self._policy).ended()]
+
     def _screen(self, plans: Sequence[Plan]) -> list[Path]:
         """Cheap judgments come first: a useless candidate is never judged for support."""
         trials = self._write(plans)
@@ -86,7 +126,8 @@ class Proposals:
         self._judge(ActionKind.SUPPORT, [trial for trial in written if not self._fault(trial.segment)])
 
         accepted = []
-        for segment in (trial.segment for trial in trials):
+        for trial in trials:
+            segment = trial.segment
             path, support = self._path.then(segment, self._policy), segment.scores.support
             fault = self._fault(segment)
             least = 0 if self._policy.allow_unsupported else self._policy.min_support
@@ -96,6 +137,7 @@ class Proposals:
             kind = DecisionKind.REJECT if fault else DecisionKind.ACCEPT
             self._run.decide(kind, fault or str(segment.scores), candidate=path.tip)
             accepted += [] if fault else [path]
+            self._rejected += [trial] if fault else []
         return accepted
 
     def _write(self, plans: Sequence[Plan]) -> list[_Trial]:
@@ -124,7 +166,7 @@ class Proposals:
             self._path.tip,
             passage_ids=tuple(passage.id for passage in plan.passages),
             candidate_kind=plan.kind,
-            candidate_id=draft.candidate.id if draft and draft.candidate else plan.revises,
+            candidate_id=draft.candidate.id if draft and draft.candidate else plan.source,
             continued=plan.continued and bool(plan.passages),
         )
 
@@ -133,6 +175,7 @@ class Proposals:
         actions = [Action(kind, self._path.tip, candidate_id=t.candidate.id, generator=own) for t in trials]
         for trial, step in zip(trials, self._run.need(*actions), strict=True):
             trial.reflections += step.reflections
+            trial.premises += len(step.hits)
 
     def _fault(self, segment: Segment) -> str:
         """Name the hard constraint on IsRel or IsUse that a segment breaks, if any."""

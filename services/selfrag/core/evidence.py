@@ -1,5 +1,6 @@
 """Finding a segment's evidence: Retrieve, search, IsRel, and searching again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from selfrag.core.policy import RetrievalMode
@@ -25,10 +26,14 @@ class Passage:
 class Searches:
     """The searches for one segment. Each one brings passages that the earlier ones did not."""
 
-    def __init__(self, run: Run, after: str, outlook: tuple[Reflection, ...] = ()) -> None:
+    def __init__(
+        self, run: Run, after: str, outlook: tuple[Reflection, ...] = (), remembered: tuple[str, ...] = ()
+    ) -> None:
+        """The `remembered` passages are judged beside those of the first search."""
         self._run = run
         self._after = after
         self._outlook = outlook
+        self._remembered = remembered
         self._attempts = 0
         self.continued = False
         self.seen: list[Passage] = []
@@ -51,22 +56,24 @@ class Searches:
 
     def search(self) -> tuple[Passage, ...]:
         """Search with the next query, and return the new passages that are relevant and worth a try."""
-        threshold, relevant = self._run.policy.relevance_threshold, []
         passages = self._judged()
-        for passage in passages:
-            score = passage.relevance
-            keep = score is None or score >= threshold
-            reason = "IsRel was not judged" if score is None else against("IsRel", score, threshold)
-            self._run.decide(
-                DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id
-            )
-            relevant += [passage] * keep
+        relevant = keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
         self._attempts += 1
         self.seen = best_first([*self.seen, *passages])
         if self._run.policy.early_stopping and relevant:
             least = _TRAILING * (self.seen[0].relevance or 0)
-            relevant = [passage for passage in relevant if (passage.relevance or 0) >= least]
-        return tuple(relevant)
+            relevant = tuple(passage for passage in relevant if (passage.relevance or 0) >= least)
+        return relevant
+
+    def hop(self, found: tuple[Passage, ...]) -> tuple[Passage, ...]:
+        """Search with a query formed from the passages `found`, and return others that are relevant to it."""
+        limit, ids = self._run.policy.passages, tuple(passage.id for passage in found)
+        [step] = self._run.need(
+            Action(ActionKind.SEARCH, limit=limit + len(ids), passage_ids=ids, hop=len(ids))
+        )
+        new = [hit.passage_id for hit in step.hits if hit.passage_id not in ids][:limit]
+        passages = judge(self._run, new, hop=len(ids))
+        return keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
 
     def _retrieve(self, in_hand: tuple[Passage, ...]) -> tuple[DecisionKind, str]:
         policy = self._run.policy
@@ -122,16 +129,29 @@ class Searches:
     def _judged(self) -> list[Passage]:
         [found] = self._run.need(self._search_action())
         known = {passage.id for passage in self.seen}
-        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known][
-            : self._run.policy.passages
-        ]
-        if not new:
-            return []
-        own = not self._run.policy.use_critics
-        [judged] = self._run.need(
-            Action(ActionKind.RELEVANCE, self._after, passage_ids=tuple(new), generator=own)
-        )
-        return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
+        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known]
+        remembered = [each for each in self._remembered if each not in known]
+        return judge(self._run, [*new[: self._run.policy.passages], *remembered], self._after)
+
+
+def judge(run: Run, ids: Sequence[str], after: str = "", *, hop: int = 0) -> list[Passage]:
+    """Have IsRel judged, and return the passages best first."""
+    if not ids:
+        return []
+    own, distinct = not run.policy.use_critics, tuple(dict.fromkeys(ids))
+    [judged] = run.need(Action(ActionKind.RELEVANCE, after, passage_ids=distinct, generator=own, hop=hop))
+    return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
+
+
+def keep_relevant(run: Run, passages: Sequence[Passage], threshold: float) -> tuple[Passage, ...]:
+    relevant = []
+    for passage in passages:
+        score = passage.relevance
+        keep = score is None or score >= threshold
+        reason = "IsRel was not judged" if score is None else against("IsRel", score, threshold)
+        run.decide(DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id)
+        relevant += [passage] * keep
+    return tuple(relevant)
 
 
 def best_first(passages: list[Passage]) -> list[Passage]:

@@ -1,12 +1,14 @@
-"""Self-RAG's segment-level beam search, as a pure function of the steps so far and a policy."""
+"""The loop, as a pure function of the steps so far and a policy."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from selfrag.core.beam import best_path, release
 from selfrag.core.candidates import Proposals
-from selfrag.core.evidence import Searches
-from selfrag.core.paths import Path, rank, shared_prefix, support_outcome, tiers
+from selfrag.core.evidence import Passage, Searches
+from selfrag.core.instruct import explain
+from selfrag.core.memories import Memories
+from selfrag.core.paths import Path
 from selfrag.core.plain import answer_plainly
 from selfrag.core.plans import Plan, plan
 from selfrag.core.policy import Policy, Strategy
@@ -16,13 +18,14 @@ from selfrag.core.steps import (
     CandidateKind,
     DecisionKind,
     Outcome,
-    Release,
     Selection,
     Step,
     Verdict,
 )
 
 _NEAREST = 3
+# A hop starts from a passage that is about the question, even if it does not answer it.
+_FOOTHOLD = 0.5
 _ABSTENTIONS = {
     AbstentionReason.NO_PASSAGES: "the search found no passage",
     AbstentionReason.NOT_RELEVANT: "no passage is relevant",
@@ -36,97 +39,91 @@ def select(
 ) -> Selection:
     """Decide all that can be decided. More steps only ever add to the decisions and releases."""
     run = Run(policy, steps, closed=closed)
+    strategies = {Strategy.PLAIN: answer_plainly, Strategy.INSTRUCT_RAG: _instruct_rag}
     try:
-        verdict = answer_plainly(run) if strategy is Strategy.PLAIN else _answer(run)
+        verdict = strategies.get(strategy or Strategy.SELF_RAG, _self_rag)(run)
     except PendingError as pending:
         return Selection(tuple(run.decisions), tuple(run.released), actions=pending.actions)
     return Selection(tuple(run.decisions), tuple(run.released), verdict=verdict)
 
 
-def _answer(run: Run) -> Verdict:
-    searches, opening = Searches(run, after=""), Proposals(run, Path())
-    evidence = searches.evidence()
-    best = _best_path(run, opening.attempt(plan(run, evidence, opening=True)) or opening.revise())
-    for _ in range(run.policy.max_retries if evidence else 0):
-        if best:
-            break
-        run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
-        best = _best_path(run, opening.attempt(plan(run, searches.search()[:1], opening=True)))
+def _self_rag(run: Run) -> Verdict:
+    memories = Memories(run)
+    if in_hand := memories.in_hand():
+        openings = Proposals(run, Path()).attempt(plan(run, in_hand, opening=True))
+        if best := best_path(run, [path for path in openings if path.is_sure(run.policy)]):
+            return replace(_finish(run, best), continued=True)
+        run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
-    retrieved = run.decided(DecisionKind.RETRIEVE)
-    if best:
-        _release(run, best)
-        outcome = best.outcome(run.policy)
-        run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.tip)
-        return Verdict(outcome, retrieved)
-    if evidence is None or evidence:
+    searches, opening = Searches(run, after="", remembered=tuple(memories.sources)), Proposals(run, Path())
+    evidence = searches.evidence()
+    for openings in _openings(run, evidence, searches, opening, memories):
+        if best := best_path(run, openings):
+            return _finish(run, best)
+    return _abstain(run, searches, opening, tried=evidence is None or bool(evidence))
+
+
+def _openings(
+    run: Run, evidence: tuple[Passage, ...] | None, searches: Searches, opening: Proposals, memories: Memories
+) -> Iterator[list[Path]]:
+    """Yield the candidates for the first segment, round after round, for as long as none gives an answer."""
+    if evidence is None:
+        yield opening.attempt(memories.statements())
+    yield opening.attempt(plan(run, evidence, opening=True))
+    if evidence is None:
+        return
+    hops = 0
+    for joint in _hops(run, evidence, searches):
+        hops += 1
+        yield opening.attempt([Plan(CandidateKind.JOINT, joint)])
+    yield opening.infer()
+    yield opening.revise()
+    # A hop was a fresh attempt too.
+    for _ in range(run.policy.max_retries - hops if evidence else 0):
+        run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
+        yield opening.attempt(plan(run, searches.search()[:1], opening=True))
+    yield opening.attempt(memories.statements())
+
+
+def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterator[tuple[Passage, ...]]:
+    """Yield the passages to read together after each hop: the chain so far, and the best that it led to."""
+    if not evidence or (evidence[0].relevance or 0) < _FOOTHOLD or run.policy.joint_passages < 2:
+        return
+    chain = evidence[:1]
+    for _ in range(run.policy.max_hops):
+        run.decide(DecisionKind.HOP, "the evidence is not enough, so the next query is formed from it")
+        if not (further := searches.hop(chain)):
+            return
+        yield (*chain, *further)[: max(run.policy.joint_passages, len(chain) + 1)]
+        chain += further[:1]
+
+
+def _instruct_rag(run: Run) -> Verdict:
+    searches, opening = (
+        Searches(run, after="", remembered=tuple(Memories(run).sources)),
+        Proposals(run, Path()),
+    )
+    run.decide(DecisionKind.RETRIEVE, "InstructRAG always retrieves")
+    relevant = searches.search()
+    # The model is shown the irrelevant passages too, since telling them apart is its job here.
+    rationale, conclusions = explain(run, tuple(searches.seen)) if relevant else ((), [])
+    if best := best_path(run, opening.attempt(conclusions) or opening.infer()):
+        return replace(_finish(run, best), rationale=rationale)
+    return _abstain(run, searches, opening, tried=bool(relevant))
+
+
+def _finish(run: Run, best: Path) -> Verdict:
+    release(run, best)
+    outcome = best.outcome(run.policy)
+    run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.tip)
+    return Verdict(outcome, run.decided(DecisionKind.RETRIEVE))
+
+
+def _abstain(run: Run, searches: Searches, opening: Proposals, *, tried: bool) -> Verdict:
+    if tried:
         reason = AbstentionReason.NOT_SUPPORTED if opening.unsupported else AbstentionReason.NOT_USEFUL
     else:
         reason = AbstentionReason.NOT_RELEVANT if searches.seen else AbstentionReason.NO_PASSAGES
     run.decide(DecisionKind.ABSTAIN, _ABSTENTIONS[reason])
-    return Verdict(Outcome.ABSTAINED, retrieved, reason, tuple(each.id for each in searches.seen[:_NEAREST]))
-
-
-def _best_path(run: Run, openings: Sequence[Path]) -> Path | None:
-    """Grow the openings a segment at a time. Finished paths stay in the beam and compete."""
-    beams = _prune(run, _vote(run, openings) if run.closed else openings)
-    while not all(path.finished for path in beams):
-        # Released text is final, so it waits until it is useful and no abstention can follow.
-        if (shared := shared_prefix(beams)).is_useful(run.policy):
-            _release(run, shared)
-        beams = _prune(run, [child for path in beams for child in _children(run, path)])
-    return beams[0] if beams else None
-
-
-def _children(run: Run, path: Path) -> list[Path]:
-    if path.finished:
-        return [path]
-    last, proposals = path.segments[-1], Proposals(run, path)
-    if last.kind is CandidateKind.QUOTE:
-        run.decide(DecisionKind.CONTINUE, "the passage has more to quote", candidate=path.tip)
-        plans = [Plan(CandidateKind.QUOTE, last.passages)]
-    else:
-        searches = Searches(run, path.tip, last.outlook)
-        evidence = searches.evidence(last.passages)
-        plans = [replace(each, continued=searches.continued) for each in plan(run, evidence, opening=False)]
-    if children := proposals.attempt(plans) or proposals.revise():
-        return children
-    run.decide(DecisionKind.DROP, "no next segment survived, so the answer ends here", candidate=path.tip)
-    if path.is_useful(run.policy):
-        return [path.ended()]
-    run.decide(DecisionKind.REJECT, "it ends before it is useful", candidate=path.tip)
-    return []
-
-
-def _vote(run: Run, ballots: Sequence[Path]) -> list[Path]:
-    """Sum the scores for each choice, and keep the best candidate of the winner."""
-    checked = rank(next(filter(None, tiers(ballots, run.policy)), []), run.policy)
-    totals: dict[int | None, float] = defaultdict(float)
-    for path, score in checked:
-        totals[path.segments[0].candidate.choice] += score
-    if not totals:
-        return []
-    winner = max(totals, key=totals.__getitem__)
-    best = next(path for path, _ in checked if path.segments[0].candidate.choice == winner)
-    tally = ", ".join(f"choice {choice} has {total:.2f}" for choice, total in totals.items())
-    run.decide(DecisionKind.VOTE, tally, candidate=best.tip)
-    return [best.ended()]
-
-
-def _prune(run: Run, paths: Sequence[Path]) -> list[Path]:
-    ranked, width = rank(paths, run.policy), run.policy.beam_width
-    # With early stopping, a rival is kept only while the leader might yet come to nothing.
-    if run.policy.early_stopping and ranked and ranked[0][0].is_useful(run.policy):
-        width = 1
-    if len(ranked) > 1:
-        for place, (path, score) in enumerate(ranked, 1):
-            kind = DecisionKind.KEEP if place <= width else DecisionKind.PRUNE
-            run.decide(kind, f"score {score:.2f} ranks {place} of {len(ranked)}", candidate=path.tip)
-    return [path for path, _ in ranked[:width]]
-
-
-def _release(run: Run, path: Path) -> None:
-    for segment in path.segments[len(run.released) :]:
-        outcome = support_outcome(segment.support, run.policy)
-        run.decide(DecisionKind.RELEASE, "every surviving path holds it", candidate=segment.candidate.id)
-        run.released.append(Release(segment.candidate.id, segment.support or 0.0, outcome))
+    nearest = tuple(each.id for each in searches.seen[:_NEAREST])
+    return Verdict(Outcome.ABSTAINED, run.decided(DecisionKind.RETRIEVE), reason, nearest)

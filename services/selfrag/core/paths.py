@@ -9,6 +9,8 @@ from selfrag.core.reflections import Reflection
 from selfrag.core.scores import Scores, path_scores
 from selfrag.core.steps import Candidate, CandidateKind, Outcome
 
+_SURE_UTILITY = 0.5
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -18,11 +20,17 @@ class Segment:
     scores: Scores
     outlook: tuple[Reflection, ...] = field(default=(), compare=False)
     """Retrieve for the next segment, where the generator gave it with this one."""
+    inferred: bool = False
 
     @property
     def support(self) -> float | None:
-        """A quote supports itself. That stays out of `scores`, where it would earn rank."""
+        """A quote supports itself, but gets no rank for that. What the user told us supports nothing."""
+        if self.kind is CandidateKind.STATEMENT:
+            return None
         return 1.0 if self.kind is CandidateKind.QUOTE else self.scores.support
+
+    def outcome(self, policy: Policy) -> Outcome:
+        return Outcome.INFERRED if self.inferred else support_outcome(self.support, policy)
 
     def is_useful(self, policy: Policy) -> bool:
         """Whether the answer up to here is. A quote has no other merit, so it must have been judged."""
@@ -50,11 +58,16 @@ class Path:
     def is_useful(self, policy: Policy) -> bool:
         return any(segment.is_useful(policy) for segment in self.segments)
 
+    def is_sure(self, policy: Policy) -> bool:
+        """Whether the last segment is supported, and useful beyond much doubt."""
+        last = self.segments[-1]
+        return last.outcome(policy) is Outcome.SUPPORTED and (last.scores.utility or 0) >= _SURE_UTILITY
+
     def outcome(self, policy: Policy) -> Outcome:
-        outcomes = {support_outcome(segment.support, policy) for segment in self.segments}
+        outcomes = {segment.outcome(policy) for segment in self.segments}
         if outcomes <= {Outcome.UNVERIFIED, Outcome.UNSUPPORTED}:
             return Outcome.UNVERIFIED
-        return outcomes.pop() if len(outcomes) == 1 else Outcome.PARTIALLY_SUPPORTED
+        return Outcome.SUPPORTED if outcomes == {Outcome.SUPPORTED} else Outcome.PARTIALLY_SUPPORTED
 
 
 def support_outcome(support: float | None, policy: Policy) -> Outcome:

@@ -8,12 +8,15 @@ from selfrag.core.run import Run
 from selfrag.core.scores import open_score
 from selfrag.core.steps import Action, ActionKind, CandidateKind
 
+_RIVAL = 0.8
+
 
 @dataclass(frozen=True)
 class Plan:
     kind: CandidateKind
     passages: tuple[Passage, ...] = ()
-    revises: str = ""
+    source: str = ""
+    """The candidate to revise, or the rationale to conclude."""
     continued: bool = False
 
 
@@ -28,7 +31,9 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
     ]
     plans = [Plan(kind, (passage,)) for passage in evidence for kind in kinds]
     if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
-        plans.insert(len(kinds), Plan(CandidateKind.JOINT, joint))
+        # Where the second passage rivals the first, either may hold only half of the answer.
+        rivals = (joint[1].relevance or 0) >= _RIVAL and CandidateKind.QUOTE not in kinds
+        plans.insert(0 if rivals else len(kinds), Plan(CandidateKind.JOINT, joint))
     if policy.early_stopping:
         del plans[policy.max_candidates :]
     return plans + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified

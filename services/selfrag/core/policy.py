@@ -23,6 +23,8 @@ RANGES: dict[str, tuple[float, float]] = {
     "passages": (1, 20),
     "relevance_threshold": (0, 1),
     "max_query_rewrites": (0, 3),
+    "max_hops": (0, 3),
+    "memories": (0, 20),
     "max_candidates": (1, 50),
     "joint_passages": (0, 10),
     "max_new_tokens": (1, 1024),
@@ -47,6 +49,8 @@ class Policy:
     passages: int = 6
     relevance_threshold: float = 0.002
     max_query_rewrites: int = 1
+    max_hops: int = 1
+    memories: int = 4
     early_stopping: bool = True
     max_candidates: int = 3
     allow_quotes: bool = True
@@ -66,6 +70,7 @@ class Policy:
     use_critics: bool = True
     absent_scores_zero: bool = False
     allow_unsupported: bool = False
+    allow_inferred: bool = True
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
@@ -82,6 +87,7 @@ PRESETS = {
         min_support=0.7,
         support_threshold=0.7,
         min_utility=0.4,
+        allow_inferred=False,
     ),
     "balanced": _BALANCED,
     "creative": replace(
@@ -99,6 +105,8 @@ PRESETS = {
         passages=5,
         relevance_threshold=0,
         max_query_rewrites=0,
+        max_hops=0,
+        memories=0,
         early_stopping=False,
         allow_quotes=False,
         joint_passages=0,
@@ -111,6 +119,7 @@ PRESETS = {
         use_critics=False,
         absent_scores_zero=True,
         allow_unsupported=True,
+        allow_inferred=False,
     ),
 }
 

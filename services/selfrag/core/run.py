@@ -35,6 +35,10 @@ class Run:
             )
         return [self._steps[action] for action in actions]
 
+    def given(self, action: Action) -> Step:
+        """The result of an action that the gateway takes unasked where it applies, and else an empty one."""
+        return self._steps.get(action, Step(action))
+
     def decide(self, kind: DecisionKind, reason: str, *, candidate: str = "", passage: str = "") -> None:
         self.decisions.append(Decision(kind, reason, candidate, passage))
 

@@ -53,6 +53,10 @@ def support_score(reflections: Iterable[Reflection]) -> float | None:
     return min((p[tokens.FULLY_SUPPORTED] + p[tokens.PARTIALLY_SUPPORTED] / 2 for p in judged), default=None)
 
 
+def consistency_score(reflections: Iterable[Reflection]) -> float | None:
+    return min((p[tokens.CONSISTENT] for p in _of(Group.IS_CONSISTENT, reflections)), default=None)
+
+
 def utility_score(reflections: Iterable[Reflection]) -> float | None:
     """The expected grade, with weights from -1 to 1."""
     judged = _of(Group.IS_USE, reflections)

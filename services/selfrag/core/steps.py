@@ -14,6 +14,8 @@ class ActionKind(Enum):
     UTILITY = auto()
     SUPPORT = auto()
     CLASSIFY = auto()
+    RESOLVE = auto()
+    RECALL = auto()
 
 
 class CandidateKind(Enum):
@@ -23,6 +25,9 @@ class CandidateKind(Enum):
     NO_RETRIEVAL = auto()
     REVISION = auto()
     PLAIN = auto()
+    STATEMENT = auto()
+    RATIONALE = auto()
+    CONCLUSION = auto()
 
 
 class DecisionKind(Enum):
@@ -43,6 +48,8 @@ class DecisionKind(Enum):
     RELEASE = auto()
     FINISH = auto()
     ABSTAIN = auto()
+    HOP = auto()
+    RECALL = auto()
 
 
 class Outcome(Enum):
@@ -51,6 +58,7 @@ class Outcome(Enum):
     UNVERIFIED = auto()
     ABSTAINED = auto()
     UNSUPPORTED = auto()
+    INFERRED = auto()
 
 
 class AbstentionReason(Enum):
@@ -58,6 +66,14 @@ class AbstentionReason(Enum):
     NOT_RELEVANT = auto()
     NOT_SUPPORTED = auto()
     NOT_USEFUL = auto()
+
+
+class MemoryKind(Enum):
+    ANSWER = auto()
+    RATIONALE = auto()
+    SUMMARY = auto()
+    GAP = auto()
+    STATEMENT = auto()
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,7 @@ class Action:
     critic: bool = False
     generator: bool = False
     continued: bool = False
+    hop: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,11 +108,19 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Recalled:
+    kind: MemoryKind
+    passage_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Step:
     action: Action
     reflections: tuple[Reflection, ...] = ()
     hits: tuple[Hit, ...] = ()
     candidate: Candidate | None = None
+    memories: tuple[Recalled, ...] = ()
+    sentences: tuple[Candidate, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,6 +144,8 @@ class Verdict:
     retrieved: bool
     reason: AbstentionReason | None = None
     nearest: tuple[str, ...] = ()
+    continued: bool = False
+    rationale: tuple[Release, ...] = ()
 
 
 @dataclass(frozen=True)

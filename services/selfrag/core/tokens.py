@@ -26,6 +26,9 @@ MARKERS = (
 # Not in the paper: an open question calls for an explanation, which quoted sentences can give.
 OPEN = "[Open]"
 CLOSED = "[Closed]"
+# Nor these: a deduction may go beyond its premises, but never against them.
+CONSISTENT = "[Consistent]"
+CONTRADICTED = "[Contradicted]"
 
 
 class Group(Enum):
@@ -34,6 +37,7 @@ class Group(Enum):
     IS_SUP = auto()
     IS_USE = auto()
     IS_OPEN = auto()
+    IS_CONSISTENT = auto()
 
 
 TOKENS: dict[Group, tuple[str, ...]] = {
@@ -42,4 +46,5 @@ TOKENS: dict[Group, tuple[str, ...]] = {
     Group.IS_SUP: (FULLY_SUPPORTED, PARTIALLY_SUPPORTED, NO_SUPPORT),
     Group.IS_USE: UTILITY,
     Group.IS_OPEN: (CLOSED, OPEN),
+    Group.IS_CONSISTENT: (CONTRADICTED, CONSISTENT),
 }

@@ -12,6 +12,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def is_telling(word: str) -> bool:
+    """In most languages the shortest words are grammar, such as "are" and "for"."""
+    return len(word) > 3 or not (word.isascii() and word.isalpha())
+
+
 def stems(text: str) -> set[str]:
     """The words, cut so that most forms of one word match, in any language."""
     return {word[:_STEM].removesuffix("s") or word if word.isalpha() else word for word in words(text)}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from selfrag.core.words import stems
+from selfrag.core.words import is_telling, stems
 from selfrag.runtime.passages import Sentence, headed, kept_apart, sentences
 from selfrag.v1.passage_pb2 import Passage
 
@@ -53,14 +53,9 @@ def choose_premise(
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A further sentence that only echoes the question is worth reading, but supports nothing.
-    said = {word for word in stems(text) - own[cited[0]] if _is_telling(word)} if cited else set()
+    said = {word for word in stems(text) - own[cited[0]] if is_telling(word)} if cited else set()
     quoted = [at for at in cited if at in read and (at == cited[0] or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
-
-
-def _is_telling(word: str) -> bool:
-    """In most languages the shortest words are grammar, such as "are" and "for"."""
-    return len(word) > 3 or not (word.isascii() and word.isalpha())
 
 
 def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]:

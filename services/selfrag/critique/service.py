@@ -60,9 +60,9 @@ class CritiqueServicer(CritiqueServiceServicer):
     ) -> pb.JudgeSupportResponse:
         judged = await infer(self._support.judge, request.text, request.claim, list(request.passages))
         return pb.JudgeSupportResponse(
-            reflections=[encode(Reflection, judged.reflection)],
+            reflections=[encode(Reflection, each) for each in judged.reflections],
             citations=[sentence.cite() for sentence in judged.cited],
-            support=support_score([judged.reflection]) or 0,
+            support=support_score(judged.reflections) or 0,
         )
 
     async def JudgeUtility(

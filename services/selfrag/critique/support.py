@@ -7,7 +7,7 @@ from functools import cached_property
 
 from selfrag.core import tokens
 from selfrag.core.errors import PreconditionError
-from selfrag.core.reflections import Reflection, Source
+from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.tokens import Group
 from selfrag.critique.premise import choose_premise
 from selfrag.runtime.models.encoder import Encoder, softmax
@@ -19,7 +19,15 @@ _PREMISE_TOKENS = 200
 
 @dataclass(frozen=True)
 class Support:
-    reflection: Reflection
+    reflections: Sequence[Reflection]
+    """IsSup and, from a model that tells contradiction from silence, consistency."""
+    cited: Sequence[Sentence]
+
+
+@dataclass(frozen=True)
+class _Entailment:
+    entailed: float
+    contradicted: float
     cited: Sequence[Sentence]
 
 
@@ -30,25 +38,28 @@ class SupportCritic:
     def judge(self, text: str, claim: str, passages: Sequence[Passage]) -> Support:
         """Judge all of a claim. One too long for the model goes in parts, and the weakest part counts."""
         judged = [self._entailment(text, part, passages) for part in self._parts(claim)]
-        entailed = min(probability for probability, _ in judged)
-        cited = {(id(each.passage), each.start): each for _, found in judged for each in found}
+        entailed = min(each.entailed for each in judged)
+        cited = {(id(each.passage), each.start): each for part in judged for each in part.cited}
         probabilities = {
             tokens.FULLY_SUPPORTED: entailed,
             tokens.PARTIALLY_SUPPORTED: 0.0,
             tokens.NO_SUPPORT: 1 - entailed,
         }
-        reflection = Reflection(Group.IS_SUP, Source.CRITIC, probabilities, self.encoder.model.identity)
-        return Support(reflection, list(cited.values()))
+        model = self.encoder.model.identity
+        reflections = [Reflection(Group.IS_SUP, Source.CRITIC, probabilities, model)]
+        if self._contradicted_label is not None:
+            consistent = 1 - max(each.contradicted for each in judged)
+            reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, consistent))
+        return Support(reflections, list(cited.values()))
 
-    def _entailment(
-        self, text: str, claim: str, passages: Sequence[Passage]
-    ) -> tuple[float, Sequence[Sentence]]:
+    def _entailment(self, text: str, claim: str, passages: Sequence[Passage]) -> _Entailment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, passages, self.encoder.count_tokens, room)
         if not premise.cited:
-            return 0.0, ()
-        logits = self.encoder.run(self.encoder.encode(premise.text, claim))
-        return float(softmax(logits)[self._entailed_label]), premise.cited
+            return _Entailment(0.0, 0.0, ())
+        shares = softmax(self.encoder.run(self.encoder.encode(premise.text, claim)))
+        contradicted = 0.0 if self._contradicted_label is None else float(shares[self._contradicted_label])
+        return _Entailment(float(shares[self._entailed_label]), contradicted, premise.cited)
 
     def _parts(self, claim: str) -> list[str]:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:
@@ -58,6 +69,13 @@ class SupportCritic:
         breaks = (claim.rfind(mark, middle // 2, middle * 3 // 2) + 1 for mark in (". ", "; ", ", "))
         cut = next(filter(None, breaks), 0) or claim.rfind(" ", middle // 2, middle) + 1 or middle
         return self._parts(claim[:cut]) + self._parts(claim[cut:])
+
+    @cached_property
+    def _contradicted_label(self) -> int | None:
+        labels = self.encoder.model.manifest["labels"]
+        return next(
+            (at for at, label in enumerate(labels) if re.match("contradict|refute", label.lower())), None
+        )
 
     @cached_property
     def _entailed_label(self) -> int:

@@ -1,15 +1,15 @@
 """The segment loop as I/O alone: ask selection what comes next, do it, and pass on what is final."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 
-from selfrag.gateway.actions import Actions, hit
-from selfrag.gateway.peers import Peers
+from selfrag.gateway.actions import perform
+from selfrag.gateway.actions.desk import Desk, hit
+from selfrag.gateway.actions.recalling import preamble
 from selfrag.gateway.recording import Record
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.gateway_pb2 import Abstention, AnswerRequest, AnswerResponse, Segment, StreamAnswerResponse
-from selfrag.v1.policy_pb2 import Policy
-from selfrag.v1.selection_pb2 import Release, SelectRequest, Verdict
-from selfrag.v1.trace_pb2 import TraceEntry, Usage
+from selfrag.v1.gateway_pb2 import Abstention, AnswerResponse, Segment, StreamAnswerResponse
+from selfrag.v1.selection_pb2 import Release, SelectRequest, SelectResponse
+from selfrag.v1.trace_pb2 import Action, TraceEntry, Usage
 
 _REPHRASE = "Try rephrasing it with the words that the documents would use."
 _ABSTENTIONS = {
@@ -26,40 +26,35 @@ _ABSTENTIONS = {
 }
 
 
-async def answer_in_parts(
-    peers: Peers, record: Record, request: AnswerRequest, policy: Policy
-) -> AsyncGenerator[StreamAnswerResponse]:
+async def answer_in_parts(desk: Desk, record: Record) -> AsyncGenerator[StreamAnswerResponse]:
     """Yield the segments and then the answer. Each is in `record` by then, for the caller to commit."""
-    actions = Actions(peers, request, policy)
+    request, policy = desk.request, desk.policy
     answer = AnswerResponse(request_id=record.request_id, policy=policy)
     entries: list[TraceEntry] = []
+    for action in preamble(desk):
+        entries += await _take(desk, record, [action])
     decided = 0
     while True:
-        selection = await peers.selection.Select(
+        selection = await desk.peers.selection.Select(
             SelectRequest(
                 scope=request.scope,
                 policy=policy,
                 closed=bool(request.choices),
-                steps=actions.steps,
+                steps=desk.steps,
                 strategy=request.strategy,
             )
         )
         for decision in selection.decisions[decided:]:
             entries.append(TraceEntry(decision=record.add(decision=decision).decision))
         decided = len(selection.decisions)
-        released = [_segment(release, actions) for release in selection.released[len(answer.segments) :]]
+        released = [_segment(release, desk) for release in selection.released[len(answer.segments) :]]
         answer.segments.extend(released)
         if selection.HasField("verdict"):
             break
         for segment in released:
             yield StreamAnswerResponse(segment=segment)
-        for step in await actions.perform(selection.actions):
-            recorded = record.add(step=step).step
-            if step.action.kind == trace.ACTION_KIND_GENERATE:
-                # A candidate may repeat its sources' words, so erasing one of them must find it.
-                recorded.hits.extend(hit(actions.passages[each]) for each in step.action.passage_ids)
-            entries.append(TraceEntry(step=recorded))
-    _conclude(answer, selection.verdict, actions)
+        entries += await _take(desk, record, selection.actions)
+    _conclude(answer, selection, desk)
     record.finish(answer=answer)
     for segment in released:
         yield StreamAnswerResponse(segment=segment)
@@ -68,29 +63,49 @@ async def answer_in_parts(
     yield StreamAnswerResponse(answer=answer)
 
 
-def _segment(release: Release, actions: Actions) -> Segment:
-    written = actions.written[release.candidate_id]
-    steps = [written, *actions.judgments(release.candidate_id)]
+async def _take(desk: Desk, record: Record, actions: Sequence[Action]) -> list[TraceEntry]:
+    entries = []
+    for step in await perform(desk, actions):
+        recorded = record.add(step=step).step
+        if step.action.kind == trace.ACTION_KIND_GENERATE:
+            # A candidate may repeat its sources' words, so erasing one of them must find it.
+            recorded.hits.extend(hit(each) for each in desk.passages_of(step.action) if each.document_id)
+        entries.append(TraceEntry(step=recorded))
+    return entries
+
+
+def _segment(release: Release, desk: Desk) -> Segment:
+    written = desk.written[release.candidate_id]
+    steps = [written, *desk.judgments(release.candidate_id)]
+    borne_out = release.outcome != trace.OUTCOME_UNSUPPORTED
     return Segment(
         text=written.candidate.text,
         support=release.support,
-        citations=[citation for step in steps for citation in step.citations],
+        citations=[citation for step in steps for citation in step.citations if borne_out],
         outcome=release.outcome,
         claim=written.candidate.claim,
         reflections=[reflection for step in steps for reflection in step.reflections],
     )
 
 
-def _conclude(answer: AnswerResponse, verdict: Verdict, actions: Actions) -> None:
-    answer.outcome, answer.retrieved = verdict.outcome, verdict.retrieved
+def _conclude(answer: AnswerResponse, selection: SelectResponse, desk: Desk) -> None:
+    verdict = selection.verdict
+    answer.outcome, answer.retrieved, answer.continued = verdict.outcome, verdict.retrieved, verdict.continued
+    answer.rationale.extend(_segment(release, desk) for release in verdict.rationale)
+    if desk.context:
+        answer.standalone_question = desk.standalone
+    read = {each for one in selection.released for each in desk.written[one.candidate_id].action.passage_ids}
+    answer.memories.extend(
+        each for step in desk.steps for each in step.memories if read & set(each.passage_ids)
+    )
     answer.text = " ".join(segment.text for segment in answer.segments)
     answer.usage.CopyFrom(
         Usage(
-            input_tokens=sum(step.usage.input_tokens for step in actions.steps),
-            output_tokens=sum(step.usage.output_tokens for step in actions.steps),
+            input_tokens=sum(step.usage.input_tokens for step in desk.steps),
+            output_tokens=sum(step.usage.output_tokens for step in desk.steps),
         )
     )
     if verdict.outcome == trace.OUTCOME_ABSTAINED:
         answer.text, hint = _ABSTENTIONS[verdict.reason]
-        nearest = [actions.passages[each] for each in verdict.nearest]
+        nearest = [desk.passages[each] for each in verdict.nearest]
         answer.abstention.CopyFrom(Abstention(reason=verdict.reason, hint=hint, nearest=nearest))

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from selfrag.core import limits
 from selfrag.core.errors import InvalidInputError, NotFoundError
-from selfrag.gateway.actions import hit
+from selfrag.gateway.actions.desk import hit
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import Record, identify, recorded
 from selfrag.runtime.rpc import Context

@@ -5,9 +5,10 @@ from contextlib import aclosing, asynccontextmanager
 
 from selfrag.core import policy as core
 from selfrag.core.errors import AlreadyExistsError, ConflictError
+from selfrag.gateway.actions.desk import Desk
 from selfrag.gateway.admission import admit_feedback, admit_judgment, admit_question, admit_verification
 from selfrag.gateway.answering import answer_in_parts
-from selfrag.gateway.conversations import ConversationDoor
+from selfrag.gateway.conversations import ConversationDoor, open_conversation
 from selfrag.gateway.documents import DocumentDoor
 from selfrag.gateway.identity.gate import Gate
 from selfrag.gateway.identity.keys import KeyDoor
@@ -104,7 +105,9 @@ class GatewayServicer(GatewayServiceServicer):
             generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
             policy = resolve_policy(request.policy, self._policy, parallel=generator.parallel)
             record.describe(policy=policy, model=generator.model)
-            async with aclosing(answer_in_parts(self._peers, record, request, policy)) as parts:
+            conversation = await open_conversation(self._peers, request) if request.conversation_id else None
+            desk = Desk(self._peers, request, policy, conversation)
+            async with aclosing(answer_in_parts(desk, record)) as parts:
                 async for part in parts:
                     if part.HasField("answer"):
                         part.answer.receipt.CopyFrom(await record.commit())
@@ -112,6 +115,8 @@ class GatewayServicer(GatewayServiceServicer):
                     elif streaming:
                         await record.commit()
                         yield part
+        if conversation:
+            await conversation.remember(last.answer)
         yield last
 
     async def _find(self, asked: FindAnswerRequest, *, explain: bool) -> pb.AnswerResponse | None:

@@ -20,10 +20,15 @@ async def make_claim(question: str, earlier: Sequence[str], sentence: str, resol
         asked = stems(question)
         restates = len(asked & stems(sentence)) > len(asked) / 2
         return sentence if restates or not asked else with_question(question, sentence)
+    return await without_pronoun(" ".join([question, *earlier]), sentence, resolve)
+
+
+async def without_pronoun(before: str, sentence: str, resolve: Resolver) -> str:
+    """Replace the sentence's first pronoun with the words `before` it that it refers to."""
     found = _PRONOUN.search(sentence)
     if found is None:
         return sentence
-    before = " ".join([question, *earlier]).strip()[-_CONTEXT_CHARACTERS:]
+    before = before.strip()[-_CONTEXT_CHARACTERS:]
     referent = (await resolve(before, sentence, found[0])).strip(" .\"'\n")
     # The model may only point at words that are there, so it cannot change what the sentence says.
     named = re.search(rf"(?<!\w){re.escape(referent)}(?!\w)", before, re.IGNORECASE) if referent else None

@@ -1,7 +1,7 @@
 """Shortens passages that are read together, since a CPU pays for every token of a prompt."""
 
 from selfrag.core.words import stems
-from selfrag.runtime.passages import headed, sentences
+from selfrag.runtime.passages import sentences
 from selfrag.v1.passage_pb2 import Passage
 
 _CHARACTERS = 450
@@ -16,4 +16,4 @@ def excerpt(question: str, passage: Passage) -> str:
         if not kept or len(pool[at].text) <= room:
             kept.append(at)
             room -= len(pool[at].text)
-    return headed(passage, "\n\n".join(pool[at].text for at in sorted(kept)))
+    return "\n\n".join(pool[at].text for at in sorted(kept))

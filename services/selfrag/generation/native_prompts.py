@@ -7,7 +7,7 @@ from selfrag.core import layout, tokens
 from selfrag.core.layout import Layout
 from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import as_paragraph
 from selfrag.v1.generation_pb2 import Origin
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question, Turn
@@ -49,7 +49,7 @@ def instruction(prompt: Prompt) -> Layout:
 
 def paragraph(passages: Sequence[Passage]) -> str:
     """The model was trained on one paragraph for a segment, so joint evidence shares one."""
-    return "\n\n".join(map(headed, passages))
+    return "\n\n".join(map(as_paragraph, passages))
 
 
 def paragraphs(origins: Sequence[Origin]) -> list[str]:

@@ -47,11 +47,12 @@ class PromptedWriter(Writer):
         passages = [headed(each) for each in request.passages]
         if question.choices:
             return await self._choose(question, passages)
-        shortened = len(passages) > 1 and not self.description.parallel
+        if len(passages) > 1 and not self.description.parallel:
+            passages = [headed(each, excerpt(question.text, each)) for each in request.passages]
         complete = partial(
             self._complete,
             history=question.history,
-            passages=[excerpt(question.text, each) for each in request.passages] if shortened else passages,
+            passages=passages,
             max_new_tokens=request.max_new_tokens,
             until=has_second_sentence,
         )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
-from selfrag.core import tokens
+from selfrag.core import rationales, tokens
+from selfrag.core.errors import InvalidInputError
 from selfrag.core.tokens import Group
 from selfrag.generation.engine import Chat
 from selfrag.v1.question_pb2 import Question, Turn
@@ -18,7 +19,7 @@ def version_of(*files: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:12]
 
 
-VERSION = version_of(__file__)
+VERSION = version_of(__file__, rationales.__file__)
 
 UNANSWERABLE = "unanswerable"
 GO_ON = "Write the rest of your answer, and do not repeat what you have written."
@@ -46,6 +47,8 @@ def poll(group: Group, question: Question, candidate: Candidate, passages: Seque
             return is_supported(candidate.claim or candidate.text, passages)
         case Group.IS_USE:
             return is_useful(question, candidate.text)
+        case Group.IS_CONSISTENT:
+            raise InvalidInputError("only the support critic judges consistency")
 
 
 def retrieve(question: Question) -> Poll:
@@ -123,14 +126,17 @@ def choose(question: Question, history: Sequence[Turn], passages: Sequence[str])
     return Poll(Chat(f"{text.lstrip()}Answer with one letter."), options)
 
 
-def rewrite(question: Question, history: Sequence[Turn], tried: Sequence[str]) -> Chat:
+def rewrite(question: Question, tried: Sequence[str]) -> Chat:
     if question.prefix:
         task = f"The answer so far is: {' '.join(question.prefix)}\nWrite a search query for what is missing."
-    elif history:
-        task = "Write this question so that it can be understood without the conversation."
     else:
         task = "Write the same question in different words."
-    return Chat(f"{conversation(history)}Question: {tried[-1] if tried else question.text}\n\n{task}")
+    return Chat(f"Question: {tried[-1] if tried else question.text}\n\n{task}")
+
+
+def standalone(question: Question, history: Sequence[Turn]) -> Chat:
+    task = "Write this question so that it can be understood without the conversation. Keep its words."
+    return Chat(f"{conversation(history)}Question: {question.text}\n\n{task}")
 
 
 def referent(before: str, sentence: str, pronoun: str) -> Chat:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.tokens import Group
 from selfrag.generation.backends import open_engine
+from selfrag.generation.demonstrations import Demonstrations
 from selfrag.generation.engine import Chat, Description, Engine
 from selfrag.generation.native import NativeWriter
 from selfrag.generation.prompted import PromptedWriter
@@ -23,9 +24,10 @@ _GROUPS = {encode_enum(reflection_pb2.Group.DESCRIPTOR, group): group for group 
 
 
 class GenerationServicer(GenerationServiceServicer):
-    def __init__(self, engine: Engine, backend: str) -> None:
+    def __init__(self, engine: Engine, backend: str, demonstrations: Demonstrations | None = None) -> None:
         self._engine = engine
         self._backend = backend
+        self._demonstrations = demonstrations or Demonstrations()
 
     async def warm(self) -> None:
         await self._engine.complete(Chat("Hello"), 1)
@@ -52,6 +54,10 @@ class GenerationServicer(GenerationServiceServicer):
         query = await writer.rewrite_query(request.question, request.tried)
         return pb.RewriteQueryResponse(query=query, cost=self._cost(writer))
 
+    async def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.ResolveResponse:
+        writer = await self._writer()
+        return pb.ResolveResponse(question=await writer.resolve(request.question), cost=self._cost(writer))
+
     async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
         writer = await self._writer()
         written = await (writer.write_plainly if request.plain else writer.write)(request)
@@ -59,6 +65,13 @@ class GenerationServicer(GenerationServiceServicer):
         return pb.GenerateResponse(
             candidate=written.candidate, reflections=reflections, cost=self._cost(writer)
         )
+
+    async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
+        writer, shown = await self._writer(), self._demonstrations
+        written = await writer.explain(request, shown.for_question(request.question.text))
+        cost = self._cost(writer)
+        cost.prompt_version += f"+{shown.digest}" if shown.digest else ""
+        return pb.ExplainResponse(rationale=next(iter(written), None), sentences=written[1:], cost=cost)
 
     async def MakeClaims(self, request: pb.MakeClaimsRequest, context: Context) -> pb.MakeClaimsResponse:
         writer, texts = await self._writer(), list(request.sentences)
@@ -85,5 +98,7 @@ class GenerationServicer(GenerationServiceServicer):
 
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[GenerationServicer]:
+    path = settings.generation.demonstrations
+    demonstrations = Demonstrations.load(path) if path else None
     async with open_engine(settings) as engine:
-        yield GenerationServicer(engine, settings.generation.backend)
+        yield GenerationServicer(engine, settings.generation.backend, demonstrations)

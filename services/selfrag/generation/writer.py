@@ -1,4 +1,4 @@
-"""What native and prompted reflection share: budgeted calls, their cost, query rewrites and claims."""
+"""What native and prompted reflection share: budgeted calls, their cost, and every task but segments."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from selfrag.core import rationales
+from selfrag.core.rationales import Demonstration, Document
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
+from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim, with_question
 from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Engine, Until, logprobs_of
-from selfrag.generation.segments import as_in_source
+from selfrag.generation.excerpts import excerpt
+from selfrag.generation.followups import is_faithful, with_referent
+from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.runtime.passages import headed
-from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
+from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
@@ -56,19 +61,50 @@ class Writer(ABC):
         return Written(await self._finish(candidate, question, grounded=False))
 
     async def rewrite_query(self, question: Question, tried: Sequence[str]) -> str:
-        completion = await self._ask(
-            lambda history, _: prompts.rewrite(question, history, tried), question.history, (), _QUERY_TOKENS
-        )
-        return completion.text.replace(UNKNOWN, "").strip().partition("\n")[0] or question.text
+        return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text
+
+    async def resolve(self, question: Question) -> str:
+        # A model that is small enough for a CPU loses the question in rewriting it, but can still point.
+        if self.description.parallel:
+            rewritten = await self._ask_query(
+                lambda history, _: prompts.standalone(question, history), question.history
+            )
+            if is_faithful(rewritten, question):
+                return rewritten
+        return await with_referent(question.text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
-        async def resolve(before: str, sentence: str, pronoun: str) -> str:
-            def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
-                return prompts.referent(before, texts[0], pronoun)
+        return await make_claim(question, earlier, sentence, self._referent)
 
-            return (await self._ask(build, (), [sentence], _REFERENT_TOKENS)).text
+    async def explain(self, request: ExplainRequest, shown: Sequence[Demonstration]) -> list[Candidate]:
+        """Return InstructRAG's rationale and then each of its sentences, or nothing."""
+        asked, documents = request.question.text, list[Document]()
 
-        return await make_claim(question, earlier, sentence, resolve)
+        def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
+            documents[:] = map(Document, (each.title for each in request.passages), texts)
+            return Chat(rationales.instruction(asked, documents, shown))
+
+        whole = self.description.parallel
+        texts = [each.text if whole else excerpt(asked, each) for each in request.passages]
+        completion = await self._ask(build, (), texts, request.max_new_tokens)
+        text = completion.text if completion.ended else whole_sentences(completion.text) or completion.text
+        text = " ".join(text.replace(UNKNOWN, "").split())
+        sentences = list(dict.fromkeys(text[start:end] for start, end in split_sentences(text)))
+        written = [Candidate(text=" ".join(sentences), model=self.description.model)] * bool(sentences)
+        for at, sentence in enumerate(sentences):
+            claim = await self.claim("", sentences[:at], rationales.without_numbers(sentence, documents))
+            written.append(Candidate(text=sentence, claim=claim, model=self.description.model))
+        return written
+
+    async def _referent(self, before: str, sentence: str, pronoun: str) -> str:
+        def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
+            return prompts.referent(before, texts[0], pronoun)
+
+        return (await self._ask(build, (), [sentence], _REFERENT_TOKENS)).text
+
+    async def _ask_query(self, build: budget.Build, history: Sequence[Turn]) -> str:
+        completion = await self._ask(build, history, (), _QUERY_TOKENS)
+        return completion.text.replace(UNKNOWN, "").strip().partition("\n")[0]
 
     async def _finish(self, candidate: Candidate, question: Question, *, grounded: bool) -> Candidate:
         """Add the writer's name and, where a critic may want one, the claim."""

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.memory_pb2 import MemoryKind, Recalled
 from selfrag.v1.reflection_pb2 import Reflection, Source
 
-_GROUPS = ("", "Retrieve", "IsRel", "IsSup", "IsUse", "IsOpen")
+_GROUPS = ("", "Retrieve", "IsRel", "IsSup", "IsUse", "IsOpen", "IsConsistent")
 # These concern the whole answer, even when they name a candidate.
 _TOP_LEVEL = (trace.DECISION_KIND_VOTE, trace.DECISION_KIND_RELEASE, trace.DECISION_KIND_FINISH)
 
@@ -39,7 +40,13 @@ class _Tree:
         action, judgments = step.action, list(map(_judgment, step.reflections))
         if action.kind == trace.ACTION_KIND_SEARCH:
             hits = [self._hit(hit) for hit in step.hits if hit.passage_id not in self._nodes]
-            self.roots.append(Node("search", f"“{step.query}”", hits))
+            label = f"hop {action.hop}" if action.hop else "search"
+            self.roots.append(Node(label, f"“{step.query}”", hits))
+        elif action.kind == trace.ACTION_KIND_RESOLVE:
+            self.roots.append(Node("follow-up", f"“{step.query}”"))
+        elif action.kind == trace.ACTION_KIND_RECALL:
+            recalled = [*map(self._hit, step.hits), *map(self._memory, step.memories)]
+            self.roots.append(Node("recall", "" if recalled else "nothing", recalled))
         elif action.kind == trace.ACTION_KIND_RELEVANCE:
             for hit in step.hits:
                 self._nodes[hit.passage_id].children += map(_judgment, hit.reflections)
@@ -68,6 +75,14 @@ class _Tree:
         )
         return self._nodes[hit.passage_id]
 
+    def _memory(self, memory: Recalled) -> Node:
+        new = [each for each in memory.passage_ids if each not in self._nodes]
+        for each in new:
+            self._numbers[each] = f"p{len(self._numbers) + 1}"
+            self._nodes[each] = Node(self._numbers[each])
+        kind = MemoryKind.Name(memory.kind).removeprefix("MEMORY_KIND_").lower()
+        return Node(kind, f"from request {memory.request_id}", [self._nodes[each] for each in new])
+
     def _candidate(self, step: trace.Step, judgments: list[Node]) -> Node:
         action, candidate = step.action, step.candidate
         kind = (
@@ -80,6 +95,9 @@ class _Tree:
             return self._declined[-1]
         claim = [Node("claim", f"“{candidate.claim}”")] if candidate.claim not in ("", candidate.text) else []
         self._nodes[candidate.id] = Node(candidate.id, f"“{candidate.text}” ({origin})", claim + judgments)
+        for sentence in step.sentences:
+            self._nodes[sentence.id] = Node(sentence.id, f"“{sentence.text}”")
+            self._nodes[candidate.id].children.append(self._nodes[sentence.id])
         return self._nodes[candidate.id]
 
 

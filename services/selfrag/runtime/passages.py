@@ -39,10 +39,22 @@ def sentences(passage: Passage) -> list[Sentence]:
 
 
 def headed(passage: Passage, text: str | None = None) -> str:
-    """The passage, or some `text` of it, under its title and headings, which say what it is about."""
+    """The passage, or some `text` of it, under its title and headings, which say what it is about.
+
+    Without the colon, a model that cannot see line breaks would run the title into the first words.
+    """
+    return ":\n".join(_parts(passage, text))
+
+
+def as_paragraph(passage: Passage) -> str:
+    """The passage as a Self-RAG checkpoint was trained to read it."""
+    return "\n".join(_parts(passage, None))
+
+
+def _parts(passage: Passage, text: str | None) -> list[str]:
     heading = " > ".join(dict.fromkeys(part[:200] for part in (passage.title, *passage.section) if part))
     paragraphs = (passage.text if text is None else text).split("\n\n")
-    return "\n".join(filter(None, [heading, kept_apart(paragraphs, "\n\n")]))
+    return list(filter(None, [heading, kept_apart(paragraphs, "\n\n")]))
 
 
 def kept_apart(parts: list[str], separator: str) -> str:

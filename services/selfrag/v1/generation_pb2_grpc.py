@@ -50,10 +50,20 @@ class GenerationServiceStub:
                 request_serializer=selfrag_dot_v1_dot_generation__pb2.RewriteQueryRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_generation__pb2.RewriteQueryResponse.FromString,
                 _registered_method=True)
+        self.Resolve = channel.unary_unary(
+                '/selfrag.v1.GenerationService/Resolve',
+                request_serializer=selfrag_dot_v1_dot_generation__pb2.ResolveRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_generation__pb2.ResolveResponse.FromString,
+                _registered_method=True)
         self.Generate = channel.unary_unary(
                 '/selfrag.v1.GenerationService/Generate',
                 request_serializer=selfrag_dot_v1_dot_generation__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_generation__pb2.GenerateResponse.FromString,
+                _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/selfrag.v1.GenerationService/Explain',
+                request_serializer=selfrag_dot_v1_dot_generation__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_generation__pb2.ExplainResponse.FromString,
                 _registered_method=True)
         self.MakeClaims = channel.unary_unary(
                 '/selfrag.v1.GenerationService/MakeClaims',
@@ -85,8 +95,22 @@ class GenerationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Resolve(self, request, context):
+        """Makes a follow-up stand alone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Generate(self, request, context):
         """Writes one candidate, with the generator's own reflections on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Writes InstructRAG's rationale.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,10 +141,20 @@ def add_GenerationServiceServicer_to_server(servicer, server):
                     request_deserializer=selfrag_dot_v1_dot_generation__pb2.RewriteQueryRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_generation__pb2.RewriteQueryResponse.SerializeToString,
             ),
+            'Resolve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resolve,
+                    request_deserializer=selfrag_dot_v1_dot_generation__pb2.ResolveRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_generation__pb2.ResolveResponse.SerializeToString,
+            ),
             'Generate': grpc.unary_unary_rpc_method_handler(
                     servicer.Generate,
                     request_deserializer=selfrag_dot_v1_dot_generation__pb2.GenerateRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_generation__pb2.GenerateResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=selfrag_dot_v1_dot_generation__pb2.ExplainRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_generation__pb2.ExplainResponse.SerializeToString,
             ),
             'MakeClaims': grpc.unary_unary_rpc_method_handler(
                     servicer.MakeClaims,
@@ -221,6 +255,33 @@ class GenerationService:
             _registered_method=True)
 
     @staticmethod
+    def Resolve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GenerationService/Resolve',
+            selfrag_dot_v1_dot_generation__pb2.ResolveRequest.SerializeToString,
+            selfrag_dot_v1_dot_generation__pb2.ResolveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Generate(request,
             target,
             options=(),
@@ -237,6 +298,33 @@ class GenerationService:
             '/selfrag.v1.GenerationService/Generate',
             selfrag_dot_v1_dot_generation__pb2.GenerateRequest.SerializeToString,
             selfrag_dot_v1_dot_generation__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GenerationService/Explain',
+            selfrag_dot_v1_dot_generation__pb2.ExplainRequest.SerializeToString,
+            selfrag_dot_v1_dot_generation__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

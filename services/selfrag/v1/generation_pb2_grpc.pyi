@@ -37,8 +37,12 @@ class GenerationServiceStub:
     Reflect: _grpc.UnaryUnaryMultiCallable[_generation_pb2.ReflectRequest, _generation_pb2.ReflectResponse]
     """Gives one judgment of the generator's: of the question, a passage or a candidate."""
     RewriteQuery: _grpc.UnaryUnaryMultiCallable[_generation_pb2.RewriteQueryRequest, _generation_pb2.RewriteQueryResponse]
+    Resolve: _grpc.UnaryUnaryMultiCallable[_generation_pb2.ResolveRequest, _generation_pb2.ResolveResponse]
+    """Makes a follow-up stand alone."""
     Generate: _grpc.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]
     """Writes one candidate, with the generator's own reflections on it."""
+    Explain: _grpc.UnaryUnaryMultiCallable[_generation_pb2.ExplainRequest, _generation_pb2.ExplainResponse]
+    """Writes InstructRAG's rationale."""
     MakeClaims: _grpc.UnaryUnaryMultiCallable[_generation_pb2.MakeClaimsRequest, _generation_pb2.MakeClaimsResponse]
     """Turns each sentence of a text into a statement that stands alone."""
 
@@ -51,8 +55,12 @@ class GenerationServiceAsyncStub(GenerationServiceStub):
     Reflect: _aio.UnaryUnaryMultiCallable[_generation_pb2.ReflectRequest, _generation_pb2.ReflectResponse]  # type: ignore[assignment]
     """Gives one judgment of the generator's: of the question, a passage or a candidate."""
     RewriteQuery: _aio.UnaryUnaryMultiCallable[_generation_pb2.RewriteQueryRequest, _generation_pb2.RewriteQueryResponse]  # type: ignore[assignment]
+    Resolve: _aio.UnaryUnaryMultiCallable[_generation_pb2.ResolveRequest, _generation_pb2.ResolveResponse]  # type: ignore[assignment]
+    """Makes a follow-up stand alone."""
     Generate: _aio.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]  # type: ignore[assignment]
     """Writes one candidate, with the generator's own reflections on it."""
+    Explain: _aio.UnaryUnaryMultiCallable[_generation_pb2.ExplainRequest, _generation_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Writes InstructRAG's rationale."""
     MakeClaims: _aio.UnaryUnaryMultiCallable[_generation_pb2.MakeClaimsRequest, _generation_pb2.MakeClaimsResponse]  # type: ignore[assignment]
     """Turns each sentence of a text into a statement that stands alone."""
 
@@ -82,12 +90,28 @@ class GenerationServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_generation_pb2.RewriteQueryResponse, _abc.Awaitable[_generation_pb2.RewriteQueryResponse]]: ...
 
     @_abc_1.abstractmethod
+    def Resolve(
+        self,
+        request: _generation_pb2.ResolveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_generation_pb2.ResolveResponse, _abc.Awaitable[_generation_pb2.ResolveResponse]]:
+        """Makes a follow-up stand alone."""
+
+    @_abc_1.abstractmethod
     def Generate(
         self,
         request: _generation_pb2.GenerateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_generation_pb2.GenerateResponse, _abc.Awaitable[_generation_pb2.GenerateResponse]]:
         """Writes one candidate, with the generator's own reflections on it."""
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _generation_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_generation_pb2.ExplainResponse, _abc.Awaitable[_generation_pb2.ExplainResponse]]:
+        """Writes InstructRAG's rationale."""
 
     @_abc_1.abstractmethod
     def MakeClaims(

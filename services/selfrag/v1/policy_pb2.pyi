@@ -75,6 +75,8 @@ class Policy(_message.Message):
     PASSAGES_FIELD_NUMBER: _builtins.int
     RELEVANCE_THRESHOLD_FIELD_NUMBER: _builtins.int
     MAX_QUERY_REWRITES_FIELD_NUMBER: _builtins.int
+    MAX_HOPS_FIELD_NUMBER: _builtins.int
+    MEMORIES_FIELD_NUMBER: _builtins.int
     EARLY_STOPPING_FIELD_NUMBER: _builtins.int
     MAX_CANDIDATES_FIELD_NUMBER: _builtins.int
     ALLOW_QUOTES_FIELD_NUMBER: _builtins.int
@@ -94,6 +96,7 @@ class Policy(_message.Message):
     USE_CRITICS_FIELD_NUMBER: _builtins.int
     ABSENT_SCORES_ZERO_FIELD_NUMBER: _builtins.int
     ALLOW_UNSUPPORTED_FIELD_NUMBER: _builtins.int
+    ALLOW_INFERRED_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
     """"strict", "balanced", "creative" or "paper". Empty means the server's own policy."""
     retrieval_mode: Global___RetrievalMode.ValueType
@@ -105,6 +108,10 @@ class Policy(_message.Message):
     """A passage is relevant when IsRel reaches this. 0 to 1."""
     max_query_rewrites: _builtins.int
     """Further searches for one segment while no passage is relevant."""
+    max_hops: _builtins.int
+    """Further searches, each formed from what was found, while the evidence is not enough."""
+    memories: _builtins.int
+    """The most memories recalled for a question in a conversation."""
     early_stopping: _builtins.bool
     """Try candidates best first and stop at one that is supported and useful."""
     max_candidates: _builtins.int
@@ -138,6 +145,8 @@ class Policy(_message.Message):
     """Count a missing judgment as 0, rather than ranking rivals on the judgments that they share."""
     allow_unsupported: _builtins.bool
     """Release a segment whose IsSup is below `min_support`, marked as unsupported and with no citation."""
+    allow_inferred: _builtins.bool
+    """Release a deduction from several passages that none of them states, marked as inferred."""
     def __init__(
         self,
         *,
@@ -147,6 +156,8 @@ class Policy(_message.Message):
         passages: _builtins.int | None = ...,
         relevance_threshold: _builtins.float | None = ...,
         max_query_rewrites: _builtins.int | None = ...,
+        max_hops: _builtins.int | None = ...,
+        memories: _builtins.int | None = ...,
         early_stopping: _builtins.bool | None = ...,
         max_candidates: _builtins.int | None = ...,
         allow_quotes: _builtins.bool | None = ...,
@@ -166,13 +177,16 @@ class Policy(_message.Message):
         use_critics: _builtins.bool | None = ...,
         absent_scores_zero: _builtins.bool | None = ...,
         allow_unsupported: _builtins.bool | None = ...,
+        allow_inferred: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__absent_scores_zero: _TypeAlias = _typing.Literal["absent_scores_zero"]  # noqa: Y015
     _WhichOneofArgType__absent_scores_zero: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero"]  # noqa: Y015
+    _WhichOneofReturnType__allow_inferred: _TypeAlias = _typing.Literal["allow_inferred"]  # noqa: Y015
+    _WhichOneofArgType__allow_inferred: _TypeAlias = _typing.Literal["_allow_inferred", b"_allow_inferred"]  # noqa: Y015
     _WhichOneofReturnType__allow_quotes: _TypeAlias = _typing.Literal["allow_quotes"]  # noqa: Y015
     _WhichOneofArgType__allow_quotes: _TypeAlias = _typing.Literal["_allow_quotes", b"_allow_quotes"]  # noqa: Y015
     _WhichOneofReturnType__allow_unsupported: _TypeAlias = _typing.Literal["allow_unsupported"]  # noqa: Y015
@@ -187,6 +201,8 @@ class Policy(_message.Message):
     _WhichOneofArgType__joint_passages: _TypeAlias = _typing.Literal["_joint_passages", b"_joint_passages"]  # noqa: Y015
     _WhichOneofReturnType__max_candidates: _TypeAlias = _typing.Literal["max_candidates"]  # noqa: Y015
     _WhichOneofArgType__max_candidates: _TypeAlias = _typing.Literal["_max_candidates", b"_max_candidates"]  # noqa: Y015
+    _WhichOneofReturnType__max_hops: _TypeAlias = _typing.Literal["max_hops"]  # noqa: Y015
+    _WhichOneofArgType__max_hops: _TypeAlias = _typing.Literal["_max_hops", b"_max_hops"]  # noqa: Y015
     _WhichOneofReturnType__max_new_tokens: _TypeAlias = _typing.Literal["max_new_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_new_tokens: _TypeAlias = _typing.Literal["_max_new_tokens", b"_max_new_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_query_rewrites: _TypeAlias = _typing.Literal["max_query_rewrites"]  # noqa: Y015
@@ -197,6 +213,8 @@ class Policy(_message.Message):
     _WhichOneofArgType__max_revisions: _TypeAlias = _typing.Literal["_max_revisions", b"_max_revisions"]  # noqa: Y015
     _WhichOneofReturnType__max_segments: _TypeAlias = _typing.Literal["max_segments"]  # noqa: Y015
     _WhichOneofArgType__max_segments: _TypeAlias = _typing.Literal["_max_segments", b"_max_segments"]  # noqa: Y015
+    _WhichOneofReturnType__memories: _TypeAlias = _typing.Literal["memories"]  # noqa: Y015
+    _WhichOneofArgType__memories: _TypeAlias = _typing.Literal["_memories", b"_memories"]  # noqa: Y015
     _WhichOneofReturnType__min_support: _TypeAlias = _typing.Literal["min_support"]  # noqa: Y015
     _WhichOneofArgType__min_support: _TypeAlias = _typing.Literal["_min_support", b"_min_support"]  # noqa: Y015
     _WhichOneofReturnType__min_utility: _TypeAlias = _typing.Literal["min_utility"]  # noqa: Y015
@@ -222,6 +240,8 @@ class Policy(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__absent_scores_zero) -> _WhichOneofReturnType__absent_scores_zero | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_inferred) -> _WhichOneofReturnType__allow_inferred | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_quotes) -> _WhichOneofReturnType__allow_quotes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_unsupported) -> _WhichOneofReturnType__allow_unsupported | None: ...
@@ -236,6 +256,8 @@ class Policy(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_candidates) -> _WhichOneofReturnType__max_candidates | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hops) -> _WhichOneofReturnType__max_hops | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_new_tokens) -> _WhichOneofReturnType__max_new_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_query_rewrites) -> _WhichOneofReturnType__max_query_rewrites | None: ...
@@ -245,6 +267,8 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_revisions) -> _WhichOneofReturnType__max_revisions | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_segments) -> _WhichOneofReturnType__max_segments | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__memories) -> _WhichOneofReturnType__memories | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_support) -> _WhichOneofReturnType__min_support | None: ...
     @_typing.overload

@@ -36,9 +36,13 @@ class _GroupEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Group.ValueType
     """[Utility:1] to [Utility:5]."""
     GROUP_IS_OPEN: _Group.ValueType  # 5
     """[Open], [Closed]: whether the question calls for an explanation or for a short fact."""
+    GROUP_IS_CONSISTENT: _Group.ValueType  # 6
+    """[Consistent], [Contradicted]: whether the evidence rules a claim out, which IsSup does not tell
+    apart from saying nothing of it.
+    """
 
 class Group(_Group, metaclass=_GroupEnumTypeWrapper):
-    """The token groups of Self-RAG (Asai et al., 2023), and one of ours."""
+    """The token groups of Self-RAG (Asai et al., 2023), and two of ours."""
 
 GROUP_UNSPECIFIED: Group.ValueType  # 0
 GROUP_RETRIEVE: Group.ValueType  # 1
@@ -51,6 +55,10 @@ GROUP_IS_USE: Group.ValueType  # 4
 """[Utility:1] to [Utility:5]."""
 GROUP_IS_OPEN: Group.ValueType  # 5
 """[Open], [Closed]: whether the question calls for an explanation or for a short fact."""
+GROUP_IS_CONSISTENT: Group.ValueType  # 6
+"""[Consistent], [Contradicted]: whether the evidence rules a claim out, which IsSup does not tell
+apart from saying nothing of it.
+"""
 Global___Group: _TypeAlias = Group  # noqa: Y015
 
 class _Source:

@@ -129,12 +129,20 @@ class Verdict(_message.Message):
     RETRIEVED_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     NEAREST_FIELD_NUMBER: _builtins.int
+    CONTINUED_FIELD_NUMBER: _builtins.int
+    RATIONALE_FIELD_NUMBER: _builtins.int
     outcome: _trace_pb2.Outcome.ValueType
     retrieved: _builtins.bool
     reason: _trace_pb2.AbstentionReason.ValueType
     """For an abstention: why, and the ids of the passages that came closest."""
+    continued: _builtins.bool
+    """The answer rests on the evidence of the turn before."""
     @_builtins.property
     def nearest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def rationale(self) -> _containers.RepeatedCompositeFieldContainer[Global___Release]:
+        """InstructRAG's rationale, a sentence at a time."""
+
     def __init__(
         self,
         *,
@@ -142,10 +150,12 @@ class Verdict(_message.Message):
         retrieved: _builtins.bool = ...,
         reason: _trace_pb2.AbstentionReason.ValueType = ...,
         nearest: _abc.Iterable[_builtins.str] | None = ...,
+        continued: _builtins.bool = ...,
+        rationale: _abc.Iterable[Global___Release] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nearest", b"nearest", "outcome", b"outcome", "reason", b"reason", "retrieved", b"retrieved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "nearest", b"nearest", "outcome", b"outcome", "rationale", b"rationale", "reason", b"reason", "retrieved", b"retrieved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

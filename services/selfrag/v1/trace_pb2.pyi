@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from selfrag.v1 import memory_pb2 as _memory_pb2
 from selfrag.v1 import passage_pb2 as _passage_pb2
 from selfrag.v1 import reflection_pb2 as _reflection_pb2
 import builtins as _builtins
@@ -40,6 +41,10 @@ class _ActionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ActionKind
     """Judge a candidate's IsSup."""
     ACTION_KIND_CLASSIFY: _ActionKind.ValueType  # 7
     """Ask the generator whether the question is open."""
+    ACTION_KIND_RESOLVE: _ActionKind.ValueType  # 8
+    """Make a follow-up stand alone. The gateway does this and the next one before the loop starts."""
+    ACTION_KIND_RECALL: _ActionKind.ValueType  # 9
+    """Fetch a conversation's memories, and the passages that its last answer cited."""
 
 class ActionKind(_ActionKind, metaclass=_ActionKindEnumTypeWrapper): ...
 
@@ -56,6 +61,10 @@ ACTION_KIND_SUPPORT: ActionKind.ValueType  # 6
 """Judge a candidate's IsSup."""
 ACTION_KIND_CLASSIFY: ActionKind.ValueType  # 7
 """Ask the generator whether the question is open."""
+ACTION_KIND_RESOLVE: ActionKind.ValueType  # 8
+"""Make a follow-up stand alone. The gateway does this and the next one before the loop starts."""
+ACTION_KIND_RECALL: ActionKind.ValueType  # 9
+"""Fetch a conversation's memories, and the passages that its last answer cited."""
 Global___ActionKind: _TypeAlias = ActionKind  # noqa: Y015
 
 class _CandidateKind:
@@ -77,6 +86,12 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     """A second try at an unsupported candidate."""
     CANDIDATE_KIND_PLAIN: _CandidateKind.ValueType  # 6
     """A whole answer from one prompt, which nothing checks."""
+    CANDIDATE_KIND_STATEMENT: _CandidateKind.ValueType  # 7
+    """Written from what the user told us, which is no document."""
+    CANDIDATE_KIND_RATIONALE: _CandidateKind.ValueType  # 8
+    """InstructRAG's account of how the passages give the answer."""
+    CANDIDATE_KIND_CONCLUSION: _CandidateKind.ValueType  # 9
+    """The answer that a rationale arrives at."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -93,6 +108,12 @@ CANDIDATE_KIND_REVISION: CandidateKind.ValueType  # 5
 """A second try at an unsupported candidate."""
 CANDIDATE_KIND_PLAIN: CandidateKind.ValueType  # 6
 """A whole answer from one prompt, which nothing checks."""
+CANDIDATE_KIND_STATEMENT: CandidateKind.ValueType  # 7
+"""Written from what the user told us, which is no document."""
+CANDIDATE_KIND_RATIONALE: CandidateKind.ValueType  # 8
+"""InstructRAG's account of how the passages give the answer."""
+CANDIDATE_KIND_CONCLUSION: CandidateKind.ValueType  # 9
+"""The answer that a rationale arrives at."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:
@@ -119,6 +140,8 @@ class _DecisionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision
     DECISION_KIND_RELEASE: _DecisionKind.ValueType  # 15
     DECISION_KIND_FINISH: _DecisionKind.ValueType  # 16
     DECISION_KIND_ABSTAIN: _DecisionKind.ValueType  # 17
+    DECISION_KIND_HOP: _DecisionKind.ValueType  # 18
+    DECISION_KIND_RECALL: _DecisionKind.ValueType  # 19
 
 class DecisionKind(_DecisionKind, metaclass=_DecisionKindEnumTypeWrapper): ...
 
@@ -140,6 +163,8 @@ DECISION_KIND_RETRY: DecisionKind.ValueType  # 14
 DECISION_KIND_RELEASE: DecisionKind.ValueType  # 15
 DECISION_KIND_FINISH: DecisionKind.ValueType  # 16
 DECISION_KIND_ABSTAIN: DecisionKind.ValueType  # 17
+DECISION_KIND_HOP: DecisionKind.ValueType  # 18
+DECISION_KIND_RECALL: DecisionKind.ValueType  # 19
 Global___DecisionKind: _TypeAlias = DecisionKind  # noqa: Y015
 
 class _Outcome:
@@ -156,6 +181,10 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_ABSTAINED: _Outcome.ValueType  # 4
     OUTCOME_UNSUPPORTED: _Outcome.ValueType  # 5
     """Checked and found wanting. An answer holds such a segment only if the policy allows it."""
+    OUTCOME_INFERRED: _Outcome.ValueType  # 6
+    """For a segment: a deduction that no passage states. Its citations are the premises, and its answer
+    counts as partially supported.
+    """
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
     """How far an answer, or one segment of it, rests on the documents."""
@@ -168,6 +197,10 @@ OUTCOME_UNVERIFIED: Outcome.ValueType  # 3
 OUTCOME_ABSTAINED: Outcome.ValueType  # 4
 OUTCOME_UNSUPPORTED: Outcome.ValueType  # 5
 """Checked and found wanting. An answer holds such a segment only if the policy allows it."""
+OUTCOME_INFERRED: Outcome.ValueType  # 6
+"""For a segment: a deduction that no passage states. Its citations are the premises, and its answer
+counts as partially supported.
+"""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _AbstentionReason:
@@ -238,6 +271,7 @@ class Action(_message.Message):
     CRITIC_FIELD_NUMBER: _builtins.int
     GENERATOR_FIELD_NUMBER: _builtins.int
     CONTINUED_FIELD_NUMBER: _builtins.int
+    HOP_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
@@ -247,7 +281,7 @@ class Action(_message.Message):
     """For a search: how many passages."""
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
-    """The candidate to judge or to revise, or the draft that guides a quote."""
+    """The candidate to judge or to revise, the draft that guides a quote, or the rationale to conclude."""
     dense: _builtins.bool
     """For a search: leave BM25 out."""
     critic: _builtins.bool
@@ -256,9 +290,11 @@ class Action(_message.Message):
     """For IsRel, IsSup and IsUse: ask the generator rather than the critic."""
     continued: _builtins.bool
     """For a candidate: its passages are those of the segment before, with no new search."""
+    hop: _builtins.int
+    """For a search and its IsRel: which hop, or 0 for a query that is the question or a rewrite of it."""
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The passages to judge or to write from."""
+        """The passages to judge or to write from. For a search: those that the next hop's query is formed from."""
 
     def __init__(
         self,
@@ -274,10 +310,11 @@ class Action(_message.Message):
         critic: _builtins.bool = ...,
         generator: _builtins.bool = ...,
         continued: _builtins.bool = ...,
+        hop: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "generator", b"generator", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "generator", b"generator", "hop", b"hop", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -299,19 +336,26 @@ class Step(_message.Message):
     PROMPT_VERSION_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     GENERATOR_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    MEMORIES_FIELD_NUMBER: _builtins.int
+    SENTENCES_FIELD_NUMBER: _builtins.int
     query: _builtins.str
-    """What was searched for."""
+    """What was searched for, or the follow-up as it stands alone."""
     prompt_version: _builtins.str
     """The version of the prompts that were sent to the generator."""
     seconds: _builtins.float
     """Time taken, waiting included."""
+    context: _builtins.str
+    """For a follow-up: the earlier words that the query is also read with."""
     @_builtins.property
     def action(self) -> Global___Action: ...
     @_builtins.property
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]: ...
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
-        """Found by a search, best first, or judged for relevance."""
+        """Found by a search, best first, judged for relevance, cited by the support critic, or in hand from
+        the turn before.
+        """
 
     @_builtins.property
     def candidate(self) -> Global___Candidate:
@@ -327,6 +371,14 @@ class Step(_message.Message):
     def generator(self) -> Global___Generator:
         """Set where the generator was asked."""
 
+    @_builtins.property
+    def memories(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Recalled]:
+        """Best first."""
+
+    @_builtins.property
+    def sentences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
+        """A rationale's sentences, each to be judged by itself."""
+
     def __init__(
         self,
         *,
@@ -340,10 +392,13 @@ class Step(_message.Message):
         prompt_version: _builtins.str = ...,
         seconds: _builtins.float = ...,
         generator: Global___Generator | None = ...,
+        context: _builtins.str = ...,
+        memories: _abc.Iterable[_memory_pb2.Recalled] | None = ...,
+        sentences: _abc.Iterable[Global___Candidate] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "generator", b"generator", "hits", b"hits", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "context", b"context", "generator", b"generator", "hits", b"hits", "memories", b"memories", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

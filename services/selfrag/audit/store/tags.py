@@ -62,7 +62,7 @@ def close_tags(event: Event) -> Iterator[Tag]:
         yield document(event.read.document_id, USED)
     elif event.HasField("result"):
         yield from (document(passage.document_id, USED) for passage in result.answer.abstention.nearest)
-        for segment in (*result.answer.segments, *result.verification.segments):
+        for segment in (*result.answer.segments, *result.answer.rationale, *result.verification.segments):
             # Evidence that a caller sent has no version, and is no stored document.
             yield from (document(c.document_id, CITED, c.version) for c in segment.citations if c.version)
 

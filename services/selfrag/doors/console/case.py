@@ -25,7 +25,9 @@ class Case:
         self.result = self._first("result").result
         self.answer = self.result.answer
         self.segments = [*self.answer.segments, *self.result.verification.segments]
-        cited = [citation for segment in self.segments for citation in segment.citations]
+        cited = [
+            citation for segment in (*self.segments, *self.answer.rationale) for citation in segment.citations
+        ]
         cited += map(_as_citation, self.answer.abstention.nearest)
         self._cited = {_key(citation): citation for citation in cited}
 

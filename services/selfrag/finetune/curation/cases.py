@@ -9,7 +9,7 @@ from selfrag.runtime.codec import decode
 from selfrag.v1 import events_pb2 as events
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
-from selfrag.v1.policy_pb2 import STRATEGY_PLAIN
+from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
     """Return None for a request that the training layout cannot hold, or that must not be learnt from."""
     opening, asked = recorded[0], recorded[0].request
     answer = next((event.result.answer for event in recorded if event.result.HasField("answer")), None)
-    unfit = asked.closed or asked.answer.history or asked.answer.strategy == STRATEGY_PLAIN
+    follow_up = asked.answer.history or asked.answer.conversation_id
+    unfit = asked.closed or follow_up or asked.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
     if answer is None or unfit or opening.scope.purpose:
         return None
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))

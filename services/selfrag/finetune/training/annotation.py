@@ -11,7 +11,7 @@ from selfrag.core.sentences import split_sentences
 from selfrag.core.words import words
 from selfrag.finetune.examples import Part
 from selfrag.runtime.pairs import Pair
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import as_paragraph
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE, Group
 
@@ -131,7 +131,7 @@ class Annotation:
 
     def _search(self, sentence: str) -> list[str]:
         query = f"{self.pair.question} {sentence}".strip()[: limits.QUESTION_CHARACTERS]
-        found = [headed(each) for each in self.client.search(query, limit=self.options.passages)]
+        found = [as_paragraph(each) for each in self.client.search(query, limit=self.options.passages)]
         self._found |= dict.fromkeys(found)
         return found
 

@@ -23,6 +23,7 @@ class GenerationSettings(Section):
     # Unset means the embedded default, or the one model that the server has.
     model: str | None = None
     window: int | None = Field(default=None, ge=16)
+    demonstrations: UserPath | None = None
     # For the embedded engine.
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["int8", "float16", "float32"] = "int8"

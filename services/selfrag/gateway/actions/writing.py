@@ -1,0 +1,90 @@
+"""Has one candidate written, or quoted."""
+
+from selfrag.gateway.actions.desk import Desk, costed
+from selfrag.v1 import critique_pb2 as critique
+from selfrag.v1 import generation_pb2 as generation
+from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.reflection_pb2 import GROUP_IS_USE
+from selfrag.v1.trace_pb2 import Action, Candidate, Step
+
+_RATIONALE_SEGMENTS = 3
+
+
+async def generate(desk: Desk, action: Action) -> Step:
+    before = desk.written[action.candidate_id].candidate if action.candidate_id else Candidate()
+    match action.candidate_kind:
+        case trace.CANDIDATE_KIND_QUOTE:
+            return await _quote(desk, action, draft=before.draft or before.text)
+        case trace.CANDIDATE_KIND_RATIONALE:
+            return await _explain(desk, action)
+        case trace.CANDIDATE_KIND_CONCLUSION:
+            return await _conclude(desk, action, rationale=before.text)
+        case _:
+            return await _write(desk, action, desk.passages_of(action), rejected=before.draft or before.text)
+
+
+async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: str = "") -> Step:
+    plain = action.candidate_kind == trace.CANDIDATE_KIND_PLAIN
+    reply = await desk.peers.generation.Generate(
+        generation.GenerateRequest(
+            scope=desk.scope,
+            question=desk.question(action) if passages and not plain else desk.as_asked(action),
+            passages=passages,
+            max_new_tokens=desk.policy.max_new_tokens,
+            rejected=rejected,
+            plain=plain,
+            continued=action.continued,
+            origins=desk.origins(action),
+        )
+    )
+    candidate = reply.candidate if reply.candidate.text else None
+    if candidate and candidate.fragment_words and desk.policy.use_critics:
+        await _complete(desk, action, candidate)
+    return costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
+
+
+async def _complete(desk: Desk, action: Action, candidate: Candidate) -> None:
+    """This comes before any judgment, so the words that are judged are the words that are returned."""
+    draft = candidate.text
+    reply = await desk.peers.critique.Complete(
+        critique.CompleteRequest(
+            scope=desk.scope, question=desk.question(action), text=draft, passages=desk.passages_of(action)
+        )
+    )
+    if reply.text != draft:
+        candidate.draft, candidate.text = draft, reply.text
+        candidate.fragment_words = len(reply.text.split())
+        candidate.claim = candidate.claim.removesuffix(draft) + reply.text
+
+
+async def _quote(desk: Desk, action: Action, draft: str) -> Step:
+    [passage] = desk.passages_of(action)
+    quote = await desk.peers.critique.Quote(
+        critique.QuoteRequest(scope=desk.scope, question=desk.question(action), passage=passage, draft=draft)
+    )
+    return Step(candidate=quote.candidate, citations=[quote.citation]) if quote.candidate.text else Step()
+
+
+async def _explain(desk: Desk, action: Action) -> Step:
+    reply = await desk.peers.generation.Explain(
+        generation.ExplainRequest(
+            scope=desk.scope,
+            question=desk.question(action),
+            passages=desk.passages_of(action),
+            max_new_tokens=_RATIONALE_SEGMENTS * desk.policy.max_new_tokens,
+        )
+    )
+    rationale = reply.rationale if reply.rationale.text else None
+    return costed(Step(candidate=rationale, sentences=reply.sentences), reply.cost)
+
+
+async def _conclude(desk: Desk, action: Action, rationale: str) -> Step:
+    """The generator reads its rationale alone, so its IsRel and IsSup say nothing of the documents."""
+    step = await _write(desk, action, [Passage(text=rationale)])
+    useful = [each for each in step.reflections if each.group == GROUP_IS_USE]
+    step.ClearField("reflections")
+    step.reflections.extend(useful)
+    if step.HasField("candidate"):
+        step.candidate.final = True
+    return step
