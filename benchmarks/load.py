@@ -109,6 +109,7 @@ def main() -> None:
         layout = None if options.split else {"all": SERVICES}
         cluster = stack.enter_context(Cluster(folder, layout=layout, database_url=url))
         cluster.start()
+        stack.callback(lambda: sys.stderr.writelines(map(cluster.log, cluster.layout)))
         client = stack.enter_context(cluster.client())
         where = "A process for each service" if options.split else "One process"
         print(f"| {where}, {'PostgreSQL' if url else 'SQLite'} | Result |\n|---|---|")
