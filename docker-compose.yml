@@ -37,7 +37,7 @@ x-settings: &settings
   SELFRAG_LISTEN: 0.0.0.0:50051
   # Only the gateway's ports are published, and only on loopback.
   SELFRAG_AUTH__ALLOW_UNAUTHENTICATED: "true"
-  SELFRAG_AUTH__ENABLED: ${SELFRAG_AUTH__ROOT_KEY:+true}
+  SELFRAG_AUTH__ENABLED: ${SELFRAG_AUTH__ENABLED:-${SELFRAG_AUTH__ROOT_KEY:+true}}
   SELFRAG_AUTH__ROOT_KEY: ${SELFRAG_AUTH__ROOT_KEY:-}
   SELFRAG_DATABASE_URL: postgresql://selfrag:${POSTGRES_PASSWORD:-selfrag}@postgres:5432/selfrag
   SELFRAG_KAFKA__BROKERS: kafka:9092

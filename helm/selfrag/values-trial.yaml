@@ -16,4 +16,4 @@ services:
 
 training:
   image: ""
-  resources: {requests: {cpu: 1, memory: 8Gi}, limits: {memory: 8Gi, nvidia.com/gpu: null}}
+  resources: {requests: {cpu: 1, memory: 8Gi}, limits: {memory: 8Gi, nvidia.com/gpu: 0}}

@@ -26,7 +26,7 @@ from tests.deploy.chart import (
     secrets_of,
     training_files,
 )
-from tests.deploy.host import curated, program, understood
+from tests.deploy.host import ROOT, curated, program, understood
 from tests.deploy.qdrant_front import qdrant_front
 from tests.support import cluster
 from tests.telemetry.watching import fetch
@@ -73,6 +73,15 @@ def test_every_container_is_understood_and_has_the_files_that_it_names(tmp_path,
                 name,
             )
     assert found["gateway", "gateway"][2].auth.enabled
+
+
+def test_the_manuals_values_are_understood(tmp_path):
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    (tmp_path / "values.yaml").write_text("".join(blocks))
+    local = "--set=image=selfrag:0.1.0,training.claim=training"
+    found = read(tmp_path, "--values", tmp_path / "values.yaml", local)
+    assert found["training", "train"][1]["lora_rank"] == 16
+    assert found["audit", "audit"][2].kafka.tls
 
 
 def test_a_service_gets_only_the_secrets_that_it_uses(tmp_path):
@@ -209,7 +218,7 @@ def test_the_trial_runs_on_its_own_secrets_and_its_job_gates(host, postgres_url,
         probes = []
         for workload in (*deployments.values(), job):
             for name, container in containers(workload, secrets, host.folder).items():
-                if container.args[0] == "serve":
+                if container.args[0] == "serve" and name != "finetune":
                     host.start(replace(container, entrypoint=cluster.COMMAND))
                 if asked := pod_containers(workload)[name].get("startupProbe"):
                     probes.append((container.pod, asked["grpc"]["port"]))
@@ -225,6 +234,12 @@ def test_the_trial_runs_on_its_own_secrets_and_its_job_gates(host, postgres_url,
         with Client(host.address("selfrag-audit", 50051)) as plaintext, pytest.raises(UnavailableError):
             plaintext.audit.status()
         assert "selfrag_" in fetch(f"http://{host.address('selfrag-gateway', 9464)}/metrics").text
+
+        # The consumer gets the key that the manual tells an operator to make.
+        finetune = containers(deployments["selfrag-finetune"], secrets, host.folder)["finetune"]
+        making = re.search(r"`selfrag (keys create finetune .*?)`", (ROOT / "docs/deploy.md").read_text())[1]
+        finetune.env["SELFRAG_TOKEN"] = host.run(replace(finetune, args=making.split())).stdout
+        host.start(finetune)
         host.wait_for(lambda: answer.request_id in curated(postgres_url))
 
         host.run(containers(job, secrets, host.folder)["gate"])

@@ -70,6 +70,11 @@ def test_a_root_key_turns_authentication_on(tmp_path):
     assert understood(ours["finetune"])[1].token.get_secret_value() == key
 
 
+def test_authentication_can_stay_on_without_the_root_key(tmp_path):
+    ours = containers(compose(tmp_path, SELFRAG_AUTH__ENABLED="true"), tmp_path)
+    assert understood(ours["gateway"])[1].auth.enabled
+
+
 def test_images_are_pinned_ports_stay_on_loopback_and_servers_have_health_checks(tmp_path):
     services = compose(tmp_path, "*")
     chart = yaml.safe_load((ROOT / "helm/selfrag/values.yaml").read_text())
@@ -90,6 +95,8 @@ def test_the_workflow_passes_actionlint():
 def test_the_topology_answers_and_its_events_reach_the_topic(host, postgres_url, topic):
     # The default name model would import torch in the consumer.
     variables = topic.variables(brokers=None) | {"SELFRAG_FINETUNE__NAME_MODEL": "none"}
+    # The containers cannot write to their data folder.
+    variables["SELFRAG_DATA_DIR"] = f"{os.devnull}/data"
     services = compose(host.folder, "", "cli", **variables)
     ours = containers(services, host.folder)
     setup, cli = ours.pop("setup"), ours.pop("cli")

@@ -94,7 +94,7 @@ def test_production_installs_rolls_a_checkpoint_out_and_rolls_it_back(cluster, h
     assert model() == first
 
 
-def test_the_trial_keeps_its_secrets_through_an_upgrade(cluster):
+def test_the_trial_keeps_its_secrets_and_its_size_through_an_upgrade(cluster):
     namespace = Namespace(cluster, "trial")
 
     def secrets():
@@ -106,7 +106,11 @@ def test_the_trial_keeps_its_secrets_through_an_upgrade(cluster):
     made = secrets()
     assert set(made) == {"selfrag", "selfrag-internal-tls"}
 
-    with_hook(namespace, lambda _job: None, "upgrade", "first", CHART, *TRIAL, "--set=image=selfrag:0.1.1")
+    with_hook(namespace, lambda _job: None, "upgrade", "first", CHART, "--reuse-values", *TRAINING)
     assert secrets() == made
+    assert not namespace.get("hpa")
+    [job] = namespace.get("jobs", f"--selector={COMPONENT}=training")
+    limits = [each["resources"]["limits"] for each in pod_containers(job).values()]
+    assert {each.get("nvidia.com/gpu", "0") for each in limits} == {"0"}
     namespace.helm("uninstall", "first")
     assert secrets() == {"selfrag": made["selfrag"]}
