@@ -43,8 +43,7 @@ def cited(answer: AnswerResponse) -> list[Citation]:
 
 def statements_used(answer: AnswerResponse) -> list[str]:
     """The requests whose words the answer may repeat."""
-    told = [each.request_id for each in answer.memories if each.kind == memory.MEMORY_KIND_STATEMENT]
-    return told if any(not segment.citations for segment in answer.segments) else []
+    return [each.request_id for each in answer.memories if each.kind == memory.MEMORY_KIND_STATEMENT]
 
 
 def withhold(stored: StoredTurn) -> None:
