@@ -29,6 +29,7 @@ def serve(*services: str, **variables: str) -> Iterator[Served]:
     command = [SELFRAG, "serve", *services, "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
+        relay = threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True)
         try:
             for line in process.stderr:
                 if found := re.match(r"Serving .* on (127\S+)", line):
@@ -36,10 +37,12 @@ def serve(*services: str, **variables: str) -> Iterator[Served]:
                 print(line, end="", file=sys.stderr)
             else:
                 raise SystemExit("the server did not start")
-            threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
+            relay.start()
             yield Served(found[1], process.pid)
         finally:
             process.terminate()
+            if relay.is_alive():
+                relay.join()  # Before the pipe that it reads is closed.
 
 
 def selfrag(*arguments: object, **variables: str) -> str:
