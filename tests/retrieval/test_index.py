@@ -61,6 +61,20 @@ def test_a_point_needs_one_reader_tag_and_one_tag_of_each_condition(store):
         assert sorted(numbers(store.nearest("a", vector, selector, 10))) == [0, 1]
 
 
+@pytest.mark.parametrize("others", [0, 1, 500])
+def test_a_reader_tag_counts_among_any_number_of_others(store, others):
+    store.add("a", [point(1, tags=("hr",)), point(2, tags=("legal",))])
+    selector = Selector((*map(str, range(others)), "hr"))
+    for vector in ([1.0, 0.0], query_terms("words")):
+        assert numbers(store.nearest("a", vector, selector, 10)) == [1]
+
+
+def test_removing_no_keys_removes_nothing(store):
+    store.add("a", [point(1)])
+    store.remove("a", [])
+    assert store.count("a") == 1
+
+
 def test_unreadable_removed_and_foreign_points_do_not_weigh_on_bm25(store):
     store.add("a", [point(1, "merger"), point(2, "holiday")])
     before = store.nearest("a", query_terms("merger"), ALL, 10)

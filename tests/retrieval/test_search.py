@@ -140,6 +140,13 @@ async def test_sql_refuses_a_forbidden_passage_that_the_index_lets_through(repli
     assert await replica.found("pay") == []
 
 
+async def test_refused_passages_above_the_cut_give_way_to_those_below_it(replica, monkeypatch):
+    monkeypatch.setattr("selfrag.retrieval.indexing.tags_of", lambda *_: ["everyone"])
+    secrets = [document(f"secret{n}", "Merger plans.", allowed_groups=["board"]) for n in range(3)]
+    await replica.upsert(*secrets, document("near", "Merger news."), document("far", "Holiday rules."))
+    assert await replica.found("merger plans", limit=2, mode=pb.SEARCH_MODE_DENSE) == ["near", "far"]
+
+
 async def test_a_repeated_query_is_served_from_the_cache_whatever_its_spacing(service, embedder):
     await service.put("a", "Zoë left.")
     assert await service.search("Zoë left") == await service.search(" Zoe\u0308 \n left")

@@ -22,8 +22,8 @@ from selfrag.v1.passage_pb2 import Passage
 _DEFAULT_LIMIT = 10
 # How far down each ranking fusion looks.
 _FUSED_DEPTH = 100
-# Asked for beyond the depth, so that a few ties or dead points need no second request.
-_SPARE_HITS = 16
+# Asked for beyond the depth, so that ties, which BM25 is full of, or dead points need no second request.
+_SPARE_HITS = 200
 # Both databases take this many ids in one statement.
 _MOST_HITS = 30_000
 _ATTEMPTS = 5
@@ -107,15 +107,21 @@ class Search:
         wanted = depth + _SPARE_HITS
         while True:
             hits = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
-            if unknown := {each for each, _ in hits} - attempt.positions.keys() - attempt.dead:
-                live = await self._database.read(reads.locate, attempt.collection, attempt.groups, unknown)
-                attempt.positions |= live
-                attempt.dead |= unknown - live.keys()
+            # A hit below the cut matters only once one above it proves dead.
+            await self._locate(attempt, [hit for hit in hits if hit[1] >= hits[min(depth, len(hits)) - 1][1]])
+            if attempt.dead:
+                await self._locate(attempt, hits)
             ranking = attempt.best(dict(hits), depth)
             settled = len(ranking) == depth and ranking[-1][1] > hits[-1][1]
             if settled or len(hits) < wanted or wanted == _MOST_HITS:
                 return ranking
             wanted = min(4 * wanted, _MOST_HITS)
+
+    async def _locate(self, attempt: _Attempt, hits: Ranking) -> None:
+        if unknown := {each for each, _ in hits} - attempt.positions.keys() - attempt.dead:
+            live = await self._database.read(reads.locate, attempt.collection, attempt.groups, unknown)
+            attempt.positions |= live
+            attempt.dead |= unknown - live.keys()
 
 
 def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> Lookup:

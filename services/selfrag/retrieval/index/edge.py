@@ -14,6 +14,8 @@ from selfrag.core.errors import PreconditionError, SelfRagError, UnavailableErro
 from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
 
 _MOST_OPEN_SHARDS = 16
+# Up to about here, Edge matches values one by one faster than as a list.
+_FEW_VALUES = 100
 
 logger = logging.getLogger(__name__)
 
@@ -132,4 +134,12 @@ class EdgeStore:
 
 
 def _all_of(field: str, *choices: Sequence[str]) -> edge.Filter:
-    return edge.Filter(must=[edge.FieldCondition(field, match=edge.MatchAny(list(each))) for each in choices])
+    return edge.Filter(must=[_any_of(field, each) for each in choices])
+
+
+def _any_of(field: str, values: Sequence[str]) -> edge.FieldCondition | edge.Filter:
+    # With no values, `should` would match every point.
+    if not 0 < len(values) <= _FEW_VALUES:
+        return edge.FieldCondition(field, match=edge.MatchAny(list(values)))
+    conditions = [edge.FieldCondition(field, match=edge.MatchValue(each)) for each in values]
+    return conditions[0] if len(conditions) == 1 else edge.Filter(should=list(conditions))
