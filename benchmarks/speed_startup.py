@@ -1,0 +1,27 @@
+"""Seconds from the shell and back: `selfrag --help`, and one question with no server and models on disk."""
+
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from harness import selfrag
+from speed_shared import print_table, read_rows
+
+_EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def main(runs: int) -> None:
+    question = read_rows(_EXAMPLES / "questions.jsonl")[0]["question"]
+    table = []
+    with tempfile.TemporaryDirectory() as work:
+        selfrag("ingest", _EXAMPLES / "bank", SELFRAG_DATA_DIR=work)
+        for arguments in (["--help"], ["ask", question]):
+            seconds = []
+            for _ in range(1 + runs):
+                started = time.perf_counter()
+                selfrag(*arguments, SELFRAG_DATA_DIR=work)
+                seconds.append(time.perf_counter() - started)
+            del seconds[0]  # It may have fetched the models, or read them from a cold disk.
+            table.append([f"`selfrag {arguments[0]}`", f"{median(seconds):.2f}", f"{max(seconds):.2f}"])
+    print_table(["Command", f"Median of {runs}, s", "Slowest, s"], table)
