@@ -58,7 +58,7 @@ def test_an_answer_from_a_statement_is_unverified_kept_and_deleted_with_it(clien
         [told],
     )
     found = client.conversations.get(chat)
-    assert (found.turns[1].answer, kinds(found.memories)) == ("It ends in 4471.", ["statement"] * 2)
+    assert (found.turns[1].answer, texts(found.memories, "answer")) == ("It ends in 4471.", [])
     client.conversations.delete_turn(chat, told)
     assert not client.conversations.get(chat).turns
 
@@ -141,7 +141,7 @@ def test_erasure_reaches_memory_unless_a_hold_stands(client, publish, kind):
         reviewer.erase(target)
     reviewer.release_hold(hold.id)
     assert reviewer.erase(target, dry_run=True).turns == 1
-    assert kinds(client.conversations.get(chat).memories) == ["statement", "answer"]
+    assert kinds(client.conversations.get(chat).memories) == ["answer"]
     assert reviewer.erase(target).turns == 1
     left = [each.turn_count for each in client.conversations.list()]
     assert left == ([] if kind in ("end_user", "subject") else [0])

@@ -22,16 +22,19 @@ async def test_a_turn_leaves_its_verified_sentences_with_their_time_support_and_
         standalone_question=QUESTION,
         rationale=[segment("The fee page states the limit.", passage, support=0.7)],
     )
-    request_id = await ana.say(chat, "And the limit?", given)
+    request_id = await ana.say(chat, "I live in Antwerp. And the limit?", given)
 
     found = await ana.get(chat)
     [turn], [said, verified, rationale] = found.turns, found.memories
     assert kinds(found.memories) == ["statement", "answer", "rationale"]
-    assert (said.text, verified.text) == ("And the limit?", f"{QUESTION} {REPLY}")
+    assert (said.text, verified.text) == ("I live in Antwerp.", f"{QUESTION} {REPLY}")
     assert (verified.support, rationale.support) == (0.8, 0.7)
     assert (verified.request_id, verified.time) == (request_id, turn.time)
     assert [each.text for each in verified.sources] == [passage.text]
-    assert await ana.history(chat) == [("user", "And the limit?"), ("assistant", given.text)]
+    assert await ana.history(chat) == [
+        ("user", "I live in Antwerp. And the limit?"),
+        ("assistant", given.text),
+    ]
     assert [each.id for each in (await ana.recall(chat, "Why?", limit=0)).in_hand] == [passage.id]
 
 
@@ -62,7 +65,7 @@ async def test_an_answer_lapses_everywhere_with_its_source(serve, change):
         assert [(turn.withheld, turn.answer, list(turn.citations)) for turn in found.turns] == [
             (True, "", [])
         ] * 2
-        assert kinds([*found.memories, *recalled.memories]) == ["statement"] * 3
+        assert [*found.memories, *recalled.memories] == []
         assert (list(recalled.in_hand), await ana.history(chat)) == ([], [("user", QUESTION)])
 
 
@@ -93,7 +96,7 @@ async def test_an_answer_from_documents_that_it_does_not_cite_is_not_kept(ana):
     await ana.say(chat, "Hello.", answer(segment("Hello to you.", **unchecked)))
     found = await ana.get(chat)
     assert [(turn.withheld, turn.answer) for turn in found.turns] == [(True, ""), (False, "Hello to you.")]
-    assert kinds(found.memories) == ["statement", "statement"]
+    assert not found.memories
 
 
 async def test_a_new_document_empties_the_hand_and_lapses_nothing(ana):
@@ -131,7 +134,7 @@ async def test_memories_outlive_a_change_of_embedder_and_its_reindex(serve):
         assert len(embedder.documents) == embedded
 
 
-async def test_recall_is_bounded_and_earlier_questions_cannot_crowd_out_an_answer(ana):
+async def test_recall_is_bounded_and_one_kind_cannot_crowd_out_another(ana):
     chat = await ana.create()
     await ana.ask(chat, "Tell me about transfer rules.", "The limit is 500 euros.", "fees")
     for text in (

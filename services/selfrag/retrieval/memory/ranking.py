@@ -29,8 +29,8 @@ def nearest(
 ) -> list[StoredMemory]:
     """Choose by cosine from memories that are oldest first, and return the best first.
 
-    Every kind gets a place before any gets a second. Otherwise the user's earlier questions, which
-    resemble a new one more than any answer does, would take them all. Of repeats, the latest stays.
+    Every kind gets a place before any gets a second. Otherwise unanswered questions, which
+    resemble a new one more than any answer does, could take them all. Of repeats, the latest stays.
     """
     distinct = {(each.memory.kind, folded(each.memory.text)): each for each in memories}
     wanted = _unit(query)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.memory import ranking, turns
 from selfrag.retrieval.memory.sources import Sources
+from selfrag.retrieval.memory.statements import StatementFinder
 from selfrag.retrieval.memory.store import ConversationStore
 from selfrag.runtime.database import Database
 from selfrag.runtime.models.worker import infer
@@ -28,6 +29,7 @@ class RecallServicer(RecallServiceServicer):
         self._store = store
         self._embedder = embedder
         self._settings = settings
+        self._statements = StatementFinder(embedder)
 
     async def GetHistory(self, request: pb.GetHistoryRequest, context: Context) -> pb.GetHistoryResponse:
         def read(connection: sa.Connection) -> pb.GetHistoryResponse:
@@ -58,7 +60,9 @@ class RecallServicer(RecallServiceServicer):
         return await self._database.read(read)
 
     async def Remember(self, request: pb.RememberRequest, context: Context) -> pb.RememberResponse:
-        stored = turns.new_turn(request)
+        asked = request.HasField("answer")
+        statement = await infer(self._statements.find, request.text) if asked else request.text
+        stored = turns.new_turn(request, statement)
         await infer(ranking.embed, self._embedder, stored)
         await self._database.write(self._store.add, request, stored)
         return pb.RememberResponse()
@@ -93,7 +97,7 @@ class RecallServicer(RecallServiceServicer):
         query: list[float],
     ) -> list[pb.StoredMemory]:
         own, others = ([each for each in part if each.embedder == identity] for part in (own, others))
-        # A question that was asked before is no evidence for its own answer.
+        # The same words, typed before, are no evidence for their own answer.
         repeats = {(MEMORY_KIND_STATEMENT, turns.folded(each)) for each in (request.question, request.query)}
         left = turns.memories([*others, *own])
         left = [each for each in left if (each.memory.kind, turns.folded(each.memory.text)) not in repeats]

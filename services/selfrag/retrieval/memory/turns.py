@@ -16,13 +16,14 @@ from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED
 SUMMARY_CHARACTERS = 1_000
 
 
-def new_turn(request: RememberRequest) -> StoredTurn:
+def new_turn(request: RememberRequest, statement: str) -> StoredTurn:
     """The turn with its memories. Their vectors and its sources' versions are yet to be filled in."""
     answer = request.answer
     turn = ConversationTurn(request_id=request.request_id, text=request.text, outcome=answer.outcome)
     turn.time.GetCurrentTime()
     stored = StoredTurn(turn=turn, standalone_question=answer.standalone_question or request.text)
-    _leave(stored, memory.MEMORY_KIND_STATEMENT, request.text)
+    if statement:
+        _leave(stored, memory.MEMORY_KIND_STATEMENT, statement)
     if answer.outcome == OUTCOME_ABSTAINED:
         _leave(stored, memory.MEMORY_KIND_GAP, stored.standalone_question)
     stored.turn.answer = answer.text

@@ -1,0 +1,36 @@
+"""Picks from a user's turn the sentences that tell us something.
+
+A question must not be kept as one: "Is the moon made of cheese?" would later answer "What is the moon made
+of?". The probe is fitted on first use, to statement_examples.txt, so it works with any embedder.
+"""
+
+from functools import cached_property
+from importlib.resources import files
+
+from selfrag.core.sentences import split_sentences
+from selfrag.retrieval.embedder import Embedder
+from selfrag.runtime.probe import Probe
+
+_SENTENCES = 20
+
+
+class StatementFinder:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+
+    def find(self, text: str) -> str:
+        sentences = [text[start:end] for start, end in split_sentences(text)[:_SENTENCES]]
+        return " ".join(each for each in sentences if self._probe.probability(each) > 0.5)
+
+    @cached_property
+    def _probe(self) -> Probe:
+        examples = (files(__package__) / "statement_examples.txt").read_text(encoding="utf-8")
+        return Probe(self._features, examples)
+
+    def _features(self, sentence: str) -> list[float]:
+        """A whole sentence's embedding is mostly its topic, so its opening and last mark are embedded too."""
+        words = sentence.split()
+        outline = " ".join(words[:2]) + (
+            sentence[-1] if len(words) > 2 and not sentence[-1].isalnum() else ""
+        )
+        return [*self._embedder.embed_query(sentence), *self._embedder.embed_query(outline)]
