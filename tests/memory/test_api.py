@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from selfrag import InvalidInputError, NotFoundError, PreconditionError
+from selfrag import InvalidInputError, NotFoundError, PreconditionError, UnavailableError
 from selfrag.core import limits
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.documents_pb2 import DocumentInput
@@ -105,9 +105,15 @@ def test_one_users_memory_never_reaches_another(client, script, publish):
             other.conversations.get(hers)
 
 
-def test_a_retry_adds_no_turn_and_its_key_serves_one_conversation(client, publish):
+def test_retries_leave_one_turn_and_their_key_serves_one_conversation(client, publish, monkeypatch):
+    def outage(*_arguments):
+        raise UnavailableError("the database is unavailable")
+
     publish(500)
     one, two = (client.conversations.create().id for _ in range(2))
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr("selfrag.retrieval.memory.store.ConversationStore.add", outage)
+        client.answer(QUESTION, conversation_id=one, idempotency_key="k")
     ids = {client.answer(QUESTION, conversation_id=one, idempotency_key="k").request_id for _ in range(2)}
     assert [turn.request_id for turn in client.conversations.get(one).turns] == list(ids)
     with pytest.raises(InvalidInputError, match="different request"):

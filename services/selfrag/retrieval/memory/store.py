@@ -136,6 +136,7 @@ class ConversationStore:
             return 0  # Without reading the keys, which such a deployment may not have.
         self._vault.require(key_ids)
         kind = target.WhichOneof("target")
+        doomed: sa.ColumnElement[bool]
         if kind in ("end_user", "subject"):
             theirs = conversations.c[kind] == self._party(scope, kind, getattr(target, kind))
             doomed = turns.c.conversation_id.in_(sa.select(conversations.c.id).where(theirs))
