@@ -85,3 +85,9 @@ def store(client, script, *lines, name="a.md", text="The first sentence. The sec
     [change] = client.upsert([DocumentInput(id=name, text=text, **fields)])
     assert not change.error
     script.docs = [Doc(name, list(lines) or [Line("A fact.")])]
+
+
+def recorded_question(client):
+    """The latest question on the record, as the gateway got it."""
+    events = client.audit.get_request(client.audit.list_requests().requests[0].request_id).events
+    return next(each.event.request.answer for each in events if each.event.HasField("request"))

@@ -13,7 +13,7 @@ from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.policy_pb2 import Policy
 from tests.cli.process import COMMAND, failure, selfrag
-from tests.doors.browsing import store
+from tests.doors.browsing import recorded_question, store
 from tests.support.scripted import Line
 
 PATIENCE = 60
@@ -64,14 +64,14 @@ async def test_an_abstention_and_an_unsupported_text_are_results_that_say_so(cli
     assert outcomes == ["OUTCOME_SUPPORTED", "OUTCOME_UNSUPPORTED"]
 
 
-async def test_history_and_choices_reach_the_generator(client, script):
+async def test_history_and_choices_reach_the_gateway(client, script):
     store(client, script, Line("Yes", choice=0))
     history = [{"role": "user", "text": "First?"}, {"role": "assistant", "text": "A fact. [1]"}]
     async with in_process(client) as session:
         answer = await session.call_tool(
             "ask", {"question": "Is it?", "history": history, "choices": ["Yes", "No"]}
         )
-    question = next(request.question for name, request in script.calls if name == "Generate")
+    question = recorded_question(client)
     assert ([turn.text for turn in question.history], question.choices) == (
         ["First?", "A fact."],
         ["Yes", "No"],

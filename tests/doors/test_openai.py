@@ -12,10 +12,11 @@ import pytest
 from markdown_it import MarkdownIt
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from selfrag import OverloadedError, UnavailableError
+from selfrag import Client, OverloadedError, UnavailableError
 from selfrag.v1.documents_pb2 import DocumentInput
-from tests.doors.browsing import console_at, store
-from tests.support.scripted import Line
+from tests.doors.browsing import console_at, recorded_question, store
+from tests.identity.callers import AUTH, ROOT, create, doors_at
+from tests.support.scripted import Doc, Line, scripted_gateway
 
 PATIENCE = 60
 WHY = [{"role": "user", "content": "Why?"}]
@@ -133,9 +134,8 @@ def test_markup_in_documents_and_answers_stays_text(api, client, script):
         "[1] [a](b).md, version 1",
         f"“{words}”",
     ]
-    script.calls.clear()
     chat(api, [*WHY, {"role": "assistant", "content": reply}, *WHY])
-    assert asked(script).question.history[1].text == words
+    assert recorded_question(client).history[1].text == words
 
 
 def test_a_front_ends_conversation_becomes_a_question_and_its_history(api, client, script):
@@ -154,20 +154,19 @@ def test_a_front_ends_conversation_becomes_a_question_and_its_history(api, clien
     ]
     tuning = {"temperature": 0.7, "max_tokens": 1, "stop": ["."], "n": 1, "seed": None, "tool_choice": "auto"}
     assert content(api, messages, **tuning, extra_body={"top_k": 4}) == "A fact. [1]" + SOURCES
-    assert [(turn.role, turn.text) for turn in asked(script).question.history] == [
+    assert [(turn.role, turn.text) for turn in recorded_question(client).history] == [
         ("user", "First?"),
         ("assistant", "A fact. See [this]."),
     ]
-    assert client.audit.list_requests().requests[0].question == "And\nthen?"
+    assert recorded_question(client).question == "And\nthen?"
 
 
 def test_a_long_chat_keeps_its_latest_turns(api, client, script):
     store(client, script)
     chat(api, [{"role": "user", "content": f"Turn {number}?"} for number in range(150)])
-    assert [turn.text for turn in asked(script).question.history] == [f"Turn {n}?" for n in range(49, 149)]
-    script.calls.clear()
+    assert [turn.text for turn in recorded_question(client).history] == [f"Turn {n}?" for n in range(49, 149)]
     chat(api, [{"role": "user", "content": text} for text in ("Old?", "x" * 200_000, "New?", "Why?")])
-    assert [turn.text for turn in asked(script).question.history] == ["New?"]
+    assert [turn.text for turn in recorded_question(client).history] == ["New?"]
 
 
 def test_the_user_metadata_and_headers_are_the_scope(deployment, client, script, tenant):
@@ -180,6 +179,25 @@ def test_the_user_metadata_and_headers_are_the_scope(deployment, client, script,
     assert (scope.groups, scope.labels) == (["hr", "staff"], {"ticket": "7"})
     with connect(deployment.url, **{"Selfrag-Tenant": tenant}) as api:
         assert content(api).endswith("[abstained]")
+
+
+def test_with_authentication_the_key_says_who_asks_and_for_whom(script, tmp_path):
+    script.docs = [Doc("a.md", [Line("A fact.")])]
+    with (
+        scripted_gateway(script, tmp_path, auth=AUTH) as gateway,
+        doors_at(gateway) as url,
+        Client(gateway, token=ROOT, tenant="acme") as root,
+        connect(url) as api,
+    ):
+        error = refusal(api, stream=True)
+        assert (type(error), error.code) == (openai.AuthenticationError, "invalid_api_key")
+        own = api.with_options(api_key=create(root, "ask").secret)
+        assert content(own).startswith("A fact. [1]")
+        assert asked(script).scope.tenant == "acme"
+        assert type(refusal(own, user="ann")) is openai.PermissionDeniedError
+        script.calls.clear()
+        chat(api.with_options(api_key=create(root, "ask", delegate=True).secret), user="ann")
+        assert asked(script).scope.end_user == "ann"
 
 
 def test_a_retry_with_an_idempotency_key_gets_the_recorded_answer(api, client, script):
