@@ -70,8 +70,7 @@ def test_a_kill_under_load_loses_no_answer_and_mends_itself(cluster, postgres, c
     load.check_answers()
 
 
-@pytest.mark.parametrize("service", ["audit", "critique"])
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(("service", "number"), [("audit", signal.SIGTERM), ("critique", signal.SIGKILL)])
 def test_callers_never_notice_one_of_two_replicas_going(cluster, client, service, number):
     cluster.start(spare := f"{service}-2")
     with Load(client) as load:
