@@ -54,7 +54,9 @@ def test_every_step_and_decision_is_an_event_with_rejected_candidates_too(log):
     events = events_of(log, answer.request_id)
     assert [event_kind(event) for event in events if not event.HasField("decision")] == [
         *("request", "retrieve", "search", "relevance", "classify"),
-        *("generate", "utility", "support") * 2,
+        *("generate", "utility", "support"),
+        "search",  # A hop, which finds nothing new.
+        *("generate", "utility", "support"),
         *("result", "read"),
     ]
     opening = events[0]

@@ -118,7 +118,7 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
             assert policy.allow_inferred
             assert len(action.passage_ids) > 1
             assert last.verdict.outcome is Outcome.PARTIALLY_SUPPORTED
-        elif action.candidate_kind is not CandidateKind.QUOTE:
+        elif action.candidate_kind not in (CandidateKind.QUOTE, CandidateKind.CONTEXT):
             assert (release.outcome is Outcome.UNVERIFIED) == (support is None)
             assert support is None or support >= policy.min_support
             assert release.outcome is not Outcome.SUPPORTED or support >= policy.support_threshold

@@ -18,6 +18,7 @@ RANGES = {
     Group.IS_SUP: (scores.support_score, 0),
     Group.IS_USE: (scores.utility_score, -1),
     Group.IS_OPEN: (scores.open_score, 0),
+    Group.IS_CONSISTENT: (scores.consistency_score, 0),
 }
 
 

@@ -166,7 +166,7 @@ def test_nothing_is_released_from_an_answer_that_never_becomes_useful(script, cl
 
 def test_a_beam_that_starts_second_can_win(script, client):
     script.docs = [
-        Doc("a", [Line("A1.", support=1), Line("A2.", support=0.2)]),
+        Doc("a", [Line("A1.", support=1), Line("A2.", support=0.3)]),
         Doc("b", [Line("B1.", support=0.8), Line("B2.", support=1)]),
     ]
     assert client.answer("Q", policy=Policy(early_stopping=False, beam_width=2)).text == "B1. B2."
@@ -175,7 +175,7 @@ def test_a_beam_that_starts_second_can_win(script, client):
 
 def test_a_finished_path_can_beat_a_longer_one(script, client):
     script.docs = [
-        Doc("a", [Line("A1.", support=1), Line("A2.", support=0.2)]),
+        Doc("a", [Line("A1.", support=1), Line("A2.", support=0.3)]),
         Doc("b", [Line("B.", support=0.8)]),
     ]
     assert client.answer("Q", policy=ALL_AT_ONCE).text == "B."

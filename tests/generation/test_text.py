@@ -69,6 +69,10 @@ def test_copied_words_get_their_spelling_back(text, restored):
     assert as_in_source(text, ["Łódź pays $4,000 for <b> tags."]) == restored
 
 
+def test_a_heading_that_was_copied_with_the_answer_is_cut_off():
+    assert as_in_source("Cards: Gold card", ["Cards:\nGold card holders pay nothing."]) == "Gold card"
+
+
 @pytest.mark.parametrize(
     "text, choice",
     [("(B)", 1), ("A cat, surely.", 1), ("a  DOG", 0), ("C.", None), ("a dog or a cat", None), ("", None)],

@@ -1,12 +1,13 @@
-"""Writing and judging the candidates for one segment, and the hard constraints that they must meet."""
+"""Writing and judging the candidates for one segment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from selfrag.core import constraints
 from selfrag.core.paths import Path, Segment, rank, support_outcome
 from selfrag.core.plans import Plan
 from selfrag.core.reflections import Reflection, Source
-from selfrag.core.run import Run, against
+from selfrag.core.run import Run
 from selfrag.core.scores import Scores, consistency_score, relevance_score, support_score, utility_score
 from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
 from selfrag.core.tokens import Group
@@ -14,8 +15,6 @@ from selfrag.core.tokens import Group
 # A question that looked open may have a short answer after all, but only a sure one ends the search.
 _SHORT_ANSWER_WORDS = 6
 _SURE_UTILITY = 0.8
-_CONVICTION = 0.7
-_CONSISTENCY = 0.5
 
 
 @dataclass
@@ -36,13 +35,9 @@ class _Trial:
             utility=utility_score(self.reflections),
         )
         outlook = tuple(each for each in self.reflections if each.group is Group.RETRIEVE)
-        return Segment(self.candidate, self.plan.kind, passages, scores, outlook)
-
-    @property
-    def conviction(self) -> float:
-        """The generator's own belief that there is an answer, and that this is it. From 0 to 1."""
         own = utility_score(each for each in self.reflections if each.source is not Source.CRITIC)
-        return 0 if own is None else (own + 1) / 2 * (self.candidate.sequence or 0)
+        conviction = None if own is None or scores.sequence is None else (own + 1) / 2 * scores.sequence
+        return Segment(self.candidate, self.plan.kind, passages, scores, outlook, conviction)
 
 
 class Proposals:
@@ -92,52 +87,51 @@ class Proposals:
         """
         if self._run.closed or not (self._policy.allow_inferred and self._policy.use_critics):
             return []
-        joint = [trial for trial in self._rejected if len(trial.plan.passages) > 1]
-        trial = max(joint, key=lambda each: each.conviction, default=None)
-        if trial is None or trial.conviction < _CONVICTION:
+        sure = [trial for trial in self._rejected if constraints.may_be_deduced(trial.segment, self._policy)]
+        if not sure:
             return []
+        trial = max(sure, key=lambda each: each.segment.conviction or 0)
         if trial.segment.scores.support is None:
             self._judge(ActionKind.SUPPORT, [trial])
-        consistency, name = consistency_score(trial.reflections) or 0, trial.candidate.id
-        if trial.premises < 2 or consistency < _CONSISTENCY:
-            fault = (
-                "it has one premise"
-                if trial.premises < 2
-                else against("consistency", consistency, _CONSISTENCY)
-            )
+        name = trial.candidate.id
+        if fault := constraints.unfounded(trial.premises, consistency_score(trial.reflections)):
             self._run.decide(DecisionKind.REJECT, f"it is no deduction: {fault}", candidate=name)
             return []
-        self._run.decide(
-            DecisionKind.ACCEPT, f"it is inferred from {trial.premises} passages", candidate=name
-        )
+        self._run.decide(DecisionKind.ACCEPT, f"inferred from {trial.premises} passages", candidate=name)
         scores = replace(trial.segment.scores, utility=None)
         return [self._path.then(replace(trial.segment, scores=scores, inferred=True), self._policy).ended()]
 
     def _screen(self, plans: Sequence[Plan]) -> list[Path]:
         """Cheap judgments come first: a useless candidate is never judged for support."""
-        trials = self._write(plans)
-        grounded = [trial for trial in trials if trial.plan.passages]
-        if self._policy.use_critics:
+        trials, before, policy = self._write(plans), self._path, self._policy
+        hopeful = [
+            t for t in trials if t.plan.passages and not constraints.unpromising(before, t.segment, policy)
+        ]
+        if policy.use_critics:
             # Once an answer is useful, what follows cannot make it useless.
-            self._judge(ActionKind.UTILITY, [] if self._path.is_useful(self._policy) else grounded)
+            self._judge(ActionKind.UTILITY, [] if before.is_useful(policy) else hopeful)
         else:
             self._judge(ActionKind.UTILITY, [t for t in trials if t.segment.scores.utility is None])
-        written = [trial for trial in grounded if trial.plan.kind is not CandidateKind.QUOTE]
-        self._judge(ActionKind.SUPPORT, [trial for trial in written if not self._fault(trial.segment)])
+        written = [trial for trial in hopeful if trial.plan.kind is not CandidateKind.QUOTE]
+        self._judge(
+            ActionKind.SUPPORT, [t for t in written if not constraints.useless(before, t.segment, policy)]
+        )
 
         accepted = []
         for trial in trials:
             segment = trial.segment
-            path, support = self._path.then(segment, self._policy), segment.scores.support
-            fault = self._fault(segment)
-            least = 0 if self._policy.allow_unsupported else self._policy.min_support
-            if not fault and support is not None and support < least:
-                fault = against("IsSup", support, least)
+            path = before.then(segment, policy)
+            fault = constraints.unpromising(before, segment, policy) or constraints.useless(
+                before, segment, policy
+            )
+            if not fault and (fault := constraints.unsupported(segment, policy)):
                 self.unsupported.append(path)
-            kind = DecisionKind.REJECT if fault else DecisionKind.ACCEPT
-            self._run.decide(kind, fault or str(segment.scores), candidate=path.tip)
-            accepted += [] if fault else [path]
-            self._rejected += [trial] if fault else []
+            if fault := fault or constraints.stray(before, segment, policy):
+                self._run.decide(DecisionKind.REJECT, fault, candidate=path.tip)
+                self._rejected.append(trial)
+            else:
+                self._run.decide(DecisionKind.ACCEPT, str(segment.scores), candidate=path.tip)
+                accepted.append(path)
         return accepted
 
     def _write(self, plans: Sequence[Plan]) -> list[_Trial]:
@@ -176,19 +170,6 @@ class Proposals:
         for trial, step in zip(trials, self._run.need(*actions), strict=True):
             trial.reflections += step.reflections
             trial.premises += len(step.hits)
-
-    def _fault(self, segment: Segment) -> str:
-        """Name the hard constraint on IsRel or IsUse that a segment breaks, if any."""
-        policy, scores = self._policy, segment.scores
-        path = self._path.then(segment, policy)
-        if scores.relevance is not None and scores.relevance < policy.relevance_threshold:
-            return against("IsRel", scores.relevance, policy.relevance_threshold)
-        # A written answer may come to the point in a later sentence. A quote opens with its best one.
-        if path.is_useful(policy) or not (path.finished or segment.kind is CandidateKind.QUOTE):
-            return ""
-        if scores.utility is None:
-            return "IsUse was not judged"
-        return against("IsUse", scores.utility, policy.min_utility)
 
     def _is_good_enough(self, path: Path, *, quoting: bool) -> bool:
         last = path.segments[-1]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from selfrag.core.beam import best_path, release
 from selfrag.core.candidates import Proposals
+from selfrag.core.context import with_context
 from selfrag.core.evidence import Passage, Searches
 from selfrag.core.instruct import explain
 from selfrag.core.memories import Memories
@@ -51,7 +52,7 @@ def _self_rag(run: Run) -> Verdict:
     memories = Memories(run)
     if in_hand := memories.in_hand():
         openings = Proposals(run, Path()).attempt(plan(run, in_hand, opening=True))
-        if best := best_path(run, [path for path in openings if path.is_sure(run.policy)]):
+        if best := best_path(run, [path for path in openings if path.segments[0].is_sure(run.policy)]):
             return replace(_finish(run, best), continued=True)
         run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
@@ -113,6 +114,7 @@ def _instruct_rag(run: Run) -> Verdict:
 
 
 def _finish(run: Run, best: Path) -> Verdict:
+    best = with_context(run, best)
     release(run, best)
     outcome = best.outcome(run.policy)
     run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.tip)

@@ -20,6 +20,8 @@ class Segment:
     scores: Scores
     outlook: tuple[Reflection, ...] = field(default=(), compare=False)
     """Retrieve for the next segment, where the generator gave it with this one."""
+    conviction: float | None = None
+    """The generator's own belief that there is an answer, and that this is it. From 0 to 1."""
     inferred: bool = False
 
     @property
@@ -27,10 +29,14 @@ class Segment:
         """A quote supports itself, but gets no rank for that. What the user told us supports nothing."""
         if self.kind is CandidateKind.STATEMENT:
             return None
-        return 1.0 if self.kind is CandidateKind.QUOTE else self.scores.support
+        return 1.0 if self.kind in (CandidateKind.QUOTE, CandidateKind.CONTEXT) else self.scores.support
 
     def outcome(self, policy: Policy) -> Outcome:
         return Outcome.INFERRED if self.inferred else support_outcome(self.support, policy)
+
+    def is_sure(self, policy: Policy) -> bool:
+        """Whether it is supported, and useful beyond much doubt."""
+        return self.outcome(policy) is Outcome.SUPPORTED and (self.scores.utility or 0) >= _SURE_UTILITY
 
     def is_useful(self, policy: Policy) -> bool:
         """Whether the answer up to here is. A quote has no other merit, so it must have been judged."""
@@ -57,11 +63,6 @@ class Path:
 
     def is_useful(self, policy: Policy) -> bool:
         return any(segment.is_useful(policy) for segment in self.segments)
-
-    def is_sure(self, policy: Policy) -> bool:
-        """Whether the last segment is supported, and useful beyond much doubt."""
-        last = self.segments[-1]
-        return last.outcome(policy) is Outcome.SUPPORTED and (last.scores.utility or 0) >= _SURE_UTILITY
 
     def outcome(self, policy: Policy) -> Outcome:
         outcomes = {segment.outcome(policy) for segment in self.segments}

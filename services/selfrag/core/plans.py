@@ -25,17 +25,15 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
     policy = run.policy
     if evidence is None:
         return [Plan(CandidateKind.NO_RETRIEVAL)]
-    kinds = [
-        CandidateKind.PASSAGE,
-        *([CandidateKind.QUOTE] if evidence and opening and _is_open(run) else []),
-    ]
-    plans = [Plan(kind, (passage,)) for passage in evidence for kind in kinds]
+    quoting = bool(evidence) and opening and _is_open(run)
+    written = [Plan(CandidateKind.PASSAGE, (passage,)) for passage in evidence]
     if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
         # Where the second passage rivals the first, either may hold only half of the answer.
-        rivals = (joint[1].relevance or 0) >= _RIVAL and CandidateKind.QUOTE not in kinds
-        plans.insert(0 if rivals else len(kinds), Plan(CandidateKind.JOINT, joint))
-    if policy.early_stopping:
-        del plans[policy.max_candidates :]
+        rivals = (joint[1].relevance or 0) >= _RIVAL and not quoting
+        written.insert(0 if rivals else 1, Plan(CandidateKind.JOINT, joint))
+    plans = []
+    for each in written[: policy.max_candidates if policy.early_stopping else None]:
+        plans += [each, *[Plan(CandidateKind.QUOTE, each.passages)] * (quoting and len(each.passages) == 1)]
     return plans + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
 
 

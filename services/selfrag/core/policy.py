@@ -36,6 +36,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "min_support": (0, 1),
     "support_threshold": (0, 1),
     "min_utility": (-1, 1),
+    "min_conviction": (0, 1),
     "max_revisions": (0, 3),
     "max_retries": (0, 3),
 }
@@ -52,7 +53,7 @@ class Policy:
     max_hops: int = 1
     memories: int = 4
     early_stopping: bool = True
-    max_candidates: int = 3
+    max_candidates: int = 2
     allow_quotes: bool = True
     allow_unverified: bool = False
     joint_passages: int = 3
@@ -62,9 +63,10 @@ class Policy:
     utility_weight: float = 0.5
     beam_width: int = 2
     max_segments: int = 6
-    min_support: float = 0.15
+    min_support: float = 0.3
     support_threshold: float = 0.5
     min_utility: float = -0.4
+    min_conviction: float = 0.4
     max_revisions: int = 1
     max_retries: int = 1
     use_critics: bool = True
@@ -84,8 +86,8 @@ PRESETS = {
         _BALANCED,
         preset="strict",
         retrieval_mode=RetrievalMode.ALWAYS,
-        min_support=0.7,
-        support_threshold=0.7,
+        min_support=0.8,
+        support_threshold=0.8,
         min_utility=0.4,
         allow_inferred=False,
     ),
@@ -95,8 +97,9 @@ PRESETS = {
         preset="creative",
         allow_unverified=True,
         max_segments=12,
-        min_support=0.05,
+        min_support=0.1,
         min_utility=-0.7,
+        min_conviction=0,
     ),
     # Asai et al., 2023: one candidate for each passage, ranked by the generator's own reflections.
     "paper": Policy(
@@ -114,6 +117,7 @@ PRESETS = {
         min_support=0.25,
         support_threshold=0.75,
         min_utility=-1,
+        min_conviction=0,
         max_revisions=0,
         max_retries=0,
         use_critics=False,

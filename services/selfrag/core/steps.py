@@ -28,6 +28,7 @@ class CandidateKind(Enum):
     STATEMENT = auto()
     RATIONALE = auto()
     CONCLUSION = auto()
+    CONTEXT = auto()
 
 
 class DecisionKind(Enum):

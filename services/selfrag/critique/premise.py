@@ -52,9 +52,10 @@ def choose_premise(
     for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
-    # A further sentence that only echoes the question is worth reading, but supports nothing.
+    # A further sentence of one passage that only echoes the question is worth reading, but supports nothing.
     said = {word for word in stems(text) - own[cited[0]] if is_telling(word)} if cited else set()
-    quoted = [at for at in cited if at in read and (at == cited[0] or own[at] & said)]
+    leading = {id(pool[at].passage): at for at in reversed(cited)}.values()
+    quoted = [at for at in cited if at in read and (at in leading or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
 
 

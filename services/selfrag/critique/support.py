@@ -15,6 +15,9 @@ from selfrag.runtime.passages import Sentence
 from selfrag.v1.passage_pb2 import Passage
 
 _PREMISE_TOKENS = 200
+# An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
+_NEUTRAL_WEIGHT = 0.3
+_CONTRADICTION_WEIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,11 @@ class SupportCritic:
         if not premise.cited:
             return _Entailment(0.0, 0.0, ())
         shares = softmax(self.encoder.run(self.encoder.encode(premise.text, claim)))
-        contradicted = 0.0 if self._contradicted_label is None else float(shares[self._contradicted_label])
-        return _Entailment(float(shares[self._entailed_label]), contradicted, premise.cited)
+        entailed = float(shares[self._entailed_label])
+        if self._contradicted_label is None:
+            return _Entailment(entailed, 0.0, premise.cited)
+        contradicted = float(shares[self._contradicted_label])
+        return _Entailment(weighed(entailed, contradicted), contradicted, premise.cited)
 
     def _parts(self, claim: str) -> list[str]:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:
@@ -89,3 +95,9 @@ class SupportCritic:
         raise PreconditionError(
             f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )
+
+
+def weighed(entailed: float, contradicted: float) -> float:
+    """Entailment's share, once the two ways of failing are weighted."""
+    neutral = max(0.0, 1 - entailed - contradicted)
+    return entailed / (entailed + _NEUTRAL_WEIGHT * neutral + _CONTRADICTION_WEIGHT * contradicted)

@@ -6,6 +6,7 @@ from selfrag.gateway.actions import perform
 from selfrag.gateway.actions.desk import Desk, hit
 from selfrag.gateway.actions.recalling import preamble
 from selfrag.gateway.recording import Record
+from selfrag.runtime.passages import punctuated
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import Abstention, AnswerResponse, Segment, StreamAnswerResponse
 from selfrag.v1.selection_pb2 import Release, SelectRequest, SelectResponse
@@ -48,6 +49,8 @@ async def answer_in_parts(desk: Desk, record: Record) -> AsyncGenerator[StreamAn
             entries.append(TraceEntry(decision=record.add(decision=decision).decision))
         decided = len(selection.decisions)
         released = [_segment(release, desk) for release in selection.released[len(answer.segments) :]]
+        for segment in released[:-1]:  # A fragment needs a full stop once a sentence follows it.
+            segment.text = punctuated(segment.text)
         answer.segments.extend(released)
         if selection.HasField("verdict"):
             break

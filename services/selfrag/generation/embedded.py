@@ -148,7 +148,8 @@ class _Decoder:
                 [source],
                 target_prefix=[forced] if forced else None,
                 max_input_length=0,
-                min_decoding_length=0,
+                # Asked for a date, FLAN-T5 may end its reply before the first word.
+                min_decoding_length=0 if forced else 1,
                 max_decoding_length=len(forced) + max_new_tokens,
                 **options,
             )

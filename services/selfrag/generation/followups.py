@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from selfrag.core.words import is_telling, stems, words
 from selfrag.generation.claims import Resolver, without_pronoun
+from selfrag.runtime.passages import punctuated
 from selfrag.v1.question_pb2 import Question, Turn
 
 # Such as "what about" or "can they", which only tie a follow-up to the turn before.
@@ -25,10 +26,6 @@ def is_faithful(rewritten: str, question: Question) -> bool:
 
 async def with_referent(question: str, history: Sequence[Turn], resolve: Resolver) -> str:
     """Name what the question's pronoun stands for in the last exchange, unless the question already does."""
-    before = " ".join(_closed(turn.text[:_TURN_CHARACTERS]) for turn in history[-2:])
+    before = " ".join(punctuated(turn.text[:_TURN_CHARACTERS]) for turn in history[-2:])
     named = await without_pronoun(before, question, resolve)
     return named if stems(named) - stems(question) else question
-
-
-def _closed(text: str) -> str:
-    return f"{text}." if text[-1:].isalnum() else text

@@ -25,6 +25,18 @@ UNANSWERABLE = "unanswerable"
 GO_ON = "Write the rest of your answer, and do not repeat what you have written."
 # A request's kind shows in its opening and its end, and the rest would only cost time.
 _GIST = 200
+_FOLLOW_UPS = "".join(
+    f"Question: {first}\nFollow-up: {second}\nFull question: {full}\n\n"
+    for first, second, full in (
+        ("What is the price of a small pizza?", "And a large one?", "What is the price of a large pizza?"),
+        (
+            "When does the museum open on Monday?",
+            "What about Sunday?",
+            "When does the museum open on Sunday?",
+        ),
+        ("Who wrote Emma?", "Where is Peru?", "Where is Peru?"),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -135,8 +147,9 @@ def rewrite(question: Question, tried: Sequence[str]) -> Chat:
 
 
 def standalone(question: Question, history: Sequence[Turn]) -> Chat:
-    task = "Write this question so that it can be understood without the conversation. Keep its words."
-    return Chat(f"{conversation(history)}Question: {question.text}\n\n{task}")
+    task = "Write the follow-up as a full question that can be understood alone. Keep its words."
+    turns = "".join(f"{'Question' if turn.role == 'user' else 'Answer'}: {turn.text}\n" for turn in history)
+    return Chat(f"{task}\n\n{_FOLLOW_UPS}{turns}Follow-up: {question.text}\nFull question:")
 
 
 def referent(before: str, sentence: str, pronoun: str) -> Chat:

@@ -67,5 +67,6 @@ def as_in_source(text: str, sources: Sequence[str]) -> str:
         pattern = re.compile(r"(?<!\w)" + r"\s?".join(pieces) + r"(?!\w)")
         for source in sources:
             if found := pattern.search(source):
-                return found[0]
+                # A model that cannot see line breaks may copy a heading along with the first words.
+                return re.split(r":\n(?!\n)", found[0])[-1]
     return " ".join(text.replace(UNKNOWN, "").split())

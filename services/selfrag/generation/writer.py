@@ -12,6 +12,7 @@ from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
 from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
+from selfrag.core.words import words
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim, with_question
 from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Engine, Until, logprobs_of
@@ -25,6 +26,7 @@ from selfrag.v1.trace_pb2 import Candidate, Usage
 
 _QUERY_TOKENS = 48
 _REFERENT_TOKENS = 12
+_SHORT_FOLLOW_UP = 5
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,13 @@ class Writer(ABC):
         return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text
 
     async def resolve(self, question: Question) -> str:
-        # A model that is small enough for a CPU loses the question in rewriting it, but can still point.
-        if self.description.parallel:
-            rewritten = await self._ask_query(
-                lambda history, _: prompts.standalone(question, history), question.history
-            )
-            if is_faithful(rewritten, question):
-                return rewritten
-        return await with_referent(question.text, question.history, self._referent)
+        # A model that is small enough for a CPU loses its way in all but the shortest rewrites.
+        whole, text = self.description.parallel, question.text
+        if whole or len(words(text)) <= _SHORT_FOLLOW_UP:
+            turns = question.history if whole else [t for t in question.history if t.role == "user"][-1:]
+            rewritten = await self._ask_query(lambda history, _: prompts.standalone(question, history), turns)
+            text = rewritten if is_faithful(rewritten, question) else text
+        return await with_referent(text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
         return await make_claim(question, earlier, sentence, self._referent)

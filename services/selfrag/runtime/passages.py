@@ -63,6 +63,10 @@ def kept_apart(parts: list[str], separator: str) -> str:
     Many tokenizers drop line breaks, and a model then takes a row's value for that of the next row.
     """
     if len(parts) > 1:
-        ends = (part.rstrip() for part in parts)
-        parts = [end if _PUNCTUATED.search(end[-8:]) else f"{end}." for end in ends if end]
+        parts = [punctuated(part) for part in parts if part.strip()]
     return separator.join(parts)
+
+
+def punctuated(text: str) -> str:
+    text = text.rstrip()
+    return text if _PUNCTUATED.search(text[-8:]) else f"{text}."

@@ -160,7 +160,7 @@ class JudgeSupportResponse(_message.Message):
     """The reflections folded into one score, from 0 to 1."""
     @_builtins.property
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]:
-        """IsSup."""
+        """IsSup and, where the critic can tell, consistency."""
 
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]:

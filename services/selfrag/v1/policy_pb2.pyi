@@ -91,6 +91,7 @@ class Policy(_message.Message):
     MIN_SUPPORT_FIELD_NUMBER: _builtins.int
     SUPPORT_THRESHOLD_FIELD_NUMBER: _builtins.int
     MIN_UTILITY_FIELD_NUMBER: _builtins.int
+    MIN_CONVICTION_FIELD_NUMBER: _builtins.int
     MAX_REVISIONS_FIELD_NUMBER: _builtins.int
     MAX_RETRIES_FIELD_NUMBER: _builtins.int
     USE_CRITICS_FIELD_NUMBER: _builtins.int
@@ -115,9 +116,9 @@ class Policy(_message.Message):
     early_stopping: _builtins.bool
     """Try candidates best first and stop at one that is supported and useful."""
     max_candidates: _builtins.int
-    """With early stopping: the most candidates tried from passages for one segment."""
+    """With early stopping: the most candidates written from passages for one segment."""
     allow_quotes: _builtins.bool
-    """Offer quoted source sentences as candidates for open questions."""
+    """Offer quoted source sentences as candidates for open questions, and after a doubtful fragment."""
     allow_unverified: _builtins.bool
     """Offer a candidate written without documents, even after a search."""
     joint_passages: _builtins.int
@@ -135,6 +136,10 @@ class Policy(_message.Message):
     """A segment is supported when IsSup reaches this, and partially supported below it. 0 to 1."""
     min_utility: _builtins.float
     """Hard constraint: an answer whose IsUse is below this is never released. -1 to 1."""
+    min_conviction: _builtins.float
+    """Hard constraint: the least that the generator must believe its opening segment, as the sequence
+    score times its own IsUse. 0 to 1.
+    """
     max_revisions: _builtins.int
     """Rewrites of an unsupported segment before it is dropped."""
     max_retries: _builtins.int
@@ -172,6 +177,7 @@ class Policy(_message.Message):
         min_support: _builtins.float | None = ...,
         support_threshold: _builtins.float | None = ...,
         min_utility: _builtins.float | None = ...,
+        min_conviction: _builtins.float | None = ...,
         max_revisions: _builtins.int | None = ...,
         max_retries: _builtins.int | None = ...,
         use_critics: _builtins.bool | None = ...,
@@ -179,9 +185,9 @@ class Policy(_message.Message):
         allow_unsupported: _builtins.bool | None = ...,
         allow_inferred: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__absent_scores_zero: _TypeAlias = _typing.Literal["absent_scores_zero"]  # noqa: Y015
     _WhichOneofArgType__absent_scores_zero: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero"]  # noqa: Y015
@@ -215,6 +221,8 @@ class Policy(_message.Message):
     _WhichOneofArgType__max_segments: _TypeAlias = _typing.Literal["_max_segments", b"_max_segments"]  # noqa: Y015
     _WhichOneofReturnType__memories: _TypeAlias = _typing.Literal["memories"]  # noqa: Y015
     _WhichOneofArgType__memories: _TypeAlias = _typing.Literal["_memories", b"_memories"]  # noqa: Y015
+    _WhichOneofReturnType__min_conviction: _TypeAlias = _typing.Literal["min_conviction"]  # noqa: Y015
+    _WhichOneofArgType__min_conviction: _TypeAlias = _typing.Literal["_min_conviction", b"_min_conviction"]  # noqa: Y015
     _WhichOneofReturnType__min_support: _TypeAlias = _typing.Literal["min_support"]  # noqa: Y015
     _WhichOneofArgType__min_support: _TypeAlias = _typing.Literal["_min_support", b"_min_support"]  # noqa: Y015
     _WhichOneofReturnType__min_utility: _TypeAlias = _typing.Literal["min_utility"]  # noqa: Y015
@@ -269,6 +277,8 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_segments) -> _WhichOneofReturnType__max_segments | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__memories) -> _WhichOneofReturnType__memories | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_conviction) -> _WhichOneofReturnType__min_conviction | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_support) -> _WhichOneofReturnType__min_support | None: ...
     @_typing.overload

@@ -92,6 +92,8 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     """InstructRAG's account of how the passages give the answer."""
     CANDIDATE_KIND_CONCLUSION: _CandidateKind.ValueType  # 9
     """The answer that a rationale arrives at."""
+    CANDIDATE_KIND_CONTEXT: _CandidateKind.ValueType  # 10
+    """The sentence that a fragment was taken from, word for word."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -114,6 +116,8 @@ CANDIDATE_KIND_RATIONALE: CandidateKind.ValueType  # 8
 """InstructRAG's account of how the passages give the answer."""
 CANDIDATE_KIND_CONCLUSION: CandidateKind.ValueType  # 9
 """The answer that a rationale arrives at."""
+CANDIDATE_KIND_CONTEXT: CandidateKind.ValueType  # 10
+"""The sentence that a fragment was taken from, word for word."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:

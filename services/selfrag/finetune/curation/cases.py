@@ -89,6 +89,6 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
 
 
 def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decision]) -> tuple[Attempt, ...]:
-    return tuple(
-        attempts[each.candidate_id] for each in decisions if each.kind == trace.DECISION_KIND_RELEASE
-    )
+    """What the generator wrote of the answer, without the sentence that was added as context."""
+    released = (attempts[each.candidate_id] for each in decisions if each.kind == trace.DECISION_KIND_RELEASE)
+    return tuple(each for each in released if each.step.action.candidate_kind != trace.CANDIDATE_KIND_CONTEXT)

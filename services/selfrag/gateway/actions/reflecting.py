@@ -38,7 +38,9 @@ async def judge_relevance(desk: Desk, action: Action) -> Step:
         return step
     # A rewrite may have drifted from the question, but a hop's query is meant to differ from it.
     hops = (each.query for each in desk.steps if action.hop and each.action.hop == action.hop)
-    for query in readings(desk, action, next(hops, desk.standalone)):
+    queries = readings(desk, action, next(hops, desk.standalone))
+    # What the user told us may itself be among the earlier words, or have nothing to do with them.
+    for query in queries if all(each.document_id for each in passages) else queries[:1]:
         reply = await desk.peers.critique.JudgeRelevance(
             critique.JudgeRelevanceRequest(scope=desk.scope, query=query, passages=passages)
         )

@@ -9,6 +9,7 @@ from selfrag.v1.reflection_pb2 import GROUP_IS_USE
 from selfrag.v1.trace_pb2 import Action, Candidate, Step
 
 _RATIONALE_SEGMENTS = 3
+_REPEATED_WORDS = 3
 
 
 async def generate(desk: Desk, action: Action) -> Step:
@@ -16,6 +17,8 @@ async def generate(desk: Desk, action: Action) -> Step:
     match action.candidate_kind:
         case trace.CANDIDATE_KIND_QUOTE:
             return await _quote(desk, action, draft=before.draft or before.text)
+        case trace.CANDIDATE_KIND_CONTEXT:
+            return _context(desk, action)
         case trace.CANDIDATE_KIND_RATIONALE:
             return await _explain(desk, action)
         case trace.CANDIDATE_KIND_CONCLUSION:
@@ -64,6 +67,15 @@ async def _quote(desk: Desk, action: Action, draft: str) -> Step:
         critique.QuoteRequest(scope=desk.scope, question=desk.question(action), passage=passage, draft=draft)
     )
     return Step(candidate=quote.candidate, citations=[quote.citation]) if quote.candidate.text else Step()
+
+
+def _context(desk: Desk, action: Action) -> Step:
+    """The first sentence that the fragment cites, unless that would only repeat it."""
+    cited = [citation for step in desk.judgments(action.after) for citation in step.citations][:1]
+    said = desk.written[action.after].candidate.fragment_words
+    if not cited or len(cited[0].quote.split()) <= said + _REPEATED_WORDS:
+        return Step()
+    return Step(candidate=Candidate(text=cited[0].quote, final=True), citations=cited)
 
 
 async def _explain(desk: Desk, action: Action) -> Step:

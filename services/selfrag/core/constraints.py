@@ -1,0 +1,61 @@
+"""The hard constraints on a candidate. Each function names the one that is broken, or returns nothing."""
+
+from selfrag.core.paths import Path, Segment
+from selfrag.core.policy import Policy
+from selfrag.core.run import against
+from selfrag.core.steps import CandidateKind
+
+_BARELY_RELEVANT = 0.05
+# What a deduction needs, since no critic vouches for its last step.
+_CONVICTION = 0.7
+_CONSISTENCY = 0.5
+_PREMISES = 2
+
+
+def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
+    """What is known as soon as a candidate is written, so that no critic need be asked."""
+    if fault := _below("IsRel", segment.scores.relevance, policy.relevance_threshold):
+        return fault
+    opening = bool(segment.passages) and not before.segments
+    return _below("conviction", segment.conviction, policy.min_conviction) if opening else ""
+
+
+def useless(before: Path, segment: Segment, policy: Policy) -> str:
+    path = before.then(segment, policy)
+    # A written answer may come to the point in a later sentence. A quote opens with its best one.
+    if path.is_useful(policy) or not (path.finished or segment.kind is CandidateKind.QUOTE):
+        return ""
+    return _below("IsUse", segment.scores.utility, policy.min_utility) or "IsUse was not judged"
+
+
+def unsupported(segment: Segment, policy: Policy) -> str:
+    return "" if policy.allow_unsupported else _below("IsSup", segment.scores.support, policy.min_support)
+
+
+def stray(before: Path, segment: Segment, policy: Policy) -> str:
+    """A passage that is barely relevant may still hold the answer, but it takes a sure one to show it."""
+    if before.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
+        return ""
+    fault = _below("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
+    return fault and f"{fault}, and the judges are not sure of the answer"
+
+
+def may_be_deduced(segment: Segment, policy: Policy) -> bool:
+    """Whether the generator, having read several passages, is sure enough for the premises to be checked."""
+    convinced = (segment.conviction or 0) >= max(_CONVICTION, policy.min_conviction)
+    relevant = (segment.scores.relevance or 0) >= max(_BARELY_RELEVANT, policy.relevance_threshold)
+    return convinced and relevant and len(segment.passages) >= _PREMISES
+
+
+def unfounded(premises: int, consistency: float | None) -> str:
+    if premises < _PREMISES:
+        return "it draws on one passage alone"
+    return (
+        "consistency was not judged"
+        if consistency is None
+        else _below("consistency", consistency, _CONSISTENCY)
+    )
+
+
+def _below(name: str, score: float | None, least: float) -> str:
+    return against(name, score, least) if score is not None and score < least else ""
