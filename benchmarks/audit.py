@@ -83,18 +83,23 @@ def search(client: Client) -> None:
             started = time.perf_counter()
             found = len(client.audit.list_requests(where).requests)
             times.append(1000 * (time.perf_counter() - started))
-        print(f"{name}: {found} shown, median {percentile(times, 0.5):.0f} ms, slowest {max(times):.0f} ms")
+        print(
+            f"- By {name}: {found} found, median {percentile(times, 0.5):.0f} ms, slowest {max(times):.0f} ms"
+        )
 
 
 def verify(gateway: Served, audit: Served) -> None:
     started = time.perf_counter()
-    process = subprocess.Popen([SELFRAG, "audit", "verify", "--server", gateway.address])
+    process = subprocess.Popen(
+        [SELFRAG, "audit", "verify", "--server", gateway.address], stdout=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("verification failed")
     print(
-        f"verified in {time.perf_counter() - started:.0f} s; peaks: verifier {usage.ru_maxrss // 1024} MB, "
-        f"gateway {gateway.peak_megabytes()} MB, audit {audit.peak_megabytes()} MB",
+        f"  - Verified in {time.perf_counter() - started:.0f} s; "
+        f"peaks: verifier {usage.ru_maxrss // 1024} MB, gateway {gateway.peak_megabytes()} MB, "
+        f"audit {audit.peak_megabytes()} MB",
         flush=True,
     )
 
@@ -112,16 +117,14 @@ def main(total: int) -> None:
                     started = time.perf_counter()
                     asyncio.run(write(audit.address, events, iter(requests), WRITERS))
                     rate = len(requests) * len(events) / (time.perf_counter() - started)
-                    print(
-                        f"{done * len(events):,} events, written at {rate:,.0f} a second by {WRITERS} writers"
-                    )
+                    print(f"- {done * len(events):,} events, written at {rate:,.0f} a second")
                     verify(gateway, audit)
                 os.sync()  # Or the flushes below would wait behind the bulk load's.
                 times = [
                     1000 * each for each in asyncio.run(write(audit.address, events, iter(range(500)), 1))
                 ]
                 print(
-                    f"recording one answer of {len(events)} events: median {percentile(times, 0.5):.1f} ms, "
+                    f"- Recording an answer of {len(events)} events: median {percentile(times, 0.5):.1f} ms, "
                     f"95th percentile {percentile(times, 0.95):.1f} ms"
                 )
                 search(client)

@@ -19,8 +19,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from finetune_probe import probe
-from finetune_split import read, split, write
-from harness import SELFRAG, selfrag, serve
+from finetune_split import split
+from harness import SELFRAG, read_rows, selfrag, serve, write_rows
 
 from selfrag import Client
 from selfrag.core.grading import is_correct
@@ -81,10 +81,10 @@ class Loop:
 
     def second(self) -> dict:
         # Some of the first data goes in again, so that a small curated set does not undo it.
-        rows = read(self.work / "annotated.jsonl")
+        rows = read_rows(self.work / "annotated.jsonl")
         asked = sorted({row["instruction"] for row in rows})
         again = set(random.Random(0).sample(asked, min(len(asked), self.options.traffic)))
-        write(self.work / "replayed.jsonl", [row for row in rows if row["instruction"] in again])
+        write_rows(self.work / "replayed.jsonl", [row for row in rows if row["instruction"] in again])
         rate = self.options.learning_rate / 4
         return self._train("second", self.work / "first", rate, "curated.jsonl", "replayed.jsonl")
 
@@ -110,7 +110,7 @@ class Loop:
             return figures([ask(client, pair) for pair in read_pairs(self.work / "held-out.jsonl")])
 
     def probe(self) -> dict:
-        found, rows = {}, read(self.work / "held-out.jsonl")[: self.options.probes]
+        found, rows = {}, read_rows(self.work / "held-out.jsonl")[: self.options.probes]
         for name in ("first", "second"):
             with (
                 self._serve("main", self.work / name) as server,

@@ -1,25 +1,18 @@
 """Splits an evaluation set by article, for finetune_loop.py."""
 
-import json
 import math
 import random
 from collections import Counter
 from pathlib import Path
 
+from harness import read_rows, write_rows
+
 from selfrag.core.words import stems
-
-
-def read(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-
-
-def write(path: Path, rows: list[dict]) -> None:
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 
 def split(source: Path, work: Path, *, pairs: int, traffic: int, questions: int, unanswerable: float) -> dict:
     """Hold a quarter of the articles out. No question is in two of the three files."""
-    corpus = read(source / "corpus.jsonl")
+    corpus = read_rows(source / "corpus.jsonl")
     article = {row["_id"]: row.get("title") or row["_id"] for row in corpus}
     titles = sorted(set(article.values()))
     if len(titles) < 2:
@@ -38,7 +31,7 @@ def split(source: Path, work: Path, *, pairs: int, traffic: int, questions: int,
         return [key for key in row.get("gold_ids", []) if key in article] or [max(vocabulary, key=shared)]
 
     seen, unseen = [], []
-    for row in read(source / "questions.jsonl"):
+    for row in read_rows(source / "questions.jsonl"):
         row["answers"] = row["answers"] if row.get("answerable", True) else []
         sides = {article[key] in held for key in documents(row)}
         if len(sides) == 1:
@@ -55,5 +48,5 @@ def split(source: Path, work: Path, *, pairs: int, traffic: int, questions: int,
     for name, rows in files.items():
         if not rows:
             raise SystemExit(f"error: the set is too small to give any {name}")
-        write(work / f"{name}.jsonl", rows)
+        write_rows(work / f"{name}.jsonl", rows)
     return {"held_out_articles": sorted(held), **{name: len(rows) for name, rows in files.items()}}

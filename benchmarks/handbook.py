@@ -12,11 +12,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from harness import percentile, selfrag, serve
+from harness import percentile, print_table, selfrag, serve
 
 from selfrag import Client
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
+
+GRADES = ("right", "wrong", "abstained, answerable", "abstained, unanswerable")
 
 
 def grade(answer: AnswerResponse, expected: list[str]) -> str:
@@ -37,10 +39,13 @@ def main(folder: str) -> None:
                 answer = client.answer(row["question"])
                 seconds.append(time.perf_counter() - started)
                 grades[verdict := grade(answer, row["answers"])] += 1
-                print(f"{seconds[-1]:.2f} s  {verdict:<24} {row['question']}  {answer.text[:100]}")
-        print(dict(grades))
-        print(f"median {percentile(seconds, 0.5):.2f} s, slowest {max(seconds):.2f} s")
-        print(f"server's peak memory {server.peak_megabytes()} MB")
+                print(
+                    f"{seconds[-1]:.2f} s  {verdict:<24} {row['question']}  {answer.text[:100]}",
+                    file=sys.stderr,
+                )
+        times = (f"{percentile(seconds, 0.5):.2f}", f"{max(seconds):.2f}")
+        head = [*(each.capitalize() for each in GRADES), "Median, s", "Slowest, s", "Peak memory, MB"]
+        print_table(head, [[*(grades[each] for each in GRADES), *times, server.peak_megabytes()]])
 
 
 if __name__ == "__main__":

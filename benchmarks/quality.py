@@ -1,39 +1,123 @@
-"""Scores the default policy beside `ask --plain` on the first rows of evaluation sets.
+"""Scores the default policy on public evaluation sets, through the command line. Prints Markdown.
 
-    python benchmarks/quality.py SCORER ROWS SET...
+    python benchmarks/quality.py DATA SCORER answers SET... [--rows 150] [--skip 0]
+    python benchmarks/quality.py DATA SCORER conversations|support|search|routing SET... [--rows 150]
 
-Each SET is a folder with corpus.jsonl and questions.jsonl. SCORER is the script that scores them.
+DATA holds a folder for each SET, and SCORER is the script that scores them. `answers` compares with
+`ask --plain`, and `conversations` with the last turn alone. SELFRAG_* settings reach the server.
 """
 
-import subprocess
-import sys
+import argparse
+import json
+import runpy
 import tempfile
-import time
 from pathlib import Path
 
-from harness import selfrag, serve
+from harness import print_table, read_rows, selfrag, serve, write_rows
+
+from selfrag.evaluation.intervals import share_difference
 
 
-def main(scorer: str, rows: int, folders: list[Path]) -> None:
-    with tempfile.TemporaryDirectory() as work, serve(SELFRAG_DATA_DIR=f"{work}/data") as server:
-        batch, output = Path(work, "batch.jsonl"), Path(work, "output.jsonl")
-        for folder in folders:
-            where, questions = (
-                ("--server", server.address, "--collection", folder.name),
-                folder / "questions.jsonl",
+class Bench:
+    def __init__(self, options: argparse.Namespace, address: str, work: Path) -> None:
+        self.options, self.address, self.work = options, address, work
+        self.scorer = runpy.run_path(str(options.scorer))
+
+    def answers(self, name: str) -> list[list[object]]:
+        rows = self._prepare(name, "questions")
+        ours, plain = self._run(name, rows, "ask"), self._run(name, rows, "ask", "--plain")
+        figures = [self._score("answers", name, rows, each) for each in (ours, plain)]
+        gap = ""
+        if "accuracy" in figures[0]:
+            estimate = share_difference(self._right(rows, ours), self._right(rows, plain))
+            gap = f"{estimate.value:+.2f} ({estimate.low:+.2f} to {estimate.high:+.2f})"
+
+        def both(key: str) -> str:
+            return (
+                " / ".join(shown(each.get(key)) for each in figures)
+                if figures[0].get(key) is not None
+                else ""
             )
-            selfrag("ingest", folder / "corpus.jsonl", *where)
-            lines = questions.read_bytes().splitlines(keepends=True)[:rows]
-            batch.write_bytes(b"".join(lines))
-            for flags in ([], ["--plain"]):
-                started = time.perf_counter()
-                output.write_text(
-                    selfrag("ask", "--batch", batch, "--json", *flags, *where), encoding="utf-8"
-                )
-                seconds = (time.perf_counter() - started) / len(lines)
-                print(folder.name, *flags, f"{seconds:.2f} s an answer", end=" ", flush=True)
-                subprocess.run([sys.executable, scorer, "answers", questions, output, str(rows)], check=True)
+
+        cited = (shown(figures[0][key]) for key in ("answers_cited", "quotes_exact"))
+        rest = map(both, ("wrong", "f1", "abstains_when_unanswerable"))
+        return [[name, len(rows), both("accuracy"), gap, *rest, ", ".join(cited)]]
+
+    def conversations(self, name: str) -> list[list[object]]:
+        rows, table = self._prepare(name, "questions"), []
+        alone = [row | {"history": []} for row in rows]
+        for label, batch in (("With history", rows), ("The last turn alone", alone)):
+            figures = self._score("answers", name, rows, self._run(name, batch, "ask"))
+            keys = ("f1", "citation_on_gold", "abstains_when_unanswerable")
+            table.append([name, len(rows), label, *(shown(figures[key], 3) for key in keys)])
+        return table
+
+    def support(self, name: str) -> list[list[object]]:
+        return self._simple("support", name, "claims", "verify")
+
+    def search(self, name: str) -> list[list[object]]:
+        return self._simple("search", name, "queries", "search", "--limit", "30")
+
+    def routing(self, name: str) -> list[list[object]]:
+        selfrag("ingest", Path(__file__).parents[1] / "examples" / "bank", *self._where(name))
+        return self._simple("routing", name, "prompts", "ask")
+
+    def _simple(self, kind: str, name: str, file: str, *command: str) -> list[list[object]]:
+        rows = self._prepare(name, file)
+        count, *figures = self._score(kind, name, rows, self._run(name, rows, *command)).values()
+        return [[name, count, *map(shown, figures)]]
+
+    def _prepare(self, name: str, file: str) -> list[dict]:
+        folder = self.options.data / name
+        if (folder / "corpus.jsonl").exists():
+            selfrag("ingest", folder / "corpus.jsonl", *self._where(name))
+        return read_rows(folder / f"{file}.jsonl")[self.options.skip :][: self.options.rows]
+
+    def _run(self, name: str, rows: list[dict], *command: str) -> list[dict]:
+        batch = write_rows(self.work / "batch.jsonl", rows)
+        printed = selfrag(*command, "--batch", batch, "--json", *self._where(name))
+        return [json.loads(line) for line in printed.split("\n") if line]
+
+    def _score(self, kind: str, name: str, rows: list[dict], outputs: list[dict]) -> dict:
+        return self.scorer["score"](kind, rows, outputs, self.options.data / name)
+
+    def _right(self, rows: list[dict], outputs: list[dict]) -> list[bool]:
+        said = {each["id"]: each["text"] for each in outputs if each["outcome"] != "OUTCOME_ABSTAINED"}
+        answerable = (row for row in rows if row["answerable"])
+        return [row["id"] in said and self.scorer["is_correct"](row, said[row["id"]]) for row in answerable]
+
+    def _where(self, name: str) -> tuple[str, ...]:
+        return "--server", self.address, "--collection", name
+
+
+HEADS = {
+    "answers": ["Accuracy", "Gain (95% interval)", "Wrong", "F1", "Refuses the unanswerable", "Cited, exact"],
+    "conversations": ["Asked", "F1", "Citations on gold", "Refuses the unanswerable"],
+    "support": ["Balanced accuracy", "AUC"],
+    "search": ["nDCG@10"],
+    "routing": ["Retrieves when needed", "Skips when not"],
+}
+
+
+def shown(value: float | None, places: int = 2) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("scorer", type=Path)
+    parser.add_argument("kind", choices=HEADS)
+    parser.add_argument("sets", nargs="+")
+    parser.add_argument("--rows", type=int, default=150)
+    parser.add_argument("--skip", type=int, default=0, help="start after so many rows")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work, serve(SELFRAG_DATA_DIR=f"{work}/data") as server:
+        measure = getattr(Bench(options, server.address, Path(work)), options.kind)
+        print_table(
+            ["Set", "Rows", *HEADS[options.kind]], [row for name in options.sets for row in measure(name)]
+        )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), [Path(each) for each in sys.argv[3:]])
+    main()

@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from statistics import mean, median
 
-from harness import percentile, selfrag, serve
-from speed_shared import EMBEDDER, GENERATOR, chunks_of, print_table, read_rows, timed, write_rows
+from harness import percentile, print_table, read_rows, selfrag, serve, write_rows
+from speed_shared import EMBEDDER, GENERATOR, chunks_of, timed
 
 from selfrag import Client
 from selfrag.cli.shared import to_json

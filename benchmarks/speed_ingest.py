@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import selfrag, serve
-from speed_shared import EMBEDDER, chunks_of, print_table, read_rows, write_rows
+from harness import print_table, read_rows, selfrag, serve, write_rows
+from speed_shared import EMBEDDER, chunks_of
 
 
 def main(corpus: Path, documents: int) -> None:

@@ -14,8 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import percentile
-from speed_shared import print_table
+from harness import percentile, print_table
 
 from selfrag.retrieval.service import open_service
 from selfrag.retrieval.servicer import DocumentServicer

@@ -1,9 +1,7 @@
 """What the speed comparisons share, so that each side gets the same weights and the same chunks."""
 
-import json
 import time
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
 from selfrag.generation.embedded import DEFAULT_MODEL
 from selfrag.retrieval.chunking import chunk, embedding_text
@@ -14,15 +12,6 @@ from selfrag.runtime.settings import load_settings
 SETTINGS = load_settings()
 GENERATOR = SETTINGS.generation.model or DEFAULT_MODEL
 EMBEDDER = SETTINGS.retrieval.embedder
-
-
-def read_rows(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-
-
-def write_rows(path: Path, rows: Iterable[dict]) -> Path:
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
 
 
 def chunks_of(documents: Iterable[dict]) -> list[str]:
@@ -43,8 +32,3 @@ def timed(answer: Callable[[str], dict], questions: list[dict]) -> list[dict]:
         result = answer(row["question"])
         results.append(result | {"id": row["id"], "seconds": time.perf_counter() - started})
     return results
-
-
-def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(map(str, row)), "|")

@@ -5,8 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import selfrag
-from speed_shared import print_table, read_rows
+from harness import print_table, read_rows, selfrag
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -138,8 +138,21 @@ def _export(model: Any, tokenizer: Any, forward: Any, out: Path, *, int8: bool =
         # Seven-bit weights cannot overflow on processors without VNNI.
         options = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
         quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **options)
+    _fold(path)
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
     return int(graph(*inputs).shape[-1])
+
+
+def _fold(path: Path) -> None:
+    """Do now the optimisations that suit any processor, and set the weights apart. Loading is then quick."""
+    import onnxruntime
+
+    options, exported = onnxruntime.SessionOptions(), path.rename(path.with_name("exported.onnx"))
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.bin")
+    onnxruntime.InferenceSession(str(exported), options, providers=["CPUExecutionProvider"])
+    exported.unlink()
 
 
 _CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {

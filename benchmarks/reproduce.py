@@ -1,0 +1,71 @@
+"""Measures everything in docs/benchmarks.md again, and writes the tables into that page.
+
+    python benchmarks/reproduce.py DATA SCORER [PART...]
+
+DATA holds the evaluation sets, and SCORER is the script that scores them. With no PART it runs them all,
+which needs the `bench` extra. The parts that are timed need a machine with nothing else to do.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PAGE = HERE.parent / "docs" / "benchmarks.md"
+MULTILINGUAL = {
+    "SELFRAG_RETRIEVAL__EMBEDDER": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "SELFRAG_CRITIQUE__RETRIEVE_MODEL": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "SELFRAG_CRITIQUE__RELEVANCE_MODEL": "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+    "SELFRAG_CRITIQUE__SUPPORT_MODEL": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
+    "SELFRAG_POLICY__MIN_UTILITY": "-1",
+}
+QUALITY = "quality.py {data} {scorer}"
+PARTS = {
+    "answers": f"{QUALITY} answers xquad squad2 retrievalqa hotpotqa clapnq",
+    "unseen": f"{QUALITY} answers xquad squad2 --skip 400",
+    "choices": f"{QUALITY} answers pubmedqa --rows 60",
+    "multilingual": f"{QUALITY} answers xquad-de --rows 60",
+    "conversations": f"{QUALITY} conversations mtrag --rows 153",
+    "support": f"{QUALITY} support wice begin expertqa",
+    "falsehoods": "falsehoods.py",
+    "ranking": f"{QUALITY} search scifact --rows 807",
+    "routing": f"{QUALITY} routing routing",
+    "distractors": "distractors.py {data}/xquad --rows 20 --counts 0 4 8",
+    "handbook": "handbook.py {data}/handbook",
+    "rivals": "speed.py answers {data}/xquad {scorer} --rows 40",
+    "ingest": "speed.py ingest {data}/scifact/corpus.jsonl --documents 300",
+    "search": "speed.py search",
+    "startup": "speed.py startup",
+    "load": "load.py",
+    "audit": "audit.py",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("scorer", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
+    for part in options.parts or PARTS:
+        print(f"Measuring {part}", file=sys.stderr)
+        script, *arguments = (each.format(**vars(options)) for each in PARTS[part].split())
+        environment = os.environ | (MULTILINGUAL if part == "multilingual" else {})
+        command = [sys.executable, HERE / script, *arguments]
+        table = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+        print(table)
+        before, _, after = re.split(
+            rf"(?s)(<!-- {part} -->.*?)<!-- end -->", PAGE.read_text(encoding="utf-8")
+        )
+        PAGE.write_text(
+            f"{before}<!-- {part} -->\n\n{table.strip()}\n\n<!-- end -->{after}", encoding="utf-8"
+        )
+
+
+if __name__ == "__main__":
+    main()
