@@ -40,7 +40,7 @@ def ranker():
 
 
 def support(critic, claim, text=CLUB):
-    return scores.support_score([critic.judge(claim, claim, [Passage(text=text)]).reflection])
+    return scores.support_score(critic.judge(claim, claim, [Passage(text=text)]).reflections)
 
 
 def utility(critic, question, answer):
@@ -96,6 +96,20 @@ def test_markup_in_a_passage_wins_nothing(supporter, ranker, markup):
     marked = CLUB.replace("1921.", f"1921. {markup}")
     assert support(supporter, "The club was founded by Peter Novak.", marked) < POLICY.min_support
     assert ranker.probability("How far away is Mars?", marked) < POLICY.relevance_threshold
+
+
+def test_contradiction_is_told_from_silence(supporter):
+    def consistency(claim):
+        return scores.consistency_score(supporter.judge(claim, claim, [Passage(text=CLUB)]).reflections)
+
+    assert consistency("The club was founded in 1950.") < 0.5 < consistency("Maria Olsen was born in Norway.")
+
+
+def test_in_factcg_s_layout_a_long_premise_gives_way_to_the_claim(supporter):
+    pieces = SupportCritic(supporter.encoder, "factcg").encode("rain " * 2000, "Cats purr {0}.").tokens
+    text = "".join(pieces).replace("▁", " ")
+    assert len(pieces) <= supporter.encoder.window
+    assert 'conclude that "Cats purr {0}."? OPTIONS: - Yes - No I think the answer is' in text
 
 
 def test_a_quote_opens_with_the_sentence_that_the_draft_came_from(ranker):

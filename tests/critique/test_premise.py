@@ -22,6 +22,12 @@ def test_the_sentence_before_a_cited_one_is_read_but_not_cited():
     assert quotes(chosen) == ["She moved to Denver."]
 
 
+def test_the_passage_that_leads_to_the_answer_is_cited_beside_the_one_that_holds_it():
+    passages = [Passage(text="Inkwell prints our cards."), Passage(text="Inkwell is based in Ghent.")]
+    chosen = choose_premise("Ghent", "Who prints our cards, and is based where? Ghent", passages, len, 1000)
+    assert quotes(chosen) == ["Inkwell is based in Ghent.", "Inkwell prints our cards."]
+
+
 def test_a_claim_that_spans_passages_cites_each():
     chosen = premise(
         "Bo sells kites and Cy mends boats.", Passage(text=STORY), Passage(text="Cy mends boats.")

@@ -96,6 +96,6 @@ async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
     yield CritiqueServicer(
         RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
         RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
-        SupportCritic(Encoder("entailment", names.support_model, models)),
+        SupportCritic(Encoder("entailment", names.support_model, models), names.support_layout),
         UtilityCritic(Encoder("reader", names.utility_model, models)),
     )

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tokenizers import Encoding
+
 from selfrag.core import tokens
 from selfrag.core.errors import PreconditionError
 from selfrag.core.reflections import Reflection, Source, binary
@@ -18,6 +20,11 @@ _PREMISE_TOKENS = 200
 # An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
 _NEUTRAL_WEIGHT = 0.3
 _CONTRADICTION_WEIGHT = 4
+# The words that FactCG (Lei et al., 2025) was trained to read after a premise.
+_FACTCG_QUESTION = (
+    '\n\nChoose your answer: based on the paragraph above can we conclude that "{}"?'
+    "\n\nOPTIONS:\n- Yes\n- No\nI think the answer is "
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,9 @@ class _Entailment:
 
 
 class SupportCritic:
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, layout: str = "pair") -> None:
         self.encoder = encoder
+        self._layout = layout
 
     def judge(self, text: str, claim: str, passages: Sequence[Passage]) -> Support:
         """Judge all of a claim. One too long for the model goes in parts, and the weakest part counts."""
@@ -55,12 +63,21 @@ class SupportCritic:
             reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, consistent))
         return Support(reflections, list(cited.values()))
 
+    def encode(self, premise: str, claim: str) -> Encoding:
+        if self._layout == "pair":
+            return self.encoder.encode(premise, claim)
+        question = _FACTCG_QUESTION.format(claim)
+        # The question comes last, so it is the premise that must give way.
+        while premise and self.encoder.count_tokens(premise + question) > self.encoder.window - 2:
+            premise = premise[: len(premise) * 9 // 10]
+        return self.encoder.encode(premise + question)
+
     def _entailment(self, text: str, claim: str, passages: Sequence[Passage]) -> _Entailment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, passages, self.encoder.count_tokens, room)
         if not premise.cited:
             return _Entailment(0.0, 0.0, ())
-        shares = softmax(self.encoder.run(self.encoder.encode(premise.text, claim)))
+        shares = softmax(self.encoder.run(self.encode(premise.text, claim)))
         entailed = float(shares[self._entailed_label])
         if self._contradicted_label is None:
             return _Entailment(entailed, 0.0, premise.cited)

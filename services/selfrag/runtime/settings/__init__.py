@@ -56,6 +56,7 @@ class CritiqueSettings(Section):
     retrieve_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     relevance_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     support_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    support_layout: Literal["pair", "factcg"] = "pair"
     utility_model: str = "deepset/roberta-base-squad2"
 
 
