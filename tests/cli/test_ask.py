@@ -57,7 +57,7 @@ def test_a_batch_saved_on_windows_keeps_its_ids_history_and_choices(script, ask,
     )
     (tmp_path / "q.jsonl").write_text(text + "\n", encoding="utf-16", newline="\r\n")
     assert [row["id"] for row in rows(ask("--batch", tmp_path / "q.jsonl", "--json"))] == [7, "b"]
-    one, two = (request.question for name, request in script.calls if name == "Generate")
+    one, _, two = (request.question for name, request in script.calls if name in ("Resolve", "Generate"))
     assert ([turn.text for turn in one.history], two.choices) == (["Zoë?", "Yes."], ["yes", "2"])
 
 

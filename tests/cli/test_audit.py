@@ -68,8 +68,8 @@ def test_list_show_review_tail_and_replay(audit, client):
     ]
     assert audit("replay").stdout.startswith("Replayed 1: 1 identical")
     assert audit("replay", "--policy", "strict", "--since", "30d").stdout.splitlines()[0] == (
-        f"{request_id}  supported → undecided: it needs a generate step that was never recorded; "
-        "it rejects c1 (IsSup 0.600 is below 0.7)"
+        f"{request_id}  supported → undecided: it needs a search step that was never recorded; "
+        "it rejects c1 (IsSup 0.600 is below 0.8)"
     )
 
 

@@ -112,6 +112,20 @@ def test_in_factcg_s_layout_a_long_premise_gives_way_to_the_claim(supporter):
     assert 'conclude that "Cats purr {0}."? OPTIONS: - Yes - No I think the answer is' in text
 
 
+def test_earlier_turns_steer_a_vague_follow_up_and_not_a_new_topic(ranker):
+    def best(question):
+        texts = (
+            "A transfer abroad takes three days.",
+            "A new card takes a week to arrive.",
+            "Loans cost 6% a year.",
+        )
+        context = "What is the fee for a transfer abroad?"
+        return max(texts, key=lambda text: scores.relevance_score([ranker.judge(question, text, context)]))
+
+    assert "transfer" in best("How long does it take?")
+    assert "Loans" in best("What do loans cost?")
+
+
 def test_a_quote_opens_with_the_sentence_that_the_draft_came_from(ranker):
     quote = next_quote("Who ran the club at first?", [], "Peter Novak", Passage(text=CLUB), ranker)
     assert quote.sentence.text == "Its first coach was Peter Novak."

@@ -198,7 +198,7 @@ def test_the_critic_learns_reviewers_labels_alone_and_can_be_served(tmp_path):
 
     models = ModelSettings(cache_dir=tmp_path / "cache")
     critic = SupportCritic(served.Encoder("entailment", str(tmp_path / "out"), models))
-    full, none = (critic.judge(r["claim"], r["claim"], [Passage(text=FEE)]).reflection for r in reviewed)
+    full, none = (critic.judge(r["claim"], r["claim"], [Passage(text=FEE)]).reflections[0] for r in reviewed)
     assert support_score([full]) > 0.5 > support_score([none])
     assert (manifest["examples"], manifest["identity"]) == (2, full.model)
 

@@ -43,3 +43,9 @@ def test_no_critic_is_asked_about_an_answer_that_the_generator_doubts(script, cl
 def test_a_barely_relevant_passage_needs_a_sure_answer(script, client, useful, answered):
     script.docs = [Doc("a", [Line("Five.", useful=useful)], relevance=0.01)]
     assert (client.answer("Q").text == "Five.") is answered
+
+
+@pytest.mark.parametrize(("useful", "answered"), [(0.9, True), (0.6, False)])
+def test_so_does_a_passage_that_is_tried_after_likelier_ones_failed(script, client, useful, answered):
+    script.docs = [Doc("a", [Line("Nine.", support=0)]), Doc("b", [Line("Five.", useful=useful)])]
+    assert (client.answer("Q").text == "Five.") is answered

@@ -126,7 +126,7 @@ class Proposals:
             )
             if not fault and (fault := constraints.unsupported(segment, policy)):
                 self.unsupported.append(path)
-            if fault := fault or constraints.stray(before, segment, policy):
+            if fault := fault or constraints.long_shot(before, segment, policy, fallback=trial.plan.fallback):
                 self._run.decide(DecisionKind.REJECT, fault, candidate=path.tip)
                 self._rejected.append(trial)
             else:

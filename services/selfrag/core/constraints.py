@@ -32,12 +32,16 @@ def unsupported(segment: Segment, policy: Policy) -> str:
     return "" if policy.allow_unsupported else _below("IsSup", segment.scores.support, policy.min_support)
 
 
-def stray(before: Path, segment: Segment, policy: Policy) -> str:
-    """A passage that is barely relevant may still hold the answer, but it takes a sure one to show it."""
+def long_shot(before: Path, segment: Segment, policy: Policy, *, fallback: bool) -> str:
+    """Try enough unlikely passages and one will pass by chance, so an answer from one must be sure."""
     if before.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
         return ""
-    fault = _below("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
-    return fault and f"{fault}, and the judges are not sure of the answer"
+    fault = (
+        "likelier candidates failed"
+        if fallback
+        else _below("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
+    )
+    return fault and f"{fault}, and the judges are not sure of this answer"
 
 
 def may_be_deduced(segment: Segment, policy: Policy) -> bool:

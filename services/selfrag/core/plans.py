@@ -1,7 +1,7 @@
 """Which candidates to try for a segment, and in what order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from selfrag.core.evidence import Passage
 from selfrag.core.run import Run
@@ -9,6 +9,7 @@ from selfrag.core.scores import open_score
 from selfrag.core.steps import Action, ActionKind, CandidateKind
 
 _RIVAL = 0.8
+_LIKELY = 2
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Plan:
     source: str = ""
     """The candidate to revise, or the rationale to conclude."""
     continued: bool = False
+    fallback: bool = False
+    """Tried only because likelier candidates failed."""
 
 
 def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list[Plan]:
@@ -31,9 +34,13 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
         # Where the second passage rivals the first, either may hold only half of the answer.
         rivals = (joint[1].relevance or 0) >= _RIVAL and not quoting
         written.insert(0 if rivals else 1, Plan(CandidateKind.JOINT, joint))
+    if policy.early_stopping:
+        written = [
+            replace(each, fallback=at >= _LIKELY) for at, each in enumerate(written[: policy.max_candidates])
+        ]
     plans = []
-    for each in written[: policy.max_candidates if policy.early_stopping else None]:
-        plans += [each, *[Plan(CandidateKind.QUOTE, each.passages)] * (quoting and len(each.passages) == 1)]
+    for each in written:
+        plans += [each, *[replace(each, kind=CandidateKind.QUOTE)] * (quoting and len(each.passages) == 1)]
     return plans + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
 
 

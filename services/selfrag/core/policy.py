@@ -53,7 +53,7 @@ class Policy:
     max_hops: int = 1
     memories: int = 4
     early_stopping: bool = True
-    max_candidates: int = 2
+    max_candidates: int = 3
     allow_quotes: bool = True
     allow_unverified: bool = False
     joint_passages: int = 3

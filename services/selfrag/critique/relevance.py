@@ -6,13 +6,19 @@ from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.tokens import Group
 from selfrag.runtime.models.encoder import Encoder, softmax
 
+# A follow-up is read alone and with its context. Alone weighs more, so that a new topic beats the old one.
+_ALONE = 0.55
+
 
 class RelevanceCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
 
-    def judge(self, query: str, text: str) -> Reflection:
-        return binary(Group.IS_REL, Source.CRITIC, self.encoder.model.identity, self.probability(query, text))
+    def judge(self, query: str, text: str, context: str = "") -> Reflection:
+        relevance = self.probability(query, text)
+        if context:
+            relevance = _ALONE * relevance + (1 - _ALONE) * self.probability(f"{query} {context}", text)
+        return binary(Group.IS_REL, Source.CRITIC, self.encoder.model.identity, relevance)
 
     def probability(self, query: str, text: str) -> float:
         logits = self.encoder.run(self.encoder.encode(query, text))

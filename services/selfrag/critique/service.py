@@ -51,7 +51,8 @@ class CritiqueServicer(CritiqueServiceServicer):
         self, request: pb.JudgeRelevanceRequest, context: Context
     ) -> pb.JudgeRelevanceResponse:
         judged = [
-            await infer(self._relevance.judge, request.query, headed(each)) for each in request.passages
+            await infer(self._relevance.judge, request.query, headed(each), request.context)
+            for each in request.passages
         ]
         return pb.JudgeRelevanceResponse(reflections=[encode(Reflection, each) for each in judged])
 

@@ -29,7 +29,7 @@ from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/critique.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"`\n\x14JudgeRetrieveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"D\n\x15JudgeRetrieveResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"o\n\x15JudgeRelevanceRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\"E\n\x16JudgeRelevanceResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"{\n\x13JudgeSupportRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05\x63laim\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"}\n\x14JudgeSupportResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\'\n\tcitations\x18\x02 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x0f\n\x07support\x18\x03 \x01(\x01\"\x94\x01\n\x13JudgeUtilityRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"C\n\x14JudgeUtilityResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x90\x01\n\x0f\x43ompleteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\" \n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x8d\x01\n\x0cQuoteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12$\n\x07passage\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.Passage\x12\r\n\x05\x64raft\x18\x04 \x01(\t\"a\n\rQuoteResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12&\n\x08\x63itation\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Citation2\xeb\x03\n\x0f\x43ritiqueService\x12T\n\rJudgeRetrieve\x12 .selfrag.v1.JudgeRetrieveRequest\x1a!.selfrag.v1.JudgeRetrieveResponse\x12W\n\x0eJudgeRelevance\x12!.selfrag.v1.JudgeRelevanceRequest\x1a\".selfrag.v1.JudgeRelevanceResponse\x12Q\n\x0cJudgeSupport\x12\x1f.selfrag.v1.JudgeSupportRequest\x1a .selfrag.v1.JudgeSupportResponse\x12Q\n\x0cJudgeUtility\x12\x1f.selfrag.v1.JudgeUtilityRequest\x1a .selfrag.v1.JudgeUtilityResponse\x12\x45\n\x08\x43omplete\x12\x1b.selfrag.v1.CompleteRequest\x1a\x1c.selfrag.v1.CompleteResponse\x12<\n\x05Quote\x12\x18.selfrag.v1.QuoteRequest\x1a\x19.selfrag.v1.QuoteResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/critique.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"`\n\x14JudgeRetrieveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"D\n\x15JudgeRetrieveResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x80\x01\n\x15JudgeRelevanceRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x0f\n\x07\x63ontext\x18\x04 \x01(\t\"E\n\x16JudgeRelevanceResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"{\n\x13JudgeSupportRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05\x63laim\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"}\n\x14JudgeSupportResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\'\n\tcitations\x18\x02 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x0f\n\x07support\x18\x03 \x01(\x01\"\x94\x01\n\x13JudgeUtilityRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"C\n\x14JudgeUtilityResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x90\x01\n\x0f\x43ompleteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\" \n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x8d\x01\n\x0cQuoteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12$\n\x07passage\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.Passage\x12\r\n\x05\x64raft\x18\x04 \x01(\t\"a\n\rQuoteResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12&\n\x08\x63itation\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Citation2\xeb\x03\n\x0f\x43ritiqueService\x12T\n\rJudgeRetrieve\x12 .selfrag.v1.JudgeRetrieveRequest\x1a!.selfrag.v1.JudgeRetrieveResponse\x12W\n\x0eJudgeRelevance\x12!.selfrag.v1.JudgeRelevanceRequest\x1a\".selfrag.v1.JudgeRelevanceResponse\x12Q\n\x0cJudgeSupport\x12\x1f.selfrag.v1.JudgeSupportRequest\x1a .selfrag.v1.JudgeSupportResponse\x12Q\n\x0cJudgeUtility\x12\x1f.selfrag.v1.JudgeUtilityRequest\x1a .selfrag.v1.JudgeUtilityResponse\x12\x45\n\x08\x43omplete\x12\x1b.selfrag.v1.CompleteRequest\x1a\x1c.selfrag.v1.CompleteResponse\x12<\n\x05Quote\x12\x18.selfrag.v1.QuoteRequest\x1a\x19.selfrag.v1.QuoteResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,26 +40,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JUDGERETRIEVEREQUEST']._serialized_end=267
   _globals['_JUDGERETRIEVERESPONSE']._serialized_start=269
   _globals['_JUDGERETRIEVERESPONSE']._serialized_end=337
-  _globals['_JUDGERELEVANCEREQUEST']._serialized_start=339
-  _globals['_JUDGERELEVANCEREQUEST']._serialized_end=450
-  _globals['_JUDGERELEVANCERESPONSE']._serialized_start=452
-  _globals['_JUDGERELEVANCERESPONSE']._serialized_end=521
-  _globals['_JUDGESUPPORTREQUEST']._serialized_start=523
-  _globals['_JUDGESUPPORTREQUEST']._serialized_end=646
-  _globals['_JUDGESUPPORTRESPONSE']._serialized_start=648
-  _globals['_JUDGESUPPORTRESPONSE']._serialized_end=773
-  _globals['_JUDGEUTILITYREQUEST']._serialized_start=776
-  _globals['_JUDGEUTILITYREQUEST']._serialized_end=924
-  _globals['_JUDGEUTILITYRESPONSE']._serialized_start=926
-  _globals['_JUDGEUTILITYRESPONSE']._serialized_end=993
-  _globals['_COMPLETEREQUEST']._serialized_start=996
-  _globals['_COMPLETEREQUEST']._serialized_end=1140
-  _globals['_COMPLETERESPONSE']._serialized_start=1142
-  _globals['_COMPLETERESPONSE']._serialized_end=1174
-  _globals['_QUOTEREQUEST']._serialized_start=1177
-  _globals['_QUOTEREQUEST']._serialized_end=1318
-  _globals['_QUOTERESPONSE']._serialized_start=1320
-  _globals['_QUOTERESPONSE']._serialized_end=1417
-  _globals['_CRITIQUESERVICE']._serialized_start=1420
-  _globals['_CRITIQUESERVICE']._serialized_end=1911
+  _globals['_JUDGERELEVANCEREQUEST']._serialized_start=340
+  _globals['_JUDGERELEVANCEREQUEST']._serialized_end=468
+  _globals['_JUDGERELEVANCERESPONSE']._serialized_start=470
+  _globals['_JUDGERELEVANCERESPONSE']._serialized_end=539
+  _globals['_JUDGESUPPORTREQUEST']._serialized_start=541
+  _globals['_JUDGESUPPORTREQUEST']._serialized_end=664
+  _globals['_JUDGESUPPORTRESPONSE']._serialized_start=666
+  _globals['_JUDGESUPPORTRESPONSE']._serialized_end=791
+  _globals['_JUDGEUTILITYREQUEST']._serialized_start=794
+  _globals['_JUDGEUTILITYREQUEST']._serialized_end=942
+  _globals['_JUDGEUTILITYRESPONSE']._serialized_start=944
+  _globals['_JUDGEUTILITYRESPONSE']._serialized_end=1011
+  _globals['_COMPLETEREQUEST']._serialized_start=1014
+  _globals['_COMPLETEREQUEST']._serialized_end=1158
+  _globals['_COMPLETERESPONSE']._serialized_start=1160
+  _globals['_COMPLETERESPONSE']._serialized_end=1192
+  _globals['_QUOTEREQUEST']._serialized_start=1195
+  _globals['_QUOTEREQUEST']._serialized_end=1336
+  _globals['_QUOTERESPONSE']._serialized_start=1338
+  _globals['_QUOTERESPONSE']._serialized_end=1435
+  _globals['_CRITIQUESERVICE']._serialized_start=1438
+  _globals['_CRITIQUESERVICE']._serialized_end=1929
 # @@protoc_insertion_point(module_scope)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import support_score
 from selfrag.gateway.actions.desk import Desk, costed
-from selfrag.gateway.actions.searching import readings
 from selfrag.gateway.peers import together
 from selfrag.runtime.codec import decode
 from selfrag.runtime.passages import Sentence
@@ -38,14 +37,18 @@ async def judge_relevance(desk: Desk, action: Action) -> Step:
         return step
     # A rewrite may have drifted from the question, but a hop's query is meant to differ from it.
     hops = (each.query for each in desk.steps if action.hop and each.action.hop == action.hop)
-    queries = readings(desk, action, next(hops, desk.standalone))
     # What the user told us may itself be among the earlier words, or have nothing to do with them.
-    for query in queries if all(each.document_id for each in passages) else queries[:1]:
-        reply = await desk.peers.critique.JudgeRelevance(
-            critique.JudgeRelevanceRequest(scope=desk.scope, query=query, passages=passages)
+    alone = action.hop or not all(each.document_id for each in passages)
+    reply = await desk.peers.critique.JudgeRelevance(
+        critique.JudgeRelevanceRequest(
+            scope=desk.scope,
+            query=next(hops, desk.standalone),
+            passages=passages,
+            context="" if alone else desk.context,
         )
-        for judged, reflection in zip(step.hits, reply.reflections, strict=True):
-            judged.reflections.append(reflection)
+    )
+    for judged, reflection in zip(step.hits, reply.reflections, strict=True):
+        judged.reflections.append(reflection)
     return step
 
 

@@ -12,9 +12,13 @@ from selfrag.v1.trace_pb2 import Action, Step
 
 async def search(desk: Desk, action: Action) -> Step:
     step = await _query(desk, action)
+    # A follow-up may lean on the turns before it or leave their topic, so it is searched both ways.
+    queries = (
+        [step.query, f"{step.query} {desk.context}"] if desk.context and not action.hop else [step.query]
+    )
     request = SearchRequest(
         scope=desk.scope,
-        queries=[each[:QUESTION_CHARACTERS] for each in readings(desk, action, step.query)],
+        queries=[each[:QUESTION_CHARACTERS] for each in queries],
         limit=action.limit,
         filter=desk.request.filter,
         mode=SEARCH_MODE_DENSE if action.dense else SEARCH_MODE_HYBRID,
@@ -23,11 +27,6 @@ async def search(desk: Desk, action: Action) -> Step:
     in_turn = chain.from_iterable(zip_longest(*(result.passages for result in results)))
     step.hits.extend(map(desk.keep, {each.id: each for each in in_turn if each}.values()))
     return step
-
-
-def readings(desk: Desk, action: Action, query: str) -> list[str]:
-    """A follow-up may lean on the turns before it or leave their topic, so it is read both ways."""
-    return [query, f"{query} {desk.context}"] if desk.context and not action.hop else [query]
 
 
 async def _query(desk: Desk, action: Action) -> Step:
