@@ -25,10 +25,7 @@ class Postgres:
         self.url = f"postgresql://selfrag:{password}@127.0.0.1:{self._port}"
         """With no database."""
         (folder / "password").write_text(password)
-        self._account = _unprivileged_account()
-        if self._account:
-            for path in (folder, folder / "password"):
-                os.chown(path, self._account["user"], self._account["group"])
+        self._runner = _as_nobody(folder, folder / "password")
         login = "--username=selfrag", "--pwfile=password", "--auth=scram-sha-256"
         if self._spawn("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync").wait():
             pytest.fail(f"initdb failed: {(folder / 'log').read_text()}")
@@ -62,8 +59,8 @@ class Postgres:
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen:
         with (self._folder / "log").open("a") as log:
-            command = [self.binaries / program, "-D", "data", *arguments]
-            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._account)
+            command = [*self._runner, self.binaries / program, "-D", "data", *arguments]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
 
 
 @contextmanager
@@ -106,14 +103,16 @@ def _find_binaries() -> Path | None:
     return max((path.parent for path in installed), key=lambda path: float(path.parent.name), default=None)
 
 
-def _unprivileged_account() -> dict:
-    """Arguments for `subprocess.run`, because PostgreSQL refuses to run as root."""
+def _as_nobody(*owned: Path) -> list[str]:
+    """PostgreSQL refuses to run as root. Popen's `user` would fork, which can crash under gRPC."""
     if os.name != "posix" or os.geteuid() != 0:
-        return {}
+        return []
     import pwd
 
     nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    for path in owned:
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
 
 
 def free_port() -> int:
