@@ -161,7 +161,7 @@ class Generation(GenerationServiceServicer):
             )
             final = True
         elif not request.passages[0].document_id:
-            line, final = script.from_words, True
+            line, final = script.from_words, False
         else:
             lines = script.doc(request.passages[0]).lines
             line, final = lines[at] if at < len(lines) else None, at + 1 >= len(lines)

@@ -46,7 +46,7 @@ RANGES: dict[str, tuple[float, float]] = {
 class Policy:
     preset: str = "balanced"
     retrieval_mode: RetrievalMode = RetrievalMode.ADAPTIVE
-    retrieve_threshold: float = 0.3
+    retrieve_threshold: float = 0.4
     passages: int = 6
     relevance_threshold: float = 0.002
     max_query_rewrites: int = 1

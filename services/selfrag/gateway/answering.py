@@ -95,8 +95,8 @@ def _conclude(answer: AnswerResponse, selection: SelectResponse, desk: Desk) -> 
     verdict = selection.verdict
     answer.outcome, answer.retrieved, answer.continued = verdict.outcome, verdict.retrieved, verdict.continued
     answer.rationale.extend(_segment(release, desk) for release in verdict.rationale)
-    if desk.context:
-        answer.standalone_question = desk.standalone
+    resolved = (step.query for step in desk.steps if step.action.kind == trace.ACTION_KIND_RESOLVE)
+    answer.standalone_question = next(resolved, "")
     read = {each for one in selection.released for each in desk.written[one.candidate_id].action.passage_ids}
     answer.memories.extend(
         each for step in desk.steps for each in step.memories if read & set(each.passage_ids)

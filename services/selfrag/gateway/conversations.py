@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from selfrag.core.errors import NotFoundError
+from selfrag.core.words import is_telling, stems
 from selfrag.gateway.admission import admit_conversation_id, admit_statement
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import Record, recorded
@@ -14,8 +15,7 @@ from selfrag.v1.conversations_pb2_grpc import ConversationServiceServicer
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
 from selfrag.v1.memory_pb2 import Memory
 from selfrag.v1.passage_pb2 import Passage
-from selfrag.v1.question_pb2 import Turn
-from selfrag.v1.recall_pb2 import GetHistoryRequest, RecallRequest, RememberRequest
+from selfrag.v1.recall_pb2 import GetHistoryRequest, GetHistoryResponse, RecallRequest, RememberRequest
 from selfrag.v1.scope_pb2 import Scope
 
 
@@ -28,12 +28,17 @@ class Recollection:
 
 
 class Conversation:
-    def __init__(self, peers: Peers, request: AnswerRequest, history: list[Turn]) -> None:
+    def __init__(self, peers: Peers, request: AnswerRequest, past: GetHistoryResponse) -> None:
         self._peers = peers
         self._request = request
         self._question = request.question
-        self.history = history
+        self._cited = list(past.document_ids)
+        self.history = list(past.history)
         """Oldest first."""
+
+    def sources_of(self, standalone: str) -> list[str]:
+        """The documents that a resolved question may repeat, if it has words that the user never said."""
+        return self._cited if self._borrows(standalone) else []
 
     async def recall(self, query: str, limit: int) -> Recollection:
         asked = RecallRequest(
@@ -47,7 +52,7 @@ class Conversation:
         found = await self._peers.recall.Recall(asked)
         return Recollection(list(found.in_hand), list(found.memories))
 
-    async def remember(self, answer: AnswerResponse) -> None:
+    async def remember(self, answer: AnswerResponse, *, retry: bool = False) -> None:
         """Called once the answer is on the record, and before it is returned."""
         turn = RememberRequest(
             scope=self._request.scope,
@@ -55,16 +60,23 @@ class Conversation:
             request_id=answer.request_id,
             text=self._question,
             answer=answer,
+            retry=retry,
         )
         turn.answer.ClearField("trace")
+        if self._borrows(answer.standalone_question):
+            turn.answer.ClearField("standalone_question")  # It would outlast the answer that it drew on.
         with suppress(NotFoundError):  # The conversation was deleted meanwhile, and the answer still stands.
             await self._peers.recall.Remember(turn)
+
+    def _borrows(self, standalone: str) -> bool:
+        said = [self._question, *(turn.text for turn in self.history if turn.role == "user")]
+        return any(map(is_telling, stems(standalone) - stems(" ".join(said))))
 
 
 async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversation:
     """For a request that has a conversation id."""
     asked = GetHistoryRequest(scope=request.scope, conversation_id=request.conversation_id)
-    return Conversation(peers, request, list((await peers.recall.GetHistory(asked)).history))
+    return Conversation(peers, request, await peers.recall.GetHistory(asked))
 
 
 class ConversationDoor(ConversationServiceServicer):

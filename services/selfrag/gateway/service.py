@@ -93,7 +93,7 @@ class GatewayServicer(GatewayServiceServicer):
                 if answer is None:
                     raise ConflictError(f"{error}; send it again to get that answer") from None
         if request.conversation_id:  # The first attempt may have failed between its record and its turn.
-            await (await open_conversation(self._peers, request)).remember(answer)
+            await (await open_conversation(self._peers, request)).remember(answer, retry=True)
         for segment in answer.segments if streaming else ():
             yield pb.StreamAnswerResponse(segment=segment)
         yield pb.StreamAnswerResponse(answer=answer)

@@ -31,7 +31,7 @@ from selfrag.v1 import question_pb2 as selfrag_dot_v1_dot_question__pb2
 from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17selfrag/v1/recall.proto\x12\nselfrag.v1\x1a\x1eselfrag/v1/conversations.proto\x1a\x17selfrag/v1/events.proto\x1a\x18selfrag/v1/gateway.proto\x1a\x17selfrag/v1/memory.proto\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x16selfrag/v1/scope.proto\"N\n\x11GetHistoryRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\"7\n\x12GetHistoryResponse\x12!\n\x07history\x18\x01 \x03(\x0b\x32\x10.selfrag.v1.Turn\"\x9e\x01\n\rRecallRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\r\n\x05query\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x05\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\\\n\x0eRecallResponse\x12$\n\x07in_hand\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.selfrag.v1.Memory\"\x9a\x01\n\x0fRememberRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12*\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\"\x12\n\x10RememberResponse\"j\n\x11\x45raseTurnsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\"\n\x06target\x18\x02 \x01(\x0b\x32\x12.selfrag.v1.Target\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"#\n\x12\x45raseTurnsResponse\x12\r\n\x05turns\x18\x01 \x01(\x05\"\xa5\x02\n\nStoredTurn\x12*\n\x04turn\x18\x01 \x01(\x0b\x32\x1c.selfrag.v1.ConversationTurn\x12\x1b\n\x13standalone_question\x18\x02 \x01(\t\x12*\n\x08memories\x18\x03 \x03(\x0b\x32\x18.selfrag.v1.StoredMemory\x12\x34\n\x07sources\x18\x04 \x03(\x0b\x32#.selfrag.v1.StoredTurn.SourcesEntry\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12\x10\n\x08\x65mbedder\x18\x06 \x01(\t\x1aH\n\x0cSourcesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.selfrag.v1.StoredSource:\x02\x38\x01\"W\n\x0cStoredMemory\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.selfrag.v1.Memory\x12\x13\n\x0bpassage_ids\x18\x02 \x03(\t\x12\x0e\n\x06vector\x18\x03 \x01(\x0c\"2\n\x0cStoredSource\x12\x13\n\x0bversion_key\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x05\x32\xb1\x02\n\rRecallService\x12K\n\nGetHistory\x12\x1d.selfrag.v1.GetHistoryRequest\x1a\x1e.selfrag.v1.GetHistoryResponse\x12?\n\x06Recall\x12\x19.selfrag.v1.RecallRequest\x1a\x1a.selfrag.v1.RecallResponse\x12\x45\n\x08Remember\x12\x1b.selfrag.v1.RememberRequest\x1a\x1c.selfrag.v1.RememberResponse\x12K\n\nEraseTurns\x12\x1d.selfrag.v1.EraseTurnsRequest\x1a\x1e.selfrag.v1.EraseTurnsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17selfrag/v1/recall.proto\x12\nselfrag.v1\x1a\x1eselfrag/v1/conversations.proto\x1a\x17selfrag/v1/events.proto\x1a\x18selfrag/v1/gateway.proto\x1a\x17selfrag/v1/memory.proto\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x16selfrag/v1/scope.proto\"N\n\x11GetHistoryRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\"M\n\x12GetHistoryResponse\x12!\n\x07history\x18\x01 \x03(\x0b\x32\x10.selfrag.v1.Turn\x12\x14\n\x0c\x64ocument_ids\x18\x02 \x03(\t\"\x9e\x01\n\rRecallRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\r\n\x05query\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x05\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\\\n\x0eRecallResponse\x12$\n\x07in_hand\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.selfrag.v1.Memory\"\xa9\x01\n\x0fRememberRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12*\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\x12\r\n\x05retry\x18\x06 \x01(\x08\"\x12\n\x10RememberResponse\"j\n\x11\x45raseTurnsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\"\n\x06target\x18\x02 \x01(\x0b\x32\x12.selfrag.v1.Target\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"#\n\x12\x45raseTurnsResponse\x12\r\n\x05turns\x18\x01 \x01(\x05\"\xa5\x02\n\nStoredTurn\x12*\n\x04turn\x18\x01 \x01(\x0b\x32\x1c.selfrag.v1.ConversationTurn\x12\x1b\n\x13standalone_question\x18\x02 \x01(\t\x12*\n\x08memories\x18\x03 \x03(\x0b\x32\x18.selfrag.v1.StoredMemory\x12\x34\n\x07sources\x18\x04 \x03(\x0b\x32#.selfrag.v1.StoredTurn.SourcesEntry\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12\x10\n\x08\x65mbedder\x18\x06 \x01(\t\x1aH\n\x0cSourcesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.selfrag.v1.StoredSource:\x02\x38\x01\"W\n\x0cStoredMemory\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.selfrag.v1.Memory\x12\x13\n\x0bpassage_ids\x18\x02 \x03(\t\x12\x0e\n\x06vector\x18\x03 \x01(\x0c\"2\n\x0cStoredSource\x12\x13\n\x0bversion_key\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x05\x32\xb1\x02\n\rRecallService\x12K\n\nGetHistory\x12\x1d.selfrag.v1.GetHistoryRequest\x1a\x1e.selfrag.v1.GetHistoryResponse\x12?\n\x06Recall\x12\x19.selfrag.v1.RecallRequest\x1a\x1a.selfrag.v1.RecallResponse\x12\x45\n\x08Remember\x12\x1b.selfrag.v1.RememberRequest\x1a\x1c.selfrag.v1.RememberResponse\x12K\n\nEraseTurns\x12\x1d.selfrag.v1.EraseTurnsRequest\x1a\x1e.selfrag.v1.EraseTurnsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,27 +43,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETHISTORYREQUEST']._serialized_start=224
   _globals['_GETHISTORYREQUEST']._serialized_end=302
   _globals['_GETHISTORYRESPONSE']._serialized_start=304
-  _globals['_GETHISTORYRESPONSE']._serialized_end=359
-  _globals['_RECALLREQUEST']._serialized_start=362
-  _globals['_RECALLREQUEST']._serialized_end=520
-  _globals['_RECALLRESPONSE']._serialized_start=522
-  _globals['_RECALLRESPONSE']._serialized_end=614
-  _globals['_REMEMBERREQUEST']._serialized_start=617
-  _globals['_REMEMBERREQUEST']._serialized_end=771
-  _globals['_REMEMBERRESPONSE']._serialized_start=773
-  _globals['_REMEMBERRESPONSE']._serialized_end=791
-  _globals['_ERASETURNSREQUEST']._serialized_start=793
-  _globals['_ERASETURNSREQUEST']._serialized_end=899
-  _globals['_ERASETURNSRESPONSE']._serialized_start=901
-  _globals['_ERASETURNSRESPONSE']._serialized_end=936
-  _globals['_STOREDTURN']._serialized_start=939
-  _globals['_STOREDTURN']._serialized_end=1232
-  _globals['_STOREDTURN_SOURCESENTRY']._serialized_start=1160
-  _globals['_STOREDTURN_SOURCESENTRY']._serialized_end=1232
-  _globals['_STOREDMEMORY']._serialized_start=1234
-  _globals['_STOREDMEMORY']._serialized_end=1321
-  _globals['_STOREDSOURCE']._serialized_start=1323
-  _globals['_STOREDSOURCE']._serialized_end=1373
-  _globals['_RECALLSERVICE']._serialized_start=1376
-  _globals['_RECALLSERVICE']._serialized_end=1681
+  _globals['_GETHISTORYRESPONSE']._serialized_end=381
+  _globals['_RECALLREQUEST']._serialized_start=384
+  _globals['_RECALLREQUEST']._serialized_end=542
+  _globals['_RECALLRESPONSE']._serialized_start=544
+  _globals['_RECALLRESPONSE']._serialized_end=636
+  _globals['_REMEMBERREQUEST']._serialized_start=639
+  _globals['_REMEMBERREQUEST']._serialized_end=808
+  _globals['_REMEMBERRESPONSE']._serialized_start=810
+  _globals['_REMEMBERRESPONSE']._serialized_end=828
+  _globals['_ERASETURNSREQUEST']._serialized_start=830
+  _globals['_ERASETURNSREQUEST']._serialized_end=936
+  _globals['_ERASETURNSRESPONSE']._serialized_start=938
+  _globals['_ERASETURNSRESPONSE']._serialized_end=973
+  _globals['_STOREDTURN']._serialized_start=976
+  _globals['_STOREDTURN']._serialized_end=1269
+  _globals['_STOREDTURN_SOURCESENTRY']._serialized_start=1197
+  _globals['_STOREDTURN_SOURCESENTRY']._serialized_end=1269
+  _globals['_STOREDMEMORY']._serialized_start=1271
+  _globals['_STOREDMEMORY']._serialized_end=1358
+  _globals['_STOREDSOURCE']._serialized_start=1360
+  _globals['_STOREDSOURCE']._serialized_end=1410
+  _globals['_RECALLSERVICE']._serialized_start=1413
+  _globals['_RECALLSERVICE']._serialized_end=1718
 # @@protoc_insertion_point(module_scope)

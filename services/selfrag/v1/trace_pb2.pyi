@@ -340,7 +340,6 @@ class Step(_message.Message):
     PROMPT_VERSION_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     GENERATOR_FIELD_NUMBER: _builtins.int
-    CONTEXT_FIELD_NUMBER: _builtins.int
     MEMORIES_FIELD_NUMBER: _builtins.int
     SENTENCES_FIELD_NUMBER: _builtins.int
     query: _builtins.str
@@ -349,8 +348,6 @@ class Step(_message.Message):
     """The version of the prompts that were sent to the generator."""
     seconds: _builtins.float
     """Time taken, waiting included."""
-    context: _builtins.str
-    """For a follow-up: the earlier words that the query is also read with."""
     @_builtins.property
     def action(self) -> Global___Action: ...
     @_builtins.property
@@ -358,7 +355,7 @@ class Step(_message.Message):
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
         """Found by a search, best first, judged for relevance, cited by the support critic, or in hand from
-        the turn before.
+        the turn before. For a follow-up that took words from earlier answers: the documents that those cited.
         """
 
     @_builtins.property
@@ -396,13 +393,12 @@ class Step(_message.Message):
         prompt_version: _builtins.str = ...,
         seconds: _builtins.float = ...,
         generator: Global___Generator | None = ...,
-        context: _builtins.str = ...,
         memories: _abc.Iterable[_memory_pb2.Recalled] | None = ...,
         sentences: _abc.Iterable[Global___Candidate] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "context", b"context", "generator", b"generator", "hits", b"hits", "memories", b"memories", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "generator", b"generator", "hits", b"hits", "memories", b"memories", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

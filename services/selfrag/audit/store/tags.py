@@ -10,7 +10,7 @@ from selfrag.audit.store.tables import names
 from selfrag.runtime.database import in_parts
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
-from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
+from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE
 
 # The event alone names it. Erasing the name takes that event's text, and the other roles take the
 # whole request's: a document that a search merely listed must not cost an answer its record.
@@ -56,7 +56,7 @@ def close_tags(event: Event) -> Iterator[Tag]:
         yield from (Tag(label_key(*label), PARTY) for label in scope.labels.items())
         if conversation_id := event.request.answer.conversation_id:
             yield Tag(conversation_key(conversation_id), PARTY)
-    elif event.step.action.kind == ACTION_KIND_GENERATE:
+    elif event.step.action.kind in (ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE):
         yield from (document(hit.document_id, USED) for hit in event.step.hits)
     elif event.read.document_id:
         yield document(event.read.document_id, USED)

@@ -6,7 +6,7 @@ from selfrag.v1.generation_pb2 import ResolveRequest
 from selfrag.v1.memory_pb2 import MEMORY_KIND_STATEMENT, Recalled
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN
-from selfrag.v1.trace_pb2 import Action, Step
+from selfrag.v1.trace_pb2 import Action, Hit, Step
 
 _CONTEXT_TURNS = 2
 _CONTEXT_CHARACTERS = 200
@@ -25,7 +25,9 @@ async def resolve(desk: Desk, action: Action) -> Step:
     reply = await desk.peers.generation.Resolve(asked)
     earlier = [turn.text for turn in desk.history if turn.role == "user"][-_CONTEXT_TURNS:]
     desk.standalone, desk.context = reply.question, " ".join(earlier)[-_CONTEXT_CHARACTERS:].strip()
-    return costed(Step(query=desk.standalone, context=desk.context), reply.cost)
+    # Erasing a document must find a question that repeats its words.
+    sources = desk.conversation.sources_of(desk.standalone) if desk.conversation else []
+    return costed(Step(query=desk.standalone, hits=[Hit(document_id=each) for each in sources]), reply.cost)
 
 
 async def recall(desk: Desk, _action: Action) -> Step:

@@ -42,6 +42,8 @@ async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: 
         )
     )
     candidate = reply.candidate if reply.candidate.text else None
+    if candidate and not all(each.document_id for each in passages):
+        candidate.final = True  # A next segment would take those words for a document.
     if candidate and candidate.fragment_words and desk.policy.use_critics:
         await _complete(desk, action, candidate)
     return costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
@@ -97,6 +99,4 @@ async def _conclude(desk: Desk, action: Action, rationale: str) -> Step:
     useful = [each for each in step.reflections if each.group == GROUP_IS_USE]
     step.ClearField("reflections")
     step.reflections.extend(useful)
-    if step.HasField("candidate"):
-        step.candidate.final = True
     return step

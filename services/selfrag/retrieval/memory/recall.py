@@ -36,7 +36,9 @@ class RecallServicer(RecallServiceServicer):
             self._store.enter(connection, request.scope, request.conversation_id)
             own = self._store.turns(connection, request.conversation_id)
             Sources(connection, request.scope).check(own)
-            return pb.GetHistoryResponse(history=turns.history(own, self._settings.window_turns))
+            cited = {citation.document_id for each in own for citation in each.turn.citations}
+            history = turns.history(own, self._settings.window_turns)
+            return pb.GetHistoryResponse(history=history, document_ids=sorted(cited))
 
         return await self._database.read(read)
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from selfrag.core import limits
 from selfrag.core.errors import InvalidInputError, NotFoundError
@@ -86,6 +87,8 @@ class ConversationStore:
         """Turns that arrive together wait for the conversation's lock, and are kept in that order."""
         scope, conversation_id, request_id = request.scope, request.conversation_id, request.request_id
         self.enter(connection, scope, conversation_id, lock=True)
+        if request.retry and _changed_since(connection, conversation_id, request.answer.receipt.time):
+            return
         query = _in_order(conversation_id).with_only_columns(*turns.c["request_id", "number", "told"])
         earlier, told = connection.execute(query).all(), not request.HasField("answer")
         if any(each.request_id == request_id for each in earlier):
@@ -107,7 +110,7 @@ class ConversationStore:
         connection.execute(turn_origins.insert(), [row | {"origin": each} for each in origins])
         asked = [each.request_id for each in earlier if not each.told] + [request_id] * (not told)
         connection.execute(turns.delete().where(turns.c.request_id.in_(asked[: -self._kept])))
-        connection.execute(conversations.update().filter_by(id=conversation_id).values(update_time=now()))
+        _touch(connection, conversation_id)
 
     def rewrite(self, connection: sa.Connection, changed: Sequence[StoredTurn]) -> None:
         for stored in changed:
@@ -128,6 +131,7 @@ class ConversationStore:
         if request_id not in ids.all():
             raise NotFoundError(f"the conversation {conversation_id} has no turn {request_id[:64]!r}")
         connection.execute(turns.delete().where(self._repeating(scope, Target(request_id=request_id))))
+        _touch(connection, conversation_id)
 
     def erase(self, connection: sa.Connection, scope: Scope, target: Target, dry_run: bool) -> int:
         """Remove what any of the tenant's conversations hold of the target, and count the turns."""
@@ -217,3 +221,14 @@ def _placed(scope: Scope) -> dict[str, Any]:
 
 def _in_order(conversation_id: str) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(turns).where(turns.c.conversation_id == conversation_id).order_by(turns.c.number)
+
+
+def _touch(connection: sa.Connection, conversation_id: str) -> None:
+    connection.execute(conversations.update().filter_by(id=conversation_id).values(update_time=now()))
+
+
+def _changed_since(connection: sa.Connection, conversation_id: str, moment: str) -> bool:
+    since = Timestamp()
+    since.FromJsonString(moment)
+    later = conversations.c.id == conversation_id, conversations.c.update_time > since.ToDatetime()
+    return connection.scalar(sa.select(conversations.c.id).where(*later)) is not None

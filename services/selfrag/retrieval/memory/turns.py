@@ -11,7 +11,7 @@ from selfrag.v1.memory_pb2 import Memory
 from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.recall_pb2 import RememberRequest, StoredMemory, StoredTurn
-from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED
+from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, OUTCOME_UNSUPPORTED
 
 SUMMARY_CHARACTERS = 1_000
 
@@ -33,7 +33,10 @@ def new_turn(request: RememberRequest, statement: str) -> StoredTurn:
         if verified := [each for each in segments if each.outcome == OUTCOME_SUPPORTED and each.citations]:
             text = " ".join([stored.standalone_question, *(each.text for each in verified)])
             _leave(stored, kind, text, verified)
-    if answer.segments and not stored.turn.citations and _read_documents(answer):
+    uncited = not stored.turn.citations or any(
+        each.outcome == OUTCOME_UNSUPPORTED for each in answer.segments
+    )
+    if answer.segments and uncited and _read_documents(answer):
         withhold(stored)  # Nothing would tell when its words went out of date, or who may read them.
     return stored
 
