@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 
-COMMAND = [sys.executable, "-c", "from selfrag.cli import main; main()"]
+# A shell that runs the tests in the background has them ignore SIGINT, and a child would inherit that.
+_HEED = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+COMMAND = [sys.executable, "-c", f"{_HEED}; from selfrag.cli import main; main()"]
 
 
 def selfrag(*arguments, stdin="", **variables):

@@ -110,9 +110,7 @@ def test_ctrl_c_cancels_the_call_with_no_traceback(script, gateway_address):
             cancelled.set()
 
     script.before["Search"] = stall
-    # A test run in the background inherits an ignored SIGINT.
-    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-    command = [*COMMAND[:-1], heed + COMMAND[-1], "ask", "Why?", "--server", gateway_address]
+    command = [*COMMAND, "ask", "Why?", "--server", gateway_address]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert reached.wait(60)
         process.send_signal(signal.SIGINT)

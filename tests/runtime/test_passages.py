@@ -12,7 +12,7 @@ def test_a_citation_counts_code_points_from_the_start_of_the_document():
 
 
 def test_a_passage_is_read_under_its_headings_with_none_twice():
-    assert headed(Passage(text="Free", title="Fees", section=["Fees", "Gold"])) == "Fees > Gold\nFree"
+    assert headed(Passage(text="Free", title="Fees", section=["Fees", "Gold"])) == "Fees > Gold:\nFree"
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ class FinetuneSettings(Section):
     dead_letter_topic: str | None = None
     # Between commas.
     excluded_tenants: str = ""
-    low_support: float = Field(default=0.3, ge=0, le=1)
+    low_support: float = Field(default=0.5, ge=0, le=1)
     supported_share: float = Field(default=0.5, ge=0, le=1)
     name_model: str = "dslim/bert-base-NER"
     teacher: str | None = None
