@@ -119,3 +119,38 @@ def test_verify_judges_a_fragment_as_the_answer_to_its_question(real):
     evidence = ["The club plays in Denver. Its coach was born in Austin."]
     assert real.verify("Denver", evidence, question="Where does the club play?").supported
     assert not real.verify("Denver", evidence, question="Where was the coach born?").supported
+
+
+def test_a_follow_up_s_pronoun_is_resolved(real):
+    history = [
+        Turn(role="user", text="Why are complaint records kept?"),
+        Turn(role="assistant", text="By law."),
+    ]
+    answer = real.answer("For how many years are they kept?", history=history)
+    assert "records" in answer.standalone_question
+    assert "five" in answer.text
+
+
+def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
+    texts = {
+        "cards": "The debit cards of Example Bank are printed by Inkwell Press.",
+        "inkwell": "Inkwell Press was founded in Ghent in 1952.",
+        **{
+            f"other{n}": f"The firm that cleans branch {n} of Example Bank was founded in 199{n}."
+            for n in range(7)
+        },
+    }
+    client = real.scoped(collection="hops")
+    client.upsert(DocumentInput(id=name, text=text) for name, text in texts.items())
+    answer = client.answer(
+        "In which town was the firm that prints Example Bank's debit cards founded?", explain=True
+    )
+    assert answer.text.startswith("Ghent")
+    assert any(entry.step.action.hop for entry in answer.trace)
+    assert {each.document_id for each in cited(client, answer)} == {"cards", "inkwell"}
+
+
+def test_instruct_rag_returns_a_rationale_that_cites_its_sources(real):
+    answer = real.answer(DEMO["cited"], rationale=True)
+    assert answer.text.startswith("€12")
+    assert answer.rationale[0].citations[0].quote.endswith("€12")

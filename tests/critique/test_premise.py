@@ -28,6 +28,17 @@ def test_the_passage_that_leads_to_the_answer_is_cited_beside_the_one_that_holds
     assert quotes(chosen) == ["Inkwell is based in Ghent.", "Inkwell prints our cards."]
 
 
+def test_a_sentence_that_only_echoes_the_question_is_not_cited_in_place_of_the_link():
+    texts = (
+        "The debit cards of Example Bank are printed by Inkwell Press.",
+        "Inkwell Press was founded in Ghent.",
+        "The firm that cleans Example Bank was founded in 1991.",
+    )
+    claim = "In which town was the firm that prints Example Bank's debit cards founded? Ghent"
+    chosen = choose_premise("Ghent", claim, [Passage(text=each) for each in texts], len, 1000)
+    assert quotes(chosen) == [texts[1], texts[0]]
+
+
 def test_a_claim_that_spans_passages_cites_each():
     chosen = premise(
         "Bo sells kites and Cy mends boats.", Passage(text=STORY), Passage(text="Cy mends boats.")

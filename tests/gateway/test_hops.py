@@ -94,6 +94,8 @@ def test_a_rationale_is_returned_with_each_sentence_judged(script, client):
     ]
     [explained] = (request for name, request in script.calls if name == "Explain")
     assert [each.document_id for each in explained.passages] == ["a", "noise"]
+    [concluded] = (request for name, request in script.calls if name == "Generate")
+    assert concluded.passages[-1].text == "Document 2 gives the fee."
     assert client.get_answer(answer.request_id).rationale == answer.rationale
     assert replayed(client, answer) == audit.REPLAY_RESULT_IDENTICAL
 

@@ -155,13 +155,13 @@ class Generation(GenerationServiceServicer):
     async def Generate(self, request, context):
         script, at = self.script, len(request.question.prefix)
         await script.called("Generate", request, context)
-        if request.rejected or len(request.passages) != 1:
+        if not all(each.document_id for each in request.passages):
+            line, final = script.from_words, False
+        elif request.rejected or len(request.passages) != 1:
             line = (
                 script.revision if request.rejected else script.joint if request.passages else script.unaided
             )
             final = True
-        elif not request.passages[0].document_id:
-            line, final = script.from_words, False
         else:
             lines = script.doc(request.passages[0]).lines
             line, final = lines[at] if at < len(lines) else None, at + 1 >= len(lines)

@@ -1,5 +1,7 @@
 """InstructRAG (Wei et al., 2024): the model explains how the passages give the answer, and then gives it."""
 
+from collections.abc import Sequence
+
 from selfrag.core.evidence import Passage
 from selfrag.core.paths import support_outcome
 from selfrag.core.plans import Plan
@@ -8,7 +10,9 @@ from selfrag.core.scores import support_score
 from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome, Release
 
 
-def explain(run: Run, passages: tuple[Passage, ...]) -> tuple[tuple[Release, ...], list[Plan]]:
+def explain(
+    run: Run, passages: Sequence[Passage], relevant: tuple[Passage, ...]
+) -> tuple[tuple[Release, ...], list[Plan]]:
     """Return the rationale with each sentence judged, and the candidate that concludes it.
 
     No sentence is dropped, since a reader should see the reasoning as it was. Each is marked instead.
@@ -29,4 +33,4 @@ def explain(run: Run, passages: tuple[Passage, ...]) -> tuple[tuple[Release, ...
         kind = DecisionKind.REJECT if outcome is Outcome.UNSUPPORTED else DecisionKind.ACCEPT
         run.decide(kind, reason, candidate=sentence)
         rationale.append(Release(sentence, support or 0.0, outcome))
-    return tuple(rationale), [Plan(CandidateKind.CONCLUSION, passages, written.candidate.id)]
+    return tuple(rationale), [Plan(CandidateKind.CONCLUSION, relevant, written.candidate.id)]

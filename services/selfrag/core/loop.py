@@ -107,7 +107,7 @@ def _instruct_rag(run: Run) -> Verdict:
     run.decide(DecisionKind.RETRIEVE, "InstructRAG always retrieves")
     relevant = searches.search()
     # The model is shown the irrelevant passages too, since telling them apart is its job here.
-    rationale, conclusions = explain(run, tuple(searches.seen)) if relevant else ((), [])
+    rationale, conclusions = explain(run, searches.seen, relevant) if relevant else ((), [])
     if best := best_path(run, opening.attempt(conclusions) or opening.infer()):
         return replace(_finish(run, best), rationale=rationale)
     return _abstain(run, searches, opening, tried=bool(relevant))

@@ -36,10 +36,20 @@ def choose_premise(
     def weight(found: set[str]) -> float:
         return sum(weights[word] for word in sorted(found & weights.keys()))
 
+    def is_linked(at: int) -> bool:
+        """Whether a name beyond the claim ties this sentence to one that is cited from another passage."""
+        others = (own[each] for each in cited if pool[each].passage is not pool[at].passage)
+        return any(is_telling(word) for found in others for word in (found & own[at]) - weights.keys())
+
+    def merit(at: int) -> tuple[bool, float]:
+        """A sentence that holds the whole answer leads, however much of the question another repeats."""
+        return not cited and written <= own[at], weight(own[at] & missing) * (1 + is_linked(at))
+
+    written = stems(text)
     cited: list[int] = []
     missing = set(weights)
     while len(cited) < min(_MOST_CITED, len(pool)):
-        best = max(range(len(pool)), key=lambda at: weight(own[at] & missing))
+        best = max(range(len(pool)), key=merit)
         if cited and weight(own[best] & missing) <= _LEAST_GAIN * sum(weights.values()):
             break
         cited.append(best)
@@ -53,7 +63,7 @@ def choose_premise(
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A further sentence of one passage that only echoes the question is worth reading, but supports nothing.
-    said = {word for word in stems(text) - own[cited[0]] if is_telling(word)} if cited else set()
+    said = {word for word in written - own[cited[0]] if is_telling(word)} if cited else set()
     leading = {id(pool[at].passage): at for at in reversed(cited)}.values()
     quoted = [at for at in cited if at in read and (at in leading or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])

@@ -1,14 +1,14 @@
 """InstructRAG's in-context demonstrations, from a file that `selfrag finetune rationales` wrote."""
 
 import hashlib
-import json
 import random
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.rationales import FORMAT_VERSION, Demonstration
+from selfrag.runtime.json_lines import read_json_lines
 
 _SHOWN = 2
 _SETTING = "SELFRAG_GENERATION__DEMONSTRATIONS"
@@ -25,8 +25,7 @@ class Demonstrations:
             data = path.read_bytes()
         except OSError as error:
             raise InvalidInputError(f"{_SETTING}: cannot read {path}: {error.strerror}") from None
-        lines = enumerate(data.splitlines(), 1)
-        pool = tuple(_read(line, f"{path}, line {number}") for number, line in lines if line.strip())
+        pool = tuple(_read(row, f"{path}, line {number}") for number, row in read_json_lines(data))
         return cls(pool, hashlib.sha256(data).hexdigest()[:12])
 
     def for_question(self, question: str) -> list[Demonstration]:
@@ -35,13 +34,12 @@ class Demonstrations:
         return random.Random(question).sample(others, min(_SHOWN, len(others)))
 
 
-def _read(line: bytes, place: str) -> Demonstration:
-    try:
-        row = json.loads(line)
-        if row["version"] == FORMAT_VERSION:
-            return Demonstration(row["question"].strip(), row["rationale"].strip())
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
+def _read(row: dict[str, Any] | InvalidInputError, place: str) -> Demonstration:
+    if isinstance(row, InvalidInputError):
+        raise InvalidInputError(f"{_SETTING}: {place}: {row}")
+    question, rationale = row.get("question"), row.get("rationale")
+    if row.get("version") == FORMAT_VERSION and isinstance(question, str) and isinstance(rationale, str):
+        return Demonstration(question, rationale)
     raise InvalidInputError(
         f"{_SETTING}: {place} is no rationale of format version {FORMAT_VERSION}; "
         "`selfrag finetune rationales` writes them"

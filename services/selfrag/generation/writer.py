@@ -19,7 +19,7 @@ from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, En
 from selfrag.generation.excerpts import excerpt
 from selfrag.generation.followups import is_faithful, with_referent
 from selfrag.generation.segments import as_in_source, whole_sentences
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import body, headed, heading
 from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate, Usage
@@ -82,11 +82,11 @@ class Writer(ABC):
         asked, documents = request.question.text, list[Document]()
 
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
-            documents[:] = map(Document, (each.title for each in request.passages), texts)
+            documents[:] = map(Document, map(heading, request.passages), texts)
             return Chat(rationales.instruction(asked, documents, shown))
 
         whole = self.description.parallel
-        texts = [each.text if whole else excerpt(asked, each) for each in request.passages]
+        texts = [body(each.text if whole else excerpt(asked, each)) for each in request.passages]
         completion = await self._ask(build, (), texts, request.max_new_tokens)
         text = completion.text if completion.ended else whole_sentences(completion.text) or completion.text
         text = " ".join(text.replace(UNKNOWN, "").split())

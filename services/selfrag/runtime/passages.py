@@ -51,10 +51,16 @@ def as_paragraph(passage: Passage) -> str:
     return "\n".join(_parts(passage, None))
 
 
+def heading(passage: Passage) -> str:
+    return " > ".join(dict.fromkeys(part[:200] for part in (passage.title, *passage.section) if part))
+
+
+def body(text: str) -> str:
+    return kept_apart(text.split("\n\n"), "\n\n")
+
+
 def _parts(passage: Passage, text: str | None) -> list[str]:
-    heading = " > ".join(dict.fromkeys(part[:200] for part in (passage.title, *passage.section) if part))
-    paragraphs = (passage.text if text is None else text).split("\n\n")
-    return list(filter(None, [heading, kept_apart(paragraphs, "\n\n")]))
+    return list(filter(None, [heading(passage), body(passage.text if text is None else text)]))
 
 
 def kept_apart(parts: list[str], separator: str) -> str:

@@ -18,7 +18,7 @@ from selfrag.core.sentences import split_sentences
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
 from selfrag.runtime.pairs import Pair
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import body, headed, heading
 from selfrag.v1.trace_pb2 import OUTCOME_SUPPORTED
 
 logger = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
         return {"dropped": "no_passages"}
 
     def documents(texts: Sequence[str]) -> list[Document]:
-        return [Document(each.title, text) for each, text in zip(passages, texts, strict=False)]
+        return [Document(heading(each), body(text)) for each, text in zip(passages, texts, strict=False)]
 
     draft = teacher.write(
         lambda texts: rationales.synthesis(pair.question, documents(texts), pair.answers),

@@ -1,7 +1,12 @@
 """One request's text, which the loop never sees, and the steps that have been taken."""
 
+from collections.abc import Iterable
+
+from selfrag.core.reflections import Reflection
+from selfrag.core.scores import support_score
 from selfrag.gateway.conversations import Conversation
 from selfrag.gateway.peers import Peers
+from selfrag.runtime.codec import decode
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.generation_pb2 import Cost, Origin
@@ -90,6 +95,10 @@ def hit(passage: Passage) -> Hit:
         score=passage.score,
         allowed_groups=passage.allowed_groups,
     )
+
+
+def support_in(steps: Iterable[Step]) -> float | None:
+    return support_score(decode(Reflection, each) for step in steps for each in step.reflections)
 
 
 def costed(step: Step, cost: Cost) -> Step:

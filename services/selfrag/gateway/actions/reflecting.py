@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import support_score
-from selfrag.gateway.actions.desk import Desk, costed
+from selfrag.gateway.actions.desk import Desk, costed, support_in
 from selfrag.gateway.peers import together
-from selfrag.runtime.codec import decode
 from selfrag.runtime.passages import Sentence
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import reflection_pb2 as groups
@@ -72,7 +69,7 @@ async def judge_support(desk: Desk, action: Action) -> Step:
     passages = desk.passages_of(written.action)
     if action.generator:
         step = await _ask_generator(desk, groups.GROUP_IS_SUP, action, passages)
-        support = support_score(decode(Reflection, r) for r in (*written.reflections, *step.reflections))
+        support = support_in([written, step])
         if support is not None and support >= desk.policy.min_support:
             # The generator vouches for a passage as a whole, and names no sentence of it.
             step.citations.extend(Sentence(each, 0, each.text).cite() for each in passages)

@@ -1,6 +1,6 @@
 """Has one candidate written, or quoted."""
 
-from selfrag.gateway.actions.desk import Desk, costed
+from selfrag.gateway.actions.desk import Desk, costed, support_in
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import trace_pb2 as trace
@@ -22,7 +22,7 @@ async def generate(desk: Desk, action: Action) -> Step:
         case trace.CANDIDATE_KIND_RATIONALE:
             return await _explain(desk, action)
         case trace.CANDIDATE_KIND_CONCLUSION:
-            return await _conclude(desk, action, rationale=before.text)
+            return await _conclude(desk, action)
         case _:
             return await _write(desk, action, desk.passages_of(action), rejected=before.draft or before.text)
 
@@ -93,9 +93,17 @@ async def _explain(desk: Desk, action: Action) -> Step:
     return costed(Step(candidate=rationale, sentences=reply.sentences), reply.cost)
 
 
-async def _conclude(desk: Desk, action: Action, rationale: str) -> Step:
-    """The generator reads its rationale alone, so its IsRel and IsSup say nothing of the documents."""
-    step = await _write(desk, action, [Passage(text=rationale)])
+async def _conclude(desk: Desk, action: Action) -> Step:
+    """Write from the best passage and from what the rationale says that was not refused.
+
+    The generator reads its own words here, so its IsRel and IsSup say nothing of the documents.
+    """
+    judged = [
+        (each.text, support_in(desk.judgments(each.id)))
+        for each in desk.written[action.candidate_id].sentences
+    ]
+    kept = " ".join(text for text, support in judged if support is None or support >= desk.policy.min_support)
+    step = await _write(desk, action, [desk.passages_of(action)[0], Passage(text=kept)])
     useful = [each for each in step.reflections if each.group == GROUP_IS_USE]
     step.ClearField("reflections")
     step.reflections.extend(useful)
