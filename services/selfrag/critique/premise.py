@@ -57,15 +57,17 @@ def choose_premise(
 
     # The sentence before a cited one usually names its subject.
     context = [at - 1 for at in cited if at and pool[at - 1].passage is pool[at].passage]
-    others = sorted((at for at in range(len(pool)) if weight(own[at])), key=lambda at: -weight(own[at]))
+    # A passage that is not cited stays out: a table much like the right one would seem to contradict it.
+    leading = {id(pool[at].passage): at for at in reversed(cited)}
+    near = (at for at in range(len(pool)) if weight(own[at]) and id(pool[at].passage) in leading)
+    others = sorted(near, key=lambda at: -weight(own[at]))
     read = cited[:1]
     for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A further sentence of one passage that only echoes the question is worth reading, but supports nothing.
     said = {word for word in written - own[cited[0]] if is_telling(word)} if cited else set()
-    leading = {id(pool[at].passage): at for at in reversed(cited)}.values()
-    quoted = [at for at in cited if at in read and (at in leading or own[at] & said)]
+    quoted = [at for at in cited if at in read and (at in leading.values() or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
 
 
