@@ -25,9 +25,9 @@ MULTILINGUAL = {
 QUALITY = "quality.py {data} {scorer}"
 PARTS = {
     "answers": f"{QUALITY} answers xquad squad2 retrievalqa hotpotqa clapnq",
-    "unseen": f"{QUALITY} answers xquad squad2 --skip 400",
-    "choices": f"{QUALITY} answers pubmedqa --rows 60",
-    "multilingual": f"{QUALITY} answers xquad-de --rows 60",
+    "unseen": f"{QUALITY} answers xquad squad2 --skip 400 --rows 100",
+    "choices": f"{QUALITY} answers pubmedqa --rows 50",
+    "multilingual": f"{QUALITY} answers xquad-de --rows 50",
     "conversations": f"{QUALITY} conversations mtrag --rows 153",
     "support": f"{QUALITY} support wice begin expertqa",
     "falsehoods": "falsehoods.py",
