@@ -80,7 +80,9 @@ def test_a_key_expires_even_in_the_cache(root):
     assert until_refused(root.with_token(made.secret)) == "the API key has expired"
 
 
-@pytest.mark.parametrize("token", [None, "wrong", new_key()[1], ROOT[:-1], "two words", "clé"])
+@pytest.mark.parametrize(
+    "token", [None, "wrong", pytest.param(new_key()[1], id="unknown"), ROOT[:-1], "two words", "clé"]
+)
 def test_a_missing_or_wrong_key_is_refused_without_being_repeated(root, token):
     with pytest.raises(UnauthenticatedError) as raised:
         root.with_token(token).list_collections()
