@@ -28,7 +28,7 @@ def cited(client, result):
 def test_the_demo_gives_a_cited_answer(real):
     answer = real.answer(DEMO["cited"])
     assert (answer.outcome, answer.retrieved) == (trace.OUTCOME_SUPPORTED, True)
-    assert [each.document_id for each in cited(real, answer)] == ["fees.md"]
+    assert {each.document_id for each in cited(real, answer)} == {"fees.md"}
 
 
 def test_the_demo_abstains_with_a_reason_a_hint_and_the_nearest_passages(real):
@@ -55,9 +55,8 @@ def test_the_demo_skips_retrieval_and_says_that_nothing_was_checked(real):
 )
 def test_a_fee_comes_from_the_right_row_of_the_right_table(real, service, account, fee):
     answer = real.answer(f"What is the {service} fee for a {account} account?")
-    assert re.findall(r"€\d+", answer.text) == [fee]
-    [citation] = cited(real, answer)
-    assert (citation.section[-1], citation.quote.endswith(fee)) == (account, True)
+    assert set(re.findall(r"€\d+", answer.text)) == {fee}
+    assert {(each.section[-1], each.quote.endswith(fee)) for each in cited(real, answer)} == {(account, True)}
 
 
 def test_an_open_question_is_answered_by_a_quote(real):

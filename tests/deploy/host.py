@@ -113,7 +113,10 @@ class Host:
 
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         return {
-            "args": [moved(each) for each in (*container.entrypoint, *container.args)],
+            "args": [
+                each if each == sys.executable else moved(each)
+                for each in (*container.entrypoint, *container.args)
+            ],
             "env": os.environ | {"PATH": path} | {name: moved(text) for name, text in container.env.items()},
             "cwd": ROOT,
         }

@@ -69,6 +69,12 @@ def test_a_client_and_the_commands_reach_the_gateway_over_tls(secured):
     assert CliRunner().invoke(selfrag, command, env=variables).stdout.startswith("caller: root")
 
 
+def refusal(address, ca_file):
+    with Client(address, token=ROOT, ca_file=ca_file) as client, pytest.raises(UnavailableError) as raised:
+        client.keys.whoami()
+    return str(raised.value)
+
+
 def test_plaintext_an_unknown_authority_and_another_name_all_fail(secured):
     port = secured.address.rpartition(":")[2]
     for address, ca_file in [
@@ -77,12 +83,9 @@ def test_plaintext_an_unknown_authority_and_another_name_all_fail(secured):
         (secured.address, secured.private.file),
         (f"localhost:{port}", secured.public.file),
     ]:
-        with (
-            Client(address, token=ROOT, ca_file=ca_file) as client,
-            pytest.raises(UnavailableError) as raised,
-        ):
-            client.keys.whoami()
-        assert ("certificate" in str(raised.value)) is bool(ca_file or "grpcs" in address)
+        # For a name with two addresses, gRPC reports whichever failure came last.
+        told = (refusal(address, ca_file) for _ in range(20))
+        assert any("certificate" in each for each in told) is bool(ca_file or "grpcs" in address)
 
 
 def test_the_doors_loopback_port_asks_for_a_key_too(secured):

@@ -25,13 +25,16 @@ class Result:
 
     @property
     def json(self):
+        assert self.out, self.err
         return json.loads(self.out)
 
 
 @asynccontextmanager
 async def _serving(settings):
     async with running(settings) as service:
-        server = grpc.aio.server(interceptors=[ServerInterceptor(60)], options=MESSAGE_OPTIONS)
+        server = grpc.aio.server(
+            interceptors=[ServerInterceptor(60)], options=[*MESSAGE_OPTIONS, ("grpc.so_reuseport", 0)]
+        )
         add_DocumentServiceServicer_to_server(service.servicer, server)
         port = server.add_insecure_port("127.0.0.1:0")
         await server.start()
