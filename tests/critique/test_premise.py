@@ -39,6 +39,18 @@ def test_a_sentence_that_only_echoes_the_question_is_not_cited_in_place_of_the_l
     assert quotes(chosen) == [texts[1], texts[0]]
 
 
+def test_another_document_may_corroborate_but_another_section_is_not_read():
+    passages = [
+        Passage(document_id="fees", section=["Basic"], text="A transfer costs 12."),
+        Passage(document_id="fees", section=["Gold"], text="A transfer costs 3."),
+        Passage(document_id="faq", text="Every transfer is charged."),
+    ]
+    assert (
+        premise("A transfer costs 12.", *passages).text
+        == "Basic:\nA transfer costs 12.\nEvery transfer is charged."
+    )
+
+
 def test_a_claim_that_spans_passages_cites_each():
     chosen = premise(
         "Bo sells kites and Cy mends boats.", Passage(text=STORY), Passage(text="Cy mends boats.")

@@ -57,9 +57,10 @@ def choose_premise(
 
     # The sentence before a cited one usually names its subject.
     context = [at - 1 for at in cited if at and pool[at - 1].passage is pool[at].passage]
-    # A passage that is not cited stays out: a table much like the right one would seem to contradict it.
     leading = {id(pool[at].passage): at for at in reversed(cited)}
-    near = (at for at in range(len(pool)) if weight(own[at]) and id(pool[at].passage) in leading)
+    near = (
+        at for at in range(len(pool)) if weight(own[at]) and not _is_aside(pool[at], [pool[c] for c in cited])
+    )
     others = sorted(near, key=lambda at: -weight(own[at]))
     read = cited[:1]
     for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
@@ -69,6 +70,13 @@ def choose_premise(
     said = {word for word in written - own[cited[0]] if is_telling(word)} if cited else set()
     quoted = [at for at in cited if at in read and (at in leading.values() or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
+
+
+def _is_aside(sentence: Sentence, cited: Sequence[Sentence]) -> bool:
+    """Whether it is from another section of a cited document, where a like table would seem to contradict."""
+    passage = sentence.passage
+    sections = [each.passage.section for each in cited if each.passage.document_id == passage.document_id]
+    return bool(sections) and passage.section not in sections
 
 
 def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]:
