@@ -1,7 +1,7 @@
 """Scores the default policy on public evaluation sets, through the command line. Prints Markdown.
 
     python benchmarks/quality.py DATA SCORER answers SET... [--rows 150] [--skip 0]
-    python benchmarks/quality.py DATA SCORER conversations|support|search|routing SET... [--rows 150]
+    python benchmarks/quality.py DATA SCORER conversations|support|search|routing|plot SET... [--rows 150]
 
 DATA holds a folder for each SET, and SCORER is the script that scores them. `answers` compares with
 `ask --plain`, and `conversations` with the last turn alone. SELFRAG_* settings reach the server.
@@ -16,6 +16,8 @@ from pathlib import Path
 from harness import print_table, read_rows, selfrag, serve, write_rows
 
 from selfrag.evaluation.intervals import share_difference
+
+PLOT = Path(__file__).parents[1] / "docs" / "coverage.svg"
 
 
 class Bench:
@@ -62,6 +64,12 @@ class Bench:
         selfrag("ingest", Path(__file__).parents[1] / "examples" / "bank", *self._where(name))
         return self._simple("routing", name, "prompts", "ask")
 
+    def plot(self, name: str) -> None:
+        questions = write_rows(self.work / "questions.jsonl", self._prepare(name, "questions"))
+        selfrag("eval", questions, "--plot", PLOT, "--title", name, *self._where(name))
+        PLOT.chmod(0o644)
+        print(f"![Wrong answers against coverage on {name}]({PLOT.name})")
+
     def _simple(self, kind: str, name: str, file: str, *command: str) -> list[list[object]]:
         rows = self._prepare(name, file)
         count, *figures = self._score(kind, name, rows, self._run(name, rows, *command)).values()
@@ -107,16 +115,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("scorer", type=Path)
-    parser.add_argument("kind", choices=HEADS)
+    parser.add_argument("kind", choices=[*HEADS, "plot"])
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--rows", type=int, default=150)
     parser.add_argument("--skip", type=int, default=0, help="start after so many rows")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work, serve(SELFRAG_DATA_DIR=f"{work}/data") as server:
         measure = getattr(Bench(options, server.address, Path(work)), options.kind)
-        print_table(
-            ["Set", "Rows", *HEADS[options.kind]], [row for name in options.sets for row in measure(name)]
-        )
+        tables = list(map(measure, options.sets))
+    if options.kind in HEADS:
+        print_table(["Set", "Rows", *HEADS[options.kind]], [row for table in tables for row in table])
 
 
 if __name__ == "__main__":

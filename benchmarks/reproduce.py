@@ -25,6 +25,7 @@ MULTILINGUAL = {
 QUALITY = "quality.py {data} {scorer}"
 PARTS = {
     "answers": f"{QUALITY} answers xquad squad2 retrievalqa hotpotqa clapnq",
+    "plot": f"{QUALITY} plot xquad",
     "unseen": f"{QUALITY} answers xquad squad2 --skip 400 --rows 100",
     "choices": f"{QUALITY} answers pubmedqa --rows 50",
     "multilingual": f"{QUALITY} answers xquad-de --rows 50",

@@ -116,7 +116,7 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
             assert release.outcome is Outcome.UNVERIFIED
         elif release.outcome is Outcome.INFERRED:
             assert policy.allow_inferred
-            assert len(action.passage_ids) > 1
+            assert action.passage_ids
             assert last.verdict.outcome is Outcome.PARTIALLY_SUPPORTED
         elif action.candidate_kind not in (CandidateKind.QUOTE, CandidateKind.CONTEXT):
             assert (release.outcome is Outcome.UNVERIFIED) == (support is None)

@@ -82,6 +82,12 @@ def test_a_deduction_is_refused_if_contradicted_doubted_or_not_allowed(script, c
     assert client.answer("Who died first?", policy=policy).outcome == trace.OUTCOME_ABSTAINED
 
 
+@pytest.mark.parametrize(("relevance", "outcomes"), [(0.9, [trace.OUTCOME_INFERRED]), (0.2, [])])
+def test_a_choice_may_be_deduced_from_one_clearly_relevant_passage(script, client, relevance, outcomes):
+    script.docs = [Doc("a", [Line("yes", support=0.05, choice=0, believed=0.9)], relevance)]
+    assert [each.outcome for each in client.answer("Is it?", choices=["yes", "no"]).segments] == outcomes
+
+
 def test_a_rationale_is_returned_with_each_sentence_judged(script, client):
     script.docs = [Doc("a"), Doc("noise", relevance=0)]
     script.rationale = [Line("Document 2 gives the fee."), Line("It is waived on Sundays.", support=0)]

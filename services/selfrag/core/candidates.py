@@ -82,22 +82,24 @@ class Proposals:
     def infer(self) -> list[Path]:
         """Return a deduction: a candidate that the generator is sure of, and that no one passage bears out.
 
-        The critics look for words that state an answer, so here they only say that it rests on several
-        passages, and that none of those rules it out.
+        The critics look for words that state an answer, so here they only say that it rests on its
+        premises, and that none of those rules it out.
         """
-        if self._run.closed or not (self._policy.allow_inferred and self._policy.use_critics):
+        if not (self._policy.allow_inferred and self._policy.use_critics):
             return []
         sure = [trial for trial in self._rejected if constraints.may_be_deduced(trial.segment, self._policy)]
         if not sure:
             return []
-        trial = max(sure, key=lambda each: each.segment.conviction or 0)
+        trial = max(sure, key=lambda each: each.segment.conviction or each.candidate.sequence or 0)
         if trial.segment.scores.support is None:
             self._judge(ActionKind.SUPPORT, [trial])
         name = trial.candidate.id
-        if fault := constraints.unfounded(trial.premises, consistency_score(trial.reflections)):
+        if fault := constraints.unfounded(
+            trial.segment, trial.premises, consistency_score(trial.reflections)
+        ):
             self._run.decide(DecisionKind.REJECT, f"it is no deduction: {fault}", candidate=name)
             return []
-        self._run.decide(DecisionKind.ACCEPT, f"inferred from {trial.premises} passages", candidate=name)
+        self._run.decide(DecisionKind.ACCEPT, "it is a deduction from what it cites", candidate=name)
         scores = replace(trial.segment.scores, utility=None)
         return [self._path.then(replace(trial.segment, scores=scores, inferred=True), self._policy).ended()]
 

@@ -9,7 +9,7 @@ _BARELY_RELEVANT = 0.05
 # What a deduction needs, since no critic vouches for its last step.
 _CONVICTION = 0.7
 _CONSISTENCY = 0.5
-_PREMISES = 2
+_CLEARLY_RELEVANT = 0.5
 
 
 def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
@@ -45,20 +45,30 @@ def long_shot(before: Path, segment: Segment, policy: Policy, *, fallback: bool)
 
 
 def may_be_deduced(segment: Segment, policy: Policy) -> bool:
-    """Whether the generator, having read several passages, is sure enough for the premises to be checked."""
-    convinced = (segment.conviction or 0) >= max(_CONVICTION, policy.min_conviction)
-    relevant = (segment.scores.relevance or 0) >= max(_BARELY_RELEVANT, policy.relevance_threshold)
-    return convinced and relevant and len(segment.passages) >= _PREMISES
+    """Whether the generator is sure enough, and has read enough, for the premises to be checked."""
+    chosen = segment.candidate.choice is not None
+    # A choice comes with no IsUse of the generator's, and with nothing to show that the passage bears on it.
+    conviction = segment.scores.sequence if chosen else segment.conviction
+    least = max(_CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
+    convinced = (conviction or 0) >= max(_CONVICTION, policy.min_conviction)
+    return (
+        convinced and (segment.scores.relevance or 0) >= least and len(segment.passages) >= _premises(segment)
+    )
 
 
-def unfounded(premises: int, consistency: float | None) -> str:
-    if premises < _PREMISES:
-        return "it draws on one passage alone"
+def unfounded(segment: Segment, premises: int, consistency: float | None) -> str:
+    if premises < _premises(segment):
+        return "it draws on too few passages"
     return (
         "consistency was not judged"
         if consistency is None
         else _below("consistency", consistency, _CONSISTENCY)
     )
+
+
+def _premises(segment: Segment) -> int:
+    """A choice such as "yes" is seldom a passage's own word, so it may be deduced from one."""
+    return 2 if segment.candidate.choice is None else 1
 
 
 def _below(name: str, score: float | None, least: float) -> str:

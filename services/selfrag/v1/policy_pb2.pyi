@@ -151,7 +151,7 @@ class Policy(_message.Message):
     allow_unsupported: _builtins.bool
     """Release a segment whose IsSup is below `min_support`, marked as unsupported and with no citation."""
     allow_inferred: _builtins.bool
-    """Release a deduction from several passages that none of them states, marked as inferred."""
+    """Release a deduction that no passage states, marked as inferred."""
     def __init__(
         self,
         *,
