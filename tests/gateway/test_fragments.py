@@ -49,3 +49,9 @@ def test_a_barely_relevant_passage_needs_a_sure_answer(script, client, useful, a
 def test_so_does_a_passage_that_is_tried_after_likelier_ones_failed(script, client, useful, answered):
     script.docs = [Doc("a", [Line("Nine.", support=0)]), Doc("b", [Line("Five.", useful=useful)])]
     assert (client.answer("Q").text == "Five.") is answered
+
+
+@pytest.mark.parametrize(("useful", "expected"), [(0.5, "Alone."), (0.9, "Together.")])
+def test_a_joint_candidate_ends_the_search_only_if_it_is_sure(script, client, useful, expected):
+    script.docs, script.joint = [Doc("a", [Line("Alone.")]), Doc("b")], Line("Together.", useful=useful)
+    assert client.answer("Q").text == expected

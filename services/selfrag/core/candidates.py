@@ -175,6 +175,9 @@ class Proposals:
 
     def _is_good_enough(self, path: Path, *, quoting: bool) -> bool:
         last = path.segments[-1]
+        # Passages read together can mislead, so the best one alone gets its turn unless the judges are sure.
+        if last.kind is CandidateKind.JOINT and not self._path.segments and not last.is_sure(self._policy):
+            return False
         length = last.candidate.fragment_words
         if (
             quoting
