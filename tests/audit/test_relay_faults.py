@@ -18,7 +18,8 @@ from selfrag.runtime.settings import Settings
 from selfrag.runtime.stream.messages import Message
 from tests.audit.conftest import deploy
 from tests.cli.process import COMMAND, rows, selfrag
-from tests.support.kafka import PRODUCE, eventually, free_port
+from tests.support.kafka import PRODUCE, eventually
+from tests.support.ports import free_port
 from tests.support.relays import events, proved, relay_log, settled
 from tests.support.scripted import Doc, Line, scripted_gateway
 

@@ -20,7 +20,7 @@ from selfrag.runtime.policies import parse_policy
 from selfrag.runtime.settings import load_settings
 from selfrag.runtime.variables import warn_of_unknown_variables
 from tests.support.kafka import eventually
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 _ADDRESS = re.compile(r"([a-z0-9.-]+):(\d{4,5})(?![\w@])")

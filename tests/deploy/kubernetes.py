@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.deploy.host import output, program
 from tests.support.kafka import eventually
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 
 class Namespace:

@@ -17,6 +17,7 @@ from types import SimpleNamespace
 from selfrag import Client
 from selfrag.core.services import SERVICES
 from selfrag.v1.documents_pb2 import DocumentInput
+from tests.support.ports import free_port
 from tests.support.scripted import Critique, Doc, Generation, Line, Script
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +55,6 @@ class Cluster:
 
     def __init__(self, folder, database_url=None, layout=None, command=COMMAND, **variables):
         from selfrag.runtime.key_file import KeyFile
-        from tests.support.postgres import free_port
 
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ from selfrag.core.errors import NotFoundError
 from selfrag.runtime.settings import KafkaSettings
 from selfrag.runtime.stream.connection import connect
 from selfrag.runtime.stream.consumer import Scan, open_consumer
+from tests.support.ports import free_port
 
 PRODUCE = 0
 
@@ -187,12 +188,6 @@ def eventually(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition was never met"
         time.sleep(0.1)
     return result
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.telemetry import observed
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.telemetry.watching import receiving, scrape
 
 

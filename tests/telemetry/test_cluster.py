@@ -22,7 +22,7 @@ from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.question_pb2 import Turn
 from tests.support.cluster import ANSWER, DOCS, QUESTION, Cluster, eventually
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.telemetry.watching import INFRA, fetch, program, prometheus, receiving, scrape, total
 
 COMMAND = [sys.executable, "-m", "tests.telemetry.command"]

@@ -17,7 +17,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otl
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 INFRA = Path(__file__).parents[2] / "infra"
 

@@ -84,11 +84,7 @@ async def connect(addresses: Mapping[str, str], tls: TlsSettings | None = None) 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Run calls at once. When one fails, or the caller leaves, the others are cancelled."""
-
-    async def wait(call: Awaitable[T]) -> T:
-        return await call
-
-    tasks = [asyncio.ensure_future(wait(call)) for call in calls]
+    tasks = [asyncio.ensure_future(call) for call in calls]
     try:
         return await asyncio.gather(*tasks)
     finally:

@@ -27,6 +27,8 @@ _SPARE_HITS = 200
 # Both databases take this many ids in one statement.
 _MOST_HITS = 30_000
 _ATTEMPTS = 5
+# Equal vectors may score a last bit apart, by where the index holds them, and must still tie.
+_SCORE_PLACES = 5
 
 
 @dataclass
@@ -106,7 +108,8 @@ class Search:
         name, selector = attempt.lookup.index_name, attempt.lookup.selector
         wanted = depth + _SPARE_HITS
         while True:
-            hits = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
+            found = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
+            hits = [(passage_id, round(score, _SCORE_PLACES)) for passage_id, score in found]
             # A hit below the cut matters only once one above it proves dead.
             await self._locate(attempt, [hit for hit in hits if hit[1] >= hits[min(depth, len(hits)) - 1][1]])
             if attempt.dead:
