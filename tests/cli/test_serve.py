@@ -53,3 +53,18 @@ def test_a_command_finds_the_server_that_holds_its_folder_and_a_second_server_is
 
 def test_a_lone_gateway_names_the_addresses_that_it_lacks():
     assert "SELFRAG_ADDRESSES__SELECTION" in failure(selfrag("serve", "gateway", "--listen", "127.0.0.1:0"))
+
+
+@pytest.mark.parametrize("stopped", ["gateway", "audit"])
+def test_a_followed_tail_does_not_hold_a_stopping_server(serve, monkeypatch, stopped):
+    audit, address = serve("audit")
+    monkeypatch.setenv("SELFRAG_ADDRESSES__AUDIT", address)
+    gateway, address = serve(*(name for name in SERVICES if name not in (*SCRIPTED, "audit")))
+    with Client(address) as client:
+        events = client.audit.tail(1, follow=True)
+        assert next(events).event.read.method == "Tail"
+        process = gateway if stopped == "gateway" else audit
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(timeout=15) == 0
+        with pytest.raises(UnavailableError, match="the server is stopping"):
+            next(events)

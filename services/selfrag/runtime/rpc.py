@@ -63,6 +63,8 @@ _MESSAGE_CHARACTERS = 600
 _OURS = ("selfrag-error", "1")
 # A service that answers has already tried again where that could help.
 _FINAL = ("grpc-retry-pushback-ms", "-1")
+# With `follow`, this stream never finishes, so a server that stops does not wait for it.
+_TAIL = "/selfrag.v1.AuditService/Tail"
 # gRPC reports each of these as a failure to connect, in a long line.
 _TLS_FAULTS = {
     "CERTIFICATE_VERIFY_FAILED": "its certificate has expired, or is not from a trusted authority",
@@ -101,6 +103,14 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
     def __init__(self, default_timeout: float) -> None:
         self._default_timeout = default_timeout
         self._calls: set[asyncio.Future[None]] = set()
+        self._draining = False
+        self._waits: set[asyncio.Timeout] = set()
+
+    def drain(self) -> None:
+        """End the streams that would never finish by themselves."""
+        self._draining = True
+        while self._waits:
+            self._waits.pop().reschedule(0)
 
     async def settle(self, seconds: float) -> None:
         """Wait for the handlers that are still running. A cancelled one may have a record to write."""
@@ -119,13 +129,30 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
         async def stream(request: Any, context: Context) -> None:
             responses: Any = handler.unary_stream(request, context)
             async with self._serving(details.method, context), aclosing(responses):
-                async for response in responses:
-                    await context.write(response)
+                if details.method == _TAIL and request.follow:
+                    while (response := await self._next_unless_draining(responses)) is not None:
+                        await context.write(response)
+                else:
+                    async for response in responses:
+                        await context.write(response)
 
         codecs = handler.request_deserializer, handler.response_serializer
         if handler.response_streaming:
             return grpc.unary_stream_rpc_method_handler(stream, *codecs)
         return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+
+    async def _next_unless_draining(self, responses: AsyncIterator[Any]) -> Any:
+        if not self._draining:
+            self._waits.add(wait := asyncio.timeout(None))
+            try:
+                async with wait:
+                    return await anext(responses, None)
+            except TimeoutError:
+                if not wait.expired():
+                    raise
+            finally:
+                self._waits.discard(wait)
+        raise UnavailableError("the server is stopping")
 
     @asynccontextmanager
     async def _serving(self, method: str, context: Context) -> AsyncIterator[None]:

@@ -72,6 +72,7 @@ class Server:
     async def stop(self, grace: float) -> None:
         """Refuse new calls, and give those in flight `grace` seconds to finish."""
         await self._health.enter_graceful_shutdown()
+        self._interceptor.drain()
         await self._server.stop(grace)
         # gRPC returns once the calls have ended, which is before a cancelled call's handler has.
         await self._interceptor.settle(_SETTLE_SECONDS)
