@@ -146,3 +146,8 @@ def test_a_filter_that_is_empty_or_has_no_effect_is_refused(audit):
     assert "--subject is empty" in failure(audit("export", "--subject", ""))
     assert "--subject has no effect" in failure(audit("tail", "--subject", "c1"))
     assert "--subject has no effect" in failure(audit("verify", "--subject", "c1"))
+
+
+def test_an_empty_file_name_or_key_never_falls_back_to_the_deployment(audit):
+    assert failure(audit("verify", "")) == "error: FILE is empty"
+    assert failure(audit("verify", "--key", "")) == "error: --key is empty"

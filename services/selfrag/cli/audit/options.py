@@ -71,7 +71,7 @@ def filtered(command: Command) -> Command:
         from selfrag.v1.events_pb2 import RequestFilter
         from selfrag.v1.trace_pb2 import Outcome
 
-        _refuse_empty_options()
+        refuse_empty_options()
         same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
         where = RequestFilter(
             collection=asked.collection,
@@ -94,7 +94,7 @@ def filtered(command: Command) -> Command:
     return decorated
 
 
-def _refuse_empty_options() -> None:
+def refuse_empty_options() -> None:
     """A shell variable that was never set must not turn one customer's export into everybody's."""
     context = click.get_current_context()
     for option in context.command.params:
@@ -103,4 +103,5 @@ def _refuse_empty_options() -> None:
             context.params.get(name) == ""
             and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
         ):
-            raise InvalidInputError(f"{option.opts[0]} is empty")
+            shown = option.opts[0] if isinstance(option, click.Option) else option.human_readable_name
+            raise InvalidInputError(f"{shown} is empty")

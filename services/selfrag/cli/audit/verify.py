@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.cli.audit.options import refuse_names, reviewer_option
+from selfrag.cli.audit.options import refuse_empty_options, refuse_names, reviewer_option
 from selfrag.cli.shared import connectable, emit_json, json_option
 from selfrag.core.errors import InvalidInputError
 
@@ -47,6 +47,7 @@ def verify(
     from selfrag.core.signatures import from_pem
 
     refuse_names()
+    refuse_empty_options()
     if kafka and file:
         raise InvalidInputError("give FILE or --kafka, not both")
     held = [receipt for path in receipts for receipt in read_receipts(path)]
