@@ -151,3 +151,11 @@ def test_a_filter_that_is_empty_or_has_no_effect_is_refused(audit):
 def test_an_empty_file_name_or_key_never_falls_back_to_the_deployment(audit):
     assert failure(audit("verify", "")) == "error: FILE is empty"
     assert failure(audit("verify", "--key", "")) == "error: --key is empty"
+
+
+def test_a_csv_export_or_an_empty_file_is_not_reported_as_tampering(audit, tmp_path):
+    export = tmp_path / "export.csv"
+    assert audit("export", "--out", export).returncode == 0
+    assert "is a CSV export, which cannot be verified" in failure(audit("verify", export))
+    export.write_text("")
+    assert failure(audit("verify", export)) == f"error: {export} is empty"

@@ -55,7 +55,7 @@ def verify(
     if kafka:
         _verify_topic(click.get_current_context().params["tenant"] or "default", keys, held, as_json)
         return
-    lines = _lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
+    lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
     show_proof(verify_export(lines, keys, held), as_json)
 
 
@@ -119,6 +119,18 @@ def read_receipts(path: str) -> Iterator["Json"]:
                 return
     except (AttributeError, ParseError, RecursionError, ValueError):
         raise InvalidInputError(f"{path} holds something other than answers or receipts in JSON") from None
+
+
+def _export_lines(path: str) -> Iterator[str]:
+    """The wrong file must not be reported as a record that somebody edited."""
+    lines = _lines(path)
+    first = next(lines, "")
+    if not first:
+        raise InvalidInputError(f"{path} is empty")
+    if first.lstrip('"').startswith("sequence"):
+        raise InvalidInputError(f"{path} is a CSV export, which cannot be verified; export it as JSON Lines")
+    yield first
+    yield from lines
 
 
 def _lines(path: str) -> Iterator[str]:
