@@ -66,6 +66,7 @@ def test_list_show_review_tail_and_replay(audit, client):
         "GetRequest",
         "Tail",
     ]
+    assert request_id in audit("tail").stdout.split()
     assert audit("replay").stdout.startswith("Replayed 1: 1 identical")
     assert audit("replay", "--policy", "strict", "--since", "30d").stdout.splitlines()[0] == (
         f"{request_id}  supported → undecided: it needs a search step that was never recorded; "

@@ -143,7 +143,7 @@ def _event_line(logged: "LoggedEvent") -> str:
 
     event = logged.event
     detail = _one_line(event_detail(event))[:160] + " (erased)" * logged.erased
-    place = f"{logged.sequence:>7}  {_time(event.time)}  {event.request_id[:8]:<8}"
+    place = f"{logged.sequence:>7}  {_time(event.time)}  {event.request_id:<32}"
     return f"{place}  {event_kind(event):<9} {detail}"
 
 
