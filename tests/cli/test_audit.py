@@ -160,3 +160,11 @@ def test_a_csv_export_or_an_empty_file_is_not_reported_as_tampering(audit, tmp_p
     assert "is a CSV export, which cannot be verified" in failure(audit("verify", export))
     export.write_text("")
     assert failure(audit("verify", export)) == f"error: {export} is empty"
+
+
+def test_a_method_is_found_in_any_case_and_an_unknown_one_is_refused(audit, client):
+    request_id = client.answer("Q").request_id
+    client.verify("A fact.")
+    for name in ("answer", "StreamAnswer"):
+        assert [row["request_id"] for row in rows(audit("list", "--method", name, "--json"))] == [request_id]
+    assert "not 'ask'" in failure(audit("list", "--method", "ask"))

@@ -6,6 +6,7 @@ import click
 
 from selfrag.cli.audit.options import filtered, reviewing
 from selfrag.cli.shared import emit_json, json_option, printable
+from selfrag.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -26,7 +27,7 @@ def list_requests(
     audit: "AuditClient", where: "RequestFilter", limit: int, method: str, as_json: bool
 ) -> None:
     """List recorded requests, newest first."""
-    where.method, token = method, ""
+    where.method, token = _recorded_method(method) if method else "", ""
     while limit:
         page = audit.list_requests(where, page_size=min(limit, 200), page_token=token)
         for summary in page.requests:
@@ -126,6 +127,21 @@ def status(audit: "AuditClient", as_json: bool) -> None:
     )
     click.echo(f"Retention  {f'{found.retention_days} days' if found.retention_days else 'for ever'}")
     click.echo(f"Holds      {found.holds}")
+
+
+def _recorded_method(name: str) -> str:
+    """A misspelt name would match nothing, and pass for a record without such calls."""
+    from selfrag.v1 import conversations_pb2, documents_pb2, gateway_pb2
+
+    methods = {
+        method.name.lower(): method.name
+        for module in (gateway_pb2, documents_pb2, conversations_pb2)
+        for service in module.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    } | {"streamanswer": "Answer"}
+    if name.lower() not in methods:
+        raise InvalidInputError(f"--method takes an RPC, such as Answer, Verify or Search, not {name[:80]!r}")
+    return methods[name.lower()]
 
 
 def _summary_line(summary: "RequestSummary") -> str:
