@@ -219,6 +219,7 @@ def test_a_model_is_a_collection_and_a_preset(api, client, script):
     for name in ("gpt-4o", "theirs", "hr:lax", ":strict", ""):
         error = refusal(api, model=name)
         assert (error.status_code, error.code) == (404, "model_not_found")
+        assert "/v1/models lists them" in error.message
     with pytest.raises(openai.NotFoundError, match="no model 'theirs'"):
         api.models.retrieve("theirs")
 

@@ -9,8 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from selfrag.core.errors import NotFoundError
 from selfrag.doors.openai.caller import client_for
-from selfrag.doors.openai.models import read_model
+from selfrag.doors.openai.models import no_such_model, read_model
 from selfrag.doors.openai.replies import completion, events
 from selfrag.doors.openai.request import ChatRequest, read_request
 from selfrag.doors.streams import stream_answer
@@ -39,7 +40,11 @@ class ChatCompletions:
             leaving.cancel()
             replying.cancel()
             with suppress(asyncio.CancelledError):
-                await replying
+                try:
+                    await replying
+                except NotFoundError:
+                    # Only the collection can be missing, and the caller knows it as a model.
+                    raise no_such_model(chat.model) from None
 
 
 async def _body(request: Request) -> bytes:

@@ -14,7 +14,7 @@ def read_model(name: str) -> tuple[str, str]:
     """Return the collection, and the preset or "" for the server's own policy."""
     collection, colon, preset = name.partition(":")
     if not collection or (colon and preset not in PRESETS):
-        raise _no_such_model(name)
+        raise no_such_model(name)
     return collection, preset
 
 
@@ -25,7 +25,7 @@ def show_models(request: Request) -> Response:
 def show_model(request: Request) -> Response:
     name = request.path_params["name"]
     if name not in _names(request):
-        raise _no_such_model(name)
+        raise no_such_model(name)
     return JSONResponse(_model(name))
 
 
@@ -38,7 +38,7 @@ def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "selfrag"}
 
 
-def _no_such_model(name: str) -> NotFoundError:
+def no_such_model(name: str) -> NotFoundError:
     return NotFoundError(
         f"there is no model {name[:80]!r}; a model is COLLECTION or COLLECTION:PRESET, "
         "and /v1/models lists them"
