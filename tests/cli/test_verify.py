@@ -47,3 +47,8 @@ def test_evidence_that_is_no_list_gets_one_line(verify):
 def test_an_empty_batch_is_not_passed_over_in_silence(verify):
     result = verify("--batch", "-", "--json")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "warning: - has no rows\n")
+
+
+def test_given_evidence_is_named_by_its_place(verify):
+    shown = verify("A fact.", "--evidence", "First.", "--evidence", "Second.").stdout
+    assert "[1] evidence 1\n    “First.”\n\n[2] evidence 2\n" in shown

@@ -106,6 +106,9 @@ def _outcome(outcome: "trace.Outcome.ValueType") -> str:
 
 
 def _place(source: Citation | Passage) -> str:
+    if not source.version and source.document_id.isdecimal():
+        # Given evidence has no version, and its place in the list for an id.
+        return f"evidence {int(source.document_id) + 1}"
     parts = [
         source.document_id + (f" (version {source.version})" if source.version else ""),
         " > ".join(source.section),
