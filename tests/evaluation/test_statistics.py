@@ -6,6 +6,7 @@ from scipy import stats
 
 from selfrag.evaluation.fitting import Tally, best, climb, questions_needed
 from selfrag.evaluation.intervals import amount, lower_bound, share, share_difference, upper_bound
+from selfrag.evaluation.report import table
 
 SHARES = st.floats(0, 1)
 COUNTS = st.integers(1, 300).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
@@ -92,3 +93,10 @@ def test_the_chosen_rung_rarely_breaks_the_target_though_many_are_tried():
         broken += 0.3 * coverage[-1] > 0.1
     assert broken <= 0.05 * 400
     assert np.mean(coverage) > 0.18  # A third is the most that meets the target.
+
+
+@pytest.mark.parametrize(("questions", "verdict"), [(1, ""), (5, ""), (6, "worse")])
+def test_a_few_slower_answers_are_not_marked_worse(questions, verdict):
+    seconds = {"value": 1, "low": 1, "high": 1, "questions": questions}
+    measures = {"median_seconds": dict.fromkeys(("self_rag", "plain", "difference"), seconds)}
+    assert [line.verdict for line in table({"k": 5, "measures": measures})] == [verdict]

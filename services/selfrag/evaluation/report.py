@@ -11,6 +11,9 @@ from selfrag.evaluation.measures import MEASURES
 
 _ORDER = {"wrong": 0, "abstained": 1, None: 2, "right": 3}
 
+# Fewer differences share a sign by chance over 5% of the time, and their bootstrap then leaves out 0.
+_LEAST_FOR_BOOTSTRAP = 6
+
 
 @dataclass(frozen=True)
 class Line:
@@ -30,6 +33,8 @@ def table(report: Report) -> list[Line]:
         if not sides["self_rag"]:
             continue
         sign = measure.better * ((gap["low"] > 0) - (gap["high"] < 0)) if gap else 0
+        if sign and measure.statistic and gap["questions"] < _LEAST_FOR_BOOTSTRAP:
+            sign = 0
         lines.append(
             Line(
                 label=measure.label.format(k=report["k"]),
