@@ -1,5 +1,7 @@
 import pytest
 
+from selfrag import InvalidInputError
+from selfrag.runtime.settings import load_settings
 from selfrag.runtime.variables import warn_of_unknown_variables
 
 
@@ -32,3 +34,10 @@ def test_outside_a_cluster_a_port_variable_is_a_mistake(monkeypatch, caplog):
     monkeypatch.setenv("SELFRAG_PORT", "8000")
     warn_of_unknown_variables()
     assert caplog.messages == ["warning: SELFRAG_PORT is no setting, and is ignored"]
+
+
+def test_a_wrong_setting_is_reported_without_the_validators_preamble(monkeypatch):
+    monkeypatch.setenv("SELFRAG_AUTH__ENABLED", "true")
+    monkeypatch.setenv("SELFRAG_AUTH__ROOT_KEY", "short")
+    with pytest.raises(InvalidInputError, match="SELFRAG_AUTH: ROOT_KEY needs 32 characters"):
+        load_settings()

@@ -169,7 +169,11 @@ def load_settings(**overrides: Any) -> Settings:
     except ValidationError as error:
         faults = (
             f"SELFRAG_{'__'.join(map(str, fault['loc'])).upper()}: "
-            + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+            + (
+                "no such setting"
+                if fault["type"] == "extra_forbidden"
+                else fault["msg"].removeprefix("Value error, ")
+            )
             for fault in error.errors()
         )
         raise InvalidInputError("; ".join(faults)) from None
