@@ -8,7 +8,13 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from selfrag.client import Client
 from selfrag.client.credentials import credentials
-from selfrag.core.errors import InvalidInputError, SelfRagError, UnavailableError
+from selfrag.core.errors import (
+    InvalidInputError,
+    PermissionDeniedError,
+    SelfRagError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from selfrag.finetune.curation.curator import Curator
 from selfrag.finetune.curation.redaction import Names
 from selfrag.finetune.curation.table import consume_table
@@ -17,6 +23,8 @@ from selfrag.runtime.settings import Settings
 from selfrag.runtime.telemetry import gauging
 
 _RETRY_SECONDS = 5
+# The log withholds a refusal's own message, which may quote a name.
+_NO_KEY = "the gateway needs a SELFRAG_TOKEN with the ask and review roles; see docs/security.md"
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +60,8 @@ def serve(settings: Settings, client: Client, stop: threading.Event) -> None:
             except InvalidInputError:
                 raise
             except SelfRagError as error:
-                logger.warning("Curation waits: %s", error)
+                refused = isinstance(error, (PermissionDeniedError, UnauthenticatedError))
+                logger.warning("Curation waits: %s", _NO_KEY if refused else error)
                 stop.wait(_RETRY_SECONDS)
 
 
