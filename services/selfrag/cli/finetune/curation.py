@@ -77,12 +77,16 @@ def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
     from selfrag.finetune import export as exporting
     from selfrag.runtime.settings import load_settings
 
+    if not out.name:
+        raise click.UsageError("--out takes a file's name")
     card = exporting.export(load_settings(), tenant or "default", form, out)
     if as_json:
         emit_json(card)
     else:
         written = " and ".join(f"{each['rows']} rows to {each['name']}" for each in card["files"].values())
         click.echo(printable(f"Wrote {written}, with the card {out.with_suffix('.card.json').name}."))
+        if not any(each["rows"] for each in card["files"].values()):
+            click.echo("There are no such examples yet. `selfrag finetune curate` gathers them.", err=True)
 
 
 @click.command()
