@@ -61,6 +61,7 @@ def test_every_filter_narrows_the_search(web, record):
         ({"from": "2026-02-02", "to": "2026-01-01"}, "ends before it starts"),
         ({"label": "ticket"}, "KEY=VALUE"),
         ({"outcome": "fine"}, "no outcome"),
+        ({"outcome": "inferred"}, "no outcome"),
         ({"call": "Dance"}, "no kind of call"),
         ({"min_support": "high"}, "from 0 to 1"),
         ({"min_support": "nan"}, "from 0 to 1"),

@@ -8,9 +8,10 @@ from selfrag.core.errors import InvalidInputError
 from selfrag.runtime.describe import words_for
 from selfrag.runtime.times import parse_time
 from selfrag.v1.events_pb2 import RequestFilter
-from selfrag.v1.trace_pb2 import OUTCOME_UNSPECIFIED, Outcome
+from selfrag.v1.trace_pb2 import OUTCOME_INFERRED, OUTCOME_UNSPECIFIED, Outcome
 
-OUTCOMES = {words_for(Outcome, value): value for value in Outcome.values() if value}
+# Only a sentence is inferred, and never a whole request.
+OUTCOMES = {words_for(Outcome, each): each for each in Outcome.values() if each and each != OUTCOME_INFERRED}
 # The empty choice is questions, because opening a source is a recorded call too, and would bury them.
 CALLS = {
     "": "Questions",
