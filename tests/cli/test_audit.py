@@ -75,11 +75,13 @@ def test_list_show_review_tail_and_replay(audit, client):
 
 
 def test_a_hold_blocks_an_erasure(audit, client):
-    client.scoped(subject="c1").answer("Q")
+    request_id = client.scoped(subject="c1").answer("Q").request_id
     [hold] = rows(audit("holds", "place", "--subject", "c1", "--reason", "Case 12", "--json"))
     assert hold["id"] in failure(audit("erase", "--subject", "c1"))
     assert audit("holds", "release", hold["id"]).returncode == 0
     assert audit("erase", "--subject", "c1").stdout == "Erased the text of 6 events in 1 requests.\n"
+    shown = audit("show", request_id).stdout
+    assert ("(erased) [1]" in shown, "“”" in shown.partition("├")[0]) == (True, False)
     assert "exactly one" in failure(audit("erase", "--subject", "c1", "--user", "u1"))
 
 

@@ -11,6 +11,7 @@ from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
 from selfrag.v1.passage_pb2 import Citation, Passage
 
+_ERASED = "(erased)"
 _OUTCOMES = {
     trace.OUTCOME_SUPPORTED: ("supported", "green"),
     trace.OUTCOME_PARTIALLY_SUPPORTED: ("partially supported", "yellow"),
@@ -91,13 +92,15 @@ class _Sources:
     def show(self) -> None:
         for number, citation in enumerate(self._citations, 1):
             click.echo(f"\n[{number}] {_place(citation)}")
-            quote = textwrap.fill(f"“{citation.quote}”", 100, initial_indent="    ", subsequent_indent="    ")
+            words = f"“{citation.quote}”" if citation.quote else _ERASED
+            quote = textwrap.fill(words, 100, initial_indent="    ", subsequent_indent="    ")
             click.secho(printable(quote), dim=True)
 
 
 def _sentence(segment: Segment, sources: _Sources, *, marked: bool = False) -> str:
     mark = f"({_outcome(segment.outcome)})" if marked and segment.outcome != trace.OUTCOME_SUPPORTED else ""
-    return " ".join(filter(None, [printable(segment.text), sources.markers(segment.citations), mark]))
+    text = printable(segment.text) or _ERASED
+    return " ".join(filter(None, [text, sources.markers(segment.citations), mark]))
 
 
 def _outcome(outcome: "trace.Outcome.ValueType") -> str:
