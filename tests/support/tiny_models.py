@@ -39,6 +39,14 @@ def causal(folder, *, tied=True):
     return _save(folder, transformers.LlamaForCausalLM, config, words)
 
 
+def t5(folder, **options):
+    words = tokenizer()
+    sizes = {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 2, "num_decoder_layers": 3, "num_heads": 2}
+    ids = {"decoder_start_token_id": 0, "pad_token_id": 0, "eos_token_id": 1}
+    config = transformers.T5Config(**sizes, **ids, **options, vocab_size=len(words))
+    return _save(folder, transformers.T5ForConditionalGeneration, config, words)
+
+
 def entailment(folder):
     words, labels = tokenizer(), dict(enumerate(["contradiction", "neutral", "entailment"]))
     config = transformers.BertConfig(**_SIZES, vocab_size=len(words), id2label=labels)

@@ -1,4 +1,4 @@
-"""Converts one model: to CTranslate2 for a generator, to ONNX for the rest.
+"""Converts one model: to ONNX, or to CTranslate2 for a generator other than T5 in int8.
 
 Runs as a child process of `store.prepare`. On failure the cause is the last line of standard output.
 """
@@ -17,11 +17,15 @@ from typing import Any
 import torch
 import transformers
 
+from selfrag.runtime.models.graphs import Quantize, by_tensor, by_token, export
 from selfrag.runtime.models.store import MANIFEST, weights_digest
+from selfrag.runtime.models.t5 import export_t5
 
 _ENCODER_WINDOW = 512
 # For a generator with relative positions, such as T5, which has no hard limit.
 _RELATIVE_WINDOW = 2048
+# Of T5's base size. A larger decoder would come close to the 2 GB that one ONNX file holds.
+_ONNX_T5_WIDTH = 768
 
 
 def convert(kind: str, name: str, out: Path) -> None:
@@ -50,14 +54,20 @@ def _commit(repository: str, revision: str | None) -> str:
 
 
 def _generator(source: str, revision: str | None, out: Path, *, quantization: str | None) -> dict[str, Any]:
-    from ctranslate2.converters import TransformersConverter
-
     config = transformers.AutoConfig.from_pretrained(source, revision=revision)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
-    TransformersConverter(source, revision=revision).convert(str(out), quantization=quantization, force=True)
+    if quantization and config.model_type == "t5" and config.d_model <= _ONNX_T5_WIDTH:
+        export_t5(_load(transformers.AutoModelForSeq2SeqLM, source, revision)[0], out)
+        runtime = {"runtime": "onnx", "start_token": config.decoder_start_token_id}
+    else:
+        from ctranslate2.converters import TransformersConverter
+
+        converter = TransformersConverter(source, revision=revision)
+        converter.convert(str(out), quantization=quantization, force=True)
+        runtime = {"runtime": "ctranslate2"}
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
     positions = getattr(config, "max_position_embeddings", None) or _RELATIVE_WINDOW
-    return {
+    return runtime | {
         "encoder_decoder": bool(config.is_encoder_decoder),
         "window": positions,
         "chat_template": tokenizer.chat_template,
@@ -91,9 +101,9 @@ def _embedder(source: str, revision: str | None, out: Path) -> dict[str, Any]:
     }
 
 
-def _classifier(source: str, revision: str | None, out: Path, *, int8: bool) -> dict[str, Any]:
+def _classifier(source: str, revision: str | None, out: Path, *, quantize: Quantize) -> dict[str, Any]:
     model, tokenizer = _load(transformers.AutoModelForSequenceClassification, source, revision)
-    width = _export(model, tokenizer, lambda inputs: model(**inputs).logits, out, int8=int8)
+    width = _export(model, tokenizer, lambda inputs: model(**inputs).logits, out, quantize)
     labels = [str(model.config.id2label[index]) for index in range(width)]
     return {"window": min(tokenizer.model_max_length, _ENCODER_WINDOW), "labels": labels}
 
@@ -114,54 +124,25 @@ def _load(auto: Any, source: str, revision: str | None) -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(source, revision=revision)
 
 
-def _export(model: Any, tokenizer: Any, forward: Any, out: Path, *, int8: bool = True) -> int:
+def _export(model: Any, tokenizer: Any, forward: Any, out: Path, quantize: Quantize = by_tensor) -> int:
     """Write the model for one unpadded input of any length, and return its output's last dimension."""
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
     sample = tokenizer(["a short question"], ["a somewhat longer passage"], return_tensors="pt")
-    names = [name for name in ("input_ids", "token_type_ids") if name in sample]
+    samples = {name: sample[name] for name in ("input_ids", "token_type_ids") if name in sample}
 
-    class Graph(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = model
+    def run(*inputs: torch.Tensor) -> Any:
+        return forward(dict(zip(samples, inputs, strict=True), attention_mask=torch.ones_like(inputs[0])))
 
-        def forward(self, *inputs: torch.Tensor) -> Any:
-            return forward(dict(zip(names, inputs, strict=True), attention_mask=torch.ones_like(inputs[0])))
-
-    graph, inputs, path = Graph().eval(), tuple(sample[name] for name in names), out / "model.onnx"
-    axes = {name: {1: "tokens"} for name in names}
-    torch.onnx.export(
-        graph, inputs, str(path), input_names=names, dynamic_axes=axes, opset_version=17, dynamo=False
-    )
-    if int8:
-        # Seven-bit weights cannot overflow on processors without VNNI.
-        options = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
-        quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **options)
-    _fold(path)
+    export(model, run, samples, dict.fromkeys(samples, (1,)), out / "model.onnx", quantize)
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
-    return int(graph(*inputs).shape[-1])
-
-
-def _fold(path: Path) -> None:
-    """Do now the optimisations that suit any processor, and set the weights apart. Loading is then quick."""
-    import onnxruntime
-
-    options, exported = onnxruntime.SessionOptions(), path.rename(path.with_name("exported.onnx"))
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(path)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.bin")
-    onnxruntime.InferenceSession(str(exported), options, providers=["CPUExecutionProvider"])
-    exported.unlink()
+    return int(run(*samples.values()).shape[-1])
 
 
 _CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
     "generator": partial(_generator, quantization="int8"),
     "float-generator": partial(_generator, quantization=None),
     "embedder": _embedder,
-    "reranker": partial(_classifier, int8=True),
-    # Entailment models lose much of their judgment in int8, and gain little speed.
-    "entailment": partial(_classifier, int8=False),
+    "reranker": partial(_classifier, quantize=by_tensor),
+    "entailment": partial(_classifier, quantize=by_token),
     "reader": _reader,
 }
 

@@ -1,6 +1,7 @@
 """Runs a converted embedder or critic."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,15 +64,18 @@ class Encoder:
 
     @cached_property
     def _session(self) -> Any:
-        import onnxruntime
+        return open_session(self.model.folder / "model.onnx", thread_count(self._settings.threads))
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = thread_count(self._settings.threads)
-        # A thread that spins after a run would take a core from the next model.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.log_severity_level = 3
-        path = str(self.model.folder / "model.onnx")
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+def open_session(path: Path, threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # A thread that spins after a run would take a core from the next model.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 def load_tokenizer(model: Model) -> Tokenizer:

@@ -1,0 +1,134 @@
+"""Greedy decoding, on the runtime that the model was converted for."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from selfrag.core.errors import PreconditionError
+from selfrag.runtime.models.encoder import open_session
+from selfrag.runtime.models.store import Model
+
+# Decodings that run at once on a GPU. They share the weights, and each has a cache of its own.
+_GPU_STREAMS = 4
+
+Logprobs = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    source: Sequence[int]
+    forced: Sequence[int]
+    """For an encoder-decoder: the start of its output."""
+    ends: Sequence[int]
+    limit: int
+
+
+# Given a new token, its log-probability and a way to get every token's, says whether to stop.
+Take = Callable[[int, float, Callable[[], Logprobs]], bool]
+
+
+class Runner(Protocol):
+    def decode(self, job: Decoding, take: Take) -> None:
+        """Pass on each token after the forced ones, the ending one included.
+
+        Asked for a date, FLAN-T5 may end before the first word, so an encoder-decoder is not let to.
+        """
+        ...
+
+
+class T5Runner:
+    """ONNX Runtime packs its int8 weights once, which makes T5 on a CPU about twice as fast."""
+
+    def __init__(self, model: Model, threads: int) -> None:
+        self._encoder = open_session(model.folder / "encoder.onnx", threads)
+        self._decoder = open_session(model.folder / "decoder.onnx", threads)
+        self._names = [each.name for each in self._decoder.get_inputs()]
+        self._start = model.manifest["start_token"]
+
+    def decode(self, job: Decoding, take: Take) -> None:
+        prompt = self._encoder.run(None, {"ids": np.array(job.source, np.int64)})
+        past = [each[:, :0] if at % 2 else each[:, :, :0] for at, each in enumerate(prompt)]
+        ids = [self._start, *job.forced]
+        for step in range(job.limit):
+            feed = dict(zip(self._names, [np.array(ids, np.int64), *past, *prompt], strict=True))
+            logits, *past = self._decoder.run(None, feed)
+            if not step and not job.forced:
+                logits[list(job.ends)] = np.finfo(np.float32).min
+            logprobs = _log_softmax(logits)
+            ids = [int(logprobs.argmax())]
+            if take(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
+                break
+
+
+class CTranslate2Runner:
+    def __init__(
+        self, model: Model, tokenizer: Tokenizer, threads: int, precision: str, *, gpu: bool
+    ) -> None:
+        import ctranslate2
+
+        self._tokenizer, self._gpu = tokenizer, gpu
+        self._causal = not model.manifest["encoder_decoder"]
+        try:
+            self._model = (ctranslate2.Generator if self._causal else ctranslate2.Translator)(
+                str(model.folder),
+                device="cuda" if gpu else "cpu",
+                compute_type=precision,
+                inter_threads=_GPU_STREAMS if gpu else 1,
+                intra_threads=threads,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise PreconditionError(
+                f"cannot run the generator on the {'GPU' if gpu else 'CPU'}: "
+                f"{str(error).splitlines()[0].rstrip('.')}; change SELFRAG_GENERATION__DEVICE or __PRECISION"
+            ) from None
+
+    def decode(self, job: Decoding, take: Take) -> None:
+        def on_step(step: Any) -> bool:
+            everything = partial(self._logprobs, step)
+            return step.step >= len(job.forced) and take(step.token_id, step.log_prob, everything)
+
+        source, forced, ends = (
+            [self._tokenizer.id_to_token(each) for each in ids] for ids in (job.source, job.forced, job.ends)
+        )
+        # The model's thread lets go of the callback last. Were that to free the model, it would abort.
+        callback = weakref.proxy(on_step)
+        options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": callback}
+        if self._causal:
+            options |= {"include_prompt_in_result": False, "end_token": ends}
+            self._model.generate_batch([source], max_length=job.limit, **options)
+        else:
+            self._model.translate_batch(
+                [source],
+                target_prefix=[forced] if forced else None,
+                max_input_length=0,
+                min_decoding_length=0 if forced else 1,
+                max_decoding_length=len(forced) + job.limit,
+                **options,
+            )
+
+    def _logprobs(self, step: Any) -> Logprobs:
+        logits = step.logits
+        if self._gpu:
+            import ctranslate2
+
+            logits = logits.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu)
+        return _log_softmax(logits)
+
+
+def has_gpu() -> bool:
+    import ctranslate2
+
+    return bool(ctranslate2.get_cuda_device_count())
+
+
+def _log_softmax(logits: Any) -> Logprobs:
+    values = np.array(logits, np.float64).ravel()
+    values -= values.max()
+    values -= np.log(np.exp(values).sum())
+    return values
