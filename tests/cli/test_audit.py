@@ -79,7 +79,7 @@ def test_a_hold_blocks_an_erasure(audit, client):
     [hold] = rows(audit("holds", "place", "--subject", "c1", "--reason", "Case 12", "--json"))
     assert hold["id"] in failure(audit("erase", "--subject", "c1"))
     assert audit("holds", "release", hold["id"]).returncode == 0
-    assert audit("erase", "--subject", "c1").stdout == "Erased the text of 6 events in 1 requests.\n"
+    assert audit("erase", "--subject", "c1").stdout == "Erased the text of 6 events in 1 request.\n"
     shown = audit("show", request_id).stdout
     assert ("(erased) [1]" in shown, "“”" in shown.partition("├")[0]) == (True, False)
     assert "exactly one" in failure(audit("erase", "--subject", "c1", "--user", "u1"))
@@ -170,3 +170,10 @@ def test_a_method_is_found_in_any_case_and_an_unknown_one_is_refused(audit, clie
     for name in ("answer", "StreamAnswer"):
         assert [row["request_id"] for row in rows(audit("list", "--method", name, "--json"))] == [request_id]
     assert "not 'ask'" in failure(audit("list", "--method", "ask"))
+
+
+def test_a_filter_that_matches_nothing_says_so(audit, client):
+    client.scoped(subject="c-1").answer("Q")
+    for command in ("list", "export"):
+        assert "No request matches" in audit(command, "--subject", "c-2").stderr
+        assert audit(command, "--subject", "c-1").stderr == ""

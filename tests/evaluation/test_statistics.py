@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from selfrag.evaluation.fitting import Tally, best, climb, questions_needed
+from selfrag.core.policy import Policy
+from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
 from selfrag.evaluation.intervals import amount, lower_bound, share, share_difference, upper_bound
+from selfrag.evaluation.ladders import distance, ladders
 from selfrag.evaluation.report import table
 
 SHARES = st.floats(0, 1)
@@ -89,7 +91,7 @@ def test_the_chosen_rung_rarely_breaks_the_target_though_many_are_tried():
             return Tally(200, (answered & ~wrong).sum(), (answered & wrong).sum())
 
         trials = climb([[(at, level) for level in levels] for at in range(3)], tally, 0.1, 0.05)
-        coverage.append(best(trial for trial in trials if trial.passed).rung[1])
+        coverage.append(best((trial for trial in trials if trial.passed), lambda rung: -rung[1]).rung[1])
         broken += 0.3 * coverage[-1] > 0.1
     assert broken <= 0.05 * 400
     assert np.mean(coverage) > 0.18  # A third is the most that meets the target.
@@ -100,3 +102,8 @@ def test_a_few_slower_answers_are_not_marked_worse(questions, verdict):
     seconds = {"value": 1, "low": 1, "high": 1, "questions": questions}
     measures = {"median_seconds": dict.fromkeys(("self_rag", "plain", "difference"), seconds)}
     assert [line.verdict for line in table({"k": 5, "measures": measures})] == [verdict]
+
+
+def test_where_no_rung_does_better_the_starting_policy_stays():
+    trials = [Trial(rung, Tally(50, 40, 0), 0.05, True) for ladder in ladders(Policy()) for rung in ladder]
+    assert best(trials, lambda rung: distance(Policy(), rung)).rung == Policy()

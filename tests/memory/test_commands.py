@@ -58,3 +58,8 @@ def test_a_typed_chat_ends_cleanly(flags, ending):
             os.close(keyboard)
             os.close(terminal)
     assert (process.returncode, len(errors.strip().splitlines())) == (0, 1)
+
+
+def test_an_unknown_command_is_not_asked_as_a_question(flags, script):
+    assert "there is no command /help" in selfrag("chat", *flags, stdin="/help\n").stderr
+    assert script.count("Generate") == 0

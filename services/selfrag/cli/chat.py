@@ -1,5 +1,6 @@
 """`selfrag chat`."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -88,6 +89,8 @@ def _take_turn(client: "Client", line: str, options: "AnswerOptions", *, as_json
             emit_json({"conversation_id": conversation_id, "request_id": request_id})
         else:
             click.echo("Noted.\n")
+    elif re.fullmatch(r"/[a-z]+", line):
+        raise InvalidInputError(f"there is no command {line[:40]}; type a question, {_TELL} FACT or Ctrl-D")
     elif as_json:
         emit_json(client.answer(line, **options), conversation_id=conversation_id)
     else:

@@ -197,6 +197,10 @@ def exit_now(status: int) -> NoReturn:
     os._exit(status)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def printable(text: str) -> str:
     """Replace the characters with which users' text could steer a terminal."""
     return re.sub(

@@ -5,14 +5,14 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from selfrag.core.policy import Policy
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
 from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
-from selfrag.evaluation.ladders import exhaustive, ladders
+from selfrag.evaluation.ladders import distance, exhaustive, ladders
 from selfrag.runtime.pairs import Pair
 from selfrag.runtime.policies import policy_fields
 
@@ -81,7 +81,7 @@ def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Targe
     recordings = _Recordings(asker, fitted)
     trials = climb(ladders(asker.policy), cache(recordings.tally), target.max_wrong, target.doubt)
     report["model_runs"] = recordings.runs
-    if chosen := best(trial for trial in trials if trial.passed):
+    if chosen := best((trial for trial in trials if trial.passed), partial(distance, asker.policy)):
         return report | _check(asker, chosen, held_out, target)
     return report | _shortfall(trials, target, len(short))
 

@@ -54,13 +54,12 @@ def climb(
     return trials
 
 
-def best(trials: Iterable[Trial[Rung]]) -> Trial[Rung] | None:
-    """The most right answers, then the fewest wrong. Always abstaining is no solution.
-
-    Of equals the last wins, which on one ladder is the most lenient.
-    """
+def best(trials: Iterable[Trial[Rung]], change: Callable[[Rung], float]) -> Trial[Rung] | None:
+    """The most right answers, the fewest wrong, and then the least change. Abstaining always is no use."""
     useful = [trial for trial in trials if trial.tally.right]
-    return max(reversed(useful), key=lambda trial: (trial.tally.right, -trial.tally.wrong), default=None)
+    return min(
+        useful, key=lambda each: (-each.tally.right, each.tally.wrong, change(each.rung)), default=None
+    )
 
 
 def questions_needed(rate: float, target: float, doubt: float) -> int:

@@ -45,6 +45,10 @@ def stricter(base: Policy) -> list[Policy]:
     return [each for each in reversed(ladders(base)[0]) if each.min_utility > base.min_utility]
 
 
+def distance(base: Policy, rung: Policy) -> float:
+    return abs(rung.min_utility - base.min_utility) / 2 + abs(rung.min_support - base.min_support)
+
+
 def exhaustive(base: Policy) -> Policy:
     """Under this the models do the work that most of the ladders' policies will ask for.
 

@@ -73,7 +73,7 @@ class _Decoder:
         added = self._tokenizer.get_added_tokens_decoder()
         markers = {at: token.content for at, token in added.items() if token.content in MARKERS}
         self._defuse = defuser(token.content for at, token in added.items() if token.special or at in markers)
-        self._ends = [self._tokenizer.token_to_id(each) for each in manifest["end_tokens"]]
+        self._ends = manifest["end_ids"]
         self._unknown = self._tokenizer.token_to_id("<unk>")
         self._precision, self._threads = settings.precision, thread_count(models.threads)
         self.description = Description(

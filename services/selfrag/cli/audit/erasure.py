@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.cli.audit.options import naming, reviewing
-from selfrag.cli.shared import Command, emit_json, json_option, printable
+from selfrag.cli.shared import Command, counted, emit_json, json_option, printable
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -43,10 +43,11 @@ def erase(audit: "AuditClient", asked: Any, reason: str, dry_run: bool, as_json:
     if as_json:
         emit_json(done)
         return
-    versions = f", and {done.document_versions} stored versions" if target["document_id"] else ""
-    turns = f", and {done.turns} turns of conversations" if done.turns else ""
+    versions = f", and {counted(done.document_versions, 'stored version')}" if target["document_id"] else ""
+    turns = f", and {counted(done.turns, 'turn')} of conversations" if done.turns else ""
     verb = "Would erase" if dry_run else "Erased"
-    click.echo(f"{verb} the text of {done.events} events in {done.requests} requests{versions}{turns}.")
+    events, requests = counted(done.events, "event"), counted(done.requests, "request")
+    click.echo(f"{verb} the text of {events} in {requests}{versions}{turns}.")
 
 
 @click.group()

@@ -1,8 +1,9 @@
 """`selfrag audit export`."""
 
+import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -45,7 +46,7 @@ def export(
     as_csv = form == "csv" or (form is None and out is not None and out.suffix.lower() == ".csv")
     if as_csv and as_json:
         raise click.UsageError("choose --json or CSV")
-    lines = audit.export(where, omit_text=no_text)
+    lines = _noting_no_match(audit.export(where, omit_text=no_text))
     with replacing(out) if out else nullcontext(sys.stdout) as file:
         if as_csv:
             from selfrag.cli.audit.spreadsheet import write_csv
@@ -53,6 +54,16 @@ def export(
             write_csv(lines, file)
         else:
             _write_lines(lines, file)
+
+
+def _noting_no_match(lines: Iterable[str]) -> Iterator[str]:
+    """A mistyped name gives a valid export, which must not be handed over unawares."""
+    matched = False
+    for line in lines:
+        matched = matched or "body" in json.loads(line)
+        yield line
+    if not matched:
+        click.echo("No request matches, so the export holds none.", err=True)
 
 
 def _write_lines(lines: Iterable[str], file: TextIO) -> None:

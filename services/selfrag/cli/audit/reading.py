@@ -30,6 +30,8 @@ def list_requests(
     where.method, token = _recorded_method(method) if method else "", ""
     while limit:
         page = audit.list_requests(where, page_size=min(limit, 200), page_token=token)
+        if not (page.requests or token or page.next_page_token):
+            click.echo("No request matches.", err=True)
         for summary in page.requests:
             emit_json(summary) if as_json else click.echo(_summary_line(summary))
         token = page.next_page_token

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.cli.audit.options import refuse_empty_options, refuse_names, reviewer_option
-from selfrag.cli.shared import connectable, emit_json, json_option
+from selfrag.cli.shared import connectable, counted, emit_json, json_option
 from selfrag.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ def show_proof(proof: "Proof", as_json: bool) -> None:
     click.echo(
         f"Intact: events {proof.first_sequence} to {proof.last_sequence} of the tenant {proof.tenant}, "
         f"signed {proof.signed_time}.\n"
-        f"Checked {events} headers, {proof.bodies} bodies, {proof.texts} texts and {proof.receipts} receipts."
+        f"Checked {counted(events, 'header')}, {proof.bodies} with a body and {proof.texts} with text, "
+        f"and {counted(proof.receipts, 'receipt')}."
     )
 
 

@@ -73,7 +73,7 @@ def _generator(source: str, revision: str | None, out: Path, *, quantization: st
         "chat_template": tokenizer.chat_template,
         "bos_token": tokenizer.bos_token,
         "eos_token": tokenizer.eos_token,
-        "end_tokens": tokenizer.convert_ids_to_tokens([tokenizer.eos_token_id, *_end_ids(source, revision)]),
+        "end_ids": [tokenizer.eos_token_id, *_end_ids(source, revision)],
     }
 
 

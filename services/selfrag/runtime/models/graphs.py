@@ -71,8 +71,8 @@ def by_token(path: Path) -> None:
     """
     _fold(path, path.with_name("folded.onnx"))  # So that no product of two constants is quantised.
     model = onnx.load(path.with_name("folded.onnx"))
-    for each in path.parent.glob("folded.*"):
-        each.unlink()
+    for file in path.parent.glob("folded.*"):
+        file.unlink()
     graph = model.graph
     weights = {each.name: each for each in graph.initializer if len(each.dims) == 2}
     products = {
