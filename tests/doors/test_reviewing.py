@@ -23,7 +23,7 @@ def test_a_request_shows_its_scope_decisions_and_readers(web, weak, tenant):
     web.post("/identity", tenant=tenant, name="reviewer-1")
     page = web.get(f"/requests/{weak}")
     expected = {"User": "user-1", "Subject": "customer-1", "Label": "ticket=T-9", "Model": "scripted"}
-    assert (expected | {"Policy": "balanced", "min_support": "0.3"}).items() <= page.facts.items()
+    assert (expected | {"Policy": "balanced", "min_support": "0.25"}).items() <= page.facts.items()
     [tree] = page.texts("//ul[@class='tree']")
     for words in ("[Retrieval] 0.90", "[Relevant] 0.90", "[Fully supported] 0.30", "→ release"):
         assert words in tree

@@ -33,10 +33,10 @@ def test_a_sure_fragment_stands_alone(script, client):
 
 
 def test_no_critic_is_asked_about_an_answer_that_the_generator_doubts(script, client):
-    script.docs = [Doc("a", [Line("Five.", sequence=0.6, believed=0.6)])]
+    script.docs = [Doc("a", [Line("Five.", sequence=0.5, believed=0.5)])]
     assert client.answer("Q").outcome == trace.OUTCOME_ABSTAINED
     assert script.count("JudgeUtility") == script.count("JudgeSupport") == 0
-    assert client.answer("Q", policy=Policy(min_conviction=0.3)).text == "Five."
+    assert client.answer("Q", policy=Policy(min_conviction=0.2)).text == "Five."
 
 
 @pytest.mark.parametrize(("useful", "answered"), [(0.9, True), (0.6, False)])

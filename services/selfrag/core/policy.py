@@ -63,10 +63,10 @@ class Policy:
     utility_weight: float = 0.5
     beam_width: int = 2
     max_segments: int = 6
-    min_support: float = 0.3
+    min_support: float = 0.25
     support_threshold: float = 0.5
-    min_utility: float = -0.4
-    min_conviction: float = 0.4
+    min_utility: float = -0.6
+    min_conviction: float = 0.3
     max_revisions: int = 1
     max_retries: int = 1
     use_critics: bool = True
@@ -89,6 +89,7 @@ PRESETS = {
         min_support=0.8,
         support_threshold=0.8,
         min_utility=0.4,
+        min_conviction=0.4,
         allow_inferred=False,
     ),
     "balanced": _BALANCED,
@@ -98,7 +99,7 @@ PRESETS = {
         allow_unverified=True,
         max_segments=12,
         min_support=0.1,
-        min_utility=-0.7,
+        min_utility=-0.8,
         min_conviction=0,
     ),
     # Asai et al., 2023: one candidate for each passage, ranked by the generator's own reflections.
