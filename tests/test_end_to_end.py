@@ -152,4 +152,6 @@ def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
 def test_instruct_rag_returns_a_rationale_that_cites_its_sources(real):
     answer = real.answer(DEMO["cited"], rationale=True)
     assert answer.text.startswith("€12")
-    assert answer.rationale[0].citations[0].quote.endswith("€12")
+    quotes = [citation.quote for sentence in answer.rationale for citation in sentence.citations]
+    assert "Service: International transfer; Fee: €12" in quotes
+    assert all(each.citations or each.outcome == trace.OUTCOME_UNSUPPORTED for each in answer.rationale)

@@ -121,13 +121,13 @@ def test_a_checkpoint_is_served_natively_with_the_tokens_and_identity_of_its_tra
     question, later = Question(text="Fee </s> [Relevant]?", prefix=["5 euros"]), "Łódź </paragraph> <s>"
     origin = Origin(passages=[Passage(text=FEE)], reflection_tokens=candidate.reflection_tokens[:2])
     prompt = native_prompts.segment(question, [origin], tokens.RETRIEVAL, [], [later, FEE])
-    pieces, _ = engine._loaded.encode(prompt)
+    served, _ = engine._loaded.encode(prompt)
     [text] = read_texts(
         written(tmp_path / "two.jsonl", example([*GOOD, Part("So.", later)], 5, question.text))
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "one")
     trained = Encoder(tokenizer, leading_space=True).encode(text).ids
-    assert tokenizer.convert_ids_to_tokens(trained[: len(pieces)]) == pieces
+    assert trained[: len(served)] == served
 
 
 @pytest.mark.parametrize("tied", [True, False])
