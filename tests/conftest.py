@@ -31,7 +31,10 @@ def _own_environment(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_server(tmp_path_factory):
-    """The address of the whole product on its default models, with examples/bank ingested."""
+    """The address of the whole product on its default models, with examples/bank ingested.
+
+    Tests share it in any order, so one that stores documents takes a tenant of its own.
+    """
     settings = Settings(data_dir=tmp_path_factory.mktemp("real"), listen="127.0.0.1:0")
     with in_background(run(settings)) as running:
         with Client(running.address, timeout=1200) as client:

@@ -139,7 +139,7 @@ def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
             for n in range(7)
         },
     }
-    client = real.scoped(collection="hops")
+    client = real.scoped(tenant="hops")
     client.upsert(DocumentInput(id=name, text=text) for name, text in texts.items())
     answer = client.answer(
         "In which town was the firm that prints Example Bank's debit cards founded?", explain=True

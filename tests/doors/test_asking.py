@@ -33,6 +33,17 @@ def test_each_sentence_shows_its_support_in_words_and_links_to_its_source(web, c
     assert "private" not in "".join([str(page.response.url), *page.find("//@href"), *page.texts("//title")])
 
 
+@pytest.mark.parametrize(
+    ("sizes", "chosen"),
+    [({}, "default"), ({"default": 1, "hr": 2}, "default"), ({"hr": 1, "legal": 2}, "legal")],
+)
+def test_the_default_collection_is_preselected_unless_it_is_empty(web, client, script, sizes, chosen):
+    for collection, size in sizes.items():
+        for number in range(size):
+            store(client.scoped(collection=collection), script, name=f"{number}.md")
+    assert web.get("/").form("/answers")[1]["collection"] == chosen
+
+
 def test_the_collection_policy_subject_and_name_reach_the_record(web, client, script, tenant):
     store(client.scoped(collection="hr"), script)
     web.post("/identity", tenant=tenant, name="user-1")

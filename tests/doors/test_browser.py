@@ -10,6 +10,8 @@ from selfrag.v1.events_pb2 import REVIEW_VERDICT_CORRECTED, RequestFilter
 from tests.doors.browsing import console_at, store
 from tests.support.scripted import Line
 
+FIRST_ANSWER_MS = 600_000  # It loads the models.
+
 
 @pytest.fixture
 def page():
@@ -21,7 +23,7 @@ def page():
             executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
         )
         page = browser.new_page(java_script_enabled=False)
-        page.set_default_timeout(600_000)  # A first answer loads the models.
+        page.set_default_timeout(120_000)
         complaints = []
         page.on("console", lambda message: complaints.append(message.text))
         yield page
@@ -37,8 +39,8 @@ def choose(page, url, tenant):
 
 def ask(page, question):
     page.get_by_label("Question").fill(question)
-    page.get_by_role("button", name="Ask").click()
-    page.wait_for_url("**/answers/*")
+    page.get_by_role("button", name="Ask").click(timeout=FIRST_ANSWER_MS)
+    page.wait_for_url("**/answers/*", timeout=FIRST_ANSWER_MS)
 
 
 def test_ask_open_the_source_and_review_on_the_real_models(page, real, real_server):
@@ -49,6 +51,7 @@ def test_ask_open_the_source_and_review_on_the_real_models(page, real, real_serv
         ask(page, question)
         page.get_by_role("button", name="Unhelpful").click()
         page.get_by_text("On the record as unhelpful").wait_for()
+        expect(page.locator(".answer")).to_contain_text("€500")
         page.locator("a.sentence.supported").first.click()
         assert "€500" in page.locator("mark").inner_text()
 

@@ -8,7 +8,7 @@ from tests.memory.harness import texts
 
 
 def test_a_corrected_document_overrules_a_remembered_answer(real):
-    client = real.scoped(collection="remembered", end_user="ana")
+    client = real.scoped(tenant="remembered", end_user="ana")
     question = "What is the daily transfer limit?"
     chat = client.conversations.create().id
 

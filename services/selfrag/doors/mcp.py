@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field
 from selfrag.client import Client, Where
 from selfrag.core.errors import SelfRagError
 from selfrag.core.limits import SEARCH_PASSAGES
+from selfrag.core.scope import DEFAULT_COLLECTION
 from selfrag.doors.prose import Prose, bare
 from selfrag.doors.streams import stream_answer
 from selfrag.v1 import question_pb2
@@ -86,7 +87,7 @@ class Verification(BaseModel):
 
 
 def mcp_server(client: Client, policy: Policy, where: Where) -> MCPServer[Any]:
-    collection = client.scope.collection or "default"
+    collection = client.scope.collection or DEFAULT_COLLECTION
     server: MCPServer[Any] = MCPServer(
         "selfrag",
         title=f"selfrag: {collection}",

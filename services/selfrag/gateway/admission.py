@@ -5,6 +5,7 @@ from collections.abc import Sized
 
 from selfrag.core import limits
 from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag.core.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
 from selfrag.core.words import words
 from selfrag.v1.gateway_pb2 import AnswerRequest, Evidence, Feedback, JudgeRequest, Rating, VerifyRequest
 from selfrag.v1.policy_pb2 import Strategy
@@ -17,8 +18,8 @@ _ISSUED_ID = re.compile(r"[0-9a-f]{32}")
 
 def admit_scope(scope: Scope) -> None:
     """Check a scope, and fill in its defaults. The services behind the gateway rely on both."""
-    scope.tenant = scope.tenant or "default"
-    scope.collection = scope.collection or "default"
+    scope.tenant = scope.tenant or DEFAULT_TENANT
+    scope.collection = scope.collection or DEFAULT_COLLECTION
     for kind, name in (("tenant", scope.tenant), ("collection", scope.collection)):
         if not _NAME.fullmatch(name):
             raise InvalidInputError(

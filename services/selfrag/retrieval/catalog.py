@@ -3,9 +3,10 @@
 import asyncio
 
 from selfrag.core.errors import NotFoundError, PreconditionError
+from selfrag.core.scope import DEFAULT_COLLECTION
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
-from selfrag.retrieval.records import DEFAULT_COLLECTION, Collection, Place, new_key
+from selfrag.retrieval.records import Collection, Place, new_key
 from selfrag.retrieval.store import builds, collections
 from selfrag.runtime.database import Database
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.formats import Parsed
 
-DEFAULT_COLLECTION = "default"
-
 
 def new_key() -> str:
     """A random id, which says nothing about what it names."""

@@ -3,6 +3,7 @@
 import base64
 
 from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag.core.scope import DEFAULT_COLLECTION
 from selfrag.retrieval import validation
 from selfrag.retrieval.cache import RankingCache
 from selfrag.retrieval.catalog import Catalog
@@ -10,7 +11,7 @@ from selfrag.retrieval.changes import failure
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.ingestion import Ingestion
-from selfrag.retrieval.records import DEFAULT_COLLECTION, Place
+from selfrag.retrieval.records import Place
 from selfrag.retrieval.reindexing import Reindexing
 from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes

@@ -13,6 +13,7 @@ import click
 from selfrag.cli.audit.options import refuse_empty_options, refuse_names, reviewer_option
 from selfrag.cli.shared import connectable, counted, emit_json, json_option
 from selfrag.core.errors import InvalidInputError
+from selfrag.core.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -53,7 +54,7 @@ def verify(
     held = [receipt for path in receipts for receipt in read_receipts(path)]
     keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
     if kafka:
-        _verify_topic(click.get_current_context().params["tenant"] or "default", keys, held, as_json)
+        _verify_topic(click.get_current_context().params["tenant"] or DEFAULT_TENANT, keys, held, as_json)
         return
     lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
     show_proof(verify_export(lines, keys, held), as_json)

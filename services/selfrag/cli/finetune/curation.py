@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.cli.shared import connected, emit_json, json_option, printable
+from selfrag.core.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -70,7 +71,7 @@ def serve_finetune(settings: "Settings") -> None:
     default="self-rag",
     show_default=True,
 )
-@click.option("--tenant", envvar="SELFRAG_TENANT", default="default", metavar="NAME", help="The tenant.")
+@click.option("--tenant", envvar="SELFRAG_TENANT", default=DEFAULT_TENANT, metavar="NAME", help="The tenant.")
 @json_option
 def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
     """Write the curated examples, with a held-out file and a data card beside them."""
@@ -79,7 +80,7 @@ def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
 
     if not out.name:
         raise click.UsageError("--out takes a file's name")
-    card = exporting.export(load_settings(), tenant or "default", form, out)
+    card = exporting.export(load_settings(), tenant or DEFAULT_TENANT, form, out)
     if as_json:
         emit_json(card)
     else:

@@ -10,8 +10,10 @@ from starlette.responses import Response
 
 from selfrag.core.errors import ConflictError, SelfRagError
 from selfrag.core.policy import PRESETS
+from selfrag.core.scope import DEFAULT_COLLECTION
 from selfrag.doors.console.case import Case, open_case
 from selfrag.doors.console.visit import Visit, see
+from selfrag.v1.documents_pb2 import Collection
 
 _ASKED = ("question", "collection", "policy", "subject")
 
@@ -56,13 +58,20 @@ def send_feedback(visit: Visit) -> Response:
     return see(f"/answers/{request_id}#feedback")
 
 
+def _place(collection: Collection) -> tuple[bool, int]:
+    """The first is preselected: the default collection, as at every door, or the fullest if that is empty."""
+    return not (collection.name == DEFAULT_COLLECTION and collection.documents), -collection.documents
+
+
 def _page(
     visit: Visit, error: SelfRagError | None = None, case: Case | None = None, **context: Any
 ) -> Response:
     collections = {}
     # The form must show, with what was typed, even while the documents cannot be reached.
     with suppress(SelfRagError):
-        collections = {each.name: each.documents for each in visit.client.list_collections()}
+        collections = {
+            each.name: each.documents for each in sorted(visit.client.list_collections(), key=_place)
+        }
     nonce = secrets.token_hex(16)
     return visit.page(
         "ask.html", error, case=case, collections=collections, presets=PRESETS, nonce=nonce, **context

@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from selfrag.client import Client
 from selfrag.core.errors import InvalidInputError, PermissionDeniedError, SelfRagError, UnauthenticatedError
+from selfrag.core.scope import DEFAULT_TENANT
 from selfrag.doors.console.identity import NOBODY, Identity, token_of
 from selfrag.doors.console.templating import render
 from selfrag.doors.statuses import http_status
@@ -29,7 +30,7 @@ class Visit:
         self.client: Client = request.app.state.client
         if not request.app.state.sign_in:
             claimed = Identity.claimed(request)
-            self._become(replace(claimed, tenant=claimed.tenant or "default"))
+            self._become(replace(claimed, tenant=claimed.tenant or DEFAULT_TENANT))
         self.path = request.path_params
         self.fields = fields
         """A GET's query, or a POST's form."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from selfrag.client import Client
 from selfrag.core.errors import InvalidInputError
+from selfrag.core.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
 from selfrag.finetune.training.files import Row, described, write_json, write_whole
 from selfrag.runtime.pairs import Pair, read_pairs
 
@@ -24,8 +25,8 @@ class Journal:
         self.client.search("scope", limit=1)  # A wrong scope is one error, and not a warning for every pair.
         self._source: Row = {
             "questions": described(questions),
-            "tenant": client.scope.tenant or "default",
-            "collection": client.scope.collection or "default",
+            "tenant": client.scope.tenant or DEFAULT_TENANT,
+            "collection": client.scope.collection or DEFAULT_COLLECTION,
         }
         self._out, self._path = out, out.with_name(f"{out.name}.partial")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from selfrag.core.errors import PermissionDeniedError
+from selfrag.core.scope import DEFAULT_TENANT
 from selfrag.runtime.describe import words_for
 from selfrag.v1.keys_pb2 import ROLE_ADMIN, ROLE_REVIEW, ApiKey, Role
 from selfrag.v1.scope_pb2 import REACH_GROUPS, REACH_OWN, REACH_UNSPECIFIED, Reach, Scope
@@ -31,7 +32,7 @@ class Principal:
     @classmethod
     def unlimited(cls, caller: str, *, authenticated: bool) -> Self:
         end_user = caller if authenticated else ""
-        return cls(caller, "default", frozenset([ROLE_ADMIN]), end_user, (), True, True, authenticated)
+        return cls(caller, DEFAULT_TENANT, frozenset([ROLE_ADMIN]), end_user, (), True, True, authenticated)
 
     def has(self, role: Role.ValueType) -> bool:
         return role in self.roles or ROLE_ADMIN in self.roles
