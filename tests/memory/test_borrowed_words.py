@@ -33,19 +33,18 @@ def test_a_turn_s_words_are_not_on_the_record_of_the_next(client, chat):
     assert "4471 9921" not in str(client.audit.get_request(later.request_id))
 
 
-def test_erasing_a_document_reaches_a_follow_up_that_was_resolved_with_its_words(client, script, chat):
-    client.upsert([DocumentInput(id="case", text="The witness is Zed Quill.")])
-    script.docs = [Doc("case", [Line("Zed Quill.")]), Doc("fees", relevance=0), STATEMENTS]
+@pytest.mark.parametrize("name", ["Zed Quill", "Zed"])
+def test_erasing_a_document_reaches_a_follow_up_that_was_resolved_with_its_words(client, script, chat, name):
+    client.upsert([DocumentInput(id="case", text=f"The witness is {name}.")])
+    script.docs = [Doc("case", [Line(f"{name}.")]), Doc("fees", relevance=0), STATEMENTS]
     client.answer("Who is the witness?", conversation_id=chat)
     script.docs = [Doc("case", relevance=0), Doc("fees", [Line("500 euros.")]), STATEMENTS]
-    script.standalone = "What is the transfer limit of Zed Quill?"
+    script.standalone = f"What is the transfer limit of {name}?"
     later = client.answer("What is his transfer limit?", conversation_id=chat, explain=True)
     assert later.standalone_question == script.standalone
 
     client.audit.erase(Target(document_id="case"), reason="asked")
-    assert "Quill" not in str(client.audit.get_request(later.request_id)) + str(
-        client.conversations.get(chat)
-    )
+    assert name not in str(client.audit.get_request(later.request_id)) + str(client.conversations.get(chat))
 
 
 def test_a_retry_does_not_bring_a_deleted_turn_back(client, chat):
