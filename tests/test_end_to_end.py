@@ -130,6 +130,18 @@ def test_a_follow_up_s_pronoun_is_resolved(real):
     assert "five" in answer.text
 
 
+def test_elliptical_follow_ups_build_on_each_other(real):
+    client = real.scoped(end_user="ellipses")
+    chat = client.conversations.create().id
+    fees = {
+        "What is the international transfer fee for a Basic account?": "€12",
+        "And for Gold?": "€3",
+        "And for Basic?": "€12",
+    }
+    for question, fee in fees.items():
+        assert set(re.findall(r"€\d+", client.answer(question, conversation_id=chat).text)) == {fee}
+
+
 def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
     texts = {
         "cards": "The debit cards of Example Bank are printed by Inkwell Press.",

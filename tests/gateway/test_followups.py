@@ -50,6 +50,16 @@ def test_a_history_and_a_conversation_cannot_both_be_given(client):
         ("Can they be carried over?", "Can flights be carried over?", False),
         ("Interns?", "How many vacation days do employees get?", False),
         ("Why?", "", False),
+        ("And sick days?", "How many sick days do employees get?", True),
+        ("And sick days?", "How many days do employees get?", False),
+        ("And the CFO?", "How many vacation days does the CFO get?", True),
+        ("And the CFO?", "How many days do employees get?", False),
+        ("Why?", "How many days do employees get?", False),
+        ("And in May?", "How many days do employees get?", False),
+        ("And after 2022?", "How many vacation days do employees get in 2022?", False),
+        ("Can they expire?", "Can vacation days not expire?", False),
+        ("Can they expire?", "Can UK vacation days expire?", False),
+        ("Tax days?", "How many vacation days do employees get?", False),
     ],
 )
 def test_a_rewrite_must_keep_the_question_and_add_only_what_was_said(asked, rewritten, faithful):

@@ -60,6 +60,12 @@ def test_a_typed_chat_ends_cleanly(flags, ending):
     assert (process.returncode, len(errors.strip().splitlines())) == (0, 1)
 
 
+def test_a_follow_up_is_shown_as_it_was_read(flags, script):
+    script.standalone = "How much on Gold?"
+    printed = selfrag("chat", *flags, stdin="How much?\nAnd on Gold?\nHow much on Gold?\n").stdout
+    assert ["Read as: How much on Gold?" in turn for turn in printed.split("> ")[1:]] == [False, True, False]
+
+
 def test_an_unknown_command_is_not_asked_as_a_question(flags, script):
     assert "there is no command /help" in selfrag("chat", *flags, stdin="/help\n").stderr
     assert script.count("Generate") == 0

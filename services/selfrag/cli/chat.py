@@ -94,7 +94,7 @@ def _take_turn(client: "Client", line: str, options: "AnswerOptions", *, as_json
     elif as_json:
         emit_json(client.answer(line, **options), conversation_id=conversation_id)
     else:
-        show_stream(client.stream_answer(line, **options))
+        show_stream(client.stream_answer(line, **options), line)
         click.echo()
 
 

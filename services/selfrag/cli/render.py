@@ -22,12 +22,14 @@ _OUTCOMES = {
 }
 
 
-def show_stream(parts: Iterable[StreamAnswerResponse]) -> None:
-    """Print each sentence as it arrives, and then the rest of the answer."""
+def show_stream(parts: Iterable[StreamAnswerResponse], question: str) -> None:
+    """Print each sentence as it arrives, then the rest of the answer, and how a follow-up was read."""
     sources, gap = _Sources(), ""
     for part in parts:
         if part.HasField("answer"):
             show_answer(part.answer, streamed=sources)
+            if part.answer.standalone_question not in ("", question):
+                click.secho(f"Read as: {printable(part.answer.standalone_question)}", dim=True)
         else:
             click.echo(gap + _sentence(part.segment, sources, marked=True), nl=False)
             gap = " "

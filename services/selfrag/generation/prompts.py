@@ -146,10 +146,10 @@ def rewrite(question: Question, tried: Sequence[str]) -> Chat:
     return Chat(f"Question: {tried[-1] if tried else question.text}\n\n{task}")
 
 
-def standalone(question: Question, history: Sequence[Turn]) -> Chat:
+def standalone(follow_up: str, history: Sequence[Turn]) -> Chat:
     task = "Write the follow-up as a full question that can be understood alone. Keep its words."
     turns = "".join(f"{'Question' if turn.role == 'user' else 'Answer'}: {turn.text}\n" for turn in history)
-    return Chat(f"{task}\n\n{_FOLLOW_UPS}{turns}Follow-up: {question.text}\nFull question:")
+    return Chat(f"{task}\n\n{_FOLLOW_UPS}{turns}Follow-up: {follow_up}\nFull question:")
 
 
 def referent(before: str, sentence: str, pronoun: str) -> Chat:

@@ -1,4 +1,4 @@
-"""Greedy decoding, on the runtime that the model was converted for."""
+"""Greedy decoding and scoring, on the runtime that the model was converted for."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -41,6 +41,10 @@ class Runner(Protocol):
         """
         ...
 
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        """The log-probability of each reply."""
+        ...
+
 
 class T5Runner:
     """ONNX Runtime packs its int8 weights once, which makes T5 on a CPU about twice as fast."""
@@ -52,18 +56,34 @@ class T5Runner:
         self._start = model.manifest["start_token"]
 
     def decode(self, job: Decoding, take: Take) -> None:
-        prompt = self._encoder.run(None, {"ids": np.array(job.source, np.int64)})
-        past = [each[:, :0] if at % 2 else each[:, :, :0] for at, each in enumerate(prompt)]
+        past, prompt = self._encode(job.source)
         ids = [self._start, *job.forced]
         for step in range(job.limit):
-            feed = dict(zip(self._names, [np.array(ids, np.int64), *past, *prompt], strict=True))
-            logits, *past = self._decoder.run(None, feed)
+            [*_, logits], *past = self._step(ids, past, prompt)
             if not step and not job.forced:
                 logits[list(job.ends)] = np.finfo(np.float32).min
             logprobs = _log_softmax(logits)
             ids = [int(logprobs.argmax())]
             if take(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
                 break
+
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        past, prompt = self._encode(source)
+
+        def total(reply: Sequence[int]) -> float:
+            rows = self._step([self._start, *reply[:-1]], past, prompt)[0]
+            return sum(float(_log_softmax(row)[token]) for row, token in zip(rows, reply, strict=True))
+
+        return list(map(total, replies))
+
+    def _encode(self, source: Sequence[int]) -> tuple[list[Any], list[Any]]:
+        """Return the keys and values of an empty reply, and those of the prompt."""
+        prompt = self._encoder.run(None, {"ids": np.array(source, np.int64)})
+        return [each[:, :0] if at % 2 else each[:, :, :0] for at, each in enumerate(prompt)], prompt
+
+    def _step(self, ids: Sequence[int], past: list[Any], prompt: list[Any]) -> Any:
+        feed = dict(zip(self._names, [np.array(ids, np.int64), *past, *prompt], strict=True))
+        return self._decoder.run(None, feed)
 
 
 class CTranslate2Runner:
@@ -93,9 +113,7 @@ class CTranslate2Runner:
             everything = partial(self._logprobs, step)
             return step.step >= len(job.forced) and take(step.token_id, step.log_prob, everything)
 
-        source, forced, ends = (
-            [self._tokenizer.id_to_token(each) for each in ids] for ids in (job.source, job.forced, job.ends)
-        )
+        source, forced, ends = map(self._pieces, (job.source, job.forced, job.ends))
         # The model's thread lets go of the callback last. Were that to free the model, it would abort.
         callback = weakref.proxy(on_step)
         options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": callback}
@@ -111,6 +129,20 @@ class CTranslate2Runner:
                 max_decoding_length=len(forced) + job.limit,
                 **options,
             )
+
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        prompt, written = self._pieces(source), list(map(self._pieces, replies))
+        # One at a time, since a batch's logits are large, and its int8 scales would tie the replies together.
+        options = {"max_batch_size": 1, "max_input_length": 0}
+        if self._causal:
+            results = self._model.score_batch([prompt + each for each in written], **options)
+        else:
+            # The translator adds the ending token itself.
+            results = self._model.score_batch([prompt] * len(written), [w[:-1] for w in written], **options)
+        return [sum(result.log_probs[-len(each) :]) for result, each in zip(results, written, strict=True)]
+
+    def _pieces(self, ids: Sequence[int]) -> list[str | None]:
+        return [self._tokenizer.id_to_token(each) for each in ids]
 
     def _logprobs(self, step: Any) -> Logprobs:
         logits = step.logits

@@ -12,12 +12,20 @@ from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
 from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
-from selfrag.core.words import words
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim, with_question
-from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Engine, Until, logprobs_of
+from selfrag.generation.engine import (
+    UNKNOWN,
+    Chat,
+    Completion,
+    Description,
+    Engine,
+    Scorer,
+    Until,
+    logprobs_of,
+)
 from selfrag.generation.excerpts import excerpt
-from selfrag.generation.followups import is_faithful, with_referent
+from selfrag.generation.followups import filled_in, is_faithful, with_referent
 from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.runtime.passages import body, headed, heading
 from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
@@ -26,7 +34,6 @@ from selfrag.v1.trace_pb2 import Candidate, Usage
 
 _QUERY_TOKENS = 48
 _REFERENT_TOKENS = 12
-_SHORT_FOLLOW_UP = 5
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,14 @@ class Writer(ABC):
         return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text
 
     async def resolve(self, question: Question) -> str:
-        # A model that is small enough for a CPU loses its way in all but the shortest rewrites.
-        whole, text = self.description.parallel, question.text
-        if whole or len(words(text)) <= _SHORT_FOLLOW_UP:
-            turns = question.history if whole else [t for t in question.history if t.role == "user"][-1:]
-            rewritten = await self._ask_query(lambda history, _: prompts.standalone(question, history), turns)
-            text = rewritten if is_faithful(rewritten, question) else text
+        # A model that is small enough for a CPU rewrites badly, but chooses well among readings.
+        if isinstance(self._engine, Scorer) and not self.description.parallel:
+            text = await filled_in(question, partial(self._likeliest, self._engine))
+        else:
+            rewritten = await self._ask_query(
+                lambda history, _: prompts.standalone(question.text, history), question.history
+            )
+            text = rewritten if is_faithful(rewritten, question) else question.text
         return await with_referent(text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
@@ -96,6 +105,12 @@ class Writer(ABC):
             claim = await self.claim("", sentences[:at], rationales.without_numbers(sentence, documents))
             written.append(Candidate(text=sentence, claim=claim, model=self.description.model))
         return written
+
+    async def _likeliest(self, scorer: Scorer, before: str, follow_up: str, readings: Sequence[str]) -> str:
+        prompt = prompts.standalone(follow_up, [Turn(role="user", text=before)])
+        scores = await scorer.score(prompt.user, readings)
+        self.usage.input_tokens += await self._engine.count_tokens(prompt) + sum(s.tokens for s in scores)
+        return max(zip(scores, readings, strict=True), key=lambda pair: pair[0].logprob)[1]
 
     async def _referent(self, before: str, sentence: str, pronoun: str) -> str:
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:

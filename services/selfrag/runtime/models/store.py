@@ -23,7 +23,7 @@ from selfrag.core.errors import PreconditionError
 Kind = Literal["generator", "float-generator", "embedder", "reranker", "entailment", "reader"]
 
 # Part of every folder's name: raise it when conversion changes, and old folders go unused.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "selfrag.json"
 
 logger = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 `encoder.onnx` takes a prompt's ids, and gives the keys and values that each decoder layer attends to.
 `decoder.onnx` takes new ids, the keys and values of the earlier ones, and the encoder's. It gives the
-logits of the next token, and the keys and values so far. Keys are [heads, width, tokens], and values
-are [heads, tokens, width].
+logits that follow each new id, and the keys and values so far. Keys are [heads, width, tokens], and
+values are [heads, tokens, width].
 """
 
 from functools import partial
@@ -54,9 +54,9 @@ def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:
         normed = _norm(cross.layer_norm, state)
         state = state + _attend(cross.EncDecAttention, normed, prompt[at], prompt[at + 1])
         state = state + feed.DenseReluDense(_norm(feed.layer_norm, state))
-    last = _norm(stack.final_layer_norm, state[-1:])
+    state = _norm(stack.final_layer_norm, state)
     scale = model.model_dim**-0.5 if model.config.scale_decoder_outputs else 1
-    return [model.lm_head(last * scale)[0], *present]
+    return [model.lm_head(state * scale), *present]
 
 
 def _norm(layer: Any, state: Tensor) -> Tensor:
