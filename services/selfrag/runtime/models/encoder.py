@@ -44,7 +44,9 @@ class Encoder:
 
     def encode(self, first: str, second: str | None = None) -> Encoding:
         """Tokenise a text or a pair, cutting the longer one to fit the window."""
-        return self._truncating_tokenizer.encode(first, second)
+        whole = self._tokenizer.encode(first, second)
+        # A large vocabulary is slow to load, so the second copy waits for an input that needs it.
+        return whole if len(whole) <= self.window else self._truncating_tokenizer.encode(first, second)
 
     def run(self, encoding: Encoding) -> Floats:
         inputs = {"input_ids": encoding.ids, "token_type_ids": encoding.type_ids}
