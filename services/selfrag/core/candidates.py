@@ -8,13 +8,20 @@ from selfrag.core.paths import Path, Segment, rank, support_outcome
 from selfrag.core.plans import Plan
 from selfrag.core.reflections import Reflection, Source
 from selfrag.core.run import Run
-from selfrag.core.scores import Scores, consistency_score, relevance_score, support_score, utility_score
+from selfrag.core.scores import (
+    Scores,
+    consistency_score,
+    relevance_score,
+    support_score,
+    useful_share,
+    utility_score,
+)
 from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
 from selfrag.core.tokens import Group
 
 # A question that looked open may have a short answer after all, but only a sure one ends the search.
 _SHORT_ANSWER_WORDS = 6
-_SURE_UTILITY = 0.8
+_SHORT_ANSWER_UTILITY = 0.8
 
 
 @dataclass
@@ -36,7 +43,7 @@ class _Trial:
         )
         outlook = tuple(each for each in self.reflections if each.group is Group.RETRIEVE)
         own = utility_score(each for each in self.reflections if each.source is not Source.CRITIC)
-        conviction = None if own is None or scores.sequence is None else (own + 1) / 2 * scores.sequence
+        conviction = None if own is None or scores.sequence is None else useful_share(own) * scores.sequence
         return Segment(self.candidate, self.plan.kind, passages, scores, outlook, conviction)
 
 
@@ -182,7 +189,7 @@ class Proposals:
         if (
             quoting
             and length
-            and (length > _SHORT_ANSWER_WORDS or (last.scores.utility or 0) < _SURE_UTILITY)
+            and (length > _SHORT_ANSWER_WORDS or (last.scores.utility or 0) < _SHORT_ANSWER_UTILITY)
         ):
             return False
         return (

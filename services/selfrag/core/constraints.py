@@ -3,13 +3,13 @@
 from selfrag.core.paths import Path, Segment
 from selfrag.core.policy import Policy
 from selfrag.core.run import against
+from selfrag.core.scores import CLEARLY_RELEVANT
 from selfrag.core.steps import CandidateKind
 
 _BARELY_RELEVANT = 0.05
 # What a deduction needs, since no critic vouches for its last step.
 _CONVICTION = 0.7
 _CONSISTENCY = 0.5
-_CLEARLY_RELEVANT = 0.5
 
 
 def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
@@ -49,7 +49,7 @@ def may_be_deduced(segment: Segment, policy: Policy) -> bool:
     chosen = segment.candidate.choice is not None
     # A choice comes with no IsUse of the generator's, and with nothing to show that the passage bears on it.
     conviction = segment.scores.sequence if chosen else segment.conviction
-    least = max(_CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
+    least = max(CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
     convinced = (conviction or 0) >= max(_CONVICTION, policy.min_conviction)
     return (
         convinced and (segment.scores.relevance or 0) >= least and len(segment.passages) >= _premises(segment)

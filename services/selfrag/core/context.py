@@ -4,7 +4,7 @@ import math
 
 from selfrag.core.paths import Path, Segment
 from selfrag.core.run import Run, against
-from selfrag.core.scores import Scores
+from selfrag.core.scores import Scores, useful_share
 from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome
 
 _CONFIDENT = 0.7
@@ -17,7 +17,7 @@ def with_context(run: Run, path: Path) -> Path:
     cited = fragment.outcome(policy) in (Outcome.SUPPORTED, Outcome.PARTIALLY_SUPPORTED)
     if not (allowed and cited and len(path.segments) == 1 and fragment.candidate.fragment_words):
         return path
-    useful = None if scores.utility is None else (scores.utility + 1) / 2
+    useful = None if scores.utility is None else useful_share(scores.utility)
     confidence = math.prod(each for each in (scores.sequence, scores.support, useful) if each is not None)
     if confidence >= _CONFIDENT:
         return path

@@ -14,6 +14,7 @@ from selfrag.core.plain import answer_plainly
 from selfrag.core.plans import Plan, plan
 from selfrag.core.policy import Policy, Strategy
 from selfrag.core.run import PendingError, Run
+from selfrag.core.scores import CLEARLY_RELEVANT
 from selfrag.core.steps import (
     AbstentionReason,
     CandidateKind,
@@ -25,8 +26,6 @@ from selfrag.core.steps import (
 )
 
 _NEAREST = 3
-# A hop starts from a passage that is about the question, even if it does not answer it.
-_FOOTHOLD = 0.5
 _ABSTENTIONS = {
     AbstentionReason.NO_PASSAGES: "the search found no passage",
     AbstentionReason.NOT_RELEVANT: "no passage is relevant",
@@ -88,7 +87,8 @@ def _openings(
 
 def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterator[tuple[Passage, ...]]:
     """Yield the passages to read together after each hop: the chain so far, and the best that it led to."""
-    if not evidence or (evidence[0].relevance or 0) < _FOOTHOLD or run.policy.joint_passages < 2:
+    # A hop starts from a passage that is about the question, even if it does not answer it.
+    if not evidence or (evidence[0].relevance or 0) < CLEARLY_RELEVANT or run.policy.joint_passages < 2:
         return
     chain = evidence[:1]
     for _ in range(run.policy.max_hops):

@@ -4,11 +4,8 @@ from selfrag.core.evidence import Passage, judge, keep_relevant
 from selfrag.core.plans import Plan
 from selfrag.core.policy import RetrievalMode
 from selfrag.core.run import Run
-from selfrag.core.scores import continues
+from selfrag.core.scores import CLEARLY_RELEVANT, continues
 from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, MemoryKind
-
-# No search has ranked these passages, so the policy's lenient IsRel threshold is not enough for them.
-_CLEARLY_RELEVANT = 0.5
 
 
 class Memories:
@@ -45,5 +42,6 @@ class Memories:
         return [Plan(CandidateKind.STATEMENT, (each,)) for each in relevant]
 
     def _relevant(self, ids: list[str]) -> tuple[Passage, ...]:
-        threshold = max(_CLEARLY_RELEVANT, self._run.policy.relevance_threshold)
+        # No search has ranked these passages, so the policy's threshold is not enough for them.
+        threshold = max(CLEARLY_RELEVANT, self._run.policy.relevance_threshold)
         return keep_relevant(self._run, judge(self._run, ids), threshold)

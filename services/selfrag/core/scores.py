@@ -13,6 +13,9 @@ from selfrag.core.policy import Policy
 from selfrag.core.reflections import Reflection
 from selfrag.core.tokens import Group
 
+# The policy's threshold is lenient. From this IsRel on, a passage is more likely relevant than not.
+CLEARLY_RELEVANT = 0.5
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -64,6 +67,11 @@ def utility_score(reflections: Iterable[Reflection]) -> float | None:
         [sum(p[token] * grade / 4 for grade, token in enumerate(tokens.UTILITY)) for p in judged]
     )
     return None if share is None else 2 * share - 1
+
+
+def useful_share(utility: float) -> float:
+    """IsUse on a scale of 0 to 1."""
+    return (utility + 1) / 2
 
 
 def sequence_score(logprobs: Sequence[float]) -> float | None:

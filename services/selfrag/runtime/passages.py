@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from selfrag.core.sentences import split_sentences
+from selfrag.core.words import stems
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PUNCTUATED = re.compile(r"""[.!?:;,…。！？：]["'”’»)\]」』）]*\Z""")
@@ -36,6 +37,12 @@ class Sentence:
 def sentences(passage: Passage) -> list[Sentence]:
     text = passage.text
     return [Sentence(passage, start, text[start:end]) for start, end in split_sentences(text)]
+
+
+def closest_first(question: str, passage: Passage) -> list[Sentence]:
+    """The sentences, by how many letters' worth of words they share with the question."""
+    asked = stems(question)
+    return sorted(sentences(passage), key=lambda each: -sum(map(len, asked & stems(each.text))))
 
 
 def headed(passage: Passage, text: str | None = None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from selfrag.core.words import stems
-from selfrag.runtime.passages import headed, sentences
+from selfrag.runtime.passages import closest_first, headed
 from selfrag.v1.passage_pb2 import Passage
 
 _SENTENCES = 2
@@ -15,7 +15,7 @@ def next_query(question: str, found: Sequence[Passage]) -> str:
     In a script without capitals every word counts as a name.
     """
     asked, met = stems(question), set[str]().union(*(stems(headed(each)) for each in found))
-    closest = sorted(sentences(found[-1]), key=lambda each: -sum(map(len, asked & stems(each.text))))
+    closest = closest_first(question, found[-1])
     told = " ".join([found[-1].title, *(each.text for each in closest[:_SENTENCES])])
     new = (word.strip('.,;:"“”()') for word in told.split() if stems(word) - asked)
     names = dict.fromkeys(word for word in new if not (word[:1].islower() or word[:1].isdigit()))
