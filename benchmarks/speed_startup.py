@@ -19,7 +19,8 @@ def main(runs: int) -> None:
             seconds = []
             for _ in range(1 + runs):
                 started = time.perf_counter()
-                selfrag(*arguments, SELFRAG_DATA_DIR=work)
+                # An installed package has its bytecode, and a checkout gets it on the first run.
+                selfrag(*arguments, SELFRAG_DATA_DIR=work, PYTHONDONTWRITEBYTECODE="")
                 seconds.append(time.perf_counter() - started)
             del seconds[0]  # It may have fetched the models, or read them from a cold disk.
             table.append([f"`selfrag {arguments[0]}`", f"{median(seconds):.2f}", f"{max(seconds):.2f}"])
