@@ -138,6 +138,12 @@ def test_a_quote_that_introduces_a_list_reads_on_and_ends_with_the_passage(ranke
     assert (first.final, second.sentence.text, second.final) == (False, "Call us.", True)
 
 
+def test_a_question_about_writing_is_no_task_of_writing():
+    critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
+    for question in ("Who translated this poem into French?", "where does the greeting ahoy come from"):
+        assert scores.retrieve_score([critic.judge(question)]) >= POLICY.retrieve_threshold
+
+
 def test_a_question_of_fact_calls_for_a_search_and_a_task_does_not():
     critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
     assert scores.retrieve_score([critic.judge("Who audits the pension fund?")]) >= POLICY.retrieve_threshold

@@ -29,8 +29,13 @@ class Probe:
         return float(_sigmoid(self._features(text) @ self._weights))
 
     def _features(self, text: str) -> NDArray[np.float64]:
-        vector = np.asarray(self._embed(text), np.float64)
-        return np.append(vector / np.linalg.norm(vector), 1.0)
+        """A whole text's embedding is mostly its topic, so its opening and last mark are embedded too."""
+        words = text.split()
+        outline = " ".join(words[:2]) + (
+            words[-1][-1] if len(words) > 2 and not words[-1][-1].isalnum() else ""
+        )
+        both = np.array([self._embed(text), self._embed(outline)], np.float64)
+        return np.append(both / np.linalg.norm(both, axis=1, keepdims=True) / np.sqrt(2), 1.0)
 
 
 def _sigmoid(logits: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -25,12 +25,4 @@ class StatementFinder:
     @cached_property
     def _probe(self) -> Probe:
         examples = (files(__package__) / "statement_examples.txt").read_text(encoding="utf-8")
-        return Probe(self._features, examples)
-
-    def _features(self, sentence: str) -> list[float]:
-        """A whole sentence's embedding is mostly its topic, so its opening and last mark are embedded too."""
-        words = sentence.split()
-        outline = " ".join(words[:2]) + (
-            sentence[-1] if len(words) > 2 and not sentence[-1].isalnum() else ""
-        )
-        return [*self._embedder.embed_query(sentence), *self._embedder.embed_query(outline)]
+        return Probe(self._embedder.embed_query, examples)
