@@ -44,6 +44,8 @@ def test_a_preposition_that_carries_meaning_is_in_every_reading():
         "And why?",
         "And the one?",
         "And?",
+        "Of course!",
+        "And thanks.",
         "",
         "In Spain which documents count as proof?",
         f"And {'x' * 200}?",
@@ -88,7 +90,8 @@ async def test_phrases_build_on_the_user_s_last_whole_question():
     [
         ["And on Gold?"],
         [FEE, "Who wrote Emma?"],
-        [FEE * 5, "And on Gold?"],
+        ["x " * 21, "And on Gold?"],
+        ["x" * 201, "And on Gold?"],
         [FEE, *["And on Gold?"] * 5],
     ],
 )

@@ -13,6 +13,8 @@ _LINK = re.compile(r"(?:(?:and|but|or|so),? )?(?:(?:what|how) about )?", re.IGNO
 _NEUTRAL = frozenset(["at", "for", "in", "on"])
 _PHRASE_WORDS = 5
 _REPLACED_WORDS = 3
+# The model reads every reading whole, and a longer question has more of them.
+_QUESTION_WORDS = 20
 _QUESTION_CHARACTERS = 200
 
 
@@ -20,7 +22,8 @@ def phrase_of(follow_up: str) -> list[str]:
     """The words that an elliptical follow-up brings, or none if it is of another kind."""
     whole = " ".join(_words(follow_up))
     phrase = _LINK.sub("", whole, count=1).split()
-    if not phrase or len(phrase) > _PHRASE_WORDS or len(whole) > _QUESTION_CHARACTERS:
+    remark = "?" not in follow_up and follow_up.rstrip().endswith((".", "!"))  # Such as "Of course!"
+    if remark or not 0 < len(phrase) <= _PHRASE_WORDS or len(whole) > _QUESTION_CHARACTERS:
         return []
     if phrase[0].lower() in PREPOSITIONS:
         phrase[0] = phrase[0].lower()
@@ -33,7 +36,7 @@ def phrase_of(follow_up: str) -> list[str]:
 
 def readings(before: str, follow_up: str) -> list[str]:
     asked, phrase = _words(before), phrase_of(follow_up)
-    if not (asked and phrase) or len(before) > _QUESTION_CHARACTERS:
+    if not (phrase and 0 < len(asked) <= _QUESTION_WORDS) or len(before) > _QUESTION_CHARACTERS:
         return []
     prepositional = phrase[0] in PREPOSITIONS
     spliced = [[*asked[:start], *phrase, *asked[end:]] for start, end in _phrases(asked) if prepositional]
