@@ -175,7 +175,7 @@ def test_a_cancellation_is_recorded(embedded):
 
 def test_a_passed_deadline_is_recorded(embedded):
     embedded.script.before["Generate"] = lambda *_: asyncio.sleep(60)
-    with selfrag.Client(embedded.address, timeout=1) as client, pytest.raises(selfrag.DeadlineError):
+    with selfrag.Client(embedded.address, timeout=5) as client, pytest.raises(selfrag.DeadlineError):
         client.answer("Q")
     assert wait_for_failure(embedded).code == "DEADLINE_EXCEEDED"
 

@@ -17,7 +17,7 @@ def selfrag(*arguments, stdin="", **variables):
         capture_output=True,
         encoding="utf-8",
         env=os.environ | variables,
-        timeout=120,
+        timeout=600,  # A command may have to fetch a model.
         check=False,
     )
 

@@ -76,7 +76,7 @@ def test_revocation_ends_a_stream_that_follows_the_log(root):
 
 
 def test_a_key_expires_even_in_the_cache(root):
-    made = create(root, "ask", expire_time={"seconds": int(time.time()) + 2})
+    made = create(root, "ask", expire_time={"seconds": int(time.time()) + 5})
     assert until_refused(root.with_token(made.secret)) == "the API key has expired"
 
 

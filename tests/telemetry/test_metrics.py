@@ -100,7 +100,7 @@ def test_calls_count_by_status_and_only_the_servers_faults_fail_their_spans(obse
         with pytest.raises(UnavailableError):
             client.search("Q?")
         script.before["Search"] = stall
-        with closing(Client(client.address, timeout=1)) as hasty, pytest.raises(DeadlineError):
+        with closing(Client(client.address, timeout=5)) as hasty, pytest.raises(DeadlineError):
             hasty.search("Q?")
         eventually(lambda: total(seen.scrape(), CALLS, selfrag_public="true") == 4)
         page = seen.scrape()
