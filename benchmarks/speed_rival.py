@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from speed_shared import GENERATOR, timed
+from speed_shared import GENERATOR
 
 # As `ask --plain`, so that the systems differ in their machinery alone.
 PASSAGES = 3
@@ -52,12 +52,13 @@ class Generator:
 
 
 def compete(build: Callable[[list[str]], Callable[[str], str]]) -> None:
-    """`build` indexes the chunks, and returns what answers a question, or abstains with ""."""
-    job = json.load(sys.stdin)
-    answer = build(job["chunks"])
+    """Read the chunks and then each question as a line of JSON, and write a line for each question.
 
-    def result(question: str) -> dict:
-        text = answer(question)
-        return {"text": text, "outcome": "OUTCOME_UNVERIFIED" if text else "OUTCOME_ABSTAINED"}
-
-    print(json.dumps(timed(result, job["questions"])))
+    `build` indexes the chunks, and returns what answers a question, or abstains with "".
+    """
+    results, sys.stdout = sys.stdout, sys.stderr  # A library may print.
+    answer = build(json.loads(sys.stdin.readline()))
+    for line in sys.stdin:
+        text = answer(json.loads(line))
+        outcome = "OUTCOME_UNVERIFIED" if text else "OUTCOME_ABSTAINED"
+        print(json.dumps({"text": text, "outcome": outcome}), file=results, flush=True)

@@ -1,7 +1,6 @@
 """What the speed comparisons share, so that each side gets the same weights and the same chunks."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from selfrag.generation.embedded import DEFAULT_MODEL
 from selfrag.retrieval.chunking import chunk, embedding_text
@@ -22,13 +21,3 @@ def chunks_of(documents: Iterable[dict]) -> list[str]:
         for each in chunk(parsed, title, embedder.count_tokens, embedder.chunk_tokens()):
             texts.append(embedding_text(title, each.section, parsed.text[each.start : each.end]))
     return texts
-
-
-def timed(answer: Callable[[str], dict], questions: list[dict]) -> list[dict]:
-    answer("What is the first of these documents about?")
-    results = []
-    for row in questions:
-        started = time.perf_counter()
-        result = answer(row["question"])
-        results.append(result | {"id": row["id"], "seconds": time.perf_counter() - started})
-    return results
