@@ -31,11 +31,10 @@ class Probe:
     def _features(self, text: str) -> NDArray[np.float64]:
         """A whole text's embedding is mostly its topic, so its opening and last mark are embedded too."""
         words = text.split()
-        outline = " ".join(words[:2]) + (
-            words[-1][-1] if len(words) > 2 and not words[-1][-1].isalnum() else ""
-        )
-        both = np.array([self._embed(text), self._embed(outline)], np.float64)
-        return np.append(both / np.linalg.norm(both, axis=1, keepdims=True) / np.sqrt(2), 1.0)
+        last = text.rstrip()[-1:]
+        outline = " ".join(words[:2]) + (last if len(words) > 2 and not last.isalnum() else "")
+        vector = np.array([self._embed(text), self._embed(outline)], np.float64).ravel()
+        return np.append(vector / np.linalg.norm(vector), 1.0)
 
 
 def _sigmoid(logits: NDArray[np.float64]) -> NDArray[np.float64]:
