@@ -58,6 +58,7 @@ def test_a_history_and_a_conversation_cannot_both_be_given(client):
         ("And in May?", "How many days do employees get?", False),
         ("And after 2022?", "How many vacation days do employees get in 2022?", False),
         ("Can they expire?", "Can vacation days not expire?", False),
+        ("And sick days?", "How many days do employees get without sick days?", False),
         ("Can they expire?", "Can UK vacation days expire?", False),
         ("Tax days?", "How many vacation days do employees get?", False),
     ],

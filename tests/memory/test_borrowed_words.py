@@ -33,7 +33,7 @@ def test_a_turn_s_words_are_not_on_the_record_of_the_next(client, chat):
     assert "4471 9921" not in str(client.audit.get_request(later.request_id))
 
 
-@pytest.mark.parametrize("name", ["Zed Quill", "Zed"])
+@pytest.mark.parametrize("name", ["Zed Quill", "Zed", "Will"])
 def test_erasing_a_document_reaches_a_follow_up_that_was_resolved_with_its_words(client, script, chat, name):
     client.upsert([DocumentInput(id="case", text=f"The witness is {name}.")])
     script.docs = [Doc("case", [Line(f"{name}.")]), Doc("fees", relevance=0), STATEMENTS]
@@ -44,7 +44,8 @@ def test_erasing_a_document_reaches_a_follow_up_that_was_resolved_with_its_words
     assert later.standalone_question == script.standalone
 
     client.audit.erase(Target(document_id="case"), reason="asked")
-    assert name not in str(client.audit.get_request(later.request_id)) + str(client.conversations.get(chat))
+    kept = str(client.audit.get_request(later.request_id)) + str(client.conversations.get(chat))
+    assert name.split()[-1] not in kept
 
 
 def test_a_retry_does_not_bring_a_deleted_turn_back(client, chat):

@@ -1,5 +1,7 @@
 """English words of grammar, which tie a follow-up to the turn before it and name nothing themselves."""
 
+from selfrag.core.words import is_telling, stems
+
 
 def _listed(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -17,3 +19,5 @@ LINKS = _listed("and but or so also then")
 CLAUSE_WORDS = PRONOUNS | VERBS | QUESTION_WORDS | _listed("if not")
 """A follow-up with one of these is more than a phrase."""
 GRAMMAR = ARTICLES | PREPOSITIONS | LINKS | CLAUSE_WORDS
+FILLERS = frozenset(stem for stem in stems(" ".join(GRAMMAR - {"not"})) if not is_telling(stem))
+"""The stems that a rewrite may add freely. A longer one, such as "will" or "without", may mean something."""

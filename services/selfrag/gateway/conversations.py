@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from selfrag.core.errors import NotFoundError
-from selfrag.core.grammar import GRAMMAR
+from selfrag.core.grammar import FILLERS
 from selfrag.core.words import stems
 from selfrag.gateway.admission import admit_conversation_id, admit_statement
 from selfrag.gateway.peers import Peers
@@ -71,7 +71,7 @@ class Conversation:
 
     def _borrows(self, standalone: str) -> bool:
         said = [self._question, *(turn.text for turn in self.history if turn.role == "user")]
-        return bool(stems(standalone) - stems(" ".join([*said, *GRAMMAR])))
+        return bool(stems(standalone) - stems(" ".join(said)) - FILLERS)
 
 
 async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversation:

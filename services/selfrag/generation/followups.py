@@ -15,7 +15,6 @@ from selfrag.v1.question_pb2 import Question, Turn
 # Given a question, its follow-up and the readings of that, picks one.
 Chooser = Callable[[str, str, Sequence[str]], Awaitable[str]]
 
-_ADDABLE = stems(" ".join(grammar.GRAMMAR - {"not"}))
 _DROPPABLE = stems(
     " ".join(grammar.ARTICLES | grammar.PRONOUNS | grammar.VERBS | grammar.LINKS)
     + " what how about one at for in on of"
@@ -30,7 +29,7 @@ def is_faithful(rewritten: str, question: Question) -> bool:
     # In any language a short first word may be a link, as "and" is.
     kept = stems(" ".join(asked[len(asked) > 1 and not is_telling(asked[0]) :]))
     said, new = stems(" ".join([question.text, *earlier])), stems(rewritten)
-    changed = (kept - new - _DROPPABLE) | (new - said - _ADDABLE)
+    changed = (kept - new - _DROPPABLE) | (new - said - grammar.FILLERS)
     return bool(new) and not changed and words(rewritten) not in map(words, earlier)
 
 
