@@ -60,6 +60,9 @@ def test_a_history_and_a_conversation_cannot_both_be_given(client):
         ("Can they expire?", "Can vacation days not expire?", False),
         ("And sick days?", "How many days do employees get without sick days?", False),
         ("Can they expire?", "Can UK vacation days expire?", False),
+        ("Can they expire?", "Can Doe vacation days expire?", False),
+        ("Can they expire?", "Can the vacation days of An expire?", False),
+        ("Can they expire?", "Can the vacation days of an employee expire?", True),
         ("Tax days?", "How many vacation days do employees get?", False),
     ],
 )

@@ -33,7 +33,7 @@ def test_a_turn_s_words_are_not_on_the_record_of_the_next(client, chat):
     assert "4471 9921" not in str(client.audit.get_request(later.request_id))
 
 
-@pytest.mark.parametrize("name", ["Zed Quill", "Zed", "Will"])
+@pytest.mark.parametrize("name", ["Zed Quill", "Zed", "Will", "Doe", "Can", "Transfield"])
 def test_erasing_a_document_reaches_a_follow_up_that_was_resolved_with_its_words(client, script, chat, name):
     client.upsert([DocumentInput(id="case", text=f"The witness is {name}.")])
     script.docs = [Doc("case", [Line(f"{name}.")]), Doc("fees", relevance=0), STATEMENTS]

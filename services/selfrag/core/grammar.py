@@ -1,6 +1,8 @@
 """English words of grammar, which tie a follow-up to the turn before it and name nothing themselves."""
 
-from selfrag.core.words import is_telling, stems
+import re
+
+from selfrag.core.words import is_telling
 
 
 def _listed(text: str) -> frozenset[str]:
@@ -19,5 +21,14 @@ LINKS = _listed("and but or so also then")
 CLAUSE_WORDS = PRONOUNS | VERBS | QUESTION_WORDS | _listed("if not")
 """A follow-up with one of these is more than a phrase."""
 GRAMMAR = ARTICLES | PREPOSITIONS | LINKS | CLAUSE_WORDS
-FILLERS = frozenset(stem for stem in stems(" ".join(GRAMMAR - {"not"})) if not is_telling(stem))
-"""The stems that a rewrite may add freely. A longer one, such as "will" or "without", may mean something."""
+
+_FILLERS = "|".join(sorted(word for word in GRAMMAR - {"not"} if not is_telling(word)))
+_FILLER = re.compile(rf"\b(?:{_FILLERS}|does|I)\b")
+
+
+def without_fillers(text: str) -> str:
+    """Drop the words that a rewrite may add freely.
+
+    A longer word ("will", "without") may mean something, and one with a capital ("An", "Do") may be a name.
+    """
+    return _FILLER.sub(" ", text)

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from selfrag.core.errors import NotFoundError
-from selfrag.core.grammar import FILLERS
-from selfrag.core.words import stems
+from selfrag.core.grammar import without_fillers
+from selfrag.core.words import words
 from selfrag.gateway.admission import admit_conversation_id, admit_statement
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import Record, recorded
@@ -70,8 +70,9 @@ class Conversation:
             await self._peers.recall.Remember(turn)
 
     def _borrows(self, standalone: str) -> bool:
+        """Whole words are compared, since a name may share its stem with a word that the user said."""
         said = [self._question, *(turn.text for turn in self.history if turn.role == "user")]
-        return bool(stems(standalone) - stems(" ".join(said)) - FILLERS)
+        return bool(set(words(without_fillers(standalone))) - set(words(" ".join(said))))
 
 
 async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversation:

@@ -29,7 +29,7 @@ def is_faithful(rewritten: str, question: Question) -> bool:
     # In any language a short first word may be a link, as "and" is.
     kept = stems(" ".join(asked[len(asked) > 1 and not is_telling(asked[0]) :]))
     said, new = stems(" ".join([question.text, *earlier])), stems(rewritten)
-    changed = (kept - new - _DROPPABLE) | (new - said - grammar.FILLERS)
+    changed = (kept - new - _DROPPABLE) | (stems(grammar.without_fillers(rewritten)) - said)
     return bool(new) and not changed and words(rewritten) not in map(words, earlier)
 
 
