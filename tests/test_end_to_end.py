@@ -162,8 +162,23 @@ def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
 
 
 def test_instruct_rag_returns_a_rationale_that_cites_its_sources(real):
+    answer = real.answer("Which team reviews disputed payments?", rationale=True)
+    assert "Chargeback" in answer.text
+    quotes = [citation.quote for sentence in answer.rationale for citation in sentence.citations]
+    assert "Disputed payments are reviewed by the Chargeback team." in quotes
+    assert all(each.citations or each.outcome == trace.OUTCOME_UNSUPPORTED for each in answer.rationale)
+
+
+def test_instruct_rag_finds_the_right_row_whatever_its_rationale_says(real):
+    """Here the rationale's first word is a near tie. On some processors it goes on to miscopy a row."""
     answer = real.answer(DEMO["cited"], rationale=True)
     assert answer.text.startswith("€12")
-    quotes = [citation.quote for sentence in answer.rationale for citation in sentence.citations]
-    assert "Service: International transfer; Fee: €12" in quotes
-    assert all(each.citations or each.outcome == trace.OUTCOME_UNSUPPORTED for each in answer.rationale)
+    assert {each.quote for each in cited(real, answer)} == {"Service: International transfer; Fee: €12"}
+    assert answer.rationale
+    assert all(
+        bool(each.citations) != (each.outcome == trace.OUTCOME_UNSUPPORTED) for each in answer.rationale
+    )
+
+
+def test_a_miscopied_row_is_unsupported(real):
+    assert not real.verify("Service: Monthly account fee; Fee: €12.").supported
