@@ -113,9 +113,16 @@ def test_one_trace_crosses_every_service_and_kafka_and_is_the_audit_logs(watched
         "selfrag.request_id": answer.request_id,
         "selfrag.outcome": "supported",
     }
-    [consumed] = [span for span in spans if span.service == "selfrag-finetune"]
-    assert (consumed.parent_id, consumed.attributes["messaging.system"]) == (root.id, "kafka")
-    assert "selfrag.v1.AuditService/GetRequest" in {s.name for s in spans if s.parent_id == consumed.id}
+    consumer = [span for span in spans if span.service == "selfrag-finetune"]
+    [consumed] = [span for span in consumer if span.parent_id == root.id]
+    assert consumed.attributes["messaging.system"] == "kafka"
+
+    def calls():
+        return {s.id: s.name for s in watched.receiver.trace(trace_id) if s.parent_id == consumed.id}
+
+    eventually(lambda: "selfrag.v1.AuditService/GetRequest" in calls().values())
+    # The consumer's own calls are recorded too, so their results come back to it in this trace.
+    assert {span.parent_id for span in consumer} <= {root.id, *calls()}
     events = [each.event for each in watched.client.audit.get_request(answer.request_id).events]
     assert {event.scope.trace_id for event in events if not event.HasField("read")} == {trace_id}
     [line] = [each for each in logged(watched, "gateway") if each.get("span_id") == root.id]
