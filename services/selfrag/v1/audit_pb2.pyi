@@ -74,6 +74,7 @@ class RequestSummary(_message.Message):
     RATING_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
     ERASED_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     method: _builtins.str
     question: _builtins.str
@@ -90,6 +91,8 @@ class RequestSummary(_message.Message):
     rating: _gateway_pb2.Rating.ValueType
     review: _events_pb2.ReviewVerdict.ValueType
     erased: _builtins.bool
+    confidence: _builtins.float
+    """The probability that the answer is right and whole."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -114,13 +117,19 @@ class RequestSummary(_message.Message):
         rating: _gateway_pb2.Rating.ValueType = ...,
         review: _events_pb2.ReviewVerdict.ValueType = ...,
         erased: _builtins.bool = ...,
+        confidence: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_support", b"_support", "scope", b"scope", "support", b"support", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "support", b"support", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_support", b"_support", "answer", b"answer", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     _WhichOneofReturnType__support: _TypeAlias = _typing.Literal["support"]  # noqa: Y015
     _WhichOneofArgType__support: _TypeAlias = _typing.Literal["_support", b"_support"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support) -> _WhichOneofReturnType__support | None: ...
 
 Global___RequestSummary: _TypeAlias = RequestSummary  # noqa: Y015

@@ -65,6 +65,16 @@ class CritiqueServiceStub:
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.QuoteRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_critique__pb2.QuoteResponse.FromString,
                 _registered_method=True)
+        self.JudgeForm = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/JudgeForm',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeFormRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeFormResponse.FromString,
+                _registered_method=True)
+        self.Aggregate = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/Aggregate',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.AggregateRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.AggregateResponse.FromString,
+                _registered_method=True)
 
 
 class CritiqueServiceServicer:
@@ -103,7 +113,21 @@ class CritiqueServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Quote(self, request, context):
-        """Picks the sentence of a passage that best carries the answer on.
+        """Picks the sentences of some passages that answer a question.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def JudgeForm(self, request, context):
+        """Judges which form of answer a question calls for, and splits one that has two parts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Aggregate(self, request, context):
+        """Turns the judgments of a candidate into the probability that it is right and whole.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -141,6 +165,16 @@ def add_CritiqueServiceServicer_to_server(servicer, server):
                     servicer.Quote,
                     request_deserializer=selfrag_dot_v1_dot_critique__pb2.QuoteRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_critique__pb2.QuoteResponse.SerializeToString,
+            ),
+            'JudgeForm': grpc.unary_unary_rpc_method_handler(
+                    servicer.JudgeForm,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.JudgeFormRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.JudgeFormResponse.SerializeToString,
+            ),
+            'Aggregate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Aggregate,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.AggregateRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.AggregateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -306,6 +340,60 @@ class CritiqueService:
             '/selfrag.v1.CritiqueService/Quote',
             selfrag_dot_v1_dot_critique__pb2.QuoteRequest.SerializeToString,
             selfrag_dot_v1_dot_critique__pb2.QuoteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def JudgeForm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/JudgeForm',
+            selfrag_dot_v1_dot_critique__pb2.JudgeFormRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.JudgeFormResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Aggregate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/Aggregate',
+            selfrag_dot_v1_dot_critique__pb2.AggregateRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.AggregateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,7 +40,11 @@ class CritiqueServiceStub:
     Complete: _grpc.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]
     """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
     Quote: _grpc.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]
-    """Picks the sentence of a passage that best carries the answer on."""
+    """Picks the sentences of some passages that answer a question."""
+    JudgeForm: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeFormRequest, _critique_pb2.JudgeFormResponse]
+    """Judges which form of answer a question calls for, and splits one that has two parts."""
+    Aggregate: _grpc.UnaryUnaryMultiCallable[_critique_pb2.AggregateRequest, _critique_pb2.AggregateResponse]
+    """Turns the judgments of a candidate into the probability that it is right and whole."""
 
 @_typing.type_check_only
 class CritiqueServiceAsyncStub(CritiqueServiceStub):
@@ -54,7 +58,11 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     Complete: _aio.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]  # type: ignore[assignment]
     """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
     Quote: _aio.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]  # type: ignore[assignment]
-    """Picks the sentence of a passage that best carries the answer on."""
+    """Picks the sentences of some passages that answer a question."""
+    JudgeForm: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeFormRequest, _critique_pb2.JudgeFormResponse]  # type: ignore[assignment]
+    """Judges which form of answer a question calls for, and splits one that has two parts."""
+    Aggregate: _aio.UnaryUnaryMultiCallable[_critique_pb2.AggregateRequest, _critique_pb2.AggregateResponse]  # type: ignore[assignment]
+    """Turns the judgments of a candidate into the probability that it is right and whole."""
 
 class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
     """The critics, which are independent of the generator. Only the gateway calls it."""
@@ -101,6 +109,22 @@ class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _critique_pb2.QuoteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_critique_pb2.QuoteResponse, _abc.Awaitable[_critique_pb2.QuoteResponse]]:
-        """Picks the sentence of a passage that best carries the answer on."""
+        """Picks the sentences of some passages that answer a question."""
+
+    @_abc_1.abstractmethod
+    def JudgeForm(
+        self,
+        request: _critique_pb2.JudgeFormRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.JudgeFormResponse, _abc.Awaitable[_critique_pb2.JudgeFormResponse]]:
+        """Judges which form of answer a question calls for, and splits one that has two parts."""
+
+    @_abc_1.abstractmethod
+    def Aggregate(
+        self,
+        request: _critique_pb2.AggregateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.AggregateResponse, _abc.Awaitable[_critique_pb2.AggregateResponse]]:
+        """Turns the judgments of a candidate into the probability that it is right and whole."""
 
 def add_CritiqueServiceServicer_to_server(servicer: CritiqueServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

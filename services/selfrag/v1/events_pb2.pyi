@@ -155,6 +155,7 @@ class Request(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     CLOSED_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    LOOP_VERSION_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     STATEMENT_FIELD_NUMBER: _builtins.int
     method: _builtins.str
@@ -165,6 +166,8 @@ class Request(_message.Message):
     """Whether the question has choices."""
     release: _builtins.str
     """The release of selfrag that served it."""
+    loop_version: _builtins.int
+    """The version of the loop that decided it, under which it replays. 0 means 1."""
     conversation_id: _builtins.str
     """For a call of ConversationService."""
     statement: _builtins.str
@@ -190,12 +193,13 @@ class Request(_message.Message):
         model: _builtins.str = ...,
         closed: _builtins.bool = ...,
         release: _builtins.str = ...,
+        loop_version: _builtins.int = ...,
         conversation_id: _builtins.str = ...,
         statement: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "policy", b"policy", "search", b"search", "verify", b"verify"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "closed", b"closed", "conversation_id", b"conversation_id", "method", b"method", "model", b"model", "policy", b"policy", "release", b"release", "search", b"search", "statement", b"statement", "verify", b"verify"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "asked", b"asked", "closed", b"closed", "conversation_id", b"conversation_id", "loop_version", b"loop_version", "method", b"method", "model", b"model", "policy", b"policy", "release", b"release", "search", b"search", "statement", b"statement", "verify", b"verify"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_asked: _TypeAlias = _typing.Literal["answer", "verify", "search"]  # noqa: Y015
     _WhichOneofArgType_asked: _TypeAlias = _typing.Literal["asked", b"asked"]  # noqa: Y015

@@ -27,6 +27,23 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _GapKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _GapKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GapKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    GAP_KIND_UNSPECIFIED: _GapKind.ValueType  # 0
+    GAP_KIND_UNANSWERED_PART: _GapKind.ValueType  # 1
+    GAP_KIND_LIST_CUT_SHORT: _GapKind.ValueType  # 2
+
+class GapKind(_GapKind, metaclass=_GapKindEnumTypeWrapper): ...
+
+GAP_KIND_UNSPECIFIED: GapKind.ValueType  # 0
+GAP_KIND_UNANSWERED_PART: GapKind.ValueType  # 1
+GAP_KIND_LIST_CUT_SHORT: GapKind.ValueType  # 2
+Global___GapKind: _TypeAlias = GapKind  # noqa: Y015
+
 class _Rating:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -120,6 +137,9 @@ class AnswerResponse(_message.Message):
     MEMORIES_FIELD_NUMBER: _builtins.int
     CONTINUED_FIELD_NUMBER: _builtins.int
     RATIONALE_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     text: _builtins.str
     """The segments joined, or the words of an abstention."""
@@ -130,6 +150,10 @@ class AnswerResponse(_message.Message):
     """For a follow-up: the question as it was understood without the conversation."""
     continued: _builtins.bool
     """The answer rests on the evidence of the turn before, and needed no search."""
+    confidence: _builtins.float
+    """The probability that the answer is right and whole. Unset where nothing was checked or answered."""
+    form: _trace_pb2.Form.ValueType
+    """The form of answer that the question was judged to call for."""
     @_builtins.property
     def segments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]: ...
     @_builtins.property
@@ -158,6 +182,10 @@ class AnswerResponse(_message.Message):
     def rationale(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]:
         """With STRATEGY_INSTRUCT_RAG: how the documents give the answer, verified a sentence at a time."""
 
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
+        """What the answer lacks. `text` ends with the notice of each."""
+
     def __init__(
         self,
         *,
@@ -175,18 +203,50 @@ class AnswerResponse(_message.Message):
         memories: _abc.Iterable[_memory_pb2.Recalled] | None = ...,
         continued: _builtins.bool = ...,
         rationale: _abc.Iterable[Global___Segment] | None = ...,
+        confidence: _builtins.float | None = ...,
+        form: _trace_pb2.Form.ValueType = ...,
+        gaps: _abc.Iterable[Global___Gap] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "policy", b"policy", "receipt", b"receipt", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "confidence", b"confidence", "policy", b"policy", "receipt", b"receipt", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abstention", b"abstention", "continued", b"continued", "memories", b"memories", "outcome", b"outcome", "policy", b"policy", "rationale", b"rationale", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "segments", b"segments", "standalone_question", b"standalone_question", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "confidence", b"confidence", "continued", b"continued", "form", b"form", "gaps", b"gaps", "memories", b"memories", "outcome", b"outcome", "policy", b"policy", "rationale", b"rationale", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "segments", b"segments", "standalone_question", b"standalone_question", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___AnswerResponse: _TypeAlias = AnswerResponse  # noqa: Y015
 
 @_typing.final
+class Gap(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    kind: Global___GapKind.ValueType
+    notice: _builtins.str
+    """A sentence for the reader."""
+    question: _builtins.str
+    """The part of the question that it concerns."""
+    def __init__(
+        self,
+        *,
+        kind: Global___GapKind.ValueType = ...,
+        notice: _builtins.str = ...,
+        question: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "notice", b"notice", "question", b"question"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gap: _TypeAlias = Gap  # noqa: Y015
+
+@_typing.final
 class Segment(_message.Message):
-    """One sentence."""
+    """One written sentence, or what is quoted from one section of a document."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -196,12 +256,15 @@ class Segment(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     CLAIM_FIELD_NUMBER: _builtins.int
     REFLECTIONS_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     support: _builtins.float
     """IsSup from 0 to 1. It is 1 for a quote and 0 for a segment that was not checked."""
     outcome: _trace_pb2.Outcome.ValueType
     claim: _builtins.str
     """The statement that was judged."""
+    quoted: _builtins.bool
+    """It is the source's own words, so no critic judged its support. It may hold line breaks."""
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]: ...
     @_builtins.property
@@ -217,10 +280,11 @@ class Segment(_message.Message):
         outcome: _trace_pb2.Outcome.ValueType = ...,
         claim: _builtins.str = ...,
         reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
+        quoted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "claim", b"claim", "outcome", b"outcome", "reflections", b"reflections", "support", b"support", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "claim", b"claim", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "support", b"support", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from selfrag.v1 import options_pb2 as selfrag_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18selfrag/v1/passage.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\xc1\x02\n\x07Passage\x12\x10\n\x02id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12!\n\x0b\x64ocument_id\x18\x02 \x01(\tB\x0c\x92\xb5\x18\x08\x64ocument\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\r\n\x05start\x18\x05 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x06 \x01(\x05\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0f\n\x07section\x18\x08 \x03(\t\x12\x0c\n\x04page\x18\t \x01(\x05\x12\x0b\n\x03url\x18\n \x01(\t\x12\x33\n\x08metadata\x18\x0b \x03(\x0b\x32!.selfrag.v1.Passage.MetadataEntry\x12\r\n\x05score\x18\x0c \x01(\x01\x12\x16\n\x0e\x61llowed_groups\x18\r \x03(\t\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa5\x02\n\x08\x43itation\x12!\n\x0b\x64ocument_id\x18\x01 \x01(\tB\x0c\x92\xb5\x18\x08\x64ocument\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\r\n\x05start\x18\x03 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x05\x12\r\n\x05quote\x18\x05 \x01(\t\x12\r\n\x05title\x18\x06 \x01(\t\x12\x0f\n\x07section\x18\x07 \x03(\t\x12\x0c\n\x04page\x18\x08 \x01(\x05\x12\x0b\n\x03url\x18\t \x01(\t\x12\x34\n\x08metadata\x18\n \x03(\x0b\x32\".selfrag.v1.Citation.MetadataEntry\x12\x18\n\npassage_id\x18\x0b \x01(\tB\x04\x88\xb5\x18\x01\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"3\n\x06\x46ilter\x12)\n\nconditions\x18\x01 \x03(\x0b\x32\x15.selfrag.v1.Condition\"(\n\tCondition\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18selfrag/v1/passage.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\x9d\x03\n\x07Passage\x12\x10\n\x02id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12!\n\x0b\x64ocument_id\x18\x02 \x01(\tB\x0c\x92\xb5\x18\x08\x64ocument\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\r\n\x05start\x18\x05 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x06 \x01(\x05\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0f\n\x07section\x18\x08 \x03(\t\x12\x0c\n\x04page\x18\t \x01(\x05\x12\x0b\n\x03url\x18\n \x01(\t\x12\x33\n\x08metadata\x18\x0b \x03(\x0b\x32!.selfrag.v1.Passage.MetadataEntry\x12\r\n\x05score\x18\x0c \x01(\x01\x12\x16\n\x0e\x61llowed_groups\x18\r \x03(\t\x12!\n\x06\x62locks\x18\x0e \x03(\x0b\x32\x11.selfrag.v1.Block\x12#\n\x08lead_ins\x18\x0f \x03(\x0b\x32\x11.selfrag.v1.Block\x12\x12\n\nsimilarity\x18\x10 \x01(\x01\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"T\n\x05\x42lock\x12\r\n\x05start\x18\x01 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x05\x12\x12\n\x04kind\x18\x03 \x01(\tB\x04\x88\xb5\x18\x01\x12\r\n\x05\x64\x65pth\x18\x04 \x01(\x05\x12\x0c\n\x04text\x18\x05 \x01(\t\"\xb7\x02\n\x08\x43itation\x12!\n\x0b\x64ocument_id\x18\x01 \x01(\tB\x0c\x92\xb5\x18\x08\x64ocument\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\r\n\x05start\x18\x03 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x05\x12\r\n\x05quote\x18\x05 \x01(\t\x12\r\n\x05title\x18\x06 \x01(\t\x12\x0f\n\x07section\x18\x07 \x03(\t\x12\x0c\n\x04page\x18\x08 \x01(\x05\x12\x0b\n\x03url\x18\t \x01(\t\x12\x34\n\x08metadata\x18\n \x03(\x0b\x32\".selfrag.v1.Citation.MetadataEntry\x12\x18\n\npassage_id\x18\x0b \x01(\tB\x04\x88\xb5\x18\x01\x12\x10\n\x08lead_ins\x18\x0c \x03(\t\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"3\n\x06\x46ilter\x12)\n\nconditions\x18\x01 \x03(\x0b\x32\x15.selfrag.v1.Condition\"(\n\tCondition\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,6 +38,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PASSAGE'].fields_by_name['id']._serialized_options = b'\210\265\030\001'
   _globals['_PASSAGE'].fields_by_name['document_id']._loaded_options = None
   _globals['_PASSAGE'].fields_by_name['document_id']._serialized_options = b'\222\265\030\010document'
+  _globals['_BLOCK'].fields_by_name['kind']._loaded_options = None
+  _globals['_BLOCK'].fields_by_name['kind']._serialized_options = b'\210\265\030\001'
   _globals['_CITATION_METADATAENTRY']._loaded_options = None
   _globals['_CITATION_METADATAENTRY']._serialized_options = b'8\001'
   _globals['_CITATION'].fields_by_name['document_id']._loaded_options = None
@@ -45,15 +47,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CITATION'].fields_by_name['passage_id']._loaded_options = None
   _globals['_CITATION'].fields_by_name['passage_id']._serialized_options = b'\210\265\030\001'
   _globals['_PASSAGE']._serialized_start=67
-  _globals['_PASSAGE']._serialized_end=388
-  _globals['_PASSAGE_METADATAENTRY']._serialized_start=341
-  _globals['_PASSAGE_METADATAENTRY']._serialized_end=388
-  _globals['_CITATION']._serialized_start=391
-  _globals['_CITATION']._serialized_end=684
-  _globals['_CITATION_METADATAENTRY']._serialized_start=341
-  _globals['_CITATION_METADATAENTRY']._serialized_end=388
-  _globals['_FILTER']._serialized_start=686
-  _globals['_FILTER']._serialized_end=737
-  _globals['_CONDITION']._serialized_start=739
-  _globals['_CONDITION']._serialized_end=779
+  _globals['_PASSAGE']._serialized_end=480
+  _globals['_PASSAGE_METADATAENTRY']._serialized_start=433
+  _globals['_PASSAGE_METADATAENTRY']._serialized_end=480
+  _globals['_BLOCK']._serialized_start=482
+  _globals['_BLOCK']._serialized_end=566
+  _globals['_CITATION']._serialized_start=569
+  _globals['_CITATION']._serialized_end=880
+  _globals['_CITATION_METADATAENTRY']._serialized_start=433
+  _globals['_CITATION_METADATAENTRY']._serialized_end=480
+  _globals['_FILTER']._serialized_start=882
+  _globals['_FILTER']._serialized_end=933
+  _globals['_CONDITION']._serialized_start=935
+  _globals['_CONDITION']._serialized_end=975
 # @@protoc_insertion_point(module_scope)

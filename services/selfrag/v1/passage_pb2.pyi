@@ -57,6 +57,9 @@ class Passage(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     ALLOWED_GROUPS_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
+    LEAD_INS_FIELD_NUMBER: _builtins.int
+    SIMILARITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and different for every version of the document."""
     document_id: _builtins.str
@@ -71,6 +74,8 @@ class Passage(_message.Message):
     url: _builtins.str
     score: _builtins.float
     """The search's score, comparable only within one result list."""
+    similarity: _builtins.float
+    """The cosine between its embedding and the query's."""
     @_builtins.property
     def section(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The headings above the passage, outermost first."""
@@ -80,6 +85,14 @@ class Passage(_message.Message):
     @_builtins.property
     def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its document's. Empty means that the whole tenant may read it."""
+
+    @_builtins.property
+    def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Block]:
+        """Its paragraphs, list items and table rows, in order. Without them `text` is read as plain text."""
+
+    @_builtins.property
+    def lead_ins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Block]:
+        """Where the passage starts inside a list or table: the sentences that introduce it, outermost first."""
 
     def __init__(
         self,
@@ -97,14 +110,53 @@ class Passage(_message.Message):
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         score: _builtins.float = ...,
         allowed_groups: _abc.Iterable[_builtins.str] | None = ...,
+        blocks: _abc.Iterable[Global___Block] | None = ...,
+        lead_ins: _abc.Iterable[Global___Block] | None = ...,
+        similarity: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "document_id", b"document_id", "end", b"end", "id", b"id", "metadata", b"metadata", "page", b"page", "score", b"score", "section", b"section", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "blocks", b"blocks", "document_id", b"document_id", "end", b"end", "id", b"id", "lead_ins", b"lead_ins", "metadata", b"metadata", "page", b"page", "score", b"score", "section", b"section", "similarity", b"similarity", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Passage: _TypeAlias = Passage  # noqa: Y015
+
+@_typing.final
+class Block(_message.Message):
+    """A span of the stored document's text, in code points."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    start: _builtins.int
+    end: _builtins.int
+    kind: _builtins.str
+    """"heading", "paragraph", "item" or "row"."""
+    depth: _builtins.int
+    """The number of lists that are open here. A table counts as a list of its rows."""
+    text: _builtins.str
+    """Set for a lead-in, whose words are not in the passage's text."""
+    def __init__(
+        self,
+        *,
+        start: _builtins.int = ...,
+        end: _builtins.int = ...,
+        kind: _builtins.str = ...,
+        depth: _builtins.int = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["depth", b"depth", "end", b"end", "kind", b"kind", "start", b"start", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Block: _TypeAlias = Block  # noqa: Y015
 
 @_typing.final
 class Citation(_message.Message):
@@ -143,6 +195,7 @@ class Citation(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     PASSAGE_ID_FIELD_NUMBER: _builtins.int
+    LEAD_INS_FIELD_NUMBER: _builtins.int
     document_id: _builtins.str
     version: _builtins.int
     start: _builtins.int
@@ -157,6 +210,10 @@ class Citation(_message.Message):
     def section(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def lead_ins(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a list item or table row: the sentences that introduce it, outermost first."""
+
     def __init__(
         self,
         *,
@@ -171,10 +228,11 @@ class Citation(_message.Message):
         url: _builtins.str = ...,
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         passage_id: _builtins.str = ...,
+        lead_ins: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "end", b"end", "metadata", b"metadata", "page", b"page", "passage_id", b"passage_id", "quote", b"quote", "section", b"section", "start", b"start", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "end", b"end", "lead_ins", b"lead_ins", "metadata", b"metadata", "page", b"page", "passage_id", b"passage_id", "quote", b"quote", "section", b"section", "start", b"start", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

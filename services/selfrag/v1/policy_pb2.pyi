@@ -98,6 +98,13 @@ class Policy(_message.Message):
     ABSENT_SCORES_ZERO_FIELD_NUMBER: _builtins.int
     ALLOW_UNSUPPORTED_FIELD_NUMBER: _builtins.int
     ALLOW_INFERRED_FIELD_NUMBER: _builtins.int
+    MIN_CONFIDENCE_FIELD_NUMBER: _builtins.int
+    EXTRACTIVE_FIELD_NUMBER: _builtins.int
+    SURE_CONFIDENCE_FIELD_NUMBER: _builtins.int
+    FACT_THRESHOLD_FIELD_NUMBER: _builtins.int
+    MAX_QUOTE_WORDS_FIELD_NUMBER: _builtins.int
+    MAX_LIST_WORDS_FIELD_NUMBER: _builtins.int
+    OVERRULE_THRESHOLD_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
     """"strict", "balanced", "creative" or "paper". Empty means the server's own policy."""
     retrieval_mode: Global___RetrievalMode.ValueType
@@ -118,7 +125,7 @@ class Policy(_message.Message):
     max_candidates: _builtins.int
     """With early stopping: the most candidates written from passages for one segment."""
     allow_quotes: _builtins.bool
-    """Offer quoted source sentences as candidates for open questions, and after a doubtful fragment."""
+    """Offer quoted source sentences as a candidate."""
     allow_unverified: _builtins.bool
     """Offer a candidate written without documents, even after a search."""
     joint_passages: _builtins.int
@@ -152,6 +159,24 @@ class Policy(_message.Message):
     """Release a segment whose IsSup is below `min_support`, marked as unsupported and with no citation."""
     allow_inferred: _builtins.bool
     """Release a deduction that no passage states, marked as inferred."""
+    min_confidence: _builtins.float
+    """An answer, or a part of one, is withheld when its confidence is below this. 0 to 1."""
+    extractive: _builtins.bool
+    """Answer with quotes, short facts and verdicts, and have the generator write no prose. Unless it is
+    set, it follows the generator's profile.
+    """
+    sure_confidence: _builtins.float
+    """The confidence that a short fact or a verdict needs, as does an answer that skips the search because
+    it rests on the last one's evidence. Below it the source is quoted. 0 to 1.
+    """
+    fact_threshold: _builtins.float
+    """A short fact is tried when the question calls for one with this probability. 0 to 1."""
+    max_quote_words: _builtins.int
+    """The most words in a quote. A fact gets two fifths of them, and a list or a summary five thirds."""
+    max_list_words: _builtins.int
+    """A list is quoted whole up to this many words, and is cut short past them."""
+    overrule_threshold: _builtins.float
+    """Search even though Retrieve says not to, if the first search finds this IsRel. 0 to 1."""
     def __init__(
         self,
         *,
@@ -184,10 +209,17 @@ class Policy(_message.Message):
         absent_scores_zero: _builtins.bool | None = ...,
         allow_unsupported: _builtins.bool | None = ...,
         allow_inferred: _builtins.bool | None = ...,
+        min_confidence: _builtins.float | None = ...,
+        extractive: _builtins.bool | None = ...,
+        sure_confidence: _builtins.float | None = ...,
+        fact_threshold: _builtins.float | None = ...,
+        max_quote_words: _builtins.int | None = ...,
+        max_list_words: _builtins.int | None = ...,
+        overrule_threshold: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_extractive", b"_extractive", "_fact_threshold", b"_fact_threshold", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_list_words", b"_max_list_words", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_quote_words", b"_max_quote_words", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_confidence", b"_min_confidence", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_overrule_threshold", b"_overrule_threshold", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_sure_confidence", b"_sure_confidence", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "extractive", b"extractive", "fact_threshold", b"fact_threshold", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_list_words", b"max_list_words", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_quote_words", b"max_quote_words", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_confidence", b"min_confidence", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "overrule_threshold", b"overrule_threshold", "passages", b"passages", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "sure_confidence", b"sure_confidence", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero", "_allow_inferred", b"_allow_inferred", "_allow_quotes", b"_allow_quotes", "_allow_unsupported", b"_allow_unsupported", "_allow_unverified", b"_allow_unverified", "_beam_width", b"_beam_width", "_early_stopping", b"_early_stopping", "_extractive", b"_extractive", "_fact_threshold", b"_fact_threshold", "_joint_passages", b"_joint_passages", "_max_candidates", b"_max_candidates", "_max_hops", b"_max_hops", "_max_list_words", b"_max_list_words", "_max_new_tokens", b"_max_new_tokens", "_max_query_rewrites", b"_max_query_rewrites", "_max_quote_words", b"_max_quote_words", "_max_retries", b"_max_retries", "_max_revisions", b"_max_revisions", "_max_segments", b"_max_segments", "_memories", b"_memories", "_min_confidence", b"_min_confidence", "_min_conviction", b"_min_conviction", "_min_support", b"_min_support", "_min_utility", b"_min_utility", "_overrule_threshold", b"_overrule_threshold", "_passages", b"_passages", "_relevance_threshold", b"_relevance_threshold", "_relevance_weight", b"_relevance_weight", "_retrieval_mode", b"_retrieval_mode", "_retrieve_threshold", b"_retrieve_threshold", "_support_threshold", b"_support_threshold", "_support_weight", b"_support_weight", "_sure_confidence", b"_sure_confidence", "_use_critics", b"_use_critics", "_utility_weight", b"_utility_weight", "absent_scores_zero", b"absent_scores_zero", "allow_inferred", b"allow_inferred", "allow_quotes", b"allow_quotes", "allow_unsupported", b"allow_unsupported", "allow_unverified", b"allow_unverified", "beam_width", b"beam_width", "early_stopping", b"early_stopping", "extractive", b"extractive", "fact_threshold", b"fact_threshold", "joint_passages", b"joint_passages", "max_candidates", b"max_candidates", "max_hops", b"max_hops", "max_list_words", b"max_list_words", "max_new_tokens", b"max_new_tokens", "max_query_rewrites", b"max_query_rewrites", "max_quote_words", b"max_quote_words", "max_retries", b"max_retries", "max_revisions", b"max_revisions", "max_segments", b"max_segments", "memories", b"memories", "min_confidence", b"min_confidence", "min_conviction", b"min_conviction", "min_support", b"min_support", "min_utility", b"min_utility", "overrule_threshold", b"overrule_threshold", "passages", b"passages", "preset", b"preset", "relevance_threshold", b"relevance_threshold", "relevance_weight", b"relevance_weight", "retrieval_mode", b"retrieval_mode", "retrieve_threshold", b"retrieve_threshold", "support_threshold", b"support_threshold", "support_weight", b"support_weight", "sure_confidence", b"sure_confidence", "use_critics", b"use_critics", "utility_weight", b"utility_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__absent_scores_zero: _TypeAlias = _typing.Literal["absent_scores_zero"]  # noqa: Y015
     _WhichOneofArgType__absent_scores_zero: _TypeAlias = _typing.Literal["_absent_scores_zero", b"_absent_scores_zero"]  # noqa: Y015
@@ -203,16 +235,24 @@ class Policy(_message.Message):
     _WhichOneofArgType__beam_width: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width"]  # noqa: Y015
     _WhichOneofReturnType__early_stopping: _TypeAlias = _typing.Literal["early_stopping"]  # noqa: Y015
     _WhichOneofArgType__early_stopping: _TypeAlias = _typing.Literal["_early_stopping", b"_early_stopping"]  # noqa: Y015
+    _WhichOneofReturnType__extractive: _TypeAlias = _typing.Literal["extractive"]  # noqa: Y015
+    _WhichOneofArgType__extractive: _TypeAlias = _typing.Literal["_extractive", b"_extractive"]  # noqa: Y015
+    _WhichOneofReturnType__fact_threshold: _TypeAlias = _typing.Literal["fact_threshold"]  # noqa: Y015
+    _WhichOneofArgType__fact_threshold: _TypeAlias = _typing.Literal["_fact_threshold", b"_fact_threshold"]  # noqa: Y015
     _WhichOneofReturnType__joint_passages: _TypeAlias = _typing.Literal["joint_passages"]  # noqa: Y015
     _WhichOneofArgType__joint_passages: _TypeAlias = _typing.Literal["_joint_passages", b"_joint_passages"]  # noqa: Y015
     _WhichOneofReturnType__max_candidates: _TypeAlias = _typing.Literal["max_candidates"]  # noqa: Y015
     _WhichOneofArgType__max_candidates: _TypeAlias = _typing.Literal["_max_candidates", b"_max_candidates"]  # noqa: Y015
     _WhichOneofReturnType__max_hops: _TypeAlias = _typing.Literal["max_hops"]  # noqa: Y015
     _WhichOneofArgType__max_hops: _TypeAlias = _typing.Literal["_max_hops", b"_max_hops"]  # noqa: Y015
+    _WhichOneofReturnType__max_list_words: _TypeAlias = _typing.Literal["max_list_words"]  # noqa: Y015
+    _WhichOneofArgType__max_list_words: _TypeAlias = _typing.Literal["_max_list_words", b"_max_list_words"]  # noqa: Y015
     _WhichOneofReturnType__max_new_tokens: _TypeAlias = _typing.Literal["max_new_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_new_tokens: _TypeAlias = _typing.Literal["_max_new_tokens", b"_max_new_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_query_rewrites: _TypeAlias = _typing.Literal["max_query_rewrites"]  # noqa: Y015
     _WhichOneofArgType__max_query_rewrites: _TypeAlias = _typing.Literal["_max_query_rewrites", b"_max_query_rewrites"]  # noqa: Y015
+    _WhichOneofReturnType__max_quote_words: _TypeAlias = _typing.Literal["max_quote_words"]  # noqa: Y015
+    _WhichOneofArgType__max_quote_words: _TypeAlias = _typing.Literal["_max_quote_words", b"_max_quote_words"]  # noqa: Y015
     _WhichOneofReturnType__max_retries: _TypeAlias = _typing.Literal["max_retries"]  # noqa: Y015
     _WhichOneofArgType__max_retries: _TypeAlias = _typing.Literal["_max_retries", b"_max_retries"]  # noqa: Y015
     _WhichOneofReturnType__max_revisions: _TypeAlias = _typing.Literal["max_revisions"]  # noqa: Y015
@@ -221,12 +261,16 @@ class Policy(_message.Message):
     _WhichOneofArgType__max_segments: _TypeAlias = _typing.Literal["_max_segments", b"_max_segments"]  # noqa: Y015
     _WhichOneofReturnType__memories: _TypeAlias = _typing.Literal["memories"]  # noqa: Y015
     _WhichOneofArgType__memories: _TypeAlias = _typing.Literal["_memories", b"_memories"]  # noqa: Y015
+    _WhichOneofReturnType__min_confidence: _TypeAlias = _typing.Literal["min_confidence"]  # noqa: Y015
+    _WhichOneofArgType__min_confidence: _TypeAlias = _typing.Literal["_min_confidence", b"_min_confidence"]  # noqa: Y015
     _WhichOneofReturnType__min_conviction: _TypeAlias = _typing.Literal["min_conviction"]  # noqa: Y015
     _WhichOneofArgType__min_conviction: _TypeAlias = _typing.Literal["_min_conviction", b"_min_conviction"]  # noqa: Y015
     _WhichOneofReturnType__min_support: _TypeAlias = _typing.Literal["min_support"]  # noqa: Y015
     _WhichOneofArgType__min_support: _TypeAlias = _typing.Literal["_min_support", b"_min_support"]  # noqa: Y015
     _WhichOneofReturnType__min_utility: _TypeAlias = _typing.Literal["min_utility"]  # noqa: Y015
     _WhichOneofArgType__min_utility: _TypeAlias = _typing.Literal["_min_utility", b"_min_utility"]  # noqa: Y015
+    _WhichOneofReturnType__overrule_threshold: _TypeAlias = _typing.Literal["overrule_threshold"]  # noqa: Y015
+    _WhichOneofArgType__overrule_threshold: _TypeAlias = _typing.Literal["_overrule_threshold", b"_overrule_threshold"]  # noqa: Y015
     _WhichOneofReturnType__passages: _TypeAlias = _typing.Literal["passages"]  # noqa: Y015
     _WhichOneofArgType__passages: _TypeAlias = _typing.Literal["_passages", b"_passages"]  # noqa: Y015
     _WhichOneofReturnType__relevance_threshold: _TypeAlias = _typing.Literal["relevance_threshold"]  # noqa: Y015
@@ -241,6 +285,8 @@ class Policy(_message.Message):
     _WhichOneofArgType__support_threshold: _TypeAlias = _typing.Literal["_support_threshold", b"_support_threshold"]  # noqa: Y015
     _WhichOneofReturnType__support_weight: _TypeAlias = _typing.Literal["support_weight"]  # noqa: Y015
     _WhichOneofArgType__support_weight: _TypeAlias = _typing.Literal["_support_weight", b"_support_weight"]  # noqa: Y015
+    _WhichOneofReturnType__sure_confidence: _TypeAlias = _typing.Literal["sure_confidence"]  # noqa: Y015
+    _WhichOneofArgType__sure_confidence: _TypeAlias = _typing.Literal["_sure_confidence", b"_sure_confidence"]  # noqa: Y015
     _WhichOneofReturnType__use_critics: _TypeAlias = _typing.Literal["use_critics"]  # noqa: Y015
     _WhichOneofArgType__use_critics: _TypeAlias = _typing.Literal["_use_critics", b"_use_critics"]  # noqa: Y015
     _WhichOneofReturnType__utility_weight: _TypeAlias = _typing.Literal["utility_weight"]  # noqa: Y015
@@ -260,15 +306,23 @@ class Policy(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__early_stopping) -> _WhichOneofReturnType__early_stopping | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extractive) -> _WhichOneofReturnType__extractive | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fact_threshold) -> _WhichOneofReturnType__fact_threshold | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__joint_passages) -> _WhichOneofReturnType__joint_passages | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_candidates) -> _WhichOneofReturnType__max_candidates | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hops) -> _WhichOneofReturnType__max_hops | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_list_words) -> _WhichOneofReturnType__max_list_words | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_new_tokens) -> _WhichOneofReturnType__max_new_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_query_rewrites) -> _WhichOneofReturnType__max_query_rewrites | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_quote_words) -> _WhichOneofReturnType__max_quote_words | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_retries) -> _WhichOneofReturnType__max_retries | None: ...
     @_typing.overload
@@ -278,11 +332,15 @@ class Policy(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__memories) -> _WhichOneofReturnType__memories | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_confidence) -> _WhichOneofReturnType__min_confidence | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_conviction) -> _WhichOneofReturnType__min_conviction | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_support) -> _WhichOneofReturnType__min_support | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_utility) -> _WhichOneofReturnType__min_utility | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__overrule_threshold) -> _WhichOneofReturnType__overrule_threshold | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__passages) -> _WhichOneofReturnType__passages | None: ...
     @_typing.overload
@@ -297,6 +355,8 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support_threshold) -> _WhichOneofReturnType__support_threshold | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support_weight) -> _WhichOneofReturnType__support_weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sure_confidence) -> _WhichOneofReturnType__sure_confidence | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__use_critics) -> _WhichOneofReturnType__use_critics | None: ...
     @_typing.overload

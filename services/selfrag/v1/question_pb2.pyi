@@ -53,7 +53,10 @@ class Question(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     CHOICES_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
+    context: _builtins.str
+    """Earlier words that the question may lean on: the user's last turns, or the part before this one."""
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Turn]:
         """Oldest first."""
@@ -71,10 +74,11 @@ class Question(_message.Message):
         history: _abc.Iterable[Global___Turn] | None = ...,
         choices: _abc.Iterable[_builtins.str] | None = ...,
         prefix: _abc.Iterable[_builtins.str] | None = ...,
+        context: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "history", b"history", "prefix", b"prefix", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "context", b"context", "history", b"history", "prefix", b"prefix", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

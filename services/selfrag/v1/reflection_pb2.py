@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from selfrag.v1 import options_pb2 as selfrag_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bselfrag/v1/reflection.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\xfa\x01\n\nReflection\x12 \n\x05group\x18\x01 \x01(\x0e\x32\x11.selfrag.v1.Group\x12\"\n\x06source\x18\x02 \x01(\x0e\x32\x12.selfrag.v1.Source\x12\x13\n\x05model\x18\x03 \x01(\tB\x04\x88\xb5\x18\x01\x12\x46\n\rprobabilities\x18\x04 \x03(\x0b\x32).selfrag.v1.Reflection.ProbabilitiesEntryB\x04\x88\xb5\x18\x01\x12\x13\n\x0b\x61pproximate\x18\x05 \x01(\x08\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*\x94\x01\n\x05Group\x12\x15\n\x11GROUP_UNSPECIFIED\x10\x00\x12\x12\n\x0eGROUP_RETRIEVE\x10\x01\x12\x10\n\x0cGROUP_IS_REL\x10\x02\x12\x10\n\x0cGROUP_IS_SUP\x10\x03\x12\x10\n\x0cGROUP_IS_USE\x10\x04\x12\x11\n\rGROUP_IS_OPEN\x10\x05\x12\x17\n\x13GROUP_IS_CONSISTENT\x10\x06*[\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n\rSOURCE_NATIVE\x10\x01\x12\x13\n\x0fSOURCE_PROMPTED\x10\x02\x12\x11\n\rSOURCE_CRITIC\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bselfrag/v1/reflection.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/options.proto\"\xfa\x01\n\nReflection\x12 \n\x05group\x18\x01 \x01(\x0e\x32\x11.selfrag.v1.Group\x12\"\n\x06source\x18\x02 \x01(\x0e\x32\x12.selfrag.v1.Source\x12\x13\n\x05model\x18\x03 \x01(\tB\x04\x88\xb5\x18\x01\x12\x46\n\rprobabilities\x18\x04 \x03(\x0b\x32).selfrag.v1.Reflection.ProbabilitiesEntryB\x04\x88\xb5\x18\x01\x12\x13\n\x0b\x61pproximate\x18\x05 \x01(\x08\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*\xa4\x01\n\x05Group\x12\x15\n\x11GROUP_UNSPECIFIED\x10\x00\x12\x12\n\x0eGROUP_RETRIEVE\x10\x01\x12\x10\n\x0cGROUP_IS_REL\x10\x02\x12\x10\n\x0cGROUP_IS_SUP\x10\x03\x12\x10\n\x0cGROUP_IS_USE\x10\x04\x12\x11\n\rGROUP_IS_OPEN\x10\x05\x12\x17\n\x13GROUP_IS_CONSISTENT\x10\x06\x12\x0e\n\nGROUP_FORM\x10\x07*[\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n\rSOURCE_NATIVE\x10\x01\x12\x13\n\x0fSOURCE_PROMPTED\x10\x02\x12\x11\n\rSOURCE_CRITIC\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,9 +39,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REFLECTION'].fields_by_name['probabilities']._loaded_options = None
   _globals['_REFLECTION'].fields_by_name['probabilities']._serialized_options = b'\210\265\030\001'
   _globals['_GROUP']._serialized_start=323
-  _globals['_GROUP']._serialized_end=471
-  _globals['_SOURCE']._serialized_start=473
-  _globals['_SOURCE']._serialized_end=564
+  _globals['_GROUP']._serialized_end=487
+  _globals['_SOURCE']._serialized_start=489
+  _globals['_SOURCE']._serialized_end=580
   _globals['_REFLECTION']._serialized_start=70
   _globals['_REFLECTION']._serialized_end=320
   _globals['_REFLECTION_PROBABILITIESENTRY']._serialized_start=268

@@ -35,14 +35,16 @@ class _GroupEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Group.ValueType
     GROUP_IS_USE: _Group.ValueType  # 4
     """[Utility:1] to [Utility:5]."""
     GROUP_IS_OPEN: _Group.ValueType  # 5
-    """[Open], [Closed]: whether the question calls for an explanation or for a short fact."""
+    """[Open], [Closed]. Only in records of loop version 1, where it chose between a quote and a short fact."""
     GROUP_IS_CONSISTENT: _Group.ValueType  # 6
     """[Consistent], [Contradicted]: whether the evidence rules a claim out, which IsSup does not tell
     apart from saying nothing of it.
     """
+    GROUP_FORM: _Group.ValueType  # 7
+    """[Fact], [Verdict], [List] and so on: one token for each Form."""
 
 class Group(_Group, metaclass=_GroupEnumTypeWrapper):
-    """The token groups of Self-RAG (Asai et al., 2023), and two of ours."""
+    """The token groups of Self-RAG (Asai et al., 2023), and some of ours."""
 
 GROUP_UNSPECIFIED: Group.ValueType  # 0
 GROUP_RETRIEVE: Group.ValueType  # 1
@@ -54,11 +56,13 @@ GROUP_IS_SUP: Group.ValueType  # 3
 GROUP_IS_USE: Group.ValueType  # 4
 """[Utility:1] to [Utility:5]."""
 GROUP_IS_OPEN: Group.ValueType  # 5
-"""[Open], [Closed]: whether the question calls for an explanation or for a short fact."""
+"""[Open], [Closed]. Only in records of loop version 1, where it chose between a quote and a short fact."""
 GROUP_IS_CONSISTENT: Group.ValueType  # 6
 """[Consistent], [Contradicted]: whether the evidence rules a claim out, which IsSup does not tell
 apart from saying nothing of it.
 """
+GROUP_FORM: Group.ValueType  # 7
+"""[Fact], [Verdict], [List] and so on: one token for each Form."""
 Global___Group: _TypeAlias = Group  # noqa: Y015
 
 class _Source:

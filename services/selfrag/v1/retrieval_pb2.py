@@ -22,20 +22,29 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
 from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/retrieval.proto\x12\nselfrag.v1\x1a\x16selfrag/v1/scope.proto\"U\n\x14\x45raseDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\")\n\x15\x45raseDocumentResponse\x12\x10\n\x08versions\x18\x01 \x01(\x05\x32h\n\x10RetrievalService\x12T\n\rEraseDocument\x12 .selfrag.v1.EraseDocumentRequest\x1a!.selfrag.v1.EraseDocumentResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/retrieval.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\"d\n\rRewordRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12\"\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x12.selfrag.v1.Filter\"E\n\x0eRewordResponse\x12\r\n\x05query\x18\x01 \x01(\t\x12$\n\x07sources\x18\x02 \x03(\x0b\x32\x13.selfrag.v1.Passage\"H\n\x0fSurroundRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x13\n\x0bpassage_ids\x18\x02 \x03(\t\"9\n\x10SurroundResponse\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\"U\n\x14\x45raseDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\")\n\x15\x45raseDocumentResponse\x12\x10\n\x08versions\x18\x01 \x01(\x05\x32\xf0\x01\n\x10RetrievalService\x12T\n\rEraseDocument\x12 .selfrag.v1.EraseDocumentRequest\x1a!.selfrag.v1.EraseDocumentResponse\x12\x45\n\x08Surround\x12\x1b.selfrag.v1.SurroundRequest\x1a\x1c.selfrag.v1.SurroundResponse\x12?\n\x06Reword\x12\x19.selfrag.v1.RewordRequest\x1a\x1a.selfrag.v1.RewordResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'selfrag.v1.retrieval_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ERASEDOCUMENTREQUEST']._serialized_start=66
-  _globals['_ERASEDOCUMENTREQUEST']._serialized_end=151
-  _globals['_ERASEDOCUMENTRESPONSE']._serialized_start=153
-  _globals['_ERASEDOCUMENTRESPONSE']._serialized_end=194
-  _globals['_RETRIEVALSERVICE']._serialized_start=196
-  _globals['_RETRIEVALSERVICE']._serialized_end=300
+  _globals['_REWORDREQUEST']._serialized_start=92
+  _globals['_REWORDREQUEST']._serialized_end=192
+  _globals['_REWORDRESPONSE']._serialized_start=194
+  _globals['_REWORDRESPONSE']._serialized_end=263
+  _globals['_SURROUNDREQUEST']._serialized_start=265
+  _globals['_SURROUNDREQUEST']._serialized_end=337
+  _globals['_SURROUNDRESPONSE']._serialized_start=339
+  _globals['_SURROUNDRESPONSE']._serialized_end=396
+  _globals['_ERASEDOCUMENTREQUEST']._serialized_start=398
+  _globals['_ERASEDOCUMENTREQUEST']._serialized_end=483
+  _globals['_ERASEDOCUMENTRESPONSE']._serialized_start=485
+  _globals['_ERASEDOCUMENTRESPONSE']._serialized_end=526
+  _globals['_RETRIEVALSERVICE']._serialized_start=529
+  _globals['_RETRIEVALSERVICE']._serialized_end=769
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,16 @@ class RetrievalServiceStub:
                 request_serializer=selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentResponse.FromString,
                 _registered_method=True)
+        self.Surround = channel.unary_unary(
+                '/selfrag.v1.RetrievalService/Surround',
+                request_serializer=selfrag_dot_v1_dot_retrieval__pb2.SurroundRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_retrieval__pb2.SurroundResponse.FromString,
+                _registered_method=True)
+        self.Reword = channel.unary_unary(
+                '/selfrag.v1.RetrievalService/Reword',
+                request_serializer=selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.FromString,
+                _registered_method=True)
 
 
 class RetrievalServiceServicer:
@@ -53,6 +63,20 @@ class RetrievalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Surround(self, request, context):
+        """Returns the passages around given ones, so that a list or a section can be quoted whole.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Reword(self, request, context):
+        """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RetrievalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +84,16 @@ def add_RetrievalServiceServicer_to_server(servicer, server):
                     servicer.EraseDocument,
                     request_deserializer=selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentResponse.SerializeToString,
+            ),
+            'Surround': grpc.unary_unary_rpc_method_handler(
+                    servicer.Surround,
+                    request_deserializer=selfrag_dot_v1_dot_retrieval__pb2.SurroundRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_retrieval__pb2.SurroundResponse.SerializeToString,
+            ),
+            'Reword': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reword,
+                    request_deserializer=selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +124,60 @@ class RetrievalService:
             '/selfrag.v1.RetrievalService/EraseDocument',
             selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentRequest.SerializeToString,
             selfrag_dot_v1_dot_retrieval__pb2.EraseDocumentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Surround(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.RetrievalService/Surround',
+            selfrag_dot_v1_dot_retrieval__pb2.SurroundRequest.SerializeToString,
+            selfrag_dot_v1_dot_retrieval__pb2.SurroundResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reword(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.RetrievalService/Reword',
+            selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.SerializeToString,
+            selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.FromString,
             options,
             channel_credentials,
             insecure,

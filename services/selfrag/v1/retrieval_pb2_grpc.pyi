@@ -35,6 +35,10 @@ class RetrievalServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RetrievalServiceAsyncStub: ...
     EraseDocument: _grpc.UnaryUnaryMultiCallable[_retrieval_pb2.EraseDocumentRequest, _retrieval_pb2.EraseDocumentResponse]
     """Removes a document's id and every stored version, once audit has found no hold on them."""
+    Surround: _grpc.UnaryUnaryMultiCallable[_retrieval_pb2.SurroundRequest, _retrieval_pb2.SurroundResponse]
+    """Returns the passages around given ones, so that a list or a section can be quoted whole."""
+    Reword: _grpc.UnaryUnaryMultiCallable[_retrieval_pb2.RewordRequest, _retrieval_pb2.RewordResponse]
+    """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
 
 @_typing.type_check_only
 class RetrievalServiceAsyncStub(RetrievalServiceStub):
@@ -43,6 +47,10 @@ class RetrievalServiceAsyncStub(RetrievalServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     EraseDocument: _aio.UnaryUnaryMultiCallable[_retrieval_pb2.EraseDocumentRequest, _retrieval_pb2.EraseDocumentResponse]  # type: ignore[assignment]
     """Removes a document's id and every stored version, once audit has found no hold on them."""
+    Surround: _aio.UnaryUnaryMultiCallable[_retrieval_pb2.SurroundRequest, _retrieval_pb2.SurroundResponse]  # type: ignore[assignment]
+    """Returns the passages around given ones, so that a list or a section can be quoted whole."""
+    Reword: _aio.UnaryUnaryMultiCallable[_retrieval_pb2.RewordRequest, _retrieval_pb2.RewordResponse]  # type: ignore[assignment]
+    """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
 
 class RetrievalServiceServicer(metaclass=_abc_1.ABCMeta):
     """What retrieval does beyond DocumentService. Only the gateway calls it."""
@@ -54,5 +62,21 @@ class RetrievalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_retrieval_pb2.EraseDocumentResponse, _abc.Awaitable[_retrieval_pb2.EraseDocumentResponse]]:
         """Removes a document's id and every stored version, once audit has found no hold on them."""
+
+    @_abc_1.abstractmethod
+    def Surround(
+        self,
+        request: _retrieval_pb2.SurroundRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_retrieval_pb2.SurroundResponse, _abc.Awaitable[_retrieval_pb2.SurroundResponse]]:
+        """Returns the passages around given ones, so that a list or a section can be quoted whole."""
+
+    @_abc_1.abstractmethod
+    def Reword(
+        self,
+        request: _retrieval_pb2.RewordRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_retrieval_pb2.RewordResponse, _abc.Awaitable[_retrieval_pb2.RewordResponse]]:
+        """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
 
 def add_RetrievalServiceServicer_to_server(servicer: RetrievalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,7 +27,7 @@ from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/selection.proto\x12\nselfrag.v1\x1a\x17selfrag/v1/policy.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"\xae\x01\n\rSelectRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\"\n\x06policy\x18\x02 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\x0e\n\x06\x63losed\x18\x03 \x01(\x08\x12\x1f\n\x05steps\x18\x04 \x03(\x0b\x32\x10.selfrag.v1.Step\x12&\n\x08strategy\x18\x05 \x01(\x0e\x32\x14.selfrag.v1.Strategy\"\xab\x01\n\x0eSelectResponse\x12\'\n\tdecisions\x18\x01 \x03(\x0b\x32\x14.selfrag.v1.Decision\x12%\n\x08released\x18\x02 \x03(\x0b\x32\x13.selfrag.v1.Release\x12#\n\x07\x61\x63tions\x18\x03 \x03(\x0b\x32\x12.selfrag.v1.Action\x12$\n\x07verdict\x18\x04 \x01(\x0b\x32\x13.selfrag.v1.Verdict\"V\n\x07Release\x12\x14\n\x0c\x63\x61ndidate_id\x18\x01 \x01(\t\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12$\n\x07outcome\x18\x03 \x01(\x0e\x32\x13.selfrag.v1.Outcome\"\xbc\x01\n\x07Verdict\x12$\n\x07outcome\x18\x01 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12\x11\n\tretrieved\x18\x02 \x01(\x08\x12,\n\x06reason\x18\x03 \x01(\x0e\x32\x1c.selfrag.v1.AbstentionReason\x12\x0f\n\x07nearest\x18\x04 \x03(\t\x12\x11\n\tcontinued\x18\x05 \x01(\x08\x12&\n\trationale\x18\x06 \x03(\x0b\x32\x13.selfrag.v1.Release2S\n\x10SelectionService\x12?\n\x06Select\x12\x19.selfrag.v1.SelectRequest\x1a\x1a.selfrag.v1.SelectResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/selection.proto\x12\nselfrag.v1\x1a\x17selfrag/v1/policy.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"\xae\x01\n\rSelectRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\"\n\x06policy\x18\x02 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\x0e\n\x06\x63losed\x18\x03 \x01(\x08\x12\x1f\n\x05steps\x18\x04 \x03(\x0b\x32\x10.selfrag.v1.Step\x12&\n\x08strategy\x18\x05 \x01(\x0e\x32\x14.selfrag.v1.Strategy\"\xab\x01\n\x0eSelectResponse\x12\'\n\tdecisions\x18\x01 \x03(\x0b\x32\x14.selfrag.v1.Decision\x12%\n\x08released\x18\x02 \x03(\x0b\x32\x13.selfrag.v1.Release\x12#\n\x07\x61\x63tions\x18\x03 \x03(\x0b\x32\x12.selfrag.v1.Action\x12$\n\x07verdict\x18\x04 \x01(\x0b\x32\x13.selfrag.v1.Verdict\"V\n\x07Release\x12\x14\n\x0c\x63\x61ndidate_id\x18\x01 \x01(\t\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12$\n\x07outcome\x18\x03 \x01(\x0e\x32\x13.selfrag.v1.Outcome\"\x98\x02\n\x07Verdict\x12$\n\x07outcome\x18\x01 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12\x11\n\tretrieved\x18\x02 \x01(\x08\x12,\n\x06reason\x18\x03 \x01(\x0e\x32\x1c.selfrag.v1.AbstentionReason\x12\x0f\n\x07nearest\x18\x04 \x03(\t\x12\x11\n\tcontinued\x18\x05 \x01(\x08\x12&\n\trationale\x18\x06 \x03(\x0b\x32\x13.selfrag.v1.Release\x12\x17\n\nconfidence\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x04\x66orm\x18\x08 \x01(\x0e\x32\x10.selfrag.v1.Form\x12\x12\n\nunanswered\x18\t \x03(\x05\x42\r\n\x0b_confidence2S\n\x10SelectionService\x12?\n\x06Select\x12\x19.selfrag.v1.SelectRequest\x1a\x1a.selfrag.v1.SelectResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,7 +41,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RELEASE']._serialized_start=466
   _globals['_RELEASE']._serialized_end=552
   _globals['_VERDICT']._serialized_start=555
-  _globals['_VERDICT']._serialized_end=743
-  _globals['_SELECTIONSERVICE']._serialized_start=745
-  _globals['_SELECTIONSERVICE']._serialized_end=828
+  _globals['_VERDICT']._serialized_end=835
+  _globals['_SELECTIONSERVICE']._serialized_start=837
+  _globals['_SELECTIONSERVICE']._serialized_end=920
 # @@protoc_insertion_point(module_scope)

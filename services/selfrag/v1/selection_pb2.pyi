@@ -131,17 +131,26 @@ class Verdict(_message.Message):
     NEAREST_FIELD_NUMBER: _builtins.int
     CONTINUED_FIELD_NUMBER: _builtins.int
     RATIONALE_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
     outcome: _trace_pb2.Outcome.ValueType
     retrieved: _builtins.bool
     reason: _trace_pb2.AbstentionReason.ValueType
     """For an abstention: why, and the ids of the passages that came closest."""
     continued: _builtins.bool
     """The answer rests on the evidence of the turn before."""
+    confidence: _builtins.float
+    form: _trace_pb2.Form.ValueType
     @_builtins.property
     def nearest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def rationale(self) -> _containers.RepeatedCompositeFieldContainer[Global___Release]:
         """InstructRAG's rationale, a sentence at a time."""
+
+    @_builtins.property
+    def unanswered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The parts of the question, from 1, that got no answer."""
 
     def __init__(
         self,
@@ -152,11 +161,16 @@ class Verdict(_message.Message):
         nearest: _abc.Iterable[_builtins.str] | None = ...,
         continued: _builtins.bool = ...,
         rationale: _abc.Iterable[Global___Release] | None = ...,
+        confidence: _builtins.float | None = ...,
+        form: _trace_pb2.Form.ValueType = ...,
+        unanswered: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "nearest", b"nearest", "outcome", b"outcome", "rationale", b"rationale", "reason", b"reason", "retrieved", b"retrieved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "continued", b"continued", "form", b"form", "nearest", b"nearest", "outcome", b"outcome", "rationale", b"rationale", "reason", b"reason", "retrieved", b"retrieved", "unanswered", b"unanswered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015

@@ -40,11 +40,13 @@ class _ActionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ActionKind
     ACTION_KIND_SUPPORT: _ActionKind.ValueType  # 6
     """Judge a candidate's IsSup."""
     ACTION_KIND_CLASSIFY: _ActionKind.ValueType  # 7
-    """Ask the generator whether the question is open."""
+    """Judge which form of answer the question calls for, and split it into parts."""
     ACTION_KIND_RESOLVE: _ActionKind.ValueType  # 8
     """Make a follow-up stand alone. The gateway does this and the next one before the loop starts."""
     ACTION_KIND_RECALL: _ActionKind.ValueType  # 9
     """Fetch a conversation's memories, and the passages that its last answer cited."""
+    ACTION_KIND_CONFIDENCE: _ActionKind.ValueType  # 10
+    """Aggregate the judgments of a candidate into the probability that it is right and whole."""
 
 class ActionKind(_ActionKind, metaclass=_ActionKindEnumTypeWrapper): ...
 
@@ -60,12 +62,56 @@ ACTION_KIND_UTILITY: ActionKind.ValueType  # 5
 ACTION_KIND_SUPPORT: ActionKind.ValueType  # 6
 """Judge a candidate's IsSup."""
 ACTION_KIND_CLASSIFY: ActionKind.ValueType  # 7
-"""Ask the generator whether the question is open."""
+"""Judge which form of answer the question calls for, and split it into parts."""
 ACTION_KIND_RESOLVE: ActionKind.ValueType  # 8
 """Make a follow-up stand alone. The gateway does this and the next one before the loop starts."""
 ACTION_KIND_RECALL: ActionKind.ValueType  # 9
 """Fetch a conversation's memories, and the passages that its last answer cited."""
+ACTION_KIND_CONFIDENCE: ActionKind.ValueType  # 10
+"""Aggregate the judgments of a candidate into the probability that it is right and whole."""
 Global___ActionKind: _TypeAlias = ActionKind  # noqa: Y015
+
+class _Form:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FormEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Form.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FORM_UNSPECIFIED: _Form.ValueType  # 0
+    FORM_FACT: _Form.ValueType  # 1
+    """A name, a number or another short fact."""
+    FORM_VERDICT: _Form.ValueType  # 2
+    """Yes or no, and the rule that decides it."""
+    FORM_LIST: _Form.ValueType  # 3
+    """A whole list or procedure."""
+    FORM_EXPLANATION: _Form.ValueType  # 4
+    """A reason, or the rule and its exceptions for someone's own case."""
+    FORM_COMPARISON: _Form.ValueType  # 5
+    FORM_SUMMARY: _Form.ValueType  # 6
+    FORM_PARTS: _Form.ValueType  # 7
+    """Two questions in one, each with an answer of its own."""
+    FORM_GREETING: _Form.ValueType  # 8
+    FORM_THANKS: _Form.ValueType  # 9
+
+class Form(_Form, metaclass=_FormEnumTypeWrapper):
+    """The form of answer that a question calls for."""
+
+FORM_UNSPECIFIED: Form.ValueType  # 0
+FORM_FACT: Form.ValueType  # 1
+"""A name, a number or another short fact."""
+FORM_VERDICT: Form.ValueType  # 2
+"""Yes or no, and the rule that decides it."""
+FORM_LIST: Form.ValueType  # 3
+"""A whole list or procedure."""
+FORM_EXPLANATION: Form.ValueType  # 4
+"""A reason, or the rule and its exceptions for someone's own case."""
+FORM_COMPARISON: Form.ValueType  # 5
+FORM_SUMMARY: Form.ValueType  # 6
+FORM_PARTS: Form.ValueType  # 7
+"""Two questions in one, each with an answer of its own."""
+FORM_GREETING: Form.ValueType  # 8
+FORM_THANKS: Form.ValueType  # 9
+Global___Form: _TypeAlias = Form  # noqa: Y015
 
 class _CandidateKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -79,7 +125,7 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     CANDIDATE_KIND_JOINT: _CandidateKind.ValueType  # 2
     """Written from the best passages together."""
     CANDIDATE_KIND_QUOTE: _CandidateKind.ValueType  # 3
-    """A sentence of one passage, word for word."""
+    """Sentences of the passages, word for word, under their headings and lead-ins."""
     CANDIDATE_KIND_NO_RETRIEVAL: _CandidateKind.ValueType  # 4
     """Written without documents."""
     CANDIDATE_KIND_REVISION: _CandidateKind.ValueType  # 5
@@ -93,7 +139,11 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     CANDIDATE_KIND_CONCLUSION: _CandidateKind.ValueType  # 9
     """The answer that a rationale arrives at."""
     CANDIDATE_KIND_CONTEXT: _CandidateKind.ValueType  # 10
-    """The sentence that a fragment was taken from, word for word."""
+    """In records of loop version 1: the sentence that a fragment was taken from."""
+    CANDIDATE_KIND_VERDICT: _CandidateKind.ValueType  # 11
+    """"Yes." or "No.", written from a quote."""
+    CANDIDATE_KIND_REPLY: _CandidateKind.ValueType  # 12
+    """A fixed reply to a greeting or to thanks."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -103,7 +153,7 @@ CANDIDATE_KIND_PASSAGE: CandidateKind.ValueType  # 1
 CANDIDATE_KIND_JOINT: CandidateKind.ValueType  # 2
 """Written from the best passages together."""
 CANDIDATE_KIND_QUOTE: CandidateKind.ValueType  # 3
-"""A sentence of one passage, word for word."""
+"""Sentences of the passages, word for word, under their headings and lead-ins."""
 CANDIDATE_KIND_NO_RETRIEVAL: CandidateKind.ValueType  # 4
 """Written without documents."""
 CANDIDATE_KIND_REVISION: CandidateKind.ValueType  # 5
@@ -117,7 +167,11 @@ CANDIDATE_KIND_RATIONALE: CandidateKind.ValueType  # 8
 CANDIDATE_KIND_CONCLUSION: CandidateKind.ValueType  # 9
 """The answer that a rationale arrives at."""
 CANDIDATE_KIND_CONTEXT: CandidateKind.ValueType  # 10
-"""The sentence that a fragment was taken from, word for word."""
+"""In records of loop version 1: the sentence that a fragment was taken from."""
+CANDIDATE_KIND_VERDICT: CandidateKind.ValueType  # 11
+""""Yes." or "No.", written from a quote."""
+CANDIDATE_KIND_REPLY: CandidateKind.ValueType  # 12
+"""A fixed reply to a greeting or to thanks."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:
@@ -146,6 +200,7 @@ class _DecisionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision
     DECISION_KIND_ABSTAIN: _DecisionKind.ValueType  # 17
     DECISION_KIND_HOP: _DecisionKind.ValueType  # 18
     DECISION_KIND_RECALL: _DecisionKind.ValueType  # 19
+    DECISION_KIND_FORM: _DecisionKind.ValueType  # 20
 
 class DecisionKind(_DecisionKind, metaclass=_DecisionKindEnumTypeWrapper): ...
 
@@ -169,6 +224,7 @@ DECISION_KIND_FINISH: DecisionKind.ValueType  # 16
 DECISION_KIND_ABSTAIN: DecisionKind.ValueType  # 17
 DECISION_KIND_HOP: DecisionKind.ValueType  # 18
 DECISION_KIND_RECALL: DecisionKind.ValueType  # 19
+DECISION_KIND_FORM: DecisionKind.ValueType  # 20
 Global___DecisionKind: _TypeAlias = DecisionKind  # noqa: Y015
 
 class _Outcome:
@@ -276,26 +332,32 @@ class Action(_message.Message):
     GENERATOR_FIELD_NUMBER: _builtins.int
     CONTINUED_FIELD_NUMBER: _builtins.int
     HOP_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
     attempt: _builtins.int
     """Which query: 0 is the question, n its nth rewrite."""
     limit: _builtins.int
-    """For a search: how many passages."""
+    """For a search: how many passages. For a quote: how many words."""
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
-    """The candidate to judge or to revise, the draft that guides a quote, or the rationale to conclude."""
+    """The candidate to judge or to revise, the quote to write from, or the rationale to conclude."""
     dense: _builtins.bool
     """For a search: leave BM25 out."""
     critic: _builtins.bool
-    """For Retrieve: ask the critic rather than the generator."""
+    """For Retrieve and the form: ask the critic rather than the generator."""
     generator: _builtins.bool
     """For IsRel, IsSup and IsUse: ask the generator rather than the critic."""
     continued: _builtins.bool
     """For a candidate: its passages are those of the segment before, with no new search."""
     hop: _builtins.int
     """For a search and its IsRel: which hop, or 0 for a query that is the question or a rewrite of it."""
+    part: _builtins.int
+    """Which part of the question, from 1, or 0 for the whole of it."""
+    form: Global___Form.ValueType
+    """For a quote: the form that it should take."""
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The passages to judge or to write from. For a search: those that the next hop's query is formed from."""
@@ -315,10 +377,12 @@ class Action(_message.Message):
         generator: _builtins.bool = ...,
         continued: _builtins.bool = ...,
         hop: _builtins.int = ...,
+        part: _builtins.int = ...,
+        form: Global___Form.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "generator", b"generator", "hop", b"hop", "kind", b"kind", "limit", b"limit", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "form", b"form", "generator", b"generator", "hop", b"hop", "kind", b"kind", "limit", b"limit", "part", b"part", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -329,6 +393,26 @@ class Step(_message.Message):
     """An action and its result. The loop reads ids and numbers from it, and never text."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SignalsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ACTION_FIELD_NUMBER: _builtins.int
     REFLECTIONS_FIELD_NUMBER: _builtins.int
@@ -342,12 +426,23 @@ class Step(_message.Message):
     GENERATOR_FIELD_NUMBER: _builtins.int
     MEMORIES_FIELD_NUMBER: _builtins.int
     SENTENCES_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    AGGREGATOR_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    PART_COUNT_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """What was searched for, or the follow-up as it stands alone."""
     prompt_version: _builtins.str
     """The version of the prompts that were sent to the generator."""
     seconds: _builtins.float
     """Time taken, waiting included."""
+    confidence: _builtins.float
+    """The probability that the candidate is right and whole."""
+    aggregator: _builtins.str
+    """The aggregator's coefficients, as "name@digest"."""
+    part_count: _builtins.int
     @_builtins.property
     def action(self) -> Global___Action: ...
     @_builtins.property
@@ -378,7 +473,19 @@ class Step(_message.Message):
 
     @_builtins.property
     def sentences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
-        """A rationale's sentences, each to be judged by itself."""
+        """The segments of a candidate that has several: a rationale's sentences, or a quote's sections."""
+
+    @_builtins.property
+    def signals(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Numbers that are no reflection, by name. For a confidence: all that the aggregator read."""
+
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The parts of a question that has several, and their number, which outlasts their erasure."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
+        """For a search: the passages from which its query took the meaning of an abbreviation."""
 
     def __init__(
         self,
@@ -395,12 +502,20 @@ class Step(_message.Message):
         generator: Global___Generator | None = ...,
         memories: _abc.Iterable[_memory_pb2.Recalled] | None = ...,
         sentences: _abc.Iterable[Global___Candidate] | None = ...,
+        signals: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        confidence: _builtins.float | None = ...,
+        aggregator: _builtins.str = ...,
+        parts: _abc.Iterable[_builtins.str] | None = ...,
+        part_count: _builtins.int = ...,
+        sources: _abc.Iterable[Global___Hit] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "candidate", b"candidate", "confidence", b"confidence", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "candidate", b"candidate", "citations", b"citations", "generator", b"generator", "hits", b"hits", "memories", b"memories", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___Step: _TypeAlias = Step  # noqa: Y015
 
@@ -500,6 +615,9 @@ class Candidate(_message.Message):
     FRAGMENT_WORDS_FIELD_NUMBER: _builtins.int
     REFLECTION_TOKENS_FIELD_NUMBER: _builtins.int
     DRAFT_FIELD_NUMBER: _builtins.int
+    CITATIONS_FIELD_NUMBER: _builtins.int
+    CUT_SHORT_FIELD_NUMBER: _builtins.int
+    PASSAGE_IDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -517,9 +635,19 @@ class Candidate(_message.Message):
     """The words in a text that is no whole sentence, such as "Denver". 0 for a whole sentence."""
     draft: _builtins.str
     """What the generator wrote, where the reader completed that into `text`."""
+    cut_short: _builtins.bool
+    """For a quote: its list was too long to give whole."""
     @_builtins.property
     def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The reflection tokens that a Self-RAG checkpoint wrote with the text, in order."""
+
+    @_builtins.property
+    def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]:
+        """For a section of a quote: its sources."""
+
+    @_builtins.property
+    def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a quote: the passages that it draws on, best first."""
 
     def __init__(
         self,
@@ -534,10 +662,13 @@ class Candidate(_message.Message):
         fragment_words: _builtins.int = ...,
         reflection_tokens: _abc.Iterable[_builtins.str] | None = ...,
         draft: _builtins.str = ...,
+        citations: _abc.Iterable[_passage_pb2.Citation] | None = ...,
+        cut_short: _builtins.bool = ...,
+        passage_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "claim", b"claim", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "citations", b"citations", "claim", b"claim", "cut_short", b"cut_short", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "passage_ids", b"passage_ids", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015
