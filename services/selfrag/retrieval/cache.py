@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from selfrag.retrieval.index import Selector
 
 Ranking = list[tuple[str, float]]  # Passage ids and scores, best first.
+Found = tuple[Ranking, dict[str, float]]  # With each passage's cosine to the query.
 
 
 def normalise(query: str) -> str:
@@ -34,14 +35,14 @@ class RankingCache:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._entries: OrderedDict[Lookup, Ranking] = OrderedDict()
+        self._entries: OrderedDict[Lookup, Found] = OrderedDict()
 
-    def get(self, lookup: Lookup) -> Ranking | None:
+    def get(self, lookup: Lookup) -> Found | None:
         if lookup in self._entries:
             self._entries.move_to_end(lookup)
         return self._entries.get(lookup)
 
-    def put(self, lookup: Lookup, ranking: Ranking) -> None:
+    def put(self, lookup: Lookup, ranking: Found) -> None:
         self._entries[lookup] = ranking
         if len(self._entries) > self._size:
             self._entries.popitem(last=False)

@@ -4,7 +4,7 @@ import asyncio
 
 from selfrag.core.errors import NotFoundError, PreconditionError
 from selfrag.core.scope import DEFAULT_COLLECTION
-from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.embedder import Embedder, Embedders
 from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
 from selfrag.retrieval.records import Collection, Place, new_key
 from selfrag.retrieval.store import builds, collections
@@ -12,10 +12,10 @@ from selfrag.runtime.database import Database
 
 
 class Catalog:
-    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder) -> None:
+    def __init__(self, database: Database, indexes: IndexStore, embedders: Embedders) -> None:
         self._database = database
         self._indexes = indexes
-        self._embedder = embedder
+        self._embedders = embedders
         self._counted: set[str] = set()
 
     async def find(self, place: Place) -> Collection | None:
@@ -36,20 +36,23 @@ class Catalog:
 
     async def build(self, place: Place) -> Collection:
         """Make an empty index, which is swept unless a collection adopts it."""
-        identity = await asyncio.to_thread(self._embedder.identity)
+        embedder = self._embedders.default
+        identity = await asyncio.to_thread(embedder.identity)
         build = Collection(place, identity, new_key(), FORMAT_VERSION, revision=0, chunks=0)
         await self._database.write(builds.begin, build)
-        await asyncio.to_thread(self._indexes.create, build.index_name, self._embedder.width())
+        await asyncio.to_thread(self._indexes.create, build.index_name, embedder.width())
         return build
 
-    async def check(self, collection: Collection, *, recount: bool = False) -> None:
-        """Raise unless the index is whole and made by the embedder in service.
+    async def check(self, collection: Collection, *, recount: bool = False) -> Embedder:
+        """Return the embedder that built the index. Raise unless the index is whole.
 
         Points are counted once for each index, which catches one restored from an older backup.
         """
-        identity = await asyncio.to_thread(self._embedder.identity)
-        if collection.embedder != identity:
-            raise _stale(collection, f"was made by the embedder {collection.embedder}, not {identity}")
+        embedder = await asyncio.to_thread(self._embedders.find, collection.embedder)
+        if embedder is None:
+            raise _stale(
+                collection, f"was made by the embedder {collection.embedder}, which cannot be loaded"
+            )
         if collection.index_format != FORMAT_VERSION:
             raise _stale(collection, "is in the format of another version of selfrag")
         if recount or collection.index_name not in self._counted:
@@ -63,6 +66,7 @@ class Catalog:
                 # Had the collection moved on, a sweep would explain the shortfall.
                 self._counted.discard(collection.index_name)
                 raise lost_index(collection)
+        return embedder
 
 
 def lost_index(collection: Collection) -> PreconditionError:

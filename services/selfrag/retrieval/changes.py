@@ -9,7 +9,7 @@ from selfrag.v1 import documents_pb2 as pb
 
 
 def digest_of(content: Content) -> str:
-    blocks = [(each.start, each.end, each.section, each.page, each.kind) for each in content.parsed.blocks]
+    blocks = content.parsed.rows()
     parts = [content.title, content.parsed.text, blocks, content.url, content.metadata, content.groups]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 

@@ -3,15 +3,17 @@
 import math
 import re
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache, partial
 from itertools import zip_longest
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.sentences import split_sentences
-from selfrag.retrieval.formats import Block, Parsed
+from selfrag.core.structure import Block, lead_in, parents
+from selfrag.retrieval.formats import Parsed
 
 # Bounds in UTF-8 bytes hold for any tokenizer, since a token covers at least a byte.
 _HEADING_BYTES = 180
@@ -30,6 +32,10 @@ class Chunk:
     end: int
     section: tuple[str, ...]
     page: int | None
+    blocks: tuple[Block, ...] = ()
+    """Cut to the chunk's span."""
+    lead_ins: tuple[Block, ...] = ()
+    """The sentences before the chunk that introduce the list in which it starts, outermost first."""
 
 
 def heading(title: str, section: Sequence[str]) -> str:
@@ -42,10 +48,11 @@ def heading(title: str, section: Sequence[str]) -> str:
     return " > ".join(parts)
 
 
-def embedding_text(title: str, section: Sequence[str], text: str) -> str:
-    """What is embedded for a chunk: its heading, if it has one, above its text."""
-    prefix = heading(title, section)
-    return f"{prefix}\n{text}" if prefix else text
+def embedding_text(title: str, text: str, piece: Chunk) -> str:
+    """What is embedded for a chunk of `text`: its headings and lead-ins, if it has any, above its words."""
+    lead_ins = (text[block.start : block.end] for block in piece.lead_ins)
+    prefix, words = heading(title, [*piece.section, *lead_ins]), text[piece.start : piece.end]
+    return f"{prefix}\n{words}" if prefix else words
 
 
 def chunk(parsed: Parsed, title: str, count_tokens: Callable[[str], int], max_tokens: int) -> list[Chunk]:
@@ -54,13 +61,28 @@ def chunk(parsed: Parsed, title: str, count_tokens: Callable[[str], int], max_to
     Raises InvalidInputError if the window cannot hold a heading and one character, which takes
     a window of under about 190 tokens and a heading that fills it.
     """
-    chunks = []
-    for blocks in _runs(parsed.blocks):
-        section, page = blocks[0].section, blocks[0].page
-        packer = _Packer(parsed.text, blocks, embedding_text(title, section, ""), count_tokens, max_tokens)
-        for start, end in packer.pack(blocks[0].start, blocks[-1].end, _Unit.GROUP):
-            chunks.append(Chunk(start, end, section, page))
-    return chunks
+    text, starts, above = parsed.text, [block.start for block in parsed.blocks], list(parents(parsed.blocks))
+    lead_in_of = cache(partial(lead_in, text))
+
+    def piece(start: int, end: int) -> Chunk:
+        first, last = bisect_right(starts, start) - 1, bisect_left(starts, end)
+        inside = (
+            replace(b, start=max(b.start, start), end=min(b.end, end)) for b in parsed.blocks[first:last]
+        )
+        lead_ins = (
+            Block(*lead_in_of(parent), kind=parent.kind, depth=parent.depth) for parent in above[first]
+        )
+        opening = parsed.blocks[first]
+        return Chunk(start, end, opening.section, opening.page, tuple(inside), tuple(lead_ins))
+
+    def tokens(start: int, end: int) -> int:
+        return count_tokens(embedding_text(title, text, piece(start, end)))
+
+    return [
+        piece(start, end)
+        for run in _runs(parsed.blocks)
+        for start, end in _Packer(text, run, tokens, max_tokens).pack(run[0].start, run[-1].end, _Unit.GROUP)
+    ]
 
 
 def _clip(part: str) -> str:
@@ -107,8 +129,8 @@ class _Packer:
 
     text: str
     blocks: Sequence[Block]
-    prefix: str
-    count_tokens: Callable[[str], int]
+    count_tokens: Callable[[int, int], int]
+    """Counts the tokens that would be embedded for a span."""
     max_tokens: int
 
     def pack(self, start: int, end: int, unit: _Unit) -> Iterator[_Span]:
@@ -136,7 +158,7 @@ class _Packer:
     def _fits(self, start: int, end: int) -> bool:
         return (
             end - start <= self.max_tokens * _MAX_CHARACTERS_PER_TOKEN
-            and self.count_tokens(self.prefix + self.text[start:end]) <= self.max_tokens
+            and self.count_tokens(start, end) <= self.max_tokens
         )
 
     def _reach(self, start: int, ends: Sequence[int], index: int) -> int | None:
@@ -189,7 +211,7 @@ class _Packer:
 def _groups(blocks: Sequence[Block]) -> Iterator[_Span]:
     start, end = blocks[0].start, blocks[0].end
     for block in blocks[1:]:
-        if block.kind == "paragraph":
+        if not block.depth:
             yield start, end
             start = block.start
         end = block.end

@@ -1,16 +1,21 @@
 """Text as vectors: dense ones from the model, sparse ones from BM25."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
 from qdrant_edge import Bm25, Bm25Config
 
+from selfrag.core.errors import PreconditionError
 from selfrag.retrieval.index import Sparse
 from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.settings import Settings
+from selfrag.runtime.settings import ModelSettings
 
 # The words in a typical chunk, once stop words are gone.
 _AVERAGE_TERMS = 100
+# The critics read a whole chunk, and a longer one would slow every answer.
+_CHUNK_TOKENS = 256
 
 
 class Embedder(Protocol):
@@ -21,7 +26,7 @@ class Embedder(Protocol):
     def width(self) -> int: ...
 
     def chunk_tokens(self) -> int:
-        """The most tokens that `embed_document` reads of its text."""
+        """The most tokens in a chunk, all of which `embed_document` reads."""
 
     def count_tokens(self, text: str) -> int: ...
 
@@ -31,8 +36,8 @@ class Embedder(Protocol):
 
 
 class ModelEmbedder:
-    def __init__(self, settings: Settings) -> None:
-        self._encoder = Encoder("embedder", settings.retrieval.embedder, settings.models)
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self._encoder = Encoder("embedder", name, settings)
 
     def identity(self) -> str:
         return self._encoder.model.identity
@@ -42,7 +47,7 @@ class ModelEmbedder:
 
     def chunk_tokens(self) -> int:
         # The prompt and the special tokens take their share of the window.
-        return self._encoder.window - len(self._encoder.encode(self._prompt("document")))
+        return min(self._encoder.window, _CHUNK_TOKENS) - len(self._encoder.encode(self._prompt("document")))
 
     def count_tokens(self, text: str) -> int:
         return self._encoder.count_tokens(text)
@@ -59,6 +64,29 @@ class ModelEmbedder:
     def _embed(self, text: str) -> list[float]:
         vector: list[float] = self._encoder.run(self._encoder.encode(text)).tolist()
         return vector
+
+
+class Embedders:
+    """The embedder for new indexes, and those that built the older ones."""
+
+    def __init__(self, default: Embedder, load: Callable[[str], Embedder]) -> None:
+        self.default = default
+        self._load = cache(load)
+
+    def find(self, identity: str) -> Embedder | None:
+        """Return the embedder with this "name@revision", if it can be loaded. This may block."""
+        name, _, revision = identity.rpartition("@")
+        if identity == self.default.identity():
+            return self.default
+        # A local folder's identity holds no path, so only the setting can name it.
+        if revision.startswith("sha256:"):
+            return None
+        # The model cache holds a model under the name that it was first asked for by.
+        for embedder in map(self._load, (name, identity)):
+            with suppress(PreconditionError):
+                if embedder.identity() == identity:
+                    return embedder
+        return None
 
 
 def document_terms(text: str) -> Sparse:

@@ -42,7 +42,7 @@ def _points(embedder: Embedder, index_name: str, bodies: Iterable[Chunked]) -> I
         content = body.content
         tags = tags_of(index_name, content.groups, content.metadata)
         for passage_id, piece in body.chunks.items():
-            text = embedding_text(content.title, piece.section, content.parsed.text[piece.start : piece.end])
+            text = embedding_text(content.title, content.parsed.text, piece)
             yield Point(passage_id, body.key, tags, embedder.embed_document(text), document_terms(text))
 
 

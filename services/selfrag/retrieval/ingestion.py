@@ -26,7 +26,7 @@ class Ingestion:
     def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, catalog: Catalog) -> None:
         self._database = database
         self._indexes = indexes
-        self._embedder = embedder
+        self._default_embedder = embedder
         self._catalog = catalog
 
     async def upsert(self, place: Place, request: pb.UpsertDocumentsRequest) -> list[pb.DocumentChange]:
@@ -40,11 +40,13 @@ class Ingestion:
     async def _preview(
         self, place: Place, documents: dict[str, pb.DocumentInput], same_source_only: bool
     ) -> list[pb.DocumentChange]:
-        if collection := await self._catalog.find(place):
-            await self._catalog.check(collection, recount=True)
+        collection = await self._catalog.find(place)
+        embedder = (
+            await self._catalog.check(collection, recount=True) if collection else self._default_embedder
+        )
         heads, last = await self._database.read(reads.heads, place, [each.id for each in documents.values()])
         changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(documents, heads, same_source_only):
+        async for drafts, failures in self._groups(embedder, documents, heads, same_source_only):
             changes += failures.values()
             for draft in drafts:
                 head = heads.get(draft.document_id)
@@ -56,12 +58,12 @@ class Ingestion:
     ) -> list[pb.DocumentChange]:
         collection = await self._catalog.find_or_create(place)
         ids = {key: document.id for key, document in documents.items()}
-        await self._catalog.check(collection, recount=True)
+        embedder = await self._catalog.check(collection, recount=True)
         await self._database.write(writes.begin, collection, ids)
         heads, _ = await self._database.read(reads.heads, place, list(ids.values()))
         changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(documents, heads, same_source_only):
-            await self._write_points(collection, drafts, list(ids))
+        async for drafts, failures in self._groups(embedder, documents, heads, same_source_only):
+            await self._write_points(collection, embedder, drafts, list(ids))
             changes += await self._database.write(writes.switch, collection, drafts, same_source_only)
             if failures:
                 changes += failures.values()
@@ -69,7 +71,11 @@ class Ingestion:
         return changes
 
     async def _groups(
-        self, documents: dict[str, pb.DocumentInput], heads: dict[str, Head], same_source_only: bool
+        self,
+        embedder: Embedder,
+        documents: dict[str, pb.DocumentInput],
+        heads: dict[str, Head],
+        same_source_only: bool,
     ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
         """Yield about a write's worth of drafts at a time, with the failures among them by key."""
         drafts: list[Draft] = []
@@ -80,7 +86,7 @@ class Ingestion:
             try:
                 if same_source_only:
                     check_source(head, document.source)
-                draft = await asyncio.to_thread(self._draft, key, document, head)
+                draft = await asyncio.to_thread(self._draft, embedder, key, document, head)
             except (AlreadyExistsError, InvalidInputError) as error:
                 failures[key] = failure(document.id, error)
             else:
@@ -92,18 +98,18 @@ class Ingestion:
         if drafts or failures:
             yield drafts, failures
 
-    def _draft(self, key: str, document: pb.DocumentInput, head: Head | None) -> Draft:
+    def _draft(self, embedder: Embedder, key: str, document: pb.DocumentInput, head: Head | None) -> Draft:
         content = _content(document)
         digest = digest_of(content)
-        body = None if head and head.digest == digest else indexing.cut(self._embedder, key, content)
+        body = None if head and head.digest == digest else indexing.cut(embedder, key, content)
         return Draft(document.id, key, document.source, digest, head.key if head else None, body)
 
     async def _write_points(
-        self, collection: Collection, drafts: Sequence[Draft], claimed: list[str]
+        self, collection: Collection, embedder: Embedder, drafts: Sequence[Draft], claimed: list[str]
     ) -> None:
         standing = await self._database.write(writes.renew, collection, claimed)
         bodies = [draft.body for draft in drafts if draft.body and draft.key in standing]
-        async for points in indexing.embed(self._embedder, collection.index_name, bodies):
+        async for points in indexing.embed(embedder, collection.index_name, bodies):
             standing = await self._database.write(writes.renew, collection, claimed)
             if points := [point for point in points if point.key in standing]:
                 try:

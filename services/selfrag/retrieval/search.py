@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from selfrag.core.errors import ConflictError
-from selfrag.retrieval.cache import Lookup, Ranking, RankingCache, normalise
+from selfrag.retrieval.cache import Found, Lookup, Ranking, RankingCache, normalise
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.embedder import Embedder, query_terms
 from selfrag.retrieval.fusion import fuse
@@ -36,6 +36,7 @@ class _Attempt:
     """One query against one revision of a collection."""
 
     collection: Collection
+    embedder: Embedder
     groups: list[str]
     lookup: Lookup
     # The document id and start of each live hit, which order equal scores the same way every time.
@@ -49,16 +50,10 @@ class _Attempt:
 
 class Search:
     def __init__(
-        self,
-        database: Database,
-        indexes: IndexStore,
-        embedder: Embedder,
-        catalog: Catalog,
-        cache: RankingCache,
+        self, database: Database, indexes: IndexStore, catalog: Catalog, cache: RankingCache
     ) -> None:
         self._database = database
         self._indexes = indexes
-        self._embedder = embedder
         self._catalog = catalog
         self._cache = cache
 
@@ -68,15 +63,17 @@ class Search:
         for _ in range(_ATTEMPTS):
             if (collection := await self._catalog.require(place)) is None:
                 return []
-            await self._catalog.check(collection)
-            attempt = _Attempt(collection, groups, _lookup(collection, query, request))
+            embedder = await self._catalog.check(collection)
+            attempt = _Attempt(collection, embedder, groups, _lookup(collection, query, request))
             try:
-                ranking = await self._ranking(attempt)
+                ranking, similarities = await self._ranking(attempt)
             except MissingIndexError:
                 if await self._catalog.find(place) == collection:
                     raise lost_index(collection) from None
                 continue
             passages = await self._database.read(reads.passages, collection, groups, ranking)
+            for passage in passages:
+                passage.similarity = similarities[passage.id]
             # A hit that died meanwhile may have a successor that the index did not yet hold.
             whole = not attempt.dead and len(passages) == len(ranking)
             if whole or await self._catalog.find(place) == collection:
@@ -85,23 +82,39 @@ class Search:
             raise ConflictError("the collection kept being re-indexed during the search; try again")
         return passages
 
-    async def _ranking(self, attempt: _Attempt) -> Ranking:
+    async def containing(
+        self, collection: Collection, words: str, request: pb.SearchRequest
+    ) -> list[Passage]:
+        """Search by BM25 alone, so that every passage found holds one of the words."""
+        groups, terms = list(request.scope.groups), query_terms(words)
+        attempt = _Attempt(
+            collection, await self._catalog.check(collection), groups, _lookup(collection, "", request)
+        )
+        try:
+            ranking = await self._nearest(attempt, terms, request.limit) if terms.indices else []
+        except MissingIndexError:
+            return []  # The search that follows retries, or says what is wrong.
+        return await self._database.read(reads.passages, collection, groups, ranking) if ranking else []
+
+    async def _ranking(self, attempt: _Attempt) -> Found:
         lookup = attempt.lookup
-        ranking = self._cache.get(lookup)
-        count_lookup("ranking", hit=ranking is not None)
-        if ranking is not None:
-            return ranking
-        dense = await infer(self._embedder.embed_query, lookup.query)
+        found = self._cache.get(lookup)
+        count_lookup("ranking", hit=found is not None)
+        if found is not None:
+            return found
+        vector = await infer(attempt.embedder.embed_query, lookup.query)
+        depth = max(_FUSED_DEPTH, lookup.limit) if lookup.hybrid else lookup.limit
+        ranking = dense = await self._nearest(attempt, vector, depth)
         if lookup.hybrid:
-            depth = max(_FUSED_DEPTH, lookup.limit)
-            rankings = [await self._nearest(attempt, dense, depth)]
-            if (terms := query_terms(lookup.query)).indices:
-                rankings.append(await self._nearest(attempt, terms, depth))
-            ranking = attempt.best(fuse(rankings, depth), lookup.limit)
-        else:
-            ranking = await self._nearest(attempt, dense, lookup.limit)
-        self._cache.put(lookup, ranking)
-        return ranking
+            terms = query_terms(lookup.query)
+            sparse = [await self._nearest(attempt, terms, depth)] if terms.indices else []
+            ranking = attempt.best(fuse([dense, *sparse], depth), lookup.limit)
+        # A passage that only BM25 found is no nearer than the last that the embedder found.
+        cosines = dict(dense)
+        least = min(cosines.values(), default=0.0)
+        found = ranking, {passage_id: cosines.get(passage_id, least) for passage_id, _ in ranking}
+        self._cache.put(lookup, found)
+        return found
 
     async def _nearest(self, attempt: _Attempt, vector: list[float] | Sparse, depth: int) -> Ranking:
         """Ask for more until neither dead points nor a tie at the cut could change the result."""

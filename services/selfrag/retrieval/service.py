@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from selfrag.retrieval.embedder import Embedder, ModelEmbedder
+from selfrag.retrieval.embedder import Embedder, Embedders, ModelEmbedder
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.index.edge import EdgeStore
 from selfrag.retrieval.memory.conversations import ConversationServicer
@@ -27,13 +28,13 @@ class RetrievalServicer(DocumentServicer, ConversationServicer, RecallServicer):
         self,
         database: Database,
         indexes: IndexStore,
-        embedder: Embedder,
+        embedders: Embedders,
         conversations: ConversationStore,
         settings: Settings,
     ) -> None:
-        DocumentServicer.__init__(self, database, indexes, embedder, settings.retrieval.cache_size)
+        DocumentServicer.__init__(self, database, indexes, embedders, settings.retrieval.cache_size)
         ConversationServicer.__init__(self, database, conversations, settings.memory)
-        RecallServicer.__init__(self, database, conversations, embedder, settings.memory)
+        RecallServicer.__init__(self, database, conversations, embedders.default, settings.memory)
 
 
 @asynccontextmanager
@@ -59,8 +60,9 @@ async def open_service(
         conversations = ConversationStore(Vault(settings), settings.memory)
         upkeep = asyncio.gather(sweeper.run_until(stop), expire_until(stop, database, conversations))
         try:
-            embedder = embedder or ModelEmbedder(settings)
-            yield RetrievalServicer(database, indexes, embedder, conversations, settings)
+            load = partial(ModelEmbedder, settings=settings.models)
+            embedders = Embedders(embedder or load(settings.retrieval.embedder), load)
+            yield RetrievalServicer(database, indexes, embedders, conversations, settings)
         finally:
             stop.set()
             await upkeep

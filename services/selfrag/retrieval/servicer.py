@@ -1,6 +1,7 @@
 """selfrag.v1.DocumentService and RetrievalService."""
 
 import base64
+from functools import partial
 
 from selfrag.core.errors import InvalidInputError, NotFoundError
 from selfrag.core.scope import DEFAULT_COLLECTION
@@ -8,11 +9,12 @@ from selfrag.retrieval import validation
 from selfrag.retrieval.cache import RankingCache
 from selfrag.retrieval.catalog import Catalog
 from selfrag.retrieval.changes import failure
-from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.embedder import Embedders
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.ingestion import Ingestion
 from selfrag.retrieval.records import Place
 from selfrag.retrieval.reindexing import Reindexing
+from selfrag.retrieval.rewording import reword
 from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes
 from selfrag.retrieval.sweeper import Sweeper
@@ -21,21 +23,34 @@ from selfrag.runtime.models.worker import infer
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1 import documents_pb2_grpc
-from selfrag.v1.retrieval_pb2 import EraseDocumentRequest, EraseDocumentResponse
+from selfrag.v1.retrieval_pb2 import (
+    EraseDocumentRequest,
+    EraseDocumentResponse,
+    RewordRequest,
+    RewordResponse,
+    SurroundRequest,
+    SurroundResponse,
+)
 from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
 from selfrag.v1.scope_pb2 import Scope
 
 _DEFAULT_PAGE_SIZE = 100
+# Enough on each side of a passage for the longest excerpt.
+_SURROUNDING_CHARACTERS = 3_000
+# An abbreviation is used in many passages, and defined in one.
+_REWORDING_PASSAGES = 60
 
 
 class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServiceServicer):
-    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, cache_size: int) -> None:
+    def __init__(
+        self, database: Database, indexes: IndexStore, embedders: Embedders, cache_size: int
+    ) -> None:
         self._database = database
-        self._embedder = embedder
-        self._catalog = catalog = Catalog(database, indexes, embedder)
+        self._embedder = embedder = embedders.default
+        self._catalog = catalog = Catalog(database, indexes, embedders)
         self._ingestion = Ingestion(database, indexes, embedder, catalog)
         self._reindexing = Reindexing(database, indexes, embedder, catalog)
-        self._search = Search(database, indexes, embedder, catalog, RankingCache(cache_size))
+        self._search = Search(database, indexes, catalog, RankingCache(cache_size))
         self._sweeper = Sweeper(database, indexes)
 
     async def warm(self) -> None:
@@ -132,6 +147,27 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         for query in request.queries:
             response.results.add(passages=await self._search.run(_place(request.scope), query, request))
         return response
+
+    async def Reword(self, request: RewordRequest, context: Context) -> RewordResponse:
+        asked = pb.SearchRequest(
+            scope=request.scope, queries=[request.query], limit=_REWORDING_PASSAGES, filter=request.filter
+        )
+        validation.check_search(asked)
+        if not (collection := await self._catalog.require(_place(request.scope))):
+            return RewordResponse(query=request.query)
+        embedder = await self._catalog.check(collection)
+        await infer(embedder.count_tokens, "")  # Loads the tokenizer off the event loop.
+        find = partial(self._search.containing, collection, request=asked)
+        # A word that the embedder knows whole is neither a slip nor an abbreviation in lower case.
+        query, sources = await reword(request.query, find, lambda word: embedder.count_tokens(word) == 1)
+        return RewordResponse(query=query, sources=sources)
+
+    async def Surround(self, request: SurroundRequest, context: Context) -> SurroundResponse:
+        if not (collection := await self._catalog.require(_place(request.scope))):
+            return SurroundResponse()
+        groups, ids = list(request.scope.groups), list(request.passage_ids)
+        found = await self._database.read(reads.surrounding, collection, groups, ids, _SURROUNDING_CHARACTERS)
+        return SurroundResponse(passages=found)
 
 
 def _place(scope: Scope) -> Place:

@@ -1,6 +1,7 @@
 """Turning files into stored text. docs/formats.md describes what each format becomes."""
 
-from selfrag.retrieval.formats.blocks import Block, Parsed
+from selfrag.core.structure import Block
+from selfrag.retrieval.formats.blocks import Parsed
 from selfrag.retrieval.formats.files import SUFFIXES, parse_file
 from selfrag.retrieval.formats.text import parse_text
 from selfrag.runtime.encoding import decode

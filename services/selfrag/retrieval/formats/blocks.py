@@ -2,11 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
+from selfrag.core.structure import Block, Kind
 from selfrag.retrieval.formats.limits import check_text_length
-
-Kind = Literal["heading", "paragraph", "item", "row"]
 
 # Anything longer is a paragraph that was styled as a heading.
 _MAX_HEADING_CHARACTERS = 200
@@ -21,23 +19,16 @@ _PLACEHOLDER_TITLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Block:
-    """A heading, paragraph, list item or table row: a span of the text, in code points."""
-
-    start: int
-    end: int
-    section: tuple[str, ...]  # Outermost heading first. A heading's own path ends with itself.
-    page: int | None  # From 1, where the format has pages.
-    kind: Kind = "paragraph"
-
-
-@dataclass(frozen=True)
 class Parsed:
     """`text` is what is stored and quoted. The blocks cover all of it but the space between them."""
 
     title: str
     text: str
     blocks: tuple[Block, ...]
+
+    def rows(self) -> list[tuple[object, ...]]:
+        """The blocks as they are stored."""
+        return [(b.start, b.end, b.section, b.page, b.kind, b.depth) for b in self.blocks]
 
 
 def one_line(text: str) -> str:
@@ -50,6 +41,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.texts: list[str] = []
+        self.open_lists = 0
         self._blocks: list[Block] = []
         self._levels: list[int] = []
         self._section: tuple[str, ...] = ()
@@ -89,4 +81,6 @@ class Builder:
             start = self._blocks[-1].end + 2 if self._blocks else 0
             check_text_length(start + len(text))
             self.texts.append(text)
-            self._blocks.append(Block(start, start + len(text), self._section, page, kind))
+            lists = self.open_lists
+            depth = {"heading": 0, "paragraph": lists, "item": lists or 1, "row": lists + 1}[kind]
+            self._blocks.append(Block(start, start + len(text), self._section, page, kind, depth))

@@ -22,7 +22,7 @@ _STYLE_MAP = "\n".join(
     [
         "p[style-name='Title'] => h1:fresh",
         *(f"p[style-name='Heading {level}'] => h{level}:fresh" for level in range(1, 7)),
-        *(f"p:ordered-list({level}) => ul > li:fresh" for level in range(1, 10)),
+        *(f"p:ordered-list({level}) => {'ul > li > ' * (level - 1)}ul > li:fresh" for level in range(1, 10)),
     ]
 )
 _MARGIN_PART = re.compile(r"word/(?:header|footer)\d*\.xml")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from lxml import etree
 
 from selfrag.core.errors import InvalidInputError
-from selfrag.retrieval.formats.blocks import Builder, Kind, Parsed, one_line
+from selfrag.core.structure import Kind
+from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
 from selfrag.retrieval.formats.html_elements import Element, integer, is_skipped
 from selfrag.retrieval.formats.html_tables import is_layout, read_grid
 from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
@@ -82,8 +83,10 @@ class _Walker:
         elif tag in ("ul", "ol"):
             self.flush()
             self._lists.append(integer(element, "start", 1) if tag == "ol" else None)
+            self._builder.open_lists += 1
             self.contents(element)
             self.flush()
+            self._builder.open_lists -= 1
             self._lists.pop()
         elif tag == "li" or tag in _BLOCKS:
             self.flush()

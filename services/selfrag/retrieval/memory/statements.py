@@ -20,7 +20,7 @@ class StatementFinder:
 
     def find(self, text: str) -> str:
         sentences = [text[start:end] for start, end in split_sentences(text)[:_SENTENCES]]
-        return " ".join(each for each in sentences if self._probe.probability(each) > 0.5)
+        return " ".join(each for each in sentences if self._probe.probabilities(each)["statement"] > 0.5)
 
     @cached_property
     def _probe(self) -> Probe:

@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.retrieval.formats import Block, Parsed
+from selfrag.core.structure import Block, Kind
+from selfrag.retrieval.formats import Parsed
 from selfrag.retrieval.records import Collection, Content, Head, Place
 from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
 from selfrag.runtime.database import in_parts
@@ -96,7 +97,7 @@ def passages(
 ) -> list[Passage]:
     """Those passages of a ranking that are current and visible, in its order."""
     fields = (
-        *chunks.c["id", "text", "start", "end", "section", "page"],
+        *chunks.c["id", "text", "start", "end", "section", "page", "structure"],
         *versions.c["key", "document_id", "version", "title", "url", "metadata"],
     )
     query = _live(collection, groups, dict(ranking), *fields)
@@ -105,7 +106,24 @@ def passages(
     allowed = _groups(connection, {row["key"] for row in found.values()}) if groups else {}
     for row in found.values():
         row["allowed_groups"] = allowed.get(row.pop("key"))
+        row |= row.pop("structure") or {}
     return [Passage(**found[each], score=score) for each, score in ranking if each in found]
+
+
+def surrounding(
+    connection: sa.Connection, collection: Collection, groups: Many[str], ids: Many[str], reach: int
+) -> list[Passage]:
+    """The other passages within `reach` characters of the given ones, in their documents' order."""
+    given = chunks.alias()
+    query = (
+        sa.select(chunks.c.id, chunks.c.key, chunks.c.start)
+        .distinct()
+        .join_from(given, chunks, (chunks.c.key == given.c.key) & (chunks.c.index_name == given.c.index_name))
+        .where(given.c.id.in_(list(ids)), chunks.c.id.not_in(list(ids)))
+        .where(chunks.c.end > given.c.start - reach, chunks.c.start < given.c.end + reach)
+        .order_by(chunks.c.key, chunks.c.start)
+    )
+    return passages(connection, collection, groups, [(near, 0.0) for near in connection.scalars(query)])
 
 
 def current_keys(connection: sa.Connection, place: Place) -> set[str]:
@@ -128,9 +146,17 @@ def content(connection: sa.Connection, key: str) -> Content | None:
     query = sa.select(*fields).join_from(versions, contents).where(versions.c.key == key)
     if (row := connection.execute(query).first()) is None:
         return None
-    blocks = tuple(Block(start, end, tuple(path), page, kind) for start, end, path, page, kind in row.blocks)
+    blocks = tuple(_block(*stored) for stored in row.blocks)
     groups = tuple(_groups(connection, [key])[key])
     return Content(row.title, Parsed(row.title, row.text, blocks), row.url, row.metadata, groups)
+
+
+def _block(
+    start: int, end: int, path: list[str], page: int | None, kind: Kind, depth: int | None = None
+) -> Block:
+    """A version that was stored before revision 0003 has no depths, so its lists are read as flat."""
+    flat = int(kind in ("item", "row"))
+    return Block(start, end, tuple(path), page, kind, flat if depth is None else depth)
 
 
 def _live(

@@ -82,7 +82,7 @@ contents = sa.Table(
     *_place(),
     _version_key(primary_key=True),
     sa.Column("text", Verbatim, nullable=False),
-    # Rows of [start, end, section, page, kind], from which a re-index cuts new chunks.
+    # Rows of [start, end, section, page, kind, depth], from which a re-index cuts new chunks.
     sa.Column("blocks", sa.JSON, nullable=False),
 )
 
@@ -109,6 +109,8 @@ chunks = sa.Table(
     sa.Column("page", sa.Integer),
     sa.Column("section", sa.JSON, nullable=False),
     sa.Column("text", Verbatim, nullable=False),
+    # The passage's `blocks` and `lead_ins`. Null for a chunk that was stored before revision 0003.
+    sa.Column("structure", sa.JSON),
     sa.Index("chunks_by_key", "key", "index_name"),
 )
 

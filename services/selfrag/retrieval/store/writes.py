@@ -8,7 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from selfrag.core.errors import ConflictError, NotFoundError
+from selfrag.core.structure import Block
 from selfrag.retrieval.changes import decide, failure
+from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.records import Chunked, Collection, Draft, Head, Place
 from selfrag.retrieval.store import claims, collections, reads
 from selfrag.retrieval.store.tables import chunks, contents, documents, now, readers, versions, within
@@ -118,11 +120,22 @@ def insert_chunks(
             "page": chunk.page,
             "section": chunk.section,
             "text": body.content.parsed.text[chunk.start : chunk.end],
+            "structure": _structure(chunk, body.content.parsed.text),
         }
         for body in bodies
         for passage_id, chunk in body.chunks.items()
     )
     _insert(connection, chunks, place, rows)
+
+
+def _structure(chunk: Chunk, text: str) -> dict[str, list[dict[str, Any]]]:
+    def fields(block: Block) -> dict[str, Any]:
+        return {"start": block.start, "end": block.end, "kind": block.kind, "depth": block.depth}
+
+    return {
+        "blocks": list(map(fields, chunk.blocks)),
+        "lead_ins": [fields(block) | {"text": text[block.start : block.end]} for block in chunk.lead_ins],
+    }
 
 
 def _aborted(draft: Draft, reason: str) -> pb.DocumentChange:
@@ -157,7 +170,7 @@ def _insert_versions(
                 "create_time": now(),
             }
         )
-        blocks = [(b.start, b.end, b.section, b.page, b.kind) for b in content.parsed.blocks]
+        blocks = content.parsed.rows()
         rows[contents].append({"key": key, "text": content.parsed.text, "blocks": blocks})
         rows[readers] += [{"key": key, "position": n, "name": name} for n, name in enumerate(content.groups)]
         rows[documents].append(
