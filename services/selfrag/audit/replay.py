@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from selfrag.core.loop import select
+from selfrag.audit.loop_v1 import loop as loop_v1
+from selfrag.core import loop
+from selfrag.core.errors import PreconditionError
 from selfrag.core.policy import Policy, Strategy
 from selfrag.core.steps import Step
 from selfrag.runtime.codec import decode, encode
@@ -13,6 +15,8 @@ from selfrag.v1 import policy_pb2
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.selection_pb2 import SelectResponse
 from selfrag.v1.trace_pb2 import DECISION_KIND_REJECT, DECISION_KIND_RELEASE
+
+_LOOPS = {1: loop_v1.select, loop.VERSION: loop.select}
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,13 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
     decisions = [event.decision for event in events if event.HasField("decision")]
     released = [each.candidate_id for each in decisions if each.kind == DECISION_KIND_RELEASE]
 
-    # Early stopping follows the generator rather than the preset, so it stays as it was.
-    effective = resolve_policy(policy, asked.policy, parallel=not asked.policy.early_stopping)
+    if (select := _LOOPS.get(asked.loop_version or 1)) is None:
+        raise PreconditionError(
+            f"a newer selfrag decided the request {events[0].request_id}; replay it there"
+        )
+    # These two follow the generator rather than the preset, so they stay as they were.
+    parallel, small = not asked.policy.early_stopping, asked.policy.extractive
+    effective = resolve_policy(policy, asked.policy, parallel=parallel, small=small)
     selection = select(
         decode(Policy, effective),
         [decode(Step, event.step) for event in events if event.HasField("step")],
@@ -45,6 +54,9 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
         result = (
             pb.REPLAY_RESULT_IDENTICAL if list(again.decisions) == decisions else pb.REPLAY_RESULT_SAME_ANSWER
         )
+    # A quote is judged whole, and released a section at a time.
+    steps = (event.step for event in events)
+    judged = {*released, *(s.candidate.id for s in steps if any(one.id in released for one in s.sentences))}
     return pb.ReplayResponse(
         request_id=events[0].request_id,
         result=result,
@@ -52,6 +64,6 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
         outcome=again.verdict.outcome,
         missing=again.actions,
         rejections=[
-            d for d in again.decisions if d.kind == DECISION_KIND_REJECT and d.candidate_id in released
+            d for d in again.decisions if d.kind == DECISION_KIND_REJECT and d.candidate_id in judged
         ],
     )

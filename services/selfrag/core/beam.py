@@ -17,8 +17,8 @@ def best_path(run: Run, openings: Sequence[Path]) -> Path | None:
     beams = _prune(run, _vote(run, openings) if run.closed else openings)
     while not all(path.finished for path in beams):
         # Released text is final, so it waits until it is useful and no abstention can follow.
-        if (shared := shared_prefix(beams)).is_useful(run.policy):
-            release(run, shared)
+        if all(path.is_useful(run.policy) for path in beams):
+            release(run, shared_prefix(beams))
         beams = _prune(run, [child for path in beams for child in _children(run, path)])
     return beams[0] if beams else None
 
@@ -27,13 +27,14 @@ def _children(run: Run, path: Path) -> list[Path]:
     if path.finished:
         return [path]
     last, proposals = path.segments[-1], Proposals(run, path)
-    if last.kind is CandidateKind.QUOTE:
-        run.decide(DecisionKind.CONTINUE, "the passage has more to quote", candidate=path.tip)
-        plans = [Plan(CandidateKind.QUOTE, last.passages)]
+    searches = Searches(run, path.tip, outlook=last.outlook)
+    decision = searches.retrieve(last.passages)
+    if decision is DecisionKind.NO_RETRIEVAL:
+        plans = [Plan(CandidateKind.NO_RETRIEVAL)]
+    elif decision is DecisionKind.CONTINUE:
+        plans = [replace(each, continued=True) for each in plan(run.policy, last.passages)]
     else:
-        searches = Searches(run, path.tip, last.outlook)
-        evidence = searches.evidence(last.passages)
-        plans = [replace(each, continued=searches.continued) for each in plan(run, evidence, opening=False)]
+        plans = plan(run.policy, searches.relevant())
     if children := proposals.attempt(plans) or proposals.revise():
         return children
     run.decide(DecisionKind.DROP, "no next segment survived, so the answer ends here", candidate=path.tip)
@@ -59,14 +60,15 @@ def _vote(run: Run, ballots: Sequence[Path]) -> list[Path]:
 
 
 def _prune(run: Run, paths: Sequence[Path]) -> list[Path]:
+    if len(paths) < 2:
+        return list(paths)
     ranked, width = rank(paths, run.policy), run.policy.beam_width
     # With early stopping, a rival is kept only while the leader might yet come to nothing.
-    if run.policy.early_stopping and ranked and ranked[0][0].is_useful(run.policy):
+    if run.policy.early_stopping and ranked[0][0].is_useful(run.policy):
         width = 1
-    if len(ranked) > 1:
-        for place, (path, score) in enumerate(ranked, 1):
-            kind = DecisionKind.KEEP if place <= width else DecisionKind.PRUNE
-            run.decide(kind, f"score {score:.2f} ranks {place} of {len(ranked)}", candidate=path.tip)
+    for place, (path, score) in enumerate(ranked, 1):
+        kind = DecisionKind.KEEP if place <= width else DecisionKind.PRUNE
+        run.decide(kind, f"score {score:.2f} ranks {place} of {len(ranked)}", candidate=path.tip)
     return [path for path, _ in ranked[:width]]
 
 

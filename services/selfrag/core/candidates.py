@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from selfrag.core import constraints
 from selfrag.core.paths import Path, Segment, rank, support_outcome
 from selfrag.core.plans import Plan
+from selfrag.core.questions import Part
 from selfrag.core.reflections import Reflection, Source
 from selfrag.core.run import Run
 from selfrag.core.scores import (
@@ -16,12 +17,8 @@ from selfrag.core.scores import (
     useful_share,
     utility_score,
 )
-from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
+from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome
 from selfrag.core.tokens import Group
-
-# A question that looked open may have a short answer after all, but only a sure one ends the search.
-_SHORT_ANSWER_WORDS = 6
-_SHORT_ANSWER_UTILITY = 0.8
 
 
 @dataclass
@@ -31,6 +28,7 @@ class _Trial:
     reflections: list[Reflection] = field(default_factory=list)
     premises: int = 0
     """How many passages the support critic cited."""
+    confidence: float | None = None
 
     @property
     def segment(self) -> Segment:
@@ -50,33 +48,35 @@ class _Trial:
 class Proposals:
     """The candidates for one segment of one path."""
 
-    def __init__(self, run: Run, path: Path) -> None:
+    def __init__(self, run: Run, path: Path, part: Part | None = None) -> None:
+        self.part = part or Part()
         self._run = run
         self._policy = run.policy
         self._path = path
         self.unsupported: list[Path] = []
         """Rejected for their IsSup alone."""
         self._rejected: list[_Trial] = []
+        self._tried: set[Plan] = set()
+        self._revisions = 0
 
     def attempt(self, plans: Sequence[Plan]) -> list[Path]:
         """Return the path extended by each candidate that meets the hard constraints."""
         # A vote needs every ballot.
         stop_early = self._policy.early_stopping and not self._run.closed
-        quoting = any(each.kind is CandidateKind.QUOTE for each in plans)
+        fresh = [plan for plan in plans if plan not in self._tried]
+        self._tried.update(fresh)
         accepted: list[Path] = []
-        for batch in [[each] for each in plans] if stop_early else [list(plans)]:
+        for batch in [[plan] for plan in fresh] if stop_early else [fresh]:
             accepted += self._screen(batch)
-            if any(self._is_good_enough(path, quoting=quoting) for path in accepted):
+            if any(map(self._is_good_enough, accepted)):
                 break
-        # Among equals, a whole sentence comes before a fragment of it.
-        return sorted(accepted, key=lambda path: path.segments[-1].kind is not CandidateKind.QUOTE)
+        return accepted
 
     def revise(self) -> list[Path]:
         """Have the best unsupported candidate rewritten, as often as the policy allows."""
         pool = [] if self._run.closed else list(self.unsupported)
-        for _ in range(self._policy.max_revisions):
-            if not pool:
-                break
+        while pool and self._revisions < self._policy.max_revisions:
+            self._revisions += 1
             best, known = rank(pool, self._policy)[0][0], len(self.unsupported)
             self._run.decide(
                 DecisionKind.REVISE, "it is the best candidate, but unsupported", candidate=best.tip
@@ -98,80 +98,80 @@ class Proposals:
         if not sure:
             return []
         trial = max(sure, key=lambda each: each.segment.conviction or each.candidate.sequence or 0)
+        self._rejected = []
         if trial.segment.scores.support is None:
             self._judge(ActionKind.SUPPORT, [trial])
         name = trial.candidate.id
-        if fault := constraints.unfounded(
-            trial.segment, trial.premises, consistency_score(trial.reflections)
-        ):
+        fault = constraints.unfounded(trial.segment, trial.premises, consistency_score(trial.reflections))
+        deduction = replace(trial.segment, scores=replace(trial.segment.scores, utility=None), inferred=True)
+        path = self._path.then(deduction, self._policy, None if fault else self._confidence(trial)).ended()
+        if fault := fault or constraints.useless(path, self._policy):
             self._run.decide(DecisionKind.REJECT, f"it is no deduction: {fault}", candidate=name)
             return []
         self._run.decide(DecisionKind.ACCEPT, "it is a deduction from what it cites", candidate=name)
-        scores = replace(trial.segment.scores, utility=None)
-        return [self._path.then(replace(trial.segment, scores=scores, inferred=True), self._policy).ended()]
+        return [path]
 
     def _screen(self, plans: Sequence[Plan]) -> list[Path]:
-        """Cheap judgments come first: a useless candidate is never judged for support."""
+        """Write the candidates and judge them. Cheap judgments come first, and spare the dearer ones."""
         trials, before, policy = self._write(plans), self._path, self._policy
+
+        def fault_of(trial: _Trial) -> str:
+            path = before.then(trial.segment, policy, trial.confidence)
+            return constraints.unpromising(before, trial.segment, policy) or constraints.useless(path, policy)
+
         hopeful = [
             t for t in trials if t.plan.passages and not constraints.unpromising(before, t.segment, policy)
         ]
-        if policy.use_critics:
-            # Once an answer is useful, what follows cannot make it useless.
-            self._judge(ActionKind.UTILITY, [] if before.is_useful(policy) else hopeful)
-        else:
+        # Once an answer is useful, what follows cannot make it useless.
+        undecided = policy.use_critics and not before.is_useful(policy)
+        if not policy.use_critics:
             self._judge(ActionKind.UTILITY, [t for t in trials if t.segment.scores.utility is None])
-        written = [trial for trial in hopeful if trial.plan.kind is not CandidateKind.QUOTE]
-        self._judge(
-            ActionKind.SUPPORT, [t for t in written if not constraints.useless(before, t.segment, policy)]
-        )
+        elif undecided:
+            self._judge(ActionKind.UTILITY, hopeful)
+        hopeful = [trial for trial in hopeful if not fault_of(trial)]
+        self._judge(ActionKind.SUPPORT, hopeful)
+        for trial in hopeful if undecided else ():
+            if trial.segment.support is not None and not constraints.unsupported(trial.segment, policy):
+                trial.confidence = self._confidence(trial)
 
         accepted = []
         for trial in trials:
-            segment = trial.segment
-            path = before.then(segment, policy)
-            fault = constraints.unpromising(before, segment, policy) or constraints.useless(
-                before, segment, policy
-            )
-            if not fault and (fault := constraints.unsupported(segment, policy)):
+            path, fault = before.then(trial.segment, policy, trial.confidence), fault_of(trial)
+            if not fault and (fault := constraints.unsupported(trial.segment, policy)):
                 self.unsupported.append(path)
-            if fault := fault or constraints.long_shot(before, segment, policy, fallback=trial.plan.fallback):
+            if fault:
                 self._run.decide(DecisionKind.REJECT, fault, candidate=path.tip)
                 self._rejected.append(trial)
             else:
-                self._run.decide(DecisionKind.ACCEPT, str(segment.scores), candidate=path.tip)
+                confidence = "" if trial.confidence is None else f", confidence {trial.confidence:.2f}"
+                self._run.decide(
+                    DecisionKind.ACCEPT, f"{trial.segment.scores}{confidence}", candidate=path.tip
+                )
                 accepted.append(path)
         return accepted
 
     def _write(self, plans: Sequence[Plan]) -> list[_Trial]:
-        # The generator reads a passage before it is quoted: its draft points at the sentence to open
-        # with, and its doubt that there is an answer counts against the quote too.
-        drafted = [each for each in plans if each.kind is CandidateKind.QUOTE and not self._path.segments]
-        generated = [self._action(each) for each in plans if each.kind is not CandidateKind.QUOTE]
-        drafting = [self._action(replace(each, kind=CandidateKind.PASSAGE)) for each in drafted]
-        drafts = dict(zip(drafted, self._run.need(*drafting, meanwhile=generated), strict=True))
         trials = []
-        for each, step in zip(
-            plans, self._run.need(*(self._action(p, drafts.get(p)) for p in plans)), strict=True
-        ):
+        for plan, step in zip(plans, self._run.need(*map(self._action, plans)), strict=True):
             if step.candidate is None:
                 self._run.decide(DecisionKind.REJECT, "the model gave no answer")
-                continue
-            doubts = (
-                [r for r in drafts[each].reflections if r.group is not Group.IS_SUP] if each in drafts else []
-            )
-            trials.append(_Trial(each, step.candidate, [*step.reflections, *doubts]))
+            else:
+                trials.append(_Trial(plan, step.candidate, list(step.reflections)))
         return trials
 
-    def _action(self, plan: Plan, draft: Step | None = None) -> Action:
+    def _action(self, plan: Plan) -> Action:
         return Action(
             ActionKind.GENERATE,
             self._path.tip,
             passage_ids=tuple(passage.id for passage in plan.passages),
             candidate_kind=plan.kind,
-            candidate_id=draft.candidate.id if draft and draft.candidate else plan.source,
+            candidate_id=plan.source,
             continued=plan.continued and bool(plan.passages),
+            part=self.part.number,
         )
+
+    def _confidence(self, trial: _Trial) -> float:
+        return self._run.confidence(trial.candidate.id, self.part.number)
 
     def _judge(self, kind: ActionKind, trials: Sequence[_Trial]) -> None:
         own = not self._policy.use_critics
@@ -180,18 +180,6 @@ class Proposals:
             trial.reflections += step.reflections
             trial.premises += len(step.hits)
 
-    def _is_good_enough(self, path: Path, *, quoting: bool) -> bool:
-        last = path.segments[-1]
-        # Passages read together can mislead, so the best one alone gets its turn unless the judges are sure.
-        if last.kind is CandidateKind.JOINT and not self._path.segments and not last.is_sure(self._policy):
-            return False
-        length = last.candidate.fragment_words
-        if (
-            quoting
-            and length
-            and (length > _SHORT_ANSWER_WORDS or (last.scores.utility or 0) < _SHORT_ANSWER_UTILITY)
-        ):
-            return False
-        return (
-            path.is_useful(self._policy) and support_outcome(last.support, self._policy) is Outcome.SUPPORTED
-        )
+    def _is_good_enough(self, path: Path) -> bool:
+        outcome = support_outcome(path.segments[-1].support, self._policy)
+        return path.is_useful(self._policy) and outcome is Outcome.SUPPORTED

@@ -4,12 +4,9 @@ from selfrag.core.paths import Path, Segment
 from selfrag.core.policy import Policy
 from selfrag.core.run import against
 from selfrag.core.scores import CLEARLY_RELEVANT
-from selfrag.core.steps import CandidateKind
 
-_BARELY_RELEVANT = 0.05
-# What a deduction needs, since no critic vouches for its last step.
-_CONVICTION = 0.7
-_CONSISTENCY = 0.5
+# More likely than not.
+_CONSISTENT = 0.5
 
 
 def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
@@ -20,28 +17,16 @@ def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
     return _below("conviction", segment.conviction, policy.min_conviction) if opening else ""
 
 
-def useless(before: Path, segment: Segment, policy: Policy) -> str:
-    path = before.then(segment, policy)
-    # A written answer may come to the point in a later sentence. A quote opens with its best one.
-    if path.is_useful(policy) or not (path.finished or segment.kind is CandidateKind.QUOTE):
+def useless(path: Path, policy: Policy) -> str:
+    # An answer that goes on may yet come to the point.
+    if path.is_useful(policy) or not path.finished:
         return ""
-    return _below("IsUse", segment.scores.utility, policy.min_utility) or "IsUse was not judged"
+    low_confidence = _below("confidence", path.confidence, policy.min_confidence)
+    return low_confidence or _below("IsUse", path.segments[-1].scores.utility, policy.min_utility)
 
 
 def unsupported(segment: Segment, policy: Policy) -> str:
     return "" if policy.allow_unsupported else _below("IsSup", segment.scores.support, policy.min_support)
-
-
-def long_shot(before: Path, segment: Segment, policy: Policy, *, fallback: bool) -> str:
-    """Try enough unlikely passages and one will pass by chance, so an answer from one must be sure."""
-    if before.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
-        return ""
-    fault = (
-        "likelier candidates failed"
-        if fallback
-        else _below("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
-    )
-    return fault and f"{fault}, and the judges are not sure of this answer"
 
 
 def may_be_deduced(segment: Segment, policy: Policy) -> bool:
@@ -49,11 +34,9 @@ def may_be_deduced(segment: Segment, policy: Policy) -> bool:
     chosen = segment.candidate.choice is not None
     # A choice comes with no IsUse of the generator's, and with nothing to show that the passage bears on it.
     conviction = segment.scores.sequence if chosen else segment.conviction
-    least = max(CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
-    convinced = (conviction or 0) >= max(_CONVICTION, policy.min_conviction)
-    return (
-        convinced and (segment.scores.relevance or 0) >= least and len(segment.passages) >= _premises(segment)
-    )
+    convinced = (conviction or 0) >= max(policy.sure_confidence, policy.min_conviction)
+    relevant = not chosen or (segment.scores.relevance or 0) >= CLEARLY_RELEVANT
+    return convinced and relevant and len(segment.passages) >= _premises(segment)
 
 
 def unfounded(segment: Segment, premises: int, consistency: float | None) -> str:
@@ -62,7 +45,7 @@ def unfounded(segment: Segment, premises: int, consistency: float | None) -> str
     return (
         "consistency was not judged"
         if consistency is None
-        else _below("consistency", consistency, _CONSISTENCY)
+        else _below("consistency", consistency, _CONSISTENT)
     )
 
 

@@ -1,16 +1,13 @@
 """Finding a segment's evidence: Retrieve, search, IsRel, and searching again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from selfrag.core.policy import RetrievalMode
 from selfrag.core.reflections import Reflection
 from selfrag.core.run import Run, against
-from selfrag.core.scores import continues, relevance_score, retrieve_score
+from selfrag.core.scores import CLEARLY_RELEVANT, continues, relevance_score, retrieve_score
 from selfrag.core.steps import Action, ActionKind, DecisionKind
-
-# With early stopping, a passage is not worth its time at under this share of the best one's IsRel.
-_TRAILING = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,27 +24,48 @@ class Searches:
     """The searches for one segment. Each one brings passages that the earlier ones did not."""
 
     def __init__(
-        self, run: Run, after: str, outlook: tuple[Reflection, ...] = (), remembered: tuple[str, ...] = ()
+        self,
+        run: Run,
+        after: str = "",
+        *,
+        part: int = 0,
+        outlook: tuple[Reflection, ...] = (),
+        remembered: tuple[str, ...] = (),
     ) -> None:
         """The `remembered` passages are judged beside those of the first search."""
         self._run = run
         self._after = after
+        self._part = part
         self._outlook = outlook
         self._remembered = remembered
         self._attempts = 0
-        self.continued = False
+        self.found_relevant = False
         self.seen: list[Passage] = []
         """Best first."""
 
-    def evidence(self, in_hand: tuple[Passage, ...] = ()) -> tuple[Passage, ...] | None:
-        """Return the relevant passages, best first, or None for a segment without retrieval."""
+    def retrieve(self, in_hand: tuple[Passage, ...] = ()) -> DecisionKind:
+        """Decide to search, to do without documents, or to continue with the passages `in_hand`."""
         kind, reason = self._retrieve(in_hand)
         self._run.decide(kind, reason)
-        if kind is DecisionKind.NO_RETRIEVAL:
-            return None
-        if kind is DecisionKind.CONTINUE:
-            self.continued = True
-            return in_hand
+        return kind
+
+    def rounds(self) -> Iterator[tuple[Passage, ...]]:
+        """Yield the relevant passages, and then other ones for as long as the caller finds no answer."""
+        policy = self._run.policy
+        yield (relevant := self.relevant())
+        # A hop starts from a passage that is about the question, even if it does not answer it.
+        hopeful = relevant and (relevant[0].relevance or 0) >= CLEARLY_RELEVANT and policy.joint_passages > 1
+        chain, hops = relevant[:1], 0
+        while hopeful and hops < policy.max_hops and (further := self._hop(chain)):
+            yield (*chain, *further)[: max(policy.joint_passages, len(chain) + 1)]
+            chain, hops = chain + further[:1], hops + 1
+        # A hop was a fresh attempt too.
+        for _ in range(policy.max_retries - hops if relevant else 0):
+            self._run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
+            yield self.search()[:1]
+
+    def relevant(self) -> tuple[Passage, ...]:
+        """Search, and rewrite the query while no passage is relevant."""
         relevant = self.search()
         while not relevant and self.seen and self._attempts <= self._run.policy.max_query_rewrites:
             self._run.decide(DecisionKind.SEARCH_AGAIN, "no passage is relevant, so the query is rewritten")
@@ -55,24 +73,23 @@ class Searches:
         return relevant
 
     def search(self) -> tuple[Passage, ...]:
-        """Search with the next query, and return the new passages that are relevant and worth a try."""
+        """Search with the next query, and return the new passages that are relevant, best first."""
         passages = self._judged()
         relevant = keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
         self._attempts += 1
         self.seen = best_first([*self.seen, *passages])
-        if self._run.policy.early_stopping and relevant:
-            least = _TRAILING * (self.seen[0].relevance or 0)
-            relevant = tuple(passage for passage in relevant if (passage.relevance or 0) >= least)
+        self.found_relevant |= bool(relevant)
         return relevant
 
-    def hop(self, found: tuple[Passage, ...]) -> tuple[Passage, ...]:
+    def _hop(self, found: tuple[Passage, ...]) -> tuple[Passage, ...]:
         """Search with a query formed from the passages `found`, and return others that are relevant to it."""
+        self._run.decide(DecisionKind.HOP, "the evidence is not enough, so the next query is formed from it")
         limit, ids = self._run.policy.passages, tuple(passage.id for passage in found)
         [step] = self._run.need(
-            Action(ActionKind.SEARCH, limit=limit + len(ids), passage_ids=ids, hop=len(ids))
+            Action(ActionKind.SEARCH, limit=limit + len(ids), passage_ids=ids, hop=len(ids), part=self._part)
         )
         new = [hit.passage_id for hit in step.hits if hit.passage_id not in ids][:limit]
-        passages = judge(self._run, new, hop=len(ids))
+        passages = judge(self._run, new, hop=len(ids), part=self._part)
         return keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
 
     def _retrieve(self, in_hand: tuple[Passage, ...]) -> tuple[DecisionKind, str]:
@@ -82,6 +99,8 @@ class Searches:
             return DecisionKind.NO_RETRIEVAL, "the policy never retrieves"
         if always and not in_hand:
             return DecisionKind.RETRIEVE, "the policy always retrieves"
+        if self._part:
+            return DecisionKind.RETRIEVE, "a question in parts is answered from documents"
 
         reflections = self._reflect(in_hand)
         if in_hand and continues(reflections):
@@ -100,7 +119,7 @@ class Searches:
         if policy.use_critics and not self._after:
             # The first search has already run, and a missed one costs more than a needless one.
             best = max((passage.relevance or 0 for passage in self._judged()), default=0)
-            if best and best >= policy.relevance_threshold:
+            if best and best >= max(policy.overrule_threshold, policy.relevance_threshold):
                 return DecisionKind.RETRIEVE, f"{reason}, but the first search found IsRel {best:.3f}"
         return DecisionKind.NO_RETRIEVAL, reason
 
@@ -124,22 +143,26 @@ class Searches:
     def _search_action(self) -> Action:
         # A later query asks for more, since its best hits may be the ones already seen.
         limit = self._run.policy.passages * (self._attempts + 1)
-        return Action(ActionKind.SEARCH, self._after, self._attempts, limit)
+        return Action(ActionKind.SEARCH, self._after, self._attempts, limit, part=self._part)
 
     def _judged(self) -> list[Passage]:
         [found] = self._run.need(self._search_action())
         known = {passage.id for passage in self.seen}
         new = [hit.passage_id for hit in found.hits if hit.passage_id not in known]
         remembered = [each for each in self._remembered if each not in known]
-        return judge(self._run, [*new[: self._run.policy.passages], *remembered], self._after)
+        return judge(
+            self._run, [*new[: self._run.policy.passages], *remembered], self._after, part=self._part
+        )
 
 
-def judge(run: Run, ids: Sequence[str], after: str = "", *, hop: int = 0) -> list[Passage]:
+def judge(run: Run, ids: Sequence[str], after: str = "", *, hop: int = 0, part: int = 0) -> list[Passage]:
     """Have IsRel judged, and return the passages best first."""
     if not ids:
         return []
     own, distinct = not run.policy.use_critics, tuple(dict.fromkeys(ids))
-    [judged] = run.need(Action(ActionKind.RELEVANCE, after, passage_ids=distinct, generator=own, hop=hop))
+    [judged] = run.need(
+        Action(ActionKind.RELEVANCE, after, passage_ids=distinct, generator=own, hop=hop, part=part)
+    )
     return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
 
 

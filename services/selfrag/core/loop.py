@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from selfrag.core.beam import best_path, release
 from selfrag.core.candidates import Proposals
-from selfrag.core.context import with_context
 from selfrag.core.evidence import Passage, Searches
+from selfrag.core.extracts import extract, quote
 from selfrag.core.instruct import explain
 from selfrag.core.memories import Memories
 from selfrag.core.paths import Path
 from selfrag.core.plain import answer_plainly
 from selfrag.core.plans import Plan, plan
 from selfrag.core.policy import Policy, Strategy
+from selfrag.core.questions import Part, classify, reply_to_small_talk, split
 from selfrag.core.run import PendingError, Run
-from selfrag.core.scores import CLEARLY_RELEVANT
 from selfrag.core.steps import (
     AbstentionReason,
     CandidateKind,
@@ -25,12 +25,15 @@ from selfrag.core.steps import (
     Verdict,
 )
 
+VERSION = 2
+"""Each request records it. Raise it when the same steps would be decided otherwise, and freeze the old loop."""
+
 _NEAREST = 3
 _ABSTENTIONS = {
     AbstentionReason.NO_PASSAGES: "the search found no passage",
     AbstentionReason.NOT_RELEVANT: "no passage is relevant",
     AbstentionReason.NOT_SUPPORTED: "no answer is supported",
-    AbstentionReason.NOT_USEFUL: "no answer is useful",
+    AbstentionReason.NOT_USEFUL: "no answer is likely enough to be right",
 }
 
 
@@ -47,85 +50,87 @@ def select(
     return Selection(tuple(run.decisions), tuple(run.released), verdict=verdict)
 
 
+def _answer(run: Run, searches: Searches, proposals: Proposals, memories: Memories) -> Path | None:
+    """Answer one question as Self-RAG does (Asai et al., 2023, algorithm 1), or return None."""
+    # Retrieve.
+    if searches.retrieve() is DecisionKind.NO_RETRIEVAL:
+        told = best_path(run, proposals.attempt(memories.statements()))
+        return told or best_path(run, proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)]))
+    # IsRel, for the first search and then for each further one.
+    for passages in searches.rounds():
+        # Generate, and judge each candidate's IsSup, IsUse and confidence.
+        for accepted in _candidates(run, proposals, passages):
+            # Select.
+            if best := best_path(run, accepted):
+                return best
+    return best_path(run, proposals.attempt(memories.statements()))
+
+
+def _candidates(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -> Iterator[list[Path]]:
+    """Yield the candidates that pass, a batch at a time. A later batch is tried only if no earlier one answers."""
+    if run.extractive:
+        yield extract(run, proposals, passages)
+        yield proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)] * run.policy.allow_unverified)
+        return
+    yield proposals.attempt(plan(run.policy, passages))
+    yield proposals.infer()
+    yield proposals.revise()
+    yield quote(run, proposals.part, passages)
+
+
 def _self_rag(run: Run) -> Verdict:
+    question = classify(run)
+    if reply := reply_to_small_talk(run, question):
+        return _finish(run, reply, question)
     memories = Memories(run)
     if in_hand := memories.in_hand():
-        openings = Proposals(run, Path()).attempt(plan(run, in_hand, opening=True))
-        if best := best_path(run, [path for path in openings if path.segments[0].is_sure(run.policy)]):
-            return replace(_finish(run, best), continued=True)
+        accepted = next(_candidates(run, Proposals(run, Path(), question), in_hand))
+        if best := best_path(run, [path for path in accepted if path.is_sure(run.policy)]):
+            return replace(_finish(run, best, question), continued=True)
         run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
-    searches, opening = Searches(run, after="", remembered=tuple(memories.sources)), Proposals(run, Path())
-    evidence = searches.evidence()
-    for openings in _openings(run, evidence, searches, opening, memories):
-        if best := best_path(run, openings):
-            return _finish(run, best)
-    return _abstain(run, searches, opening, tried=evidence is None or bool(evidence))
-
-
-def _openings(
-    run: Run, evidence: tuple[Passage, ...] | None, searches: Searches, opening: Proposals, memories: Memories
-) -> Iterator[list[Path]]:
-    """Yield the candidates for the first segment, round after round, for as long as none gives an answer."""
-    if evidence is None:
-        yield opening.attempt(memories.statements())
-    yield opening.attempt(plan(run, evidence, opening=True))
-    if evidence is None:
-        return
-    hops = 0
-    for joint in _hops(run, evidence, searches):
-        hops += 1
-        yield opening.attempt([Plan(CandidateKind.JOINT, joint)])
-    yield opening.infer()
-    yield opening.revise()
-    # A hop was a fresh attempt too.
-    for _ in range(run.policy.max_retries - hops if evidence else 0):
-        run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
-        yield opening.attempt(plan(run, searches.search()[:1], opening=True))
-    yield opening.attempt(memories.statements())
-
-
-def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterator[tuple[Passage, ...]]:
-    """Yield the passages to read together after each hop: the chain so far, and the best that it led to."""
-    # A hop starts from a passage that is about the question, even if it does not answer it.
-    if not evidence or (evidence[0].relevance or 0) < CLEARLY_RELEVANT or run.policy.joint_passages < 2:
-        return
-    chain = evidence[:1]
-    for _ in range(run.policy.max_hops):
-        run.decide(DecisionKind.HOP, "the evidence is not enough, so the next query is formed from it")
-        if not (further := searches.hop(chain)):
-            return
-        yield (*chain, *further)[: max(run.policy.joint_passages, len(chain) + 1)]
-        chain += further[:1]
+    answer, unanswered, failures = Path(), [], []
+    for part in split(run, question):
+        searches = Searches(run, part=part.number, remembered=tuple(memories.sources))
+        proposals = Proposals(run, Path(), replace(part, earlier=answer.tip))
+        if best := _answer(run, searches, proposals, memories):
+            answer = answer.joined(best)
+        else:
+            unanswered.append(part.number)
+            failures.append((searches, proposals))
+    if not answer.segments:
+        return replace(_abstain(run, *failures[0]), form=question.form)
+    # An answer that lacks a part is known not to be whole.
+    whole = replace(answer, confidence=0.0) if unanswered else answer
+    return replace(_finish(run, whole, question), unanswered=tuple(unanswered))
 
 
 def _instruct_rag(run: Run) -> Verdict:
-    searches, opening = (
-        Searches(run, after="", remembered=tuple(Memories(run).sources)),
-        Proposals(run, Path()),
-    )
+    searches, proposals = Searches(run, remembered=tuple(Memories(run).sources)), Proposals(run, Path())
     run.decide(DecisionKind.RETRIEVE, "InstructRAG always retrieves")
     relevant = searches.search()
     # The model is shown the irrelevant passages too, since telling them apart is its job here.
     rationale, conclusions = explain(run, searches.seen, relevant) if relevant else ((), [])
-    if best := best_path(run, opening.attempt(conclusions) or opening.infer()):
-        return replace(_finish(run, best), rationale=rationale)
-    return _abstain(run, searches, opening, tried=bool(relevant))
+    if best := best_path(run, proposals.attempt(conclusions) or proposals.infer()):
+        return replace(_finish(run, best, Part()), rationale=rationale)
+    return _abstain(run, searches, proposals)
 
 
-def _finish(run: Run, best: Path) -> Verdict:
-    best = with_context(run, best)
+def _finish(run: Run, best: Path, question: Part) -> Verdict:
     release(run, best)
     outcome = best.outcome(run.policy)
     run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.tip)
-    return Verdict(outcome, run.decided(DecisionKind.RETRIEVE))
+    return Verdict(
+        outcome, run.decided(DecisionKind.RETRIEVE), confidence=best.confidence, form=question.form
+    )
 
 
-def _abstain(run: Run, searches: Searches, opening: Proposals, *, tried: bool) -> Verdict:
-    if tried:
-        reason = AbstentionReason.NOT_SUPPORTED if opening.unsupported else AbstentionReason.NOT_USEFUL
+def _abstain(run: Run, searches: Searches, proposals: Proposals) -> Verdict:
+    if searches.found_relevant or not run.decided(DecisionKind.RETRIEVE):
+        unsupported = proposals.unsupported and not run.extractive
+        reason = AbstentionReason.NOT_SUPPORTED if unsupported else AbstentionReason.NOT_USEFUL
     else:
         reason = AbstentionReason.NOT_RELEVANT if searches.seen else AbstentionReason.NO_PASSAGES
     run.decide(DecisionKind.ABSTAIN, _ABSTENTIONS[reason])
-    nearest = tuple(each.id for each in searches.seen[:_NEAREST])
+    nearest = tuple(passage.id for passage in searches.seen[:_NEAREST])
     return Verdict(Outcome.ABSTAINED, run.decided(DecisionKind.RETRIEVE), reason, nearest)

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field, replace
 from selfrag.core.evidence import Passage
 from selfrag.core.policy import Policy
 from selfrag.core.reflections import Reflection
-from selfrag.core.scores import Scores, path_scores
+from selfrag.core.scores import Scores, path_scores, useful_share
 from selfrag.core.steps import Candidate, CandidateKind, Outcome
-
-_SURE_UTILITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,46 +27,60 @@ class Segment:
         """A quote supports itself, but gets no rank for that. What the user told us supports nothing."""
         if self.kind is CandidateKind.STATEMENT:
             return None
-        return 1.0 if self.kind in (CandidateKind.QUOTE, CandidateKind.CONTEXT) else self.scores.support
+        return 1.0 if self.kind is CandidateKind.QUOTE else self.scores.support
 
     def outcome(self, policy: Policy) -> Outcome:
         return Outcome.INFERRED if self.inferred else support_outcome(self.support, policy)
 
-    def is_sure(self, policy: Policy) -> bool:
-        """Whether it is supported, and useful beyond much doubt."""
-        return self.outcome(policy) is Outcome.SUPPORTED and (self.scores.utility or 0) >= _SURE_UTILITY
-
     def is_useful(self, policy: Policy) -> bool:
-        """Whether the answer up to here is. A quote has no other merit, so it must have been judged."""
-        if self.scores.utility is None:
-            return self.kind is not CandidateKind.QUOTE
-        return self.scores.utility >= policy.min_utility
+        """Whether the answer up to here is."""
+        return self.scores.utility is None or self.scores.utility >= policy.min_utility
 
 
 @dataclass(frozen=True)
 class Path:
     segments: tuple[Segment, ...] = ()
     finished: bool = False
+    confidence: float | None = None
+    """The probability that it is right and whole, where the critics have judged it."""
 
     @property
     def tip(self) -> str:
         return self.segments[-1].candidate.id if self.segments else ""
 
-    def then(self, segment: Segment, policy: Policy) -> "Path":
+    def then(self, segment: Segment, policy: Policy, confidence: float | None = None) -> "Path":
+        """A written answer may come to the point in any sentence, so the most confident one counts."""
         segments = (*self.segments, segment)
-        return Path(segments, segment.candidate.final or len(segments) >= policy.max_segments)
+        finished = segment.candidate.final or len(segments) >= policy.max_segments
+        return Path(segments, finished, max(_known(self.confidence, confidence), default=None))
+
+    def joined(self, other: "Path") -> "Path":
+        """Both must be right, so the less confident one counts."""
+        confidence = min(_known(self.confidence, other.confidence), default=None)
+        return Path((*self.segments, *other.segments), finished=True, confidence=confidence)
 
     def ended(self) -> "Path":
         return replace(self, finished=True)
 
     def is_useful(self, policy: Policy) -> bool:
-        return any(segment.is_useful(policy) for segment in self.segments)
+        confident = self.confidence is None or self.confidence >= policy.min_confidence
+        return confident and any(segment.is_useful(policy) for segment in self.segments)
+
+    def is_sure(self, policy: Policy) -> bool:
+        """Without the critics there is no confidence, and the generator's own IsUse stands in."""
+        own = (useful_share(s.scores.utility) for s in self.segments if s.scores.utility is not None)
+        confidence = max(own, default=0) if self.confidence is None else self.confidence
+        return self.outcome(policy) is Outcome.SUPPORTED and confidence >= policy.sure_confidence
 
     def outcome(self, policy: Policy) -> Outcome:
         outcomes = {segment.outcome(policy) for segment in self.segments}
         if outcomes <= {Outcome.UNVERIFIED, Outcome.UNSUPPORTED}:
             return Outcome.UNVERIFIED
         return Outcome.SUPPORTED if outcomes == {Outcome.SUPPORTED} else Outcome.PARTIALLY_SUPPORTED
+
+
+def _known(*values: float | None) -> list[float]:
+    return [value for value in values if value is not None]
 
 
 def support_outcome(support: float | None, policy: Policy) -> Outcome:

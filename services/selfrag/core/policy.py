@@ -39,6 +39,12 @@ RANGES: dict[str, tuple[float, float]] = {
     "min_conviction": (0, 1),
     "max_revisions": (0, 3),
     "max_retries": (0, 3),
+    "min_confidence": (0, 1),
+    "sure_confidence": (0, 1),
+    "fact_threshold": (0, 1),
+    "max_quote_words": (10, 1000),
+    "max_list_words": (10, 500),
+    "overrule_threshold": (0, 1),
 }
 
 
@@ -73,6 +79,13 @@ class Policy:
     absent_scores_zero: bool = False
     allow_unsupported: bool = False
     allow_inferred: bool = True
+    min_confidence: float = 0.35
+    sure_confidence: float = 0.6
+    extractive: bool = False
+    fact_threshold: float = 0.15
+    max_quote_words: int = 125
+    max_list_words: int = 400
+    overrule_threshold: float = 0.002
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
@@ -91,6 +104,8 @@ PRESETS = {
         min_utility=0.4,
         min_conviction=0.4,
         allow_inferred=False,
+        min_confidence=0.7,
+        sure_confidence=0.8,
     ),
     "balanced": _BALANCED,
     "creative": replace(
@@ -101,6 +116,7 @@ PRESETS = {
         min_support=0.1,
         min_utility=-0.8,
         min_conviction=0,
+        min_confidence=0.15,
     ),
     # Asai et al., 2023: one candidate for each passage, ranked by the generator's own reflections.
     "paper": Policy(
@@ -125,6 +141,7 @@ PRESETS = {
         absent_scores_zero=True,
         allow_unsupported=True,
         allow_inferred=False,
+        min_confidence=0,
     ),
 }
 
@@ -133,3 +150,12 @@ def preset(name: str) -> Policy:
     if name not in PRESETS:
         raise InvalidInputError(f"there is no policy preset {name[:40]!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[name]
+
+
+def for_small_model(policy: Policy) -> Policy:
+    """A small generator writes queries as badly as prose. The critics read every passage, sentence by sentence."""
+    if not policy.use_critics:
+        return policy
+    return replace(
+        policy, extractive=True, relevance_threshold=0, max_query_rewrites=0, max_hops=0, max_retries=0
+    )

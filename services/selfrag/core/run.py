@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from selfrag.core.policy import Policy
-from selfrag.core.steps import Action, Decision, DecisionKind, Release, Step
+from selfrag.core.steps import Action, ActionKind, Decision, DecisionKind, Release, Step
 
 
 class PendingError(Exception):
@@ -23,6 +23,9 @@ class Run:
     def __init__(self, policy: Policy, steps: Iterable[Step], *, closed: bool) -> None:
         self.policy = policy
         self.closed = closed
+        # It is the critics that pick a quote, and a closed question's answer is one of its choices.
+        self.may_quote = policy.allow_quotes and policy.use_critics and not closed
+        self.extractive = policy.extractive and self.may_quote
         self.decisions: list[Decision] = []
         self.released: list[Release] = []
         self._steps = {step.action: step for step in steps}
@@ -38,6 +41,11 @@ class Run:
     def given(self, action: Action) -> Step:
         """The result of an action that the gateway takes unasked where it applies, and else an empty one."""
         return self._steps.get(action, Step(action))
+
+    def confidence(self, candidate_id: str, part: int = 0) -> float:
+        """The probability that a candidate is right and whole, from the judgments of it so far."""
+        [step] = self.need(Action(ActionKind.CONFIDENCE, candidate_id=candidate_id, part=part))
+        return step.confidence or 0.0
 
     def decide(self, kind: DecisionKind, reason: str, *, candidate: str = "", passage: str = "") -> None:
         self.decisions.append(Decision(kind, reason, candidate, passage))

@@ -11,7 +11,7 @@ from statistics import fmean
 from selfrag.core import tokens
 from selfrag.core.policy import Policy
 from selfrag.core.reflections import Reflection
-from selfrag.core.tokens import Group
+from selfrag.core.tokens import Form, Group
 
 # The policy's threshold is lenient. From this IsRel on, a passage is more likely relevant than not.
 CLEARLY_RELEVANT = 0.5
@@ -43,6 +43,11 @@ def continues(reflections: Iterable[Reflection]) -> bool:
 
 def open_score(reflections: Iterable[Reflection]) -> float | None:
     return _agreement([p[tokens.OPEN] for p in _of(Group.IS_OPEN, reflections)])
+
+
+def form_shares(reflections: Iterable[Reflection]) -> dict[Form, float]:
+    """The probability of each form, or nothing if none was judged."""
+    return {form: p[form.token] for p in _of(Group.FORM, reflections) for form in Form}
 
 
 def relevance_score(reflections: Iterable[Reflection]) -> float | None:

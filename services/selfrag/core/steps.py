@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from selfrag.core.reflections import Reflection
+from selfrag.core.tokens import Form
 
 
 class ActionKind(Enum):
@@ -16,6 +17,7 @@ class ActionKind(Enum):
     CLASSIFY = auto()
     RESOLVE = auto()
     RECALL = auto()
+    CONFIDENCE = auto()
 
 
 class CandidateKind(Enum):
@@ -29,6 +31,8 @@ class CandidateKind(Enum):
     RATIONALE = auto()
     CONCLUSION = auto()
     CONTEXT = auto()
+    VERDICT = auto()
+    REPLY = auto()
 
 
 class DecisionKind(Enum):
@@ -51,6 +55,7 @@ class DecisionKind(Enum):
     ABSTAIN = auto()
     HOP = auto()
     RECALL = auto()
+    FORM = auto()
 
 
 class Outcome(Enum):
@@ -91,6 +96,8 @@ class Action:
     generator: bool = False
     continued: bool = False
     hop: int = 0
+    part: int = 0
+    form: Form | None = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,7 @@ class Candidate:
     final: bool = False
     choice: int | None = None
     fragment_words: int = 0
+    passage_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,8 @@ class Step:
     candidate: Candidate | None = None
     memories: tuple[Recalled, ...] = ()
     sentences: tuple[Candidate, ...] = ()
+    confidence: float | None = None
+    part_count: int = 0
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,9 @@ class Verdict:
     nearest: tuple[str, ...] = ()
     continued: bool = False
     rationale: tuple[Release, ...] = ()
+    confidence: float | None = None
+    form: Form | None = None
+    unanswered: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

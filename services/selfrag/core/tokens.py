@@ -23,12 +23,30 @@ MARKERS = (
     *(FULLY_SUPPORTED, PARTIALLY_SUPPORTED, NO_SUPPORT),
 )
 
-# Not in the paper: an open question calls for an explanation, which quoted sentences can give.
+# Not in the paper, and only in records of loop version 1.
 OPEN = "[Open]"
 CLOSED = "[Closed]"
 # Nor these: a deduction may go beyond its premises, but never against them.
 CONSISTENT = "[Consistent]"
 CONTRADICTED = "[Contradicted]"
+
+
+class Form(Enum):
+    """The form of answer that a question calls for. protos/selfrag/v1/trace.proto explains each."""
+
+    FACT = auto()
+    VERDICT = auto()
+    LIST = auto()
+    EXPLANATION = auto()
+    COMPARISON = auto()
+    SUMMARY = auto()
+    PARTS = auto()
+    GREETING = auto()
+    THANKS = auto()
+
+    @property
+    def token(self) -> str:
+        return f"[{self.name.capitalize()}]"
 
 
 class Group(Enum):
@@ -38,6 +56,7 @@ class Group(Enum):
     IS_USE = auto()
     IS_OPEN = auto()
     IS_CONSISTENT = auto()
+    FORM = auto()
 
 
 TOKENS: dict[Group, tuple[str, ...]] = {
@@ -47,4 +66,5 @@ TOKENS: dict[Group, tuple[str, ...]] = {
     Group.IS_USE: UTILITY,
     Group.IS_OPEN: (CLOSED, OPEN),
     Group.IS_CONSISTENT: (CONTRADICTED, CONSISTENT),
+    Group.FORM: tuple(form.token for form in Form),
 }

@@ -1,4 +1,4 @@
-"""Words, for choosing which sentences a model reads. Overlap never decides a judgment."""
+"""Words and codes, for choosing which sentences a model reads. Overlap alone never decides a judgment."""
 
 import re
 import unicodedata
@@ -6,6 +6,7 @@ import unicodedata
 # Scripts without spaces count by the character. A number keeps its separators: "3.5", "4,000".
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u30ff\u3400-\u9fff]+")
 _STEM = 6
+_CODE = re.compile(r"\b([^\W\d_]{1,8})[-_]?(\d+(?:[-.]\d+)*[^\W\d_]?)\b")
 
 
 def words(text: str) -> list[str]:
@@ -20,3 +21,8 @@ def is_telling(word: str) -> bool:
 def stems(text: str) -> set[str]:
     """The words, cut so that most forms of one word match, in any language."""
     return {word[:_STEM].removesuffix("s") or word if word.isalpha() else word for word in words(text)}
+
+
+def codes(text: str) -> set[tuple[str, str]]:
+    """The series and number of each code, such as ("kx", "4171") for "KX-4171" or "kx4171"."""
+    return set(_CODE.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2010", "-")))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from selfrag.core.words import is_telling, stems
-from selfrag.runtime.passages import Sentence, headed, kept_apart, sentences
+from selfrag.runtime.passages import Sentence, headed, kept_apart, punctuated, sentences
 from selfrag.v1.passage_pb2 import Passage
 
 _MOST_CITED = 4
@@ -92,4 +92,13 @@ def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
     runs = (
         list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage))
     )
-    return "\n".join(headed(run[0].passage, kept_apart([each.text for each in run], " ")) for run in runs)
+    return "\n".join(headed(run[0].passage, kept_apart(_with_lead_ins(run), " ")) for run in runs)
+
+
+def _with_lead_ins(run: Sequence[Sentence]) -> list[str]:
+    """Each item follows its own lead-in, so that it cannot pass for an item of the list before."""
+    parts = {part.start: part for sentence in run for part in (*sentence.lead_ins, sentence)}
+    introducing = {lead_in.start for sentence in run for lead_in in sentence.lead_ins}
+    return [
+        punctuated(part.text, ":") if start in introducing else part.text for start, part in parts.items()
+    ]

@@ -1,42 +1,121 @@
-"""Picks source sentences to quote, one for each segment."""
+"""Ranks the sentences of some passages by how likely each is to answer a question, and quotes the best."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from selfrag.core.words import stems
-from selfrag.critique.relevance import RelevanceCritic
-from selfrag.runtime.passages import Sentence, headed, sentences
-from selfrag.v1.passage_pb2 import Passage
+import numpy as np
 
-_MOST_QUOTED = 3
-_WORTH_QUOTING = 0.5
-_DRAFT_WEIGHT = 2
+from selfrag.core.tokens import Form
+from selfrag.core.words import codes, is_telling, stems
+from selfrag.critique.aggregator import Aggregator, Signals, log_odds
+from selfrag.critique.excerpts import Limits, Outline, compose, position
+from selfrag.critique.relevance import RelevanceCritic, readings
+from selfrag.critique.sections import lay_out
+from selfrag.runtime.models.encoder import Encoder, softmax
+from selfrag.runtime.passages import Sentence, headed, sentences
+from selfrag.v1.critique_pb2 import QuoteRequest, QuoteResponse
+from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.question_pb2 import Question
+from selfrag.v1.trace_pb2 import Candidate
+
+# Reading more passages than this found no more answers.
+_PASSAGES = 4
+# A passage is read, and a sentence quoted, only with this share of the best one's probability.
+_LEAST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Quote:
-    sentence: Sentence
-    final: bool
+class Quoter:
+    relevance: RelevanceCritic
+    embedder: Encoder
+    aggregator: Aggregator
+
+    def quote(self, request: QuoteRequest, form: Form) -> QuoteResponse:
+        signals = self.read(request.question, request.passages, request.relevance)
+        if not signals:
+            return QuoteResponse()
+        shares = self._shares(signals.values())
+        ranked = dict(sorted(zip(signals, shares, strict=True), key=lambda pair: -pair[1]))
+        best = next(iter(ranked))
+        outline = Outline(
+            [*(sentence.passage for sentence in signals), *request.passages, *request.surroundings]
+        )
+        excerpt = compose(
+            ranked, outline, form, Limits(request.max_words, request.max_list_words, _LEAST_SHARE)
+        )
+        sections = lay_out(excerpt.sentences, best_first=form is not Form.SUMMARY)
+        whole = Candidate(
+            text="\n\n".join(section.text for section in sections),
+            final=True,
+            cut_short=excerpt.cut_short,
+            passage_ids=dict.fromkeys(sentence.passage.id for sentence in (best, *excerpt.sentences)),
+        )
+        if request.quoted:
+            new = [sentence for sentence in excerpt.sentences if not _is_within(sentence, request.quoted)]
+            needed = {position(part): part for sentence in new for part in (*sentence.lead_ins, sentence)}
+            sections = lay_out(list(needed.values()), best_first=True)
+        quoted = set(map(position, excerpt.sentences))
+        summary = {name: max(found.get(name, 0) for found in signals.values()) for name in signals[best]}
+        summary["overlap"] = _overlap(request.question.text, headed(best.passage, whole.text))
+        summary["quoted_share"] = sum(
+            share for sentence, share in ranked.items() if position(sentence) in quoted
+        )
+        summary["best_share"] = ranked[best]
+        summary["length"] = math.log(len(whole.text.split()))
+        return QuoteResponse(candidate=whole, sections=sections, signals=summary)
+
+    def read(
+        self, question: Question, passages: Sequence[Passage], relevance: Sequence[float]
+    ) -> dict[Sentence, Signals]:
+        """Return what the critics make of each sentence of the likeliest passages."""
+        priors = [
+            _from_search(p) | {"relevance": log_odds(r)} for p, r in zip(passages, relevance, strict=True)
+        ]
+        shares = self._shares(priors)
+        likeliest = sorted(range(len(passages)), key=lambda at: -shares[at])[:_PASSAGES]
+        query = sum(weight * self._embed(text) for text, weight in readings(question.text, question.context))
+        asked = codes(question.text)
+        found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
+        for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
+            for sentence in sentences(passage):
+                text = headed(passage, sentence.introduced())
+                if position(sentence) not in found and not _names_another_code(asked, text):
+                    judged = {
+                        "relevance": self.relevance.log_odds(question.text, text, question.context),
+                        "similarity": float(np.dot(query, self._embed(text))),
+                    }
+                    found[position(sentence)] = sentence, _from_search(passage) | judged
+        return dict(found.values())
+
+    def _shares(self, rivals: Iterable[Signals]) -> list[float]:
+        scores = np.array([self.aggregator.log_odds("sentence", signals) for signals in rivals], np.float32)
+        return list(softmax(scores).tolist())
+
+    def _embed(self, text: str) -> np.ndarray:
+        vector = self.embedder.run(self.embedder.encode(text))
+        return np.asarray(vector / np.linalg.norm(vector))
 
 
-def next_quote(
-    question: str, quoted: Sequence[str], draft: str, passage: Passage, relevance: RelevanceCritic
-) -> Quote | None:
-    """Open with the relevant sentence that the draft came from. Then read on, while it stays relevant."""
-    pool = [each for each in sentences(passage) if each.text not in (passage.title, *passage.section)]
-    texts, drafted = [each.text for each in pool], stems(draft) - stems(question)
+def _from_search(passage: Passage) -> Signals:
+    """A passage that was remembered, and not searched for, has neither number."""
+    return (
+        {"search_score": passage.score, "search_similarity": passage.similarity} if passage.similarity else {}
+    )
 
-    def merit(at: int) -> float:
-        share = len(drafted & stems(texts[at])) / len(drafted) if drafted else 0
-        return _DRAFT_WEIGHT * share + relevance.probability(question, texts[at])
 
-    if quoted:
-        at = texts.index(quoted[-1]) + 1 if quoted[-1] in texts else len(pool)
-    else:
-        at = max(range(len(pool)), key=merit, default=0)
-    if at >= len(pool):
-        return None
-    more = at + 1 < len(pool) and len(quoted) + 1 < _MOST_QUOTED and texts[at + 1] not in (*quoted, texts[at])
-    if more and not texts[at].endswith(":"):
-        more = relevance.probability(question, headed(passage, texts[at + 1])) >= _WORTH_QUOTING
-    return Quote(pool[at], final=not more)
+def _names_another_code(asked: set[tuple[str, str]], text: str) -> bool:
+    """To a model KX-4171 and KX-4181 look alike, so codes of one series are compared exactly."""
+    series = {letters for letters, _ in asked}
+    named = {code for code in codes(text) if code[0] in series}
+    return bool(named) and not named & asked
+
+
+def _overlap(question: str, text: str) -> float:
+    asked = {word for word in stems(question) if is_telling(word)}
+    return len(asked & stems(text)) / len(asked) if asked else 0.0
+
+
+def _is_within(sentence: Sentence, citations: Iterable[Citation]) -> bool:
+    document_id = sentence.passage.document_id
+    return any(c.document_id == document_id and c.start <= sentence.start < c.end for c in citations)

@@ -1,10 +1,9 @@
 """IsRel from a cross-encoder."""
 
-import numpy as np
-
 from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.tokens import Group
-from selfrag.runtime.models.encoder import Encoder, softmax
+from selfrag.critique.aggregator import probability
+from selfrag.runtime.models.encoder import Encoder
 
 # A follow-up is read alone and with its context. Alone weighs more, so that a new topic beats the old one.
 _ALONE = 0.55
@@ -15,12 +14,18 @@ class RelevanceCritic:
         self.encoder = encoder
 
     def judge(self, query: str, text: str, context: str = "") -> Reflection:
-        relevance = self.probability(query, text)
-        if context:
-            relevance = _ALONE * relevance + (1 - _ALONE) * self.probability(f"{query} {context}", text)
+        relevance = probability(self.log_odds(query, text, context))
         return binary(Group.IS_REL, Source.CRITIC, self.encoder.model.identity, relevance)
 
-    def probability(self, query: str, text: str) -> float:
+    def log_odds(self, query: str, text: str, context: str = "") -> float:
+        return sum(weight * self._log_odds(reading, text) for reading, weight in readings(query, context))
+
+    def _log_odds(self, query: str, text: str) -> float:
         logits = self.encoder.run(self.encoder.encode(query, text))
         # A reranker has one logit, which is the log-odds, or two, of which the last means relevant.
-        return float(softmax(np.append(np.float32(0), logits) if len(logits) == 1 else logits)[-1])
+        return float(logits[0] if len(logits) == 1 else logits[-1] - logits[0])
+
+
+def readings(query: str, context: str) -> list[tuple[str, float]]:
+    """The ways to read a query, each with its weight."""
+    return [(query, _ALONE), (f"{query} {context}", 1 - _ALONE)] if context else [(query, 1.0)]

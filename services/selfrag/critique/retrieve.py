@@ -1,6 +1,6 @@
 """Retrieve from a logistic probe on sentence embeddings.
 
-A small generator tells a question of fact from a task poorly. The probe is fitted when it loads,
+A small generator tells a question of fact from a task poorly. The probe is fitted on first use,
 to retrieve_examples.txt, so it works with any embedder.
 """
 
@@ -21,11 +21,16 @@ class RetrieveCritic:
         self.encoder = encoder
 
     def judge(self, question: str) -> Reflection:
-        needed = self._probe.probability(question)
+        needed = self._probe.probabilities(question)["retrieve"]
         probabilities = {tokens.RETRIEVAL: needed, tokens.NO_RETRIEVAL: 1 - needed, tokens.CONTINUE: 0.0}
         return Reflection(Group.RETRIEVE, Source.CRITIC, probabilities, self.encoder.model.identity)
 
     @cached_property
     def _probe(self) -> Probe:
-        examples = (files(__package__) / "retrieve_examples.txt").read_text(encoding="utf-8")
-        return Probe(lambda text: self.encoder.run(self.encoder.encode(text[:_CHARACTERS])), examples)
+        return probe_on(self.encoder, "retrieve_examples.txt")
+
+
+def probe_on(encoder: Encoder, examples: str) -> Probe:
+    """Fit a probe to one of this package's files of examples."""
+    text = (files(__package__) / examples).read_text(encoding="utf-8")
+    return Probe(lambda asked: encoder.run(encoder.encode(asked[:_CHARACTERS])), text, encoder.model.folder)

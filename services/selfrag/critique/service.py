@@ -2,14 +2,19 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from selfrag.core.scores import support_score
-from selfrag.critique.quotes import next_quote
+from selfrag.core.tokens import Form
+from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
+from selfrag.critique.form import FormCritic
+from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
+from selfrag.critique.signals import kind_of, signals_of
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
-from selfrag.runtime.codec import encode
+from selfrag.runtime.codec import decode, encode
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.models.worker import infer
 from selfrag.runtime.passages import headed
@@ -19,7 +24,11 @@ from selfrag.v1 import critique_pb2 as pb
 from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import Reflection
-from selfrag.v1.trace_pb2 import Candidate
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    form: Form
 
 
 class CritiqueServicer(CritiqueServiceServicer):
@@ -29,14 +38,19 @@ class CritiqueServicer(CritiqueServiceServicer):
         relevance: RelevanceCritic,
         support: SupportCritic,
         utility: UtilityCritic,
+        aggregator: Aggregator,
     ) -> None:
         self._retrieve = retrieve
         self._relevance = relevance
         self._support = support
         self._utility = utility
+        self._aggregator = aggregator
+        self._form = FormCritic(retrieve.encoder)
+        self._quoter = Quoter(relevance, retrieve.encoder, aggregator)
 
     async def warm(self) -> None:
         await infer(self._retrieve.judge, "Ready?")
+        await infer(self._form.judge, "Ready?")
         await infer(self._relevance.judge, "Ready?", "Ready.")
         await infer(self._support.judge, "Ready.", "Ready.", [Passage(text="Ready.")])
         await infer(self._utility.read, "Ready?", "Ready.")
@@ -81,14 +95,18 @@ class CritiqueServicer(CritiqueServiceServicer):
         return pb.CompleteResponse(text=text)
 
     async def Quote(self, request: pb.QuoteRequest, context: Context) -> pb.QuoteResponse:
-        asked = request.question
-        quote = await infer(
-            next_quote, asked.text, asked.prefix, request.draft, request.passage, self._relevance
+        return await infer(self._quoter.quote, request, decode(_Wanted, request).form)
+
+    async def JudgeForm(self, request: pb.JudgeFormRequest, context: Context) -> pb.JudgeFormResponse:
+        judged, parts = await infer(self._form.judge, request.question.text)
+        return pb.JudgeFormResponse(reflections=[encode(Reflection, judged)] if judged else [], parts=parts)
+
+    async def Aggregate(self, request: pb.AggregateRequest, context: Context) -> pb.AggregateResponse:
+        signals = signals_of(request.candidate, request.steps)
+        confidence = probability(self._aggregator.log_odds(kind_of(request.candidate), signals))
+        return pb.AggregateResponse(
+            confidence=confidence, signals=signals, aggregator=self._aggregator.identity
         )
-        if quote is None:
-            return pb.QuoteResponse()
-        candidate = Candidate(text=quote.sentence.text, final=quote.final)
-        return pb.QuoteResponse(candidate=candidate, citation=quote.sentence.cite())
 
 
 @asynccontextmanager
@@ -99,4 +117,5 @@ async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
         RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
         SupportCritic(Encoder("entailment", names.support_model, models), names.support_layout),
         UtilityCritic(Encoder("reader", names.utility_model, models)),
+        Aggregator(names.aggregator or DEFAULT_PATH),
     )

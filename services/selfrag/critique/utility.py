@@ -13,16 +13,15 @@ import numpy as np
 from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
-from selfrag.core.words import stems
+from selfrag.core.words import words
 from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import headed, sentences
+from selfrag.runtime.passages import headed
 from selfrag.v1.passage_pb2 import Passage
 
 _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
 _READINGS = 16
-_CONVINCED = 0.5
 # A span completes a fragment when it has this share of the reader's belief in any answer.
 _COMPLETING = 0.2
 _ADDED_WORDS = 6
@@ -42,15 +41,9 @@ class UtilityCritic:
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
         # What the question already says answers nothing, so only the other words are compared.
-        asked, answered = stems(question), stems(answer)
+        asked, answered = set(words(question)), set(words(answer))
         spans = self._spans(question, answer, passages)
-        agreed = sum(span.probability for span in spans if agrees(stems(span.text), answered, asked))
-        # A long passage can hide an explanation from the reader, so a whole sentence also gets a look alone.
-        source = next((each for each in passages if answer in (one.text for one in sentences(each))), None)
-        if source is not None and agreed < _CONVINCED:
-            agreed = max(
-                agreed, sum(span.probability for span in self.read(question, headed(source, answer)))
-            )
+        agreed = sum(span.probability for span in spans if agrees(set(words(span.text)), answered, asked))
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
 
     def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
@@ -62,8 +55,8 @@ class UtilityCritic:
 
     def _spans(self, question: str, answer: str, passages: Sequence[Passage]) -> list[Span]:
         # Should the window cut some passages off, let it be those that the answer did not come from.
-        novel = stems(answer) - stems(question)
-        ordered = sorted(passages, key=lambda passage: -len(novel & stems(passage.text)))
+        novel = set(words(answer)) - set(words(question))
+        ordered = sorted(passages, key=lambda passage: -len(novel.intersection(words(passage.text))))
         return self.read(question, "\n\n".join(map(headed, ordered)))
 
     def _read(self, question: str, text: str) -> list[Span]:

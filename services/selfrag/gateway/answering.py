@@ -1,30 +1,37 @@
 """The segment loop as I/O alone: ask selection what comes next, do it, and pass on what is final."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
 from selfrag.gateway.actions import perform
 from selfrag.gateway.actions.desk import Desk, hit
 from selfrag.gateway.actions.recalling import preamble
 from selfrag.gateway.recording import Record
-from selfrag.runtime.passages import punctuated
+from selfrag.runtime.segments import joined
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.gateway_pb2 import Abstention, AnswerResponse, Segment, StreamAnswerResponse
+from selfrag.v1.gateway_pb2 import (
+    GAP_KIND_LIST_CUT_SHORT,
+    GAP_KIND_UNANSWERED_PART,
+    Abstention,
+    AnswerResponse,
+    Gap,
+    Segment,
+    StreamAnswerResponse,
+)
 from selfrag.v1.selection_pb2 import Release, SelectRequest, SelectResponse
 from selfrag.v1.trace_pb2 import Action, TraceEntry, Usage
 
-_REPHRASE = "Try rephrasing it with the words that the documents would use."
+_REPHRASE = "The nearest passages may help, or try asking in other words."
+# A search can miss, so none of these says that the documents hold no answer.
 _ABSTENTIONS = {
     trace.ABSTENTION_REASON_NO_PASSAGES: (
         "There are no documents to answer this from.",
         "Ingest some, or check the collection, the filter and your groups.",
     ),
-    trace.ABSTENTION_REASON_NOT_RELEVANT: (
-        "I found nothing in the documents about this question.",
-        _REPHRASE,
-    ),
-    trace.ABSTENTION_REASON_NOT_SUPPORTED: ("I found no answer that the documents support.", _REPHRASE),
-    trace.ABSTENTION_REASON_NOT_USEFUL: ("I found no answer to this question.", _REPHRASE),
+    trace.ABSTENTION_REASON_NOT_RELEVANT: ("I could not find a passage about this question.", _REPHRASE),
+    trace.ABSTENTION_REASON_NOT_SUPPORTED: ("I could not find an answer that I can back up.", _REPHRASE),
+    trace.ABSTENTION_REASON_NOT_USEFUL: ("I could not find an answer that I am confident of.", _REPHRASE),
 }
+_CUT_SHORT = "The list is too long to give whole, and goes on in the source."
 
 
 async def answer_in_parts(desk: Desk, record: Record) -> AsyncGenerator[StreamAnswerResponse]:
@@ -49,8 +56,6 @@ async def answer_in_parts(desk: Desk, record: Record) -> AsyncGenerator[StreamAn
             entries.append(TraceEntry(decision=record.add(decision=decision).decision))
         decided = len(selection.decisions)
         released = [_segment(release, desk) for release in selection.released[len(answer.segments) :]]
-        for segment in released[:-1]:  # A fragment needs a full stop once a sentence follows it.
-            segment.text = punctuated(segment.text)
         answer.segments.extend(released)
         if selection.HasField("verdict"):
             break
@@ -72,7 +77,8 @@ async def _take(desk: Desk, record: Record, actions: Sequence[Action]) -> list[T
         recorded = record.add(step=step).step
         if step.action.kind == trace.ACTION_KIND_GENERATE:
             # A candidate may repeat its sources' words, so erasing one of them must find it.
-            recorded.hits.extend(hit(each) for each in desk.passages_of(step.action) if each.document_id)
+            sources = (desk.passages[name] for name in step.candidate.passage_ids or step.action.passage_ids)
+            recorded.hits.extend(hit(passage) for passage in sources if passage.document_id)
         entries.append(TraceEntry(step=recorded))
     return entries
 
@@ -88,7 +94,19 @@ def _segment(release: Release, desk: Desk) -> Segment:
         outcome=release.outcome,
         claim=written.candidate.claim,
         reflections=[reflection for step in steps for reflection in step.reflections],
+        quoted=written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE,
     )
+
+
+def _gaps(selection: SelectResponse, desk: Desk) -> Iterator[Gap]:
+    released, asked = {release.candidate_id for release in selection.released}, [desk.request.question]
+    asked += [part for step in desk.steps for part in step.parts]
+    for step in desk.steps:
+        if step.candidate.cut_short and any(section.id in released for section in step.sentences):
+            yield Gap(kind=GAP_KIND_LIST_CUT_SHORT, notice=_CUT_SHORT, question=asked[step.action.part])
+    for part in selection.verdict.unanswered:
+        notice = f"I could not find an answer to this part: “{asked[part]}”"
+        yield Gap(kind=GAP_KIND_UNANSWERED_PART, notice=notice, question=asked[part])
 
 
 def _conclude(answer: AnswerResponse, selection: SelectResponse, desk: Desk) -> None:
@@ -101,7 +119,11 @@ def _conclude(answer: AnswerResponse, selection: SelectResponse, desk: Desk) -> 
     answer.memories.extend(
         each for step in desk.steps for each in step.memories if read & set(each.passage_ids)
     )
-    answer.text = " ".join(segment.text for segment in answer.segments)
+    answer.form = verdict.form
+    if verdict.HasField("confidence"):
+        answer.confidence = verdict.confidence
+    answer.gaps.extend(_gaps(selection, desk))
+    answer.text = "\n\n".join([joined(answer.segments), *(gap.notice for gap in answer.gaps)])
     answer.usage.CopyFrom(
         Usage(
             input_tokens=sum(step.usage.input_tokens for step in desk.steps),

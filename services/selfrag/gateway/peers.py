@@ -47,7 +47,7 @@ class Peers:
     retrieval: "DocumentServiceAsyncStub"
     critique: "CritiqueServiceAsyncStub"
     selection: "SelectionServiceAsyncStub"
-    eraser: "RetrievalServiceAsyncStub"
+    storage: "RetrievalServiceAsyncStub"
     conversations: "ConversationServiceAsyncStub"
     recall: "RecallServiceAsyncStub"
     recorder: "RecorderServiceAsyncStub"

@@ -60,11 +60,11 @@ class AuditDoor(AuditServiceServicer):
         document = EraseDocumentRequest(scope=scope, id=target.document_id, dry_run=True)
         if target.document_id:
             # Refuses an unknown collection while nothing is lost.
-            await self.peers.eraser.EraseDocument(document)
+            await self.peers.storage.EraseDocument(document)
         response = await self.peers.audit.Erase(request)
         if target.document_id:
             document.dry_run = request.dry_run
-            response.document_versions = (await self.peers.eraser.EraseDocument(document)).versions
+            response.document_versions = (await self.peers.storage.EraseDocument(document)).versions
         # After the document, so that no turn can cite it any more.
         turns = EraseTurnsRequest(scope=scope, target=target, dry_run=request.dry_run)
         response.turns = (await self.peers.recall.EraseTurns(turns)).turns

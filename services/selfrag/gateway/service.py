@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 
+from selfrag.core import loop
 from selfrag.core import policy as core
 from selfrag.core.errors import AlreadyExistsError, ConflictError
 from selfrag.gateway.actions.desk import Desk
@@ -105,8 +106,10 @@ class GatewayServicer(GatewayServiceServicer):
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
             generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
-            policy = resolve_policy(request.policy, self._policy, parallel=generator.parallel)
-            record.describe(policy=policy, model=generator.model)
+            policy = resolve_policy(
+                request.policy, self._policy, parallel=generator.parallel, small=generator.small
+            )
+            record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
             conversation = await open_conversation(self._peers, request) if request.conversation_id else None
             desk = Desk(self._peers, request, policy, conversation)
             async with aclosing(answer_in_parts(desk, record)) as parts:

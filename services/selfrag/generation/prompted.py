@@ -47,7 +47,7 @@ class PromptedWriter(Writer):
         passages = [headed(each) for each in request.passages]
         if question.choices:
             return await self._choose(question, passages)
-        if len(passages) > 1 and not self.description.parallel:
+        if len(passages) > 1 and self.small:
             passages = [headed(each, excerpt(question.text, each)) for each in request.passages]
         complete = partial(
             self._complete,

@@ -51,16 +51,14 @@ def poll(group: Group, question: Question, candidate: Candidate, passages: Seque
     match group:
         case Group.RETRIEVE:
             return suffices(question, passages) if passages else retrieve(question)
-        case Group.IS_OPEN:
-            return is_open(question)
         case Group.IS_REL:
             return is_relevant(question, passages)
         case Group.IS_SUP:
             return is_supported(candidate.claim or candidate.text, passages)
         case Group.IS_USE:
             return is_useful(question, candidate.text)
-        case Group.IS_CONSISTENT:
-            raise InvalidInputError("only the support critic judges consistency")
+        case _:
+            raise InvalidInputError(f"the generator does not judge {group.name}")
 
 
 def retrieve(question: Question) -> Poll:
@@ -80,17 +78,6 @@ def suffices(question: Question, passages: Sequence[str]) -> Poll:
         "Does the text above hold the information that the question asks for? Yes or no?"
     )
     return Poll(Chat(text), {"yes": tokens.CONTINUE, "no": tokens.RETRIEVAL})
-
-
-def is_open(question: Question) -> Poll:
-    labels = {"explanation": tokens.OPEN, "yes": tokens.OPEN} | dict.fromkeys(
-        ("name", "number", "date", "place", "thing"), tokens.CLOSED
-    )
-    text = (
-        f"Question: {_gist(question.text)}\n\nWhat kind of answer does this question ask for?\n"
-        "OPTIONS:\n- explanation\n- name\n- number\n- date\n- place\n- thing\n- yes or no"
-    )
-    return Poll(Chat(text), labels)
 
 
 def is_relevant(question: Question, passages: Sequence[str]) -> Poll:
@@ -129,6 +116,10 @@ def answer(question: Question, history: Sequence[Turn], passages: Sequence[str],
 def plain(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Chat:
     task = f"Answer this question based on the text: {question.text}"
     return Chat(f"{_join(passages)}\n\n{conversation(history)}{task}")
+
+
+def verdict(question: str, passages: Sequence[str]) -> Chat:
+    return Chat(f"{_join(passages)}\n\nBased on the text above, answer yes or no: {question}")
 
 
 def choose(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Poll:

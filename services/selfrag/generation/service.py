@@ -1,5 +1,6 @@
 """Serves the language model."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -21,10 +22,18 @@ from selfrag.v1.reflection_pb2 import Reflection
 from selfrag.v1.trace_pb2 import Generator
 
 _GROUPS = {encode_enum(reflection_pb2.Group.DESCRIPTOR, group): group for group in Group}
+_SMALL_FAMILY = re.compile(r"\bm?t5\b|\bmt0\b", re.IGNORECASE)
 
 
 class GenerationServicer(GenerationServiceServicer):
-    def __init__(self, engine: Engine, backend: str, demonstrations: Demonstrations | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        backend: str,
+        demonstrations: Demonstrations | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self._profile = profile
         self._engine = engine
         self._backend = backend
         self._demonstrations = demonstrations or Demonstrations()
@@ -35,7 +44,10 @@ class GenerationServicer(GenerationServiceServicer):
     async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.DescribeResponse:
         description = await self._engine.describe()
         return pb.DescribeResponse(
-            model=description.model, parallel=description.parallel, generator=self._generator(description)
+            model=description.model,
+            parallel=description.parallel,
+            generator=self._generator(description),
+            small=self._is_small(description),
         )
 
     async def Reflect(self, request: pb.ReflectRequest, context: Context) -> pb.ReflectResponse:
@@ -60,7 +72,14 @@ class GenerationServicer(GenerationServiceServicer):
 
     async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
         writer = await self._writer()
-        written = await (writer.write_plainly if request.plain else writer.write)(request)
+        write = (
+            writer.write_verdict
+            if request.verdict
+            else writer.write_plainly
+            if request.plain
+            else writer.write
+        )
+        written = await write(request)
         reflections = [encode(Reflection, each) for each in written.reflections]
         return pb.GenerateResponse(
             candidate=written.candidate, reflections=reflections, cost=self._cost(writer)
@@ -80,7 +99,13 @@ class GenerationServicer(GenerationServiceServicer):
 
     async def _writer(self) -> Writer:
         description = await self._engine.describe()
-        return (NativeWriter if description.markers else PromptedWriter)(self._engine, description)
+        kind = NativeWriter if description.markers else PromptedWriter
+        return kind(self._engine, description, small=self._is_small(description))
+
+    def _is_small(self, description: Description) -> bool:
+        """The profile belongs to the model, and is the same wherever it runs."""
+        name = description.model.rpartition("@")[0]
+        return self._profile == "small" if self._profile else bool(_SMALL_FAMILY.search(name))
 
     def _cost(self, writer: Writer) -> pb.Cost:
         generator = self._generator(writer.description)
@@ -101,4 +126,6 @@ async def open_service(settings: Settings) -> AsyncIterator[GenerationServicer]:
     path = settings.generation.demonstrations
     demonstrations = Demonstrations.load(path) if path else None
     async with open_engine(settings) as engine:
-        yield GenerationServicer(engine, settings.generation.backend, demonstrations)
+        yield GenerationServicer(
+            engine, settings.generation.backend, demonstrations, settings.generation.profile
+        )

@@ -20,12 +20,11 @@ from selfrag.generation.engine import (
     Completion,
     Description,
     Engine,
-    Scorer,
     Until,
     logprobs_of,
 )
 from selfrag.generation.excerpts import excerpt
-from selfrag.generation.followups import filled_in, is_faithful, with_referent
+from selfrag.generation.followups import with_referent
 from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.runtime.passages import body, headed, heading
 from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
@@ -47,7 +46,8 @@ class Writer(ABC):
 
     prompt_version: ClassVar[str]
 
-    def __init__(self, engine: Engine, description: Description) -> None:
+    def __init__(self, engine: Engine, description: Description, *, small: bool = False) -> None:
+        self.small = small
         self._engine = engine
         self.description = description
         self.usage = Usage()
@@ -69,18 +69,35 @@ class Writer(ABC):
         candidate = Candidate(text=text, sequence=sequence_score(logprobs_of(completion.tokens)), final=True)
         return Written(await self._finish(candidate, question, grounded=False))
 
+    async def write_verdict(self, request: GenerateRequest) -> Written:
+        """Answer yes or no from a rule. The sequence score is the chosen word's share of the two."""
+        question, rule = request.question.text, [headed(passage) for passage in request.passages]
+        completion = await self._ask(lambda _, texts: prompts.verdict(question, texts), (), rule, 1)
+        masses = completion.label_masses(("yes", "no"))
+        if not any(masses.values()):
+            return Written(None)
+        word = max(masses, key=masses.__getitem__)
+        text = f"{word.capitalize()}."
+        return Written(
+            Candidate(
+                text=text,
+                claim=with_question(question, text),
+                sequence=masses[word] / sum(masses.values()),
+                model=self.description.model,
+            )
+        )
+
     async def rewrite_query(self, question: Question, tried: Sequence[str]) -> str:
         return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text
 
     async def resolve(self, question: Question) -> str:
-        # A model that is small enough for a CPU rewrites badly, but chooses well among readings.
-        if isinstance(self._engine, Scorer) and not self.description.parallel:
-            text = await filled_in(question, partial(self._likeliest, self._engine))
-        else:
+        text = question.text
+        # A small model rewrites badly, so its follow-ups are read beside the turns before them instead.
+        if not self.small:
             rewritten = await self._ask_query(
                 lambda history, _: prompts.standalone(question.text, history), question.history
             )
-            text = rewritten if is_faithful(rewritten, question) else question.text
+            text = rewritten or text
         return await with_referent(text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
@@ -94,7 +111,7 @@ class Writer(ABC):
             documents[:] = map(Document, map(heading, request.passages), texts)
             return Chat(rationales.instruction(asked, documents, shown))
 
-        whole = self.description.parallel
+        whole = not self.small
         texts = [body(each.text if whole else excerpt(asked, each)) for each in request.passages]
         completion = await self._ask(build, (), texts, request.max_new_tokens)
         text = completion.text if completion.ended else whole_sentences(completion.text) or completion.text
@@ -105,12 +122,6 @@ class Writer(ABC):
             claim = await self.claim("", sentences[:at], rationales.without_numbers(sentence, documents))
             written.append(Candidate(text=sentence, claim=claim, model=self.description.model))
         return written
-
-    async def _likeliest(self, scorer: Scorer, before: str, follow_up: str, readings: Sequence[str]) -> str:
-        prompt = prompts.standalone(follow_up, [Turn(role="user", text=before)])
-        scores = await scorer.score(prompt.user, readings)
-        self.usage.input_tokens += await self._engine.count_tokens(prompt) + sum(s.tokens for s in scores)
-        return max(zip(scores, readings, strict=True), key=lambda pair: pair[0].logprob)[1]
 
     async def _referent(self, before: str, sentence: str, pronoun: str) -> str:
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:

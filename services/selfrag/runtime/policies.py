@@ -45,14 +45,19 @@ def parse_policy(fields: Mapping[str, Any]) -> Policy:
     return policy
 
 
-def resolve_policy(requested: Policy, server: Policy, *, parallel: bool = False) -> Policy:
+def resolve_policy(
+    requested: Policy, server: Policy, *, parallel: bool = False, small: bool = False
+) -> Policy:
     """Fill in every field, and check them all.
 
     A request that names a preset starts from that preset, and any other from the server's policy.
-    Early stopping is the default unless the generator writes candidates in `parallel`.
+    Early stopping is the default unless the generator writes candidates in `parallel`, and extractive
+    answers are the default if it is `small`.
     """
     layers = [requested] if requested.preset else [server, requested]
-    resolved = encode(Policy, core.preset(requested.preset or server.preset or "balanced"))
+    base = core.preset(requested.preset or server.preset or "balanced")
+    chosen = (layer.extractive for layer in reversed(layers) if layer.HasField("extractive"))
+    resolved = encode(Policy, core.for_small_model(base) if next(chosen, small) else base)
     resolved.early_stopping = resolved.early_stopping and not parallel
     for layer in layers:
         resolved.MergeFrom(layer)

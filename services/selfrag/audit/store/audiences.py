@@ -20,7 +20,11 @@ from selfrag.v1.scope_pb2 import Scope
 
 def note(writer: Writer, events: Sequence[Event]) -> None:
     tenant, blind = writer.tenant, writer.keys.blind
-    found = {(event.request_id, *sorted(hit.allowed_groups)) for event in events for hit in event.step.hits}
+    found = {
+        (event.request_id, *sorted(hit.allowed_groups))
+        for event in events
+        for hit in (*event.step.hits, *event.step.sources)
+    }
     # One of these may come from another conversation's memory, and be in no step's hits.
     found |= {
         (event.request_id, *sorted(passage.allowed_groups))

@@ -58,6 +58,8 @@ def close_tags(event: Event) -> Iterator[Tag]:
             yield Tag(conversation_key(conversation_id), PARTY)
     elif event.step.action.kind in (ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE):
         yield from (document(hit.document_id, USED) for hit in event.step.hits)
+    elif event.step.sources:
+        yield from (document(hit.document_id, USED) for hit in event.step.sources)
     elif event.read.document_id:
         yield document(event.read.document_id, USED)
     elif event.HasField("result"):

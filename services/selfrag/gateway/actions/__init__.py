@@ -12,13 +12,14 @@ from selfrag.v1.trace_pb2 import Action, Step
 _HANDLERS: dict[int, Callable[[Desk, Action], Awaitable[Step]]] = {
     trace.ACTION_KIND_RESOLVE: recalling.resolve,
     trace.ACTION_KIND_RECALL: recalling.recall,
-    trace.ACTION_KIND_RETRIEVE: reflecting.judge_question,
-    trace.ACTION_KIND_CLASSIFY: reflecting.judge_question,
+    trace.ACTION_KIND_RETRIEVE: reflecting.judge_retrieve,
+    trace.ACTION_KIND_CLASSIFY: reflecting.judge_form,
     trace.ACTION_KIND_SEARCH: searching.search,
     trace.ACTION_KIND_RELEVANCE: reflecting.judge_relevance,
     trace.ACTION_KIND_GENERATE: writing.generate,
     trace.ACTION_KIND_UTILITY: reflecting.judge_utility,
     trace.ACTION_KIND_SUPPORT: reflecting.judge_support,
+    trace.ACTION_KIND_CONFIDENCE: reflecting.aggregate,
 }
 
 

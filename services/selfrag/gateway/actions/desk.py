@@ -26,11 +26,10 @@ class Desk:
         self.policy = policy
         self.conversation = conversation
         self.history = conversation.history if conversation else list(request.history)
-        self.standalone = request.question
-        self.context = ""
-        """For a follow-up: the earlier words that it is also read with."""
-        self.queries: dict[str, list[str]] = {}
-        """Those tried for the segment after each candidate."""
+        self.asked = [Question(text=request.question)]
+        """The question as it stands alone, and then its parts, each with the context that it is read with."""
+        self.queries: dict[tuple[int, str], list[str]] = {}
+        """Those tried for each part, for the segment after each candidate."""
         self.steps: list[Step] = []
         self.passages: dict[str, Passage] = {}
         self.written: dict[str, Step] = {}
@@ -43,7 +42,9 @@ class Desk:
             self.written[step.candidate.id] = step
         for sentence in step.sentences:
             sentence.id = f"c{len(self.written) + 1}"
-            self.written[sentence.id] = Step(action=step.action, candidate=sentence)
+            self.written[sentence.id] = Step(
+                action=step.action, candidate=sentence, citations=sentence.citations
+            )
 
     def judgments(self, candidate_id: str) -> list[Step]:
         kinds = (trace.ACTION_KIND_UTILITY, trace.ACTION_KIND_SUPPORT)
@@ -52,7 +53,8 @@ class Desk:
     def question(self, action: Action) -> Question:
         """The question as it stands alone. Earlier answers stay out, so that none passes for evidence."""
         prefix = [step.candidate.text for step in self._earlier(action)]
-        return Question(text=self.standalone, choices=self.request.choices, prefix=prefix)
+        asked = self.asked[action.part]
+        return Question(text=asked.text, context=asked.context, choices=self.request.choices, prefix=prefix)
 
     def as_asked(self, action: Action) -> Question:
         question = self.question(action)

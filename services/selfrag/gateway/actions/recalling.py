@@ -6,6 +6,7 @@ from selfrag.v1.generation_pb2 import ResolveRequest
 from selfrag.v1.memory_pb2 import MEMORY_KIND_STATEMENT, Recalled
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN
+from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Action, Hit, Step
 
 _CONTEXT_TURNS = 2
@@ -24,15 +25,15 @@ async def resolve(desk: Desk, action: Action) -> Step:
     asked = ResolveRequest(scope=desk.scope, question=desk.as_asked(action))
     reply = await desk.peers.generation.Resolve(asked)
     earlier = [turn.text for turn in desk.history if turn.role == "user"][-_CONTEXT_TURNS:]
-    desk.standalone, desk.context = reply.question, " ".join(earlier)[-_CONTEXT_CHARACTERS:].strip()
+    desk.asked[0] = Question(text=reply.question, context=" ".join(earlier)[-_CONTEXT_CHARACTERS:].strip())
     # Erasing a document must find a question that repeats its words.
-    sources = desk.conversation.sources_of(desk.standalone) if desk.conversation else []
-    return costed(Step(query=desk.standalone, hits=[Hit(document_id=each) for each in sources]), reply.cost)
+    sources = desk.conversation.sources_of(reply.question) if desk.conversation else []
+    return costed(Step(query=reply.question, hits=[Hit(document_id=each) for each in sources]), reply.cost)
 
 
 async def recall(desk: Desk, _action: Action) -> Step:
     assert desk.conversation
-    found = await desk.conversation.recall(desk.standalone, desk.policy.memories)
+    found = await desk.conversation.recall(desk.asked[0].text, desk.policy.memories)
     step = Step(hits=map(desk.keep, found.in_hand))
     for memory in found.memories:
         told = memory.kind == MEMORY_KIND_STATEMENT

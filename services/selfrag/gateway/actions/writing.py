@@ -1,24 +1,33 @@
 """Has one candidate written, or quoted."""
 
+from selfrag.core.reflections import Reflection
+from selfrag.core.scores import relevance_score
 from selfrag.gateway.actions.desk import Desk, costed, support_in
+from selfrag.runtime.codec import decode
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import GROUP_IS_USE
+from selfrag.v1.retrieval_pb2 import SurroundRequest
 from selfrag.v1.trace_pb2 import Action, Candidate, Step
 
 _RATIONALE_SEGMENTS = 3
-_REPEATED_WORDS = 3
+_REPLIES = {
+    trace.FORM_GREETING: "Hello. Ask me a question, and I will answer it from the documents.",
+    trace.FORM_THANKS: "You are welcome.",
+}
 
 
 async def generate(desk: Desk, action: Action) -> Step:
     before = desk.written[action.candidate_id].candidate if action.candidate_id else Candidate()
     match action.candidate_kind:
         case trace.CANDIDATE_KIND_QUOTE:
-            return await _quote(desk, action, draft=before.draft or before.text)
-        case trace.CANDIDATE_KIND_CONTEXT:
-            return _context(desk, action)
+            return await _quote(desk, action)
+        case trace.CANDIDATE_KIND_VERDICT:
+            return await _write(desk, action, [Passage(text=before.text)])
+        case trace.CANDIDATE_KIND_REPLY:
+            return Step(candidate=Candidate(text=_REPLIES[action.form], final=True))
         case trace.CANDIDATE_KIND_RATIONALE:
             return await _explain(desk, action)
         case trace.CANDIDATE_KIND_CONCLUSION:
@@ -37,6 +46,7 @@ async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: 
             max_new_tokens=desk.policy.max_new_tokens,
             rejected=rejected,
             plain=plain,
+            verdict=action.candidate_kind == trace.CANDIDATE_KIND_VERDICT,
             continued=action.continued,
             origins=desk.origins(action),
         )
@@ -63,21 +73,33 @@ async def _complete(desk: Desk, action: Action, candidate: Candidate) -> None:
         candidate.claim = candidate.claim.removesuffix(draft) + reply.text
 
 
-async def _quote(desk: Desk, action: Action, draft: str) -> Step:
-    [passage] = desk.passages_of(action)
-    quote = await desk.peers.critique.Quote(
-        critique.QuoteRequest(scope=desk.scope, question=desk.question(action), passage=passage, draft=draft)
+async def _quote(desk: Desk, action: Action) -> Step:
+    near = await desk.peers.storage.Surround(
+        SurroundRequest(scope=desk.scope, passage_ids=action.passage_ids)
     )
-    return Step(candidate=quote.candidate, citations=[quote.citation]) if quote.candidate.text else Step()
-
-
-def _context(desk: Desk, action: Action) -> Step:
-    """The first sentence that the fragment cites, unless that would only repeat it."""
-    cited = [citation for step in desk.judgments(action.after) for citation in step.citations][:1]
-    said = desk.written[action.after].candidate.fragment_words
-    if not cited or len(cited[0].quote.split()) <= said + _REPEATED_WORDS:
+    judged = {hit.passage_id: hit.reflections for step in desk.steps for hit in step.hits if hit.reflections}
+    earlier = desk.written[action.candidate_id].action if action.candidate_id else None
+    reply = await desk.peers.critique.Quote(
+        critique.QuoteRequest(
+            scope=desk.scope,
+            question=desk.question(action),
+            passages=desk.passages_of(action),
+            relevance=[
+                relevance_score(decode(Reflection, one) for one in judged.get(name, ())) or 0
+                for name in action.passage_ids
+            ],
+            surroundings=near.passages,
+            form=action.form,
+            max_words=action.limit,
+            max_list_words=desk.policy.max_list_words,
+            quoted=[c for step in desk.written.values() if step.action == earlier for c in step.citations],
+        )
+    )
+    if not reply.candidate.text:
         return Step()
-    return Step(candidate=Candidate(text=cited[0].quote, final=True), citations=cited)
+    for passage in near.passages:
+        desk.passages.setdefault(passage.id, passage)
+    return Step(candidate=reply.candidate, sentences=reply.sections, signals=reply.signals)
 
 
 async def _explain(desk: Desk, action: Action) -> Step:

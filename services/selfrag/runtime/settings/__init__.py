@@ -22,6 +22,8 @@ class GenerationSettings(Section):
     backend: Literal["embedded", "tgi", "vllm", "llamacpp", "openai"] = "embedded"
     # Unset means the embedded default, or the one model that the server has.
     model: str | None = None
+    # Unset means "small" for a model of the T5 family, and "capable" for any other.
+    profile: Literal["small", "capable"] | None = None
     window: int | None = Field(default=None, ge=16)
     demonstrations: UserPath | None = None
     # For the embedded engine.
@@ -46,7 +48,7 @@ class GenerationSettings(Section):
 
 
 class RetrievalSettings(Section):
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    embedder: str = "sentence-transformers/all-mpnet-base-v2"
     qdrant_url: str | None = None
     qdrant_api_key: SecretStr | None = None
     cache_size: int = Field(default=1024, ge=0)
@@ -58,12 +60,14 @@ class CritiqueSettings(Section):
     support_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
     support_layout: Literal["pair", "factcg"] = "pair"
     utility_model: str = "deepset/roberta-base-squad2"
+    aggregator: UserPath | None = None
 
 
 class AuditSettings(Section):
     keys_file: UserPath | None = None
     retention_days: int = Field(default=365, ge=0, le=36_500)
     review_below: float = Field(default=0.7, ge=0, le=1)
+    review_below_confidence: float = Field(default=0.55, ge=0, le=1)
 
 
 class KafkaSettings(Section):

@@ -2,7 +2,7 @@
 
 import math
 
-from selfrag.core.paths import Path, Segment
+from selfrag.audit.loop_v1.paths import Path, Segment
 from selfrag.core.run import Run, against
 from selfrag.core.scores import Scores, useful_share
 from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome

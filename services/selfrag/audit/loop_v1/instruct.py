@@ -1,0 +1,36 @@
+"""InstructRAG (Wei et al., 2024): the model explains how the passages give the answer, and then gives it."""
+
+from collections.abc import Sequence
+
+from selfrag.audit.loop_v1.evidence import Passage
+from selfrag.audit.loop_v1.paths import support_outcome
+from selfrag.audit.loop_v1.plans import Plan
+from selfrag.core.run import Run, against
+from selfrag.core.scores import support_score
+from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome, Release
+
+
+def explain(
+    run: Run, passages: Sequence[Passage], relevant: tuple[Passage, ...]
+) -> tuple[tuple[Release, ...], list[Plan]]:
+    """Return the rationale with each sentence judged, and the candidate that concludes it.
+
+    No sentence is dropped, since a reader should see the reasoning as it was. Each is marked instead.
+    """
+    ids, own = tuple(passage.id for passage in passages), not run.policy.use_critics
+    [written] = run.need(Action(ActionKind.GENERATE, passage_ids=ids, candidate_kind=CandidateKind.RATIONALE))
+    if written.candidate is None:
+        run.decide(DecisionKind.REJECT, "the model gave no rationale")
+        return (), []
+    rationale = []
+    actions = (Action(ActionKind.SUPPORT, candidate_id=each.id, generator=own) for each in written.sentences)
+    for step in run.need(*actions):
+        support, sentence = support_score(step.reflections), step.action.candidate_id
+        outcome = support_outcome(support, run.policy)
+        reason = (
+            "IsSup was not judged" if support is None else against("IsSup", support, run.policy.min_support)
+        )
+        kind = DecisionKind.REJECT if outcome is Outcome.UNSUPPORTED else DecisionKind.ACCEPT
+        run.decide(kind, reason, candidate=sentence)
+        rationale.append(Release(sentence, support or 0.0, outcome))
+    return tuple(rationale), [Plan(CandidateKind.CONCLUSION, relevant, written.candidate.id)]

@@ -1,0 +1,47 @@
+"""What a conversation offers the loop. The model's earlier words only ever point at documents."""
+
+from selfrag.audit.loop_v1.evidence import Passage, judge, keep_relevant
+from selfrag.audit.loop_v1.plans import Plan
+from selfrag.core.policy import RetrievalMode
+from selfrag.core.run import Run
+from selfrag.core.scores import CLEARLY_RELEVANT, continues
+from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, MemoryKind
+
+
+class Memories:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        recalled = run.given(Action(ActionKind.RECALL))
+        self._in_hand = [hit.passage_id for hit in recalled.hits]
+        self._statements: list[str] = []
+        self.sources: list[str] = []
+        """The current passages that remembered answers cited."""
+        for memory in recalled.memories[: run.policy.memories]:
+            (self._statements if memory.kind is MemoryKind.STATEMENT else self.sources).extend(
+                memory.passage_ids
+            )
+
+    def in_hand(self) -> tuple[Passage, ...]:
+        """The last answer's evidence, if it seems to answer this question too."""
+        if self._run.policy.retrieval_mode is not RetrievalMode.ADAPTIVE:
+            return ()
+        if not (relevant := self._relevant(self._in_hand)):
+            return ()
+        [step] = self._run.need(Action(ActionKind.RETRIEVE, passage_ids=tuple(each.id for each in relevant)))
+        if not continues(step.reflections):
+            return ()
+        self._run.decide(DecisionKind.CONTINUE, "Continue leads its group for the last answer's evidence")
+        return relevant
+
+    def statements(self) -> list[Plan]:
+        """Candidates from what the user told us, unless the policy answers from documents alone."""
+        if self._run.policy.retrieval_mode is RetrievalMode.ALWAYS:
+            return []
+        if relevant := self._relevant(self._statements):
+            self._run.decide(DecisionKind.RECALL, "no document gave an answer, and the user may have")
+        return [Plan(CandidateKind.STATEMENT, (each,)) for each in relevant]
+
+    def _relevant(self, ids: list[str]) -> tuple[Passage, ...]:
+        # No search has ranked these passages, so the policy's threshold is not enough for them.
+        threshold = max(CLEARLY_RELEVANT, self._run.policy.relevance_threshold)
+        return keep_relevant(self._run, judge(self._run, ids), threshold)

@@ -1,0 +1,43 @@
+"""The form of answer that a question calls for, from a logistic probe fitted to form_examples.txt."""
+
+import re
+from functools import cached_property
+
+from selfrag.core.reflections import Reflection, Source, reflect
+from selfrag.core.tokens import Form, Group
+from selfrag.critique.retrieve import probe_on
+from selfrag.runtime.models.encoder import Encoder
+from selfrag.runtime.probe import Probe
+
+# Where a clause may end. The probe says whether a question stands on each side.
+_BREAK = re.compile(r"[,;]?\s+(?:and|also)\s+|(?<=\?)\s+(?:(?:and|also),?\s+)?", re.IGNORECASE)
+_BREAKS = 6
+_NO_SINGLE_QUESTION = ("fragment", "parts", "greeting", "thanks")
+
+
+class FormCritic:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    def judge(self, question: str) -> tuple[Reflection | None, list[str]]:
+        """Return the form, and the parts of a question that has two."""
+        shares = self._probe.probabilities(question)
+        masses = {form.token: shares[form.name.lower()] for form in Form}
+        reflection = reflect(Group.FORM, Source.CRITIC, self.encoder.model.identity, masses)
+        has_parts = max(masses, key=masses.__getitem__) == Form.PARTS.token
+        return reflection, self._parts(question) if has_parts else []
+
+    def _parts(self, question: str) -> list[str]:
+        breaks = list(_BREAK.finditer(question))[-_BREAKS:]
+        splits = [[question[: found.start()].strip(), question[found.end() :].strip()] for found in breaks]
+        judged = [(min(map(self._is_one_question, sides)), sides) for sides in splits if all(sides)]
+        likelihood, sides = max(judged, default=(0.0, []))
+        return sides if likelihood > 0.5 else []
+
+    def _is_one_question(self, text: str) -> float:
+        shares = self._probe.probabilities(text)
+        return 1 - sum(shares[label] for label in _NO_SINGLE_QUESTION)
+
+    @cached_property
+    def _probe(self) -> Probe:
+        return probe_on(self.encoder, "form_examples.txt")
