@@ -47,7 +47,7 @@ def deployment(tmp_path_factory):
     script, folder = Script(), tmp_path_factory.mktemp("conversations")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "selfrag.retrieval.service.ModelEmbedder", lambda _: WordEmbedder(window=400, width=512)
+            "selfrag.retrieval.service.ModelEmbedder", lambda *_, **__: WordEmbedder(window=400, width=512)
         )
         with scripted_gateway(script, folder, scripted=("generation", "critique")) as address:
             patch.undo()

@@ -175,7 +175,7 @@ def _held(call):
     return held
 
 
-def _embedder(_settings):
+def _embedder(_name, settings):
     from tests.retrieval.harness import WordEmbedder
 
     class Embedder(WordEmbedder):

@@ -14,7 +14,9 @@ from selfrag.app import run
 from selfrag.core import tokens
 from selfrag.core.reflections import Source, reflect
 from selfrag.core.services import SERVICES
-from selfrag.core.tokens import Group
+from selfrag.core.tokens import Form, Group
+from selfrag.critique.excerpts import Limits, Outline, compose
+from selfrag.critique.sections import lay_out
 from selfrag.embedded import in_background
 from selfrag.runtime.codec import encode
 from selfrag.runtime.passages import sentences
@@ -23,6 +25,7 @@ from selfrag.runtime.settings import Settings
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import generation_pb2 as generation
+from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
 from selfrag.v1.generation_pb2_grpc import GenerationServiceServicer
@@ -30,19 +33,19 @@ from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.recall_pb2 import EraseTurnsResponse
 from selfrag.v1.recall_pb2_grpc import RecallServiceServicer
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE, Reflection
-from selfrag.v1.retrieval_pb2 import EraseDocumentResponse
+from selfrag.v1.retrieval_pb2 import EraseDocumentResponse, RewordResponse, SurroundResponse
 from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
 SCRIPTED = ("generation", "retrieval", "critique")
 MODEL = "scripted@1"
+AGGREGATOR = "scripted-aggregator@1"
 REWRITE = "the rewritten query"
 POLES = {
     Group.RETRIEVE: (tokens.RETRIEVAL, tokens.NO_RETRIEVAL),
     Group.IS_REL: (tokens.RELEVANT, tokens.IRRELEVANT),
     Group.IS_SUP: (tokens.FULLY_SUPPORTED, tokens.NO_SUPPORT),
     Group.IS_USE: (tokens.UTILITY[-1], tokens.UTILITY[0]),
-    Group.IS_OPEN: (tokens.OPEN, tokens.CLOSED),
     Group.IS_CONSISTENT: (tokens.CONSISTENT, tokens.CONTRADICTED),
 }
 
@@ -60,6 +63,8 @@ class Line:
     consistent: float = 0.9
     believed: float | None = None
     """The generator's own IsUse."""
+    confidence: float | None = None
+    """The aggregator's. By default it equals `useful`."""
 
 
 @dataclass
@@ -73,7 +78,10 @@ class Doc:
     after_rewrite: bool = False
     named: str = ""
     """If set, only a query with this word finds it."""
-    quote_useful: float = 0.9
+    quote_confidence: float = 0.05
+    """The aggregator's for a quote of it. By default that is too low for any preset."""
+    best_sentence: str = ""
+    """A quote grows from the first sentence that holds these words."""
     version: int = 1
     restricted: bool = False
 
@@ -83,7 +91,13 @@ class Script:
     docs: list[Doc] = field(default_factory=list)
     retrieve: float = 0.9
     continues: bool = True
-    is_open: float = 0.0
+    form: Form = Form.FACT
+    parts: dict[str, Form] = field(default_factory=dict)
+    """The parts into which the question is split, each with its own form."""
+    small: bool = False
+    """The generator's profile. A small one makes answers extractive."""
+    verdict: Line | None = None
+    reworded: dict[str, str] = field(default_factory=dict)
     joint: Line | None = None
     revision: Line | None = None
     unaided: Line | None = field(default_factory=lambda: Line("From memory."))
@@ -109,7 +123,7 @@ class Script:
         return next(doc for doc in self.docs if doc.id == passage.document_id)
 
     def line(self, text):
-        lines = [self.joint, self.revision, self.from_words, *self.rationale]
+        lines = [self.joint, self.revision, self.from_words, self.verdict, *self.rationale]
         lines += [*(line for doc in self.docs for line in doc.lines)]
         return next((line for line in lines if line and line.text == text), None)
 
@@ -124,13 +138,13 @@ class Generation(GenerationServiceServicer):
         self.script = script
 
     async def Describe(self, request, context):
-        return generation.DescribeResponse(model=MODEL, parallel=self.script.parallel)
+        return generation.DescribeResponse(model=MODEL, parallel=self.script.parallel, small=self.script.small)
 
     async def Reflect(self, request, context):
         await self.script.called("Reflect", request, context)
         if request.group != GROUP_RETRIEVE:
-            reflection = judged(Group.IS_OPEN, self.script.is_open, Source.PROMPTED)
-        elif request.passages and self.script.continues:
+            return generation.ReflectResponse()
+        if request.passages and self.script.continues:
             reflection = encode(
                 Reflection, reflect(Group.RETRIEVE, Source.PROMPTED, MODEL, {tokens.CONTINUE: 1})
             )
@@ -155,7 +169,9 @@ class Generation(GenerationServiceServicer):
     async def Generate(self, request, context):
         script, at = self.script, len(request.question.prefix)
         await script.called("Generate", request, context)
-        if not all(each.document_id for each in request.passages):
+        if request.verdict:
+            line, final = script.verdict, False
+        elif not all(each.document_id for each in request.passages):
             line, final = script.from_words, False
         elif request.rejected or len(request.passages) != 1:
             line = (
@@ -208,17 +224,54 @@ class Critique(CritiqueServiceServicer):
     async def JudgeUtility(self, request, context):
         await self.script.called("JudgeUtility", request, context)
         line = self.script.line(request.text)
-        useful = line.useful if line else self.script.doc(request.passages[0]).quote_useful
+        useful = line.useful if line else 0.5
         return critique.JudgeUtilityResponse(reflections=[judged(Group.IS_USE, useful)])
 
     async def Complete(self, request, context):
         return critique.CompleteResponse(text=self.script.completions.get(request.text, request.text))
 
     async def Quote(self, request, context):
+        """The script names the best sentence, and the real code widens it and lays it out."""
         await self.script.called("Quote", request, context)
-        left = sentences(request.passage)[len(request.question.prefix) :]
-        candidate = Candidate(text=left[0].text, final=len(left) == 1)
-        return critique.QuoteResponse(candidate=candidate, citation=left[0].cite())
+        docs = ((passage, self.script.doc(passage)) for passage in request.passages)
+        matching = (
+            sentence
+            for passage, doc in docs
+            for sentence in sentences(passage)
+            if doc.named in request.question.text and doc.best_sentence in sentence.text
+        )
+        if (best := next(matching, None)) is None:
+            return critique.QuoteResponse()
+        outline = Outline([best.passage, *request.passages, *request.surroundings])
+        form = Form[trace.Form.Name(request.form).removeprefix("FORM_")]
+        excerpt = compose({best: 1.0}, outline, form, Limits(request.max_words, request.max_list_words, 0.05))
+        sections = lay_out(excerpt.sentences, best_first=True)
+        whole = Candidate(
+            text="\n\n".join(section.text for section in sections),
+            final=True,
+            cut_short=excerpt.cut_short,
+            passage_ids=dict.fromkeys(sentence.passage.id for sentence in (best, *excerpt.sentences)),
+        )
+        return critique.QuoteResponse(candidate=whole, sections=sections)
+
+    async def JudgeForm(self, request, context):
+        await self.script.called("JudgeForm", request, context)
+        parts = self.script.parts
+        form = parts.get(request.question.text, Form.PARTS if parts else self.script.form)
+        reflection = encode(Reflection, reflect(Group.FORM, Source.CRITIC, MODEL, {form.token: 1}))
+        return critique.JudgeFormResponse(reflections=[reflection], parts=parts if form is Form.PARTS else ())
+
+    async def Aggregate(self, request, context):
+        await self.script.called("Aggregate", request, context)
+        written = request.candidate
+        if written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
+            confidence = self.script.doc(written.sentences[0].citations[0]).quote_confidence
+        else:
+            line = self.script.line(written.candidate.text)
+            confidence = line.useful if line.confidence is None else line.confidence
+        return critique.AggregateResponse(
+            confidence=confidence, signals={"scripted": confidence}, aggregator=AGGREGATOR
+        )
 
 
 class Retrieval(DocumentServiceServicer, RetrievalServiceServicer, RecallServiceServicer):
@@ -228,6 +281,13 @@ class Retrieval(DocumentServiceServicer, RetrievalServiceServicer, RecallService
     async def EraseDocument(self, request, context):
         await self.script.called("EraseDocument", request, context)
         return EraseDocumentResponse()
+
+    async def Reword(self, request, context):
+        await self.script.called("Reword", request, context)
+        return RewordResponse(query=self.script.reworded.get(request.query, request.query))
+
+    async def Surround(self, request, context):
+        return SurroundResponse()
 
     async def EraseTurns(self, request, context):
         return EraseTurnsResponse()
