@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from selfrag.core.errors import NotFoundError
-from selfrag.core.grammar import without_fillers
 from selfrag.core.words import words
 from selfrag.gateway.admission import admit_conversation_id, admit_statement
 from selfrag.gateway.peers import Peers
@@ -72,7 +71,7 @@ class Conversation:
     def _borrows(self, standalone: str) -> bool:
         """Whole words are compared, since a name may share its stem with a word that the user said."""
         said = [self._question, *(turn.text for turn in self.history if turn.role == "user")]
-        return bool(set(words(without_fillers(standalone))) - set(words(" ".join(said))))
+        return bool(set(words(standalone)) - set(words(" ".join(said))))
 
 
 async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversation:
