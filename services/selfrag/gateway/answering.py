@@ -95,6 +95,7 @@ def _segment(release: Release, desk: Desk) -> Segment:
         claim=written.candidate.claim,
         reflections=[reflection for step in steps for reflection in step.reflections],
         quoted=written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE,
+        reply=written.action.candidate_kind == trace.CANDIDATE_KIND_REPLY,
     )
 
 

@@ -75,6 +75,7 @@ class RequestSummary(_message.Message):
     REVIEW_FIELD_NUMBER: _builtins.int
     ERASED_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     method: _builtins.str
     question: _builtins.str
@@ -92,7 +93,9 @@ class RequestSummary(_message.Message):
     review: _events_pb2.ReviewVerdict.ValueType
     erased: _builtins.bool
     confidence: _builtins.float
-    """The probability that the answer is right and whole."""
+    """The probability that the answer is right and whole. Unset where the answer has none."""
+    quoted: _builtins.bool
+    """Every segment of the answer is a quote, so its `support` is no critic's judgment."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -118,10 +121,11 @@ class RequestSummary(_message.Message):
         review: _events_pb2.ReviewVerdict.ValueType = ...,
         erased: _builtins.bool = ...,
         confidence: _builtins.float | None = ...,
+        quoted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "support", b"support", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015

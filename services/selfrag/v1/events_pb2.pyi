@@ -386,7 +386,7 @@ class RequestFilter(_message.Message):
     document_version: _builtins.int
     """With `document_id`. 0 means any."""
     needs_review: _builtins.bool
-    """Answers with no review that have low support or were rated unhelpful."""
+    """Answers with no review that have low confidence or low support, or were rated unhelpful."""
     collection: _builtins.str
     method: _builtins.str
     """As in Request."""

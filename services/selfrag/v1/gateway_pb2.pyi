@@ -257,6 +257,7 @@ class Segment(_message.Message):
     CLAIM_FIELD_NUMBER: _builtins.int
     REFLECTIONS_FIELD_NUMBER: _builtins.int
     QUOTED_FIELD_NUMBER: _builtins.int
+    REPLY_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     support: _builtins.float
     """IsSup from 0 to 1. It is 1 for a quote and 0 for a segment that was not checked."""
@@ -265,6 +266,8 @@ class Segment(_message.Message):
     """The statement that was judged."""
     quoted: _builtins.bool
     """It is the source's own words, so no critic judged its support. It may hold line breaks."""
+    reply: _builtins.bool
+    """It is the fixed reply to a greeting or to thanks, and so states nothing that could be checked."""
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]: ...
     @_builtins.property
@@ -281,10 +284,11 @@ class Segment(_message.Message):
         claim: _builtins.str = ...,
         reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
         quoted: _builtins.bool = ...,
+        reply: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "claim", b"claim", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "support", b"support", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "claim", b"claim", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "reply", b"reply", "support", b"support", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
