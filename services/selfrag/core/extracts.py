@@ -101,8 +101,9 @@ def _verdict(run: Run, rule: Candidate, passages: tuple[Passage, ...]) -> Path:
     [judged] = run.need(Action(ActionKind.SUPPORT, candidate_id=verdict.id))
     support, confidence = support_score(judged.reflections), run.confidence(verdict.id)
     inferred = (support or 0) < max(policy.support_threshold, policy.min_support)
-    if confidence < policy.sure_confidence or (inferred and not policy.allow_inferred):
-        reason = against("confidence", confidence, policy.sure_confidence)
+    least = max(policy.sure_confidence, policy.min_confidence)
+    if confidence < least or (inferred and not policy.allow_inferred):
+        reason = against("confidence", confidence, least)
         run.decide(
             DecisionKind.REJECT, reason + ", and the rule does not state it" * inferred, candidate=verdict.id
         )
