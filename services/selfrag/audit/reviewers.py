@@ -185,9 +185,7 @@ class ReviewersServicer(AuditServiceServicer):
 
     def _matcher(self, scope: Scope, wanted: RequestFilter) -> exporting.Matcher:
         validation.check_filter(wanted)
-        return partial(
-            search.matching, scope=scope, wanted=wanted, review_below=self._settings.audit.review_below
-        )
+        return partial(search.matching, scope=scope, wanted=wanted, settings=self._settings.audit)
 
     async def _note(self, scope: Scope, read: Read) -> Receipt:
         event = annotation(scope, read=read)

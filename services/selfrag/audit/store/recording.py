@@ -21,7 +21,7 @@ from selfrag.v1.scope_pb2 import Scope
 Row = dict[str, Any]
 
 _BLANK: Row = {
-    **dict.fromkeys(("result_sequence", "support", "seconds", "idempotency", "receipt")),
+    **dict.fromkeys(("result_sequence", "support", "confidence", "seconds", "idempotency", "receipt")),
     **dict.fromkeys(("events", "outcome", "rating", "review"), 0),
     **dict.fromkeys(("retrieved", "erased"), False),
     "error_code": "",
@@ -138,6 +138,7 @@ def _project(row: Row, event: Event, sequence: int) -> None:
                 "result_sequence": sequence,
                 "seconds": event.result.seconds,
                 "retrieved": answer.retrieved,
+                "confidence": answer.confidence if answer.HasField("confidence") else None,
             }
             if weakest is not None:
                 row |= {"support": weakest.support, "outcome": weakest.outcome}

@@ -9,11 +9,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from selfrag.audit.store import reading, tags
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.tables import tags as tags_table
+from selfrag.runtime.answers import is_all_quoted
 from selfrag.runtime.key_file import Keys
+from selfrag.runtime.settings import AuditSettings
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.audit_pb2 import Bucket, RequestSummary
 from selfrag.v1.events_pb2 import RequestFilter
-from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL
+from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
 from selfrag.v1.scope_pb2 import Scope
 
 Condition = sa.ColumnElement[bool]
@@ -25,7 +27,7 @@ QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
 
 
 def matching(
-    connection: sa.Connection, keys: Keys, scope: Scope, wanted: RequestFilter, review_below: float
+    connection: sa.Connection, keys: Keys, scope: Scope, wanted: RequestFilter, settings: AuditSettings
 ) -> Condition:
     """Turn a filter into a condition on the tenant's requests."""
     column = requests.c
@@ -44,7 +46,8 @@ def matching(
             QUESTION,
             column.review == 0,
             ~column.erased,
-            (column.support < review_below)
+            (column.confidence < settings.review_below_confidence)
+            | (column.support < settings.review_below)
             | (column.outcome == trace.OUTCOME_PARTIALLY_SUPPORTED)
             | (column.rating == RATING_UNHELPFUL),
         ),
@@ -101,12 +104,14 @@ def summaries(
     for row in rows:
         opening, closing = events[row["sequence"]], events.get(row["result_sequence"])
         asked, scope = opening.event.request, opening.event.scope
+        answer = closing.event.result.answer if closing else AnswerResponse()
         if opening.erased:
             scope.end_user = scope.subject = ""
         copied = (
             "method",
             "outcome",
             "support",
+            "confidence",
             "retrieved",
             "model",
             "seconds",
@@ -119,7 +124,8 @@ def summaries(
             time=opening.event.time,
             scope=scope,
             question=asked.answer.question or asked.verify.text or next(iter(asked.search.queries), ""),
-            answer=closing.event.result.answer.text if closing else "",
+            answer=answer.text,
+            quoted=is_all_quoted(answer),
             erased=row["erased"],
             **{name: row[name] for name in copied},
         )

@@ -85,6 +85,7 @@ requests = sa.Table(
     sa.Column("result_sequence", sa.BigInteger),
     sa.Column("outcome", sa.Integer, nullable=False),
     sa.Column("support", sa.Double),
+    sa.Column("confidence", sa.Double),
     sa.Column("retrieved", sa.Boolean, nullable=False),
     sa.Column("seconds", sa.Double),
     sa.Column("error_code", sa.Text, nullable=False),

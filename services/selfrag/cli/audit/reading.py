@@ -150,10 +150,14 @@ def _summary_line(summary: "RequestSummary") -> str:
     from selfrag.runtime.describe import words_for
     from selfrag.v1.trace_pb2 import Outcome
 
-    state = summary.error_code or words_for(Outcome, summary.outcome) or summary.method
-    support = f"{summary.support:.2f}" if summary.HasField("support") else "-"
+    outcome = "quoted" if summary.quoted else words_for(Outcome, summary.outcome)
+    state, score = summary.error_code or outcome or summary.method, "-"
+    if summary.HasField("confidence"):
+        score = f"confidence {summary.confidence:.2f}"
+    elif summary.HasField("support") and not summary.quoted:
+        score = f"support {summary.support:.2f}"
     words = "(erased)" if summary.erased else _one_line(summary.question)[:80]
-    return f"{_time(summary.time)}  {summary.request_id}  {state:<19} {support:>4}  {words}".rstrip()
+    return f"{_time(summary.time)}  {summary.request_id}  {state:<19} {score:<15}  {words}".rstrip()
 
 
 def _event_line(logged: "LoggedEvent") -> str:

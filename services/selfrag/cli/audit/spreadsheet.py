@@ -20,7 +20,7 @@ _ACTIVE = re.compile(r"\s*[=+\-@＝＋－＠']|(?=\D*\d)[\s\d.,:/%$€£eE+-]+\Z
 def write_csv(lines: Iterable[str], file: TextIO) -> None:
     file.write("\ufeff")  # Without it, Excel reads UTF-8 as the local code page.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*_COLUMNS, "support", "sources"])
+    writer.writerow([*_COLUMNS, "support", "sources", "confidence"])
     for record in map(json.loads, lines):
         if "body" not in record:
             continue
@@ -39,6 +39,7 @@ def write_csv(lines: Iterable[str], file: TextIO) -> None:
                 words_for(Outcome, result.answer.outcome),
                 min((round(segment.support, 4) for segment in segments), default=""),
                 as_text(sources),
+                round(result.answer.confidence, 4) if result.answer.HasField("confidence") else "",
             ]
         )
 
