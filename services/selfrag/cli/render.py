@@ -1,17 +1,21 @@
 """Answers, verifications and traces as a person reads them in a terminal."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 
 from selfrag.cli.shared import printable
+from selfrag.doors.sources import Source, Sources, nearest
+from selfrag.runtime.answers import is_all_quoted, is_quoted, is_reply, trust
 from selfrag.runtime.explain import Node, explain
+from selfrag.runtime.segments import separator
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
-from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.passage_pb2 import Citation
 
 _ERASED = "(erased)"
+_QUOTED = click.style("quoted", fg="green")
 _OUTCOMES = {
     trace.OUTCOME_SUPPORTED: ("supported", "green"),
     trace.OUTCOME_PARTIALLY_SUPPORTED: ("partially supported", "yellow"),
@@ -23,50 +27,35 @@ _OUTCOMES = {
 
 
 def show_stream(parts: Iterable[StreamAnswerResponse], question: str) -> None:
-    """Print each sentence as it arrives, then the rest of the answer, and how a follow-up was read."""
-    sources, gap = _Sources(), ""
+    """Print each segment as it arrives, then the rest of the answer, and how a follow-up was read."""
+    sources, before = Sources(), None
     for part in parts:
         if part.HasField("answer"):
-            show_answer(part.answer, streamed=sources)
+            _show_ending(part.answer, sources)
             if part.answer.standalone_question not in ("", question):
                 click.secho(f"Read as: {printable(part.answer.standalone_question)}", dim=True)
         else:
-            click.echo(gap + _sentence(part.segment, sources, marked=True), nl=False)
-            gap = " "
-
-
-def show_answer(answer: AnswerResponse, *, streamed: "_Sources | None" = None) -> None:
-    sources = streamed or _Sources()
-    if answer.outcome == trace.OUTCOME_ABSTAINED:
-        click.echo(printable(f"{answer.text} {answer.abstention.hint}"))
-        if answer.abstention.nearest:
-            click.echo("\nNearest passages:")
-        for passage in answer.abstention.nearest:
-            click.echo(f"  - {_place(passage)}")
-    else:
-        # The last line tells the outcome, so a sentence is marked only where its own differs.
-        mixed = any(segment.outcome != answer.outcome for segment in answer.segments)
-        unseen = () if streamed else answer.segments
-        click.echo(" ".join(_sentence(segment, sources, marked=mixed) for segment in unseen))
-        if answer.rationale:
             click.echo(
-                "\nRationale: " + " ".join(_sentence(each, sources, marked=True) for each in answer.rationale)
+                separator(before, part.segment) + _segment(part.segment, sources, marked=True), nl=False
             )
-        sources.show()
-    checked = [segment.support for segment in answer.segments if segment.outcome != trace.OUTCOME_UNVERIFIED]
-    notes = [_outcome(answer.outcome), *([f"support {min(checked):.2f}"] if checked else [])]
-    notes += [] if answer.retrieved else ["same sources" if answer.continued else "no retrieval"]
-    click.echo("\n" + " · ".join([*notes, answer.request_id]))
-    if answer.trace:
-        click.echo()
-        show_tree(explain(answer.trace))
+            before = part.segment
+
+
+def show_answer(answer: AnswerResponse) -> None:
+    sources = Sources()
+    # The last line tells the outcome, so segments are marked only where it does not fit them all.
+    mixed = not is_all_quoted(answer) and any(
+        is_quoted(segment) or segment.outcome != answer.outcome for segment in answer.segments
+    )
+    click.echo(_segments(answer.segments, sources, marked=mixed), nl=False)
+    _show_ending(answer, sources)
 
 
 def show_verification(result: VerifyResponse) -> None:
-    sources = _Sources()
+    sources = Sources()
     for segment in result.segments:
-        click.echo(f"{segment.support:.2f} {_outcome(segment.outcome)}: {_sentence(segment, sources)}")
-    sources.show()
+        click.echo(f"{segment.support:.2f} {_outcome(segment.outcome)}: {_segment(segment, sources)}")
+    _show_sources(sources.listed)
 
 
 def show_tree(nodes: list[Node], indent: str = "") -> None:
@@ -77,32 +66,70 @@ def show_tree(nodes: list[Node], indent: str = "") -> None:
         show_tree(node.children, indent + ("   " if last else "│  "))
 
 
-class _Sources:
-    """Numbers citations in order of first use."""
+def _show_ending(answer: AnswerResponse, sources: Sources) -> None:
+    """Print all that follows the segments, starting on the line of the last one."""
+    if answer.outcome == trace.OUTCOME_ABSTAINED:
+        click.echo(printable(f"{answer.text} {answer.abstention.hint}"))
+        if answer.abstention.nearest:
+            click.echo("\nNearest passages:")
+        _show_sources(nearest(answer.abstention))
+    else:
+        click.echo()
+        for gap in answer.gaps:
+            click.secho(f"\n{printable(gap.notice) or _ERASED}", fg="yellow")
+        if answer.rationale:
+            click.echo(f"\nRationale: {_segments(answer.rationale, sources, marked=True)}")
+        _show_sources(sources.listed)
+    if not is_reply(answer):
+        click.echo("\n" + " · ".join([*_notes(answer), answer.request_id]))
+    if answer.trace:
+        click.echo()
+        show_tree(explain(answer.trace))
 
-    def __init__(self) -> None:
-        self._citations: list[Citation] = []
 
-    def markers(self, citations: Iterable[Citation]) -> str:
-        markers = ""
-        for citation in citations:
-            if citation not in self._citations:
-                self._citations.append(citation)
-            markers += f"[{self._citations.index(citation) + 1}]"
-        return markers
-
-    def show(self) -> None:
-        for number, citation in enumerate(self._citations, 1):
-            click.echo(f"\n[{number}] {_place(citation)}")
-            words = f"“{citation.quote}”" if citation.quote else _ERASED
-            quote = textwrap.fill(words, 100, initial_indent="    ", subsequent_indent="    ")
-            click.secho(printable(quote), dim=True)
+def _notes(answer: AnswerResponse) -> list[str]:
+    notes = [_QUOTED if is_all_quoted(answer) else _outcome(answer.outcome)]
+    judged = [
+        segment.support
+        for segment in answer.segments
+        if segment.outcome != trace.OUTCOME_UNVERIFIED and not is_quoted(segment)
+    ]
+    if words := trust(answer):
+        notes.append(words)
+    elif judged:
+        notes.append(f"support {min(judged):.2f}")
+    if not answer.retrieved:
+        notes.append("same sources" if answer.continued else "no retrieval")
+    return notes
 
 
-def _sentence(segment: Segment, sources: _Sources, *, marked: bool = False) -> str:
-    mark = f"({_outcome(segment.outcome)})" if marked and segment.outcome != trace.OUTCOME_SUPPORTED else ""
-    text = printable(segment.text) or _ERASED
-    return " ".join(filter(None, [text, sources.markers(segment.citations), mark]))
+def _show_sources(sources: Iterable[Source]) -> None:
+    gap = "\n"
+    for number, source in enumerate(sources, 1):
+        click.echo(f"{gap}[{number}] {_place(source.citation)}")
+        lines = [*source.lead_ins, *(f"“{source.words}”".splitlines() if source.words else [])]
+        if not (source.citation.quote or source.in_answer):
+            lines = [_ERASED]
+        for line in lines:
+            filled = textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="    ")
+            click.secho(printable(filled), dim=True)
+        gap = "\n" if lines else ""
+
+
+def _segments(segments: Sequence[Segment], sources: Sources, *, marked: bool) -> str:
+    return "".join(
+        separator(before, segment) + _segment(segment, sources, marked=marked)
+        for before, segment in zip([None, *segments], segments, strict=False)
+    )
+
+
+def _segment(segment: Segment, sources: Sources, *, marked: bool = False) -> str:
+    parts = [printable(segment.text) or _ERASED, sources.markers(segment)]
+    if marked and is_quoted(segment):
+        parts.append(f"({_QUOTED})")
+    elif marked and segment.outcome != trace.OUTCOME_SUPPORTED and not segment.reply:
+        parts.append(f"({_outcome(segment.outcome)})")
+    return " ".join(filter(None, parts))
 
 
 def _outcome(outcome: "trace.Outcome.ValueType") -> str:
@@ -110,7 +137,7 @@ def _outcome(outcome: "trace.Outcome.ValueType") -> str:
     return click.style(words, fg=colour)
 
 
-def _place(source: Citation | Passage) -> str:
+def _place(source: Citation) -> str:
     if not source.version and source.document_id.isdecimal():
         # Given evidence has no version, and its place in the list for an id.
         return f"evidence {int(source.document_id) + 1}"

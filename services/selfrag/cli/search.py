@@ -83,4 +83,5 @@ def _show_passages(passages: Sequence["Passage"]) -> None:
         ]
         name = click.style(printable(f"{rank}. {passage.document_id}"), bold=True)
         click.echo(f"{name}  {printable(', '.join(part for part in place if part))}  ({passage.score:.3f})")
-        click.echo(textwrap.indent(printable(passage.text), "   ") + "\n")
+        text = "\n".join([*(lead_in.text for lead_in in passage.lead_ins), passage.text])
+        click.echo(textwrap.indent(printable(text), "   ") + "\n")

@@ -5,21 +5,26 @@ Those in documents and in the generator's words are escaped, so neither can forg
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from selfrag.doors.sources import Source, Sources, nearest
+from selfrag.runtime.answers import trust
 from selfrag.runtime.describe import words_for
+from selfrag.runtime.segments import separator
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse
 from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
 
-_SOURCES = "\n\nSources:"
+_SOURCES, _NEAREST = "Sources:", "Nearest passages:"
 # An underscore between letters is no markup, and is common in file names.
 _MARKUP = re.compile(r"[\\\[<`*~]|(?<![^\W_])_|_(?![^\W_])")
 _ESCAPE = re.compile(r"\\([\\\[<`*~_])")
 _OUTCOMES = "|".join(filter(None, (words_for(Outcome, each) for each in Outcome.values())))
-_MARKS = re.compile(rf" (?:\[(?:\d+|{_OUTCOMES})\])+")
+_MARKS = re.compile(rf" (?:\[(?:\d+|quoted|{_OUTCOMES})\])+")
+_ENDING = re.compile(rf"\n\n(?:\[(?:confidence [\d.]+|incomplete)\]|(?:{_SOURCES}|{_NEAREST})\n\n\[1\] )")
+_BLOCK_QUOTE = re.compile(r"^> ?(.*?)(?:  )?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,52 +43,64 @@ class Prose:
     def __init__(self) -> None:
         self.text = ""
         self.links: list[Link] = []
-        self._citations: list[Citation] = []
+        self._sources = Sources()
+        self._last: Segment | None = None
 
     def write(self, part: StreamAnswerResponse) -> str:
         """Return what the part added to `text`."""
-        added = self._ending(part.answer) if part.HasField("answer") else self._sentence(part.segment)
+        added = self._ending(part.answer) if part.HasField("answer") else self._segment(part.segment)
         self.text += added
         return added
 
-    def _sentence(self, segment: Segment) -> str:
-        gap, sentence = " " if self.text else "", _escaped(segment.text)
+    def _segment(self, segment: Segment) -> str:
+        gap, self._last = separator(self._last, segment), segment
+        words = _block_quote(segment.text.splitlines()) if segment.quoted else _escaped(segment.text)
         start = len(self.text) + len(gap)
         for citation in segment.citations:
-            link = Link(
-                _web_url(citation), citation.title or citation.document_id, start, start + len(sentence)
-            )
+            link = Link(_web_url(citation), citation.title or citation.document_id, start, start + len(words))
             if link.url and link not in self.links:
                 self.links.append(link)
-        parts = [sentence, self._markers(segment.citations), _mark(segment.outcome)]
-        return gap + " ".join(filter(None, parts))
+        return gap + " ".join(filter(None, [words, self._sources.markers(segment), _mark(segment)]))
 
     def _ending(self, answer: AnswerResponse) -> str:
         if answer.outcome == OUTCOME_ABSTAINED:
-            parts = [_escaped(answer.text), _escaped(answer.abstention.hint), _mark(answer.outcome)]
-            return " ".join(filter(None, parts))
-        sources = [
-            f"\n\n[{number}] {_place(citation)}\n> “{_escaped(citation.quote)}”"
-            for number, citation in enumerate(self._citations, 1)
-        ]
-        return _SOURCES + "".join(sources) if sources else ""
-
-    def _markers(self, citations: Iterable[Citation]) -> str:
-        markers = ""
-        for citation in citations:
-            if citation not in self._citations:
-                self._citations.append(citation)
-            markers += f"[{self._citations.index(citation) + 1}]"
-        return markers
+            said = _escaped(f"{answer.text} {answer.abstention.hint}")
+            return "\n\n".join([f"{said} [abstained]", *_listed(_NEAREST, nearest(answer.abstention))])
+        paragraphs = [_escaped(gap.notice) for gap in answer.gaps]
+        if words := trust(answer):
+            paragraphs.append(f"[{words}]")
+        paragraphs += _listed(_SOURCES, self._sources.listed)
+        return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)
 
 
 def bare(prose: str) -> str:
-    """The sentences of an earlier answer, without what `Prose` added."""
-    return _ESCAPE.sub(r"\1", _MARKS.sub("", prose.partition(f"{_SOURCES}\n\n[1] ")[0]))
+    """The words of an earlier answer, without what `Prose` added."""
+    said = _BLOCK_QUOTE.sub(r"\1", _ENDING.split(prose, maxsplit=1)[0])
+    return _ESCAPE.sub(r"\1", _MARKS.sub("", said))
 
 
-def _mark(outcome: Outcome.ValueType) -> str:
-    return "" if outcome == OUTCOME_SUPPORTED else f"[{words_for(Outcome, outcome)}]"
+def _mark(segment: Segment) -> str:
+    if segment.quoted:
+        return "[quoted]"
+    unmarked = segment.reply or segment.outcome == OUTCOME_SUPPORTED
+    return "" if unmarked else f"[{words_for(Outcome, segment.outcome)}]"
+
+
+def _listed(heading: str, sources: Sequence[Source]) -> list[str]:
+    paragraphs = [heading] if sources else []
+    for number, source in enumerate(sources, 1):
+        lines = [*source.lead_ins, *(f"“{source.words}”".splitlines() if source.words else [])]
+        paragraphs.append(f"[{number}] {_place(source.citation)}\n{_block_quote(lines)}".rstrip())
+    return paragraphs
+
+
+def _block_quote(lines: Iterable[str]) -> str:
+    """Every line has the prefix, so none can pass for the platform's own. Two spaces keep a line break."""
+    indented = [" " * (len(line) - len(line.lstrip(" "))) + _escaped(line) for line in lines]
+    return "\n".join(
+        f"> {line}".rstrip() + ("  " if line.strip() and following.strip() else "")
+        for line, following in zip(indented, [*indented[1:], ""], strict=False)
+    )
 
 
 def _place(citation: Citation) -> str:

@@ -5,15 +5,14 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 
 from selfrag.doors.console.visit import Visit
+from selfrag.doors.sources import as_citation
 from selfrag.runtime.events import trace_of
 from selfrag.runtime.explain import Node, explain
 from selfrag.v1.audit_pb2 import GetRequestResponse, LoggedEvent
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.gateway_pb2 import Segment
-from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import Step, TraceEntry
-
-_PLACE = ("document_id", "version", "start", "end", "title", "section", "page", "url")
 
 
 class Case:
@@ -28,7 +27,7 @@ class Case:
         cited = [
             citation for segment in (*self.segments, *self.answer.rationale) for citation in segment.citations
         ]
-        cited += map(_as_citation, self.answer.abstention.nearest)
+        cited += map(as_citation, self.answer.abstention.nearest)
         self._cited = {_key(citation): citation for citation in cited}
 
     @property
@@ -58,6 +57,11 @@ class Case:
         keys = {_key(citation) for citation in segment.citations}
         return [number for number, source in enumerate(self.sources, 1) if _key(source) in keys]
 
+    def is_in_answer(self, number: int) -> bool:
+        """Whether only quotes cite a source, so that the page shows its words already."""
+        citing = [each for each in (*self.segments, *self.answer.rationale) if number in self.numbers(each)]
+        return bool(citing) and all(segment.quoted for segment in citing)
+
     def of_kind(self, *kinds: str) -> list[LoggedEvent]:
         return [logged for logged in self.events if logged.event.WhichOneof("payload") in kinds]
 
@@ -71,7 +75,3 @@ def open_case(visit: Visit) -> Case:
 
 def _key(citation: Citation) -> tuple[str, int, int, int]:
     return citation.document_id, citation.version, citation.start, citation.end
-
-
-def _as_citation(passage: Passage) -> Citation:
-    return Citation(quote=passage.text, **{name: getattr(passage, name) for name in _PLACE})

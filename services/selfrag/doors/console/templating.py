@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from selfrag.runtime.answers import is_quoted, is_reply, trust
 from selfrag.runtime.describe import event_detail, event_kind, words_for
 from selfrag.v1.documents_pb2 import Change
 from selfrag.v1.events_pb2 import ReviewVerdict
@@ -52,6 +53,11 @@ def _environment() -> Environment:
         "percent": "{:.0%}".format,
         "score": "{:.2f}".format,
         "time": _time,
+        "trust": trust,
     }
-    environment.tests["web_url"] = lambda url: bool(_WEB_URL.fullmatch(url))
+    environment.tests |= {
+        "quoted": is_quoted,
+        "reply": is_reply,
+        "web_url": lambda url: bool(_WEB_URL.fullmatch(url)),
+    }
     return environment
