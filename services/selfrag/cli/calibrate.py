@@ -99,7 +99,7 @@ def _show(report: Row, out: Path) -> None:
     if policy := report["policy"]:
         name = printable(shlex.quote(str(out)))
         click.echo(
-            f"\nWrote {name}: min_utility {policy['min_utility']:g}, min_support {policy['min_support']:g}."
+            f"\nWrote {name}: {report['threshold']} {policy[report['threshold']]:g}."
             f'\n  selfrag ask --policy {name} "..."\n  SELFRAG_POLICY="$(cat {name})" selfrag serve'
         )
     else:

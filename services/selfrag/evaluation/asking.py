@@ -13,6 +13,7 @@ from selfrag.core.policy import Policy
 from selfrag.core.steps import Outcome, Step
 from selfrag.runtime.codec import decode, encode
 from selfrag.runtime.pairs import Pair
+from selfrag.runtime.segments import joined
 from selfrag.v1 import policy_pb2
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
@@ -36,7 +37,8 @@ def grade(pair: Pair, text: str | None) -> Grade:
 
 
 def said(answer: AnswerResponse) -> str | None:
-    return None if answer.outcome == OUTCOME_ABSTAINED else answer.text
+    """The notices of gaps are left out, since one repeats the question's own words."""
+    return None if answer.outcome == OUTCOME_ABSTAINED else joined(answer.segments)
 
 
 class Asker:
@@ -81,12 +83,12 @@ class Recording:
     pair: Pair
     steps: Sequence[Step]
     texts: Mapping[str, str]
-    """Of each candidate."""
+    """Of each candidate, and of each section of a quote."""
 
     @classmethod
     def of(cls, pair: Pair, answer: AnswerResponse) -> "Recording":
         steps = [entry.step for entry in answer.trace if entry.HasField("step")]
-        texts = {step.candidate.id: step.candidate.text for step in steps}
+        texts = {each.id: each.text for step in steps for each in (step.candidate, *step.sentences)}
         return cls(pair, [decode(Step, step) for step in steps], texts)
 
     def grade_under(self, policy: Policy) -> Grade | None:

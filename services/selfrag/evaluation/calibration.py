@@ -5,14 +5,14 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from selfrag.core.policy import Policy
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
 from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
-from selfrag.evaluation.ladders import distance, exhaustive, ladders
+from selfrag.evaluation.ladders import distance, ladder, threshold
 from selfrag.runtime.pairs import Pair
 from selfrag.runtime.policies import policy_fields
 
@@ -21,7 +21,6 @@ Report = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 _FITTED_SHARE = 2 / 3
-_LADDERS = len(ladders(Policy()))
 
 
 @dataclass(frozen=True)
@@ -34,15 +33,18 @@ class Target:
         return 1 - self.confidence
 
     def questions_needed(self, rate: float) -> int:
-        return math.ceil(questions_needed(rate, self.max_wrong, self.doubt / _LADDERS) / _FITTED_SHARE)
+        return math.ceil(questions_needed(rate, self.max_wrong, self.doubt) / _FITTED_SHARE)
 
 
 class _Recordings:
-    """Grades questions under any policy, and calls the models only where no recording decides."""
+    """Grades questions under any policy, and calls the models only where no recording decides.
+
+    The strictest rung comes first. It refuses nearly every candidate, so its recording holds them all.
+    """
 
     def __init__(self, asker: Asker, pairs: Sequence[Pair]) -> None:
-        self._asker, self._pairs, first = asker, pairs, exhaustive(asker.policy)
-        self._made = {p.id: [Recording.of(p, asker.ask(p, first))] for p in with_progress(pairs, "Recorded")}
+        self._asker, self._pairs = asker, pairs
+        self._made: dict[str, list[Recording]] = {pair.id: [] for pair in pairs}
 
     @property
     def runs(self) -> int:
@@ -68,7 +70,9 @@ def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Targe
             "Left out %d questions with long answers, which have no grade", len(pairs) - len(short)
         )
     report: Report = {"version": 1, **asdict(target), "questions": len(short)}
-    report |= dict.fromkeys(("questions_needed", "policy", "fit", "check", "check_before", "model_runs"))
+    report |= dict.fromkeys(
+        ("questions_needed", "threshold", "policy", "fit", "check", "check_before", "model_runs")
+    )
     if len(short) < max(3, needed := target.questions_needed(0)):
         message = (
             f"The sample is too small. Even with no wrong answer at all, {_claim(target)} takes "
@@ -79,8 +83,8 @@ def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Targe
     fitted, held_out = split(short, seed)
     asker = connect()
     recordings = _Recordings(asker, fitted)
-    trials = climb(ladders(asker.policy), cache(recordings.tally), target.max_wrong, target.doubt)
-    report["model_runs"] = recordings.runs
+    trials = climb(ladder(asker.policy), recordings.tally, target.max_wrong, target.doubt)
+    report |= {"threshold": threshold(asker.policy), "model_runs": recordings.runs}
     if chosen := best((trial for trial in trials if trial.passed), partial(distance, asker.policy)):
         return report | _check(asker, chosen, held_out, target)
     return report | _shortfall(trials, target, len(short))

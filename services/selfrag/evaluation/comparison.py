@@ -10,7 +10,7 @@ from typing import Any
 from selfrag.core.policy import Policy
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
-from selfrag.evaluation.ladders import stricter
+from selfrag.evaluation.ladders import stricter, threshold
 from selfrag.evaluation.measures import MEASURES, Reply, compare
 from selfrag.runtime.pairs import Pair
 from selfrag.runtime.policies import policy_fields
@@ -80,6 +80,7 @@ def _reply(asker: Asker, pair: Pair, answer: AnswerResponse, seconds: float, k: 
         input_tokens=answer.usage.input_tokens,
         output_tokens=answer.usage.output_tokens,
         seconds=seconds,
+        confidence=answer.confidence if answer.HasField("confidence") else None,
     )
 
 
@@ -93,7 +94,11 @@ def _plot(rows: list[Report], base: Policy, policies: list[Policy], withheld: li
     )
     curve = zip([base, *policies], [ours, *zip(*withheld, strict=True)], strict=True)
     return {
-        "self_rag": [{"min_utility": policy.min_utility, **_point(grades)} for policy, grades in curve],
+        "threshold": threshold(base),
+        "self_rag": [
+            {"min_confidence": policy.min_confidence, "min_utility": policy.min_utility, **_point(grades)}
+            for policy, grades in curve
+        ],
         "plain": _point(plain),
     }
 

@@ -1,7 +1,7 @@
 """Chooses a policy whose wrong answers are bounded, by Learn then Test (Angelopoulos et al., 2021).
 
-Each ladder is tested from its strictest rung down, until a rung fails. Tests in an order that was fixed
-beforehand need no correction for their number, so the doubt is divided only among the ladders.
+The ladder is tested from its strictest rung down, until a rung fails. Tests in an order that was fixed
+beforehand need no correction for their number.
 """
 
 import math
@@ -40,17 +40,16 @@ class Trial(Generic[Rung]):
 
 
 def climb(
-    ladders: Sequence[Sequence[Rung]], tally: Callable[[Rung], Tally], target: float, doubt: float
+    ladder: Sequence[Rung], tally: Callable[[Rung], Tally], target: float, doubt: float
 ) -> list[Trial[Rung]]:
     """The chance that any rung passes although its true rate is above the target is at most `doubt`."""
     trials = []
-    for ladder in ladders:
-        for rung in ladder:
-            counted = tally(rung)
-            bound = upper_bound(counted.wrong, counted.questions, doubt / len(ladders))
-            trials.append(Trial(rung, counted, bound, bound <= target))
-            if bound > target:
-                break
+    for rung in ladder:
+        counted = tally(rung)
+        bound = upper_bound(counted.wrong, counted.questions, doubt)
+        trials.append(Trial(rung, counted, bound, bound <= target))
+        if bound > target:
+            break
     return trials
 
 

@@ -28,6 +28,7 @@ class Reply:
     input_tokens: int
     output_tokens: int
     seconds: float
+    confidence: float | None
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,12 @@ def plot(report: Report, title: str) -> str:
     ticks = [step * at for at in range(math.ceil(highest / step - 1e-9) + 1)]
     template = _templates().get_template("plot.svg")
     return template.render(
-        title=title, curve=curve, plain=plain, ticks=ticks, confidence=report["confidence"]
+        title=title,
+        curve=curve,
+        plain=plain,
+        ticks=ticks,
+        confidence=report["confidence"],
+        threshold=report["plot"]["threshold"],
     )
 
 
