@@ -1,24 +1,32 @@
 """Reads a request's events for what went wrong. It needs no text, so most requests' text is never fetched."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import support_score
+from selfrag.runtime.answers import is_reply
 from selfrag.runtime.codec import decode
 from selfrag.v1 import events_pb2 as events
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN
 
+# A fixed reply, and the sentence that loop version 1 put after a fragment.
+_ADDED = (trace.CANDIDATE_KIND_REPLY, trace.CANDIDATE_KIND_CONTEXT)
+
 
 @dataclass(frozen=True)
 class Attempt:
-    """A candidate, whether or not it was released."""
+    """A candidate or a section of a quote, whether or not it was released."""
 
     step: trace.Step
     support: float | None
     before: tuple["Attempt", ...]
+
+    @property
+    def quoted(self) -> bool:
+        return self.step.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE
 
     def is_low(self, threshold: float) -> bool:
         """A missing IsSup is not a low one."""
@@ -33,6 +41,8 @@ class Case:
     low: tuple[Attempt, ...]
     review: events.Review
     unhelpful: bool
+    consulted: tuple[trace.Hit, ...]
+    """The passages that spelt out the question's abbreviations, whose words a claim may repeat."""
 
     @property
     def approved(self) -> bool:
@@ -48,11 +58,17 @@ class Case:
         if self.review.verdict:
             return self.approved and bool(self.released)
         doubted = self.unhelpful or any(each in self.low for each in self.released)
-        return self.answer.outcome == trace.OUTCOME_SUPPORTED and not doubted
+        return is_sure(self.answer) and not doubted
 
     @property
     def flagged(self) -> bool:
         return bool(self.low or self.review.verdict or self.unhelpful)
+
+
+def is_sure(answer: AnswerResponse) -> bool:
+    """Support is not enough, since a quote has it even where it answers another question."""
+    confident = not answer.HasField("confidence") or answer.confidence >= answer.policy.sure_confidence
+    return answer.outcome == trace.OUTCOME_SUPPORTED and confident and not answer.gaps
 
 
 def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | None:
@@ -66,29 +82,51 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))
     released = read_released(attempts, (event.decision for event in recorded))
     review = next((event.review for event in reversed(recorded) if event.HasField("review")), events.Review())
+    # A correction shows that a question was taken for a greeting. Nothing else about a reply teaches anything.
+    if is_reply(answer) and review.verdict != events.REVIEW_VERDICT_CORRECTED:
+        return None
     rating = next((event.feedback.rating for event in reversed(recorded) if event.feedback.rating), 0)
     cleared = released if review.verdict == events.REVIEW_VERDICT_APPROVED else ()
     low = tuple(each for each in attempts.values() if each.is_low(low_support) and each not in cleared)
-    return Case(opening, answer, released, low, review, unhelpful=rating == RATING_UNHELPFUL)
+    consulted = tuple(hit for event in recorded for hit in event.step.sources)
+    return Case(opening, answer, released, low, review, rating == RATING_UNHELPFUL, consulted)
 
 
 def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
     steps, attempts = list(recorded), dict[str, Attempt]()
     for step in steps:
         if name := step.candidate.id:
-            about = [
-                s
-                for s in steps
-                if s.action.kind == trace.ACTION_KIND_SUPPORT and s.action.candidate_id == name
-            ]
-            judged = [decode(Reflection, each) for one in (step, *about) for each in one.reflections]
             parent = attempts.get(step.action.after)
             before = (*parent.before, parent) if parent else ()
-            attempts[name] = Attempt(step, support_score(judged) if step.hits else None, before)
+            attempts[name] = Attempt(step, _support(step, steps), before)
+            if attempts[name].quoted:
+                attempts |= {section.step.candidate.id: section for section in _sections(step)}
     return attempts
 
 
 def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decision]) -> tuple[Attempt, ...]:
-    """What the generator wrote of the answer, without the sentence that was added as context."""
+    """What was written or quoted for the answer."""
     released = (attempts[each.candidate_id] for each in decisions if each.kind == trace.DECISION_KIND_RELEASE)
-    return tuple(each for each in released if each.step.action.candidate_kind != trace.CANDIDATE_KIND_CONTEXT)
+    return tuple(each for each in released if each.step.action.candidate_kind not in _ADDED)
+
+
+def _support(written: trace.Step, steps: Sequence[trace.Step]) -> float | None:
+    """A rule seldom states the verdict that follows from it, so a verdict's low IsSup shows no fault."""
+    if not written.hits or written.action.candidate_kind == trace.CANDIDATE_KIND_VERDICT:
+        return None
+    about = [
+        step
+        for step in steps
+        if step.action.kind == trace.ACTION_KIND_SUPPORT and step.action.candidate_id == written.candidate.id
+    ]
+    return support_score(
+        [decode(Reflection, each) for step in (written, *about) for each in step.reflections]
+    )
+
+
+def _sections(quote: trace.Step) -> Iterator[Attempt]:
+    """A quote is released a section at a time. Each goes under the passages that it cites."""
+    for section in quote.sentences:
+        cited = {citation.passage_id for citation in section.citations}
+        hits = sorted((hit for hit in quote.hits if hit.passage_id in cited), key=lambda hit: hit.start)
+        yield Attempt(trace.Step(action=quote.action, candidate=section, hits=hits), None, ())

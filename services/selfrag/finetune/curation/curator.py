@@ -96,6 +96,7 @@ class Curator:
             # Whatever the request drew on must be open to all, or its words could leak into a model.
             for attempt in (*case.released, *case.low):
                 paragraphs.read(attempt.step.hits)
+            paragraphs.read(case.consulted)
             lesson = make_lesson(case, repair.best(), paragraphs)
         except NotFoundError:
             self.counts["restricted"] += 1

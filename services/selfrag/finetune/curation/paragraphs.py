@@ -1,6 +1,6 @@
 """Turns recorded passages back into the paragraphs that a model reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 
 from selfrag.client import Client
@@ -8,7 +8,7 @@ from selfrag.core import tokens
 from selfrag.finetune.curation.cases import Attempt
 from selfrag.finetune.examples import Part
 from selfrag.runtime.passages import headed
-from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.passage_pb2 import Block, Citation, Passage
 from selfrag.v1.trace_pb2 import Hit
 
 
@@ -17,21 +17,27 @@ class Paragraphs:
 
     def __init__(self, client: Client) -> None:
         self._document = cache(client.get_document)
-        self._sections: dict[str, Sequence[str]] = {}
+        self._citations: dict[str, Citation] = {}
 
     def learn(self, citations: Iterable[Citation]) -> None:
-        """A hit lacks its headings, which a citation of the same passage has."""
-        self._sections |= {each.passage_id: each.section for each in citations}
+        """A hit lacks its headings and lead-ins, which a citation of the same passage has."""
+        for citation in citations:
+            known = self._citations.setdefault(citation.passage_id, citation)
+            if citation.lead_ins and not known.lead_ins:
+                self._citations[citation.passage_id] = citation
 
     def read(self, hits: Iterable[Hit | Passage | Citation]) -> str | None:
-        passages = []
+        paragraphs: list[str] = []
         for hit in hits:
             document = self._document(hit.document_id, hit.version)
-            section = self._sections.get(hit.passage_id) if isinstance(hit, Hit) else hit.section
-            passages.append(
-                Passage(title=document.title, section=section, text=document.text[hit.start : hit.end])
+            text = document.text[hit.start : hit.end]
+            placed = self._citations.get(hit.passage_id, Citation()) if isinstance(hit, Hit) else hit
+            lead_ins = [each if isinstance(each, str) else each.text for each in placed.lead_ins]
+            missing = [Block(text=each) for each in lead_ins if each not in text]
+            paragraphs.append(
+                headed(Passage(title=document.title, section=placed.section, text=text, lead_ins=missing))
             )
-        return "\n\n".join(map(headed, passages)) or None
+        return "\n\n".join(paragraphs) or None
 
     def part(self, attempt: Attempt, support: str | None, *, masked: bool = False) -> Part:
         paragraph = self.read(attempt.step.hits)

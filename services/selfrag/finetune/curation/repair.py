@@ -3,7 +3,7 @@
 from selfrag.client import Client
 from selfrag.core import limits, tokens
 from selfrag.core.words import words
-from selfrag.finetune.curation.cases import Case, read_attempts, read_released
+from selfrag.finetune.curation.cases import Case, is_sure, read_attempts, read_released
 from selfrag.finetune.curation.paragraphs import Paragraphs
 from selfrag.finetune.examples import Part
 from selfrag.finetune.lessons import Good, Origin
@@ -65,9 +65,9 @@ class Repair:
         repeated = any(
             _same(new.step.candidate.text, old.step.candidate.text) for new in released for old in bad
         )
-        if answer.outcome != trace.OUTCOME_SUPPORTED or repeated:
+        if repeated or not is_sure(answer):
             return None
-        self._paragraphs.learn(citation for step in steps for citation in step.citations)
+        self._paragraphs.learn(citation for segment in answer.segments for citation in segment.citations)
         return Good(self._paragraphs.supported(released), "teacher" if self._teacher else "regenerated")
 
     def _abstention(self, wider: AnswerResponse) -> Good | None:

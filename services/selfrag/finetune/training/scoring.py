@@ -9,6 +9,7 @@ from statistics import fmean, median
 from selfrag.client import Client
 from selfrag.finetune.training.files import Row
 from selfrag.runtime.pairs import Pair
+from selfrag.runtime.segments import joined
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
 
@@ -36,7 +37,7 @@ def ask(client: Client, pair: Pair, policy: str | Policy = "") -> Result:
     )
     seconds, abstained = time.perf_counter() - started, answer.outcome == OUTCOME_ABSTAINED
     models = {entry.step.generator.model or entry.step.candidate.model for entry in answer.trace} - {""}
-    correct = not abstained and pair.is_answered_by(answer.text)
+    correct = not abstained and pair.is_answered_by(joined(answer.segments))
     return Result(
         pair.id, answer.request_id, bool(pair.answers), abstained, correct, seconds, tuple(sorted(models))
     )
