@@ -148,7 +148,7 @@ async def test_a_choice_is_matched_whatever_its_case_and_spacing(said, choice):
 
 async def test_what_came_with_the_candidate_is_not_paid_for_again():
     native, engine = writer()
-    for group in (Group.IS_REL, Group.IS_SUP, Group.IS_USE, Group.IS_OPEN):
+    for group in (Group.IS_REL, Group.IS_SUP, Group.IS_USE):
         assert await native.reflect(group, ReflectRequest()) == []
     assert (await native.write(GenerateRequest(rejected="Sun."))).candidate is None
     assert not engine.prompts

@@ -3,20 +3,21 @@
 import pytest
 
 from selfrag.core import scores
+from selfrag.core.errors import InvalidInputError
 from selfrag.core.tokens import Group
 from selfrag.generation.prompted import PromptedWriter
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.passage_pb2 import Passage
-from selfrag.v1.question_pb2 import Question
+from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate
 from tests.support.engines import Playback
 
 PASSAGES = [Passage(text="The game was in Denver.")]
 
 
-def writer(*replies, **options):
+def writer(*replies, small=False, **options):
     engine = Playback(*replies, **options)
-    return PromptedWriter(engine, engine.description), engine
+    return PromptedWriter(engine, engine.description, small=small), engine
 
 
 def request(rejected="", **question):
@@ -31,7 +32,6 @@ def request(rejected="", **question):
         (Group.IS_SUP, {"Yes": 0.5, "Part": 0.3, "No": 0.2}, scores.support_score, 0.65),
         (Group.IS_USE, {"5": 0.5, "4": 0.25, "1": 0.25}, scores.utility_score, 0.375),
         (Group.RETRIEVE, {"yes": 0.7, "no": 0.3}, scores.continues, True),
-        (Group.IS_OPEN, {"expl": 0.6, "name": 0.2}, scores.open_score, 0.75),
         (Group.IS_REL, {"Hmm": 1}, scores.relevance_score, None),
     ],
 )
@@ -78,3 +78,28 @@ async def test_without_log_probabilities_nothing_is_polled_and_a_choice_is_read_
     assert await prompted.reflect(Group.RETRIEVE, ReflectRequest()) == []
     candidate = (await prompted.write(request(choices=["Rome", "Denver"]))).candidate
     assert (candidate.choice, candidate.HasField("sequence")) == (1, False)
+
+
+@pytest.mark.parametrize("group", [Group.FORM, Group.IS_CONSISTENT])
+async def test_a_group_that_only_critics_judge_is_refused(group):
+    with pytest.raises(InvalidInputError, match=f"does not judge {group.name}"):
+        await writer()[0].reflect(group, ReflectRequest())
+
+
+async def test_a_verdict_is_the_likelier_of_yes_and_no_and_is_judged_with_its_question():
+    prompted, engine = writer([{"The": 0.6, "no": 0.2, " No": 0.1, "Yes": 0.1}])
+    asked = GenerateRequest(question=Question(text="Was it in Rome?"), passages=PASSAGES, verdict=True)
+    candidate = (await prompted.write_verdict(asked)).candidate
+    assert (candidate.text, candidate.claim) == ("No.", "Was it in Rome? No.")
+    assert candidate.sequence == pytest.approx(0.75)
+    assert PASSAGES[0].text in engine.prompts[0]
+
+
+async def test_a_model_that_says_neither_yes_nor_no_gives_no_verdict():
+    assert (await writer("Perhaps")[0].write_verdict(request())).candidate is None
+
+
+@pytest.mark.parametrize(("small", "resolved"), [(False, "What is the fee on Gold?"), (True, "And on Gold?")])
+async def test_only_a_capable_model_rewrites_a_follow_up(small, resolved):
+    question = Question(text="And on Gold?", history=[Turn(role="user", text="What is the fee?")])
+    assert await writer("What is the fee on Gold?", small=small)[0].resolve(question) == resolved

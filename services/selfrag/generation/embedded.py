@@ -12,7 +12,7 @@ from selfrag.core.controls import defuser
 from selfrag.core.layout import Layout
 from selfrag.core.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
-from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Prompt, Score, Token, Until
+from selfrag.generation.engine import UNKNOWN, Completion, Description, Prompt, Token, Until
 from selfrag.generation.runners import CTranslate2Runner, Decoding, Logprobs, Runner, T5Runner, has_gpu
 from selfrag.runtime.models.encoder import load_tokenizer
 from selfrag.runtime.models.store import Kind, prepare
@@ -51,9 +51,6 @@ class EmbeddedEngine:
         finally:
             abandoned.set()
 
-    async def score(self, user: str, replies: Sequence[str]) -> list[Score]:
-        return await infer((await self._decoder()).score, user, replies)
-
     async def _decoder(self) -> "_Decoder":
         return self._loaded or await infer(self._load)
 
@@ -85,6 +82,7 @@ class _Decoder:
             parallel=self._gpu,
             top_logprobs=_ALTERNATIVES,
             markers=markers if self._causal and len(markers) == len(MARKERS) else {},
+            encoder_decoder=not self._causal,
         )
 
     @cached_property
@@ -127,11 +125,6 @@ class _Decoder:
 
         self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), take)
         return Completion(tuple(tokens), tuple(first), ended, len(source) + len(forced))
-
-    def score(self, user: str, replies: Sequence[str]) -> list[Score]:
-        source, _ = self.encode(Chat(user))
-        written = [[*self._ids(self._defuse(each), framed=False), self._ends[0]] for each in replies]
-        return list(map(Score, self.runner.score(source, written), map(len, written)))
 
     def _ids(self, text: str, *, framed: bool) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=framed).ids)

@@ -104,8 +104,10 @@ class GenerationServicer(GenerationServiceServicer):
 
     def _is_small(self, description: Description) -> bool:
         """The profile belongs to the model, and is the same wherever it runs."""
-        name = description.model.rpartition("@")[0]
-        return self._profile == "small" if self._profile else bool(_SMALL_FAMILY.search(name))
+        if self._profile:
+            return self._profile == "small"
+        # A fine-tuned checkpoint is named after its folder, so its architecture counts too.
+        return description.encoder_decoder or bool(_SMALL_FAMILY.search(description.model.rpartition("@")[0]))
 
     def _cost(self, writer: Writer) -> pb.Cost:
         generator = self._generator(writer.description)

@@ -1,0 +1,40 @@
+"""Whether a model counts as small or as capable."""
+
+from dataclasses import replace
+
+import pytest
+
+from selfrag.generation.service import GenerationServicer
+from selfrag.v1.generation_pb2 import DescribeRequest
+from tests.support import tiny_models
+from tests.support.engines import Playback, embedded, engine_for
+
+
+async def is_small(engine, profile=None):
+    servicer = GenerationServicer(engine, "embedded", profile=profile)
+    return (await servicer.Describe(DescribeRequest(), None)).small
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+@pytest.mark.parametrize(
+    ("model", "profile", "small"),
+    [
+        ("google/flan-t5-base@1", None, True),
+        ("bigscience/mt0-base@1", None, True),
+        ("Qwen/Qwen3-8B@t5", None, False),
+        ("gpt5@1", None, False),
+        ("google/flan-t5-xxl@1", "capable", False),
+        ("HuggingFaceTB/SmolLM2-135M@1", "small", True),
+    ],
+)
+async def test_the_profile_follows_the_setting_or_the_name_wherever_the_model_runs(model, profile, small, parallel):
+    engine = Playback()
+    engine.description = replace(engine.description, model=model, parallel=parallel)
+    assert await is_small(engine, profile) is small
+
+
+async def test_a_fine_tuned_t5_is_small_whatever_its_folder_is_called(tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFRAG_MODELS__CACHE_DIR", str(tmp_path / "cache"))
+    tiny_models.t5(tmp_path / "v2")
+    async with engine_for(embedded(tmp_path / "v2")) as engine:
+        assert await is_small(engine)
