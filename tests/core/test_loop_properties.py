@@ -24,7 +24,6 @@ from selfrag.core.tokens import TOKENS, Group
 
 GROUPS = {
     ActionKind.RETRIEVE: Group.RETRIEVE,
-    ActionKind.CLASSIFY: Group.IS_OPEN,
     ActionKind.UTILITY: Group.IS_USE,
 }
 shares = st.sampled_from([0, 0.2, 0.5, 0.8])
@@ -47,6 +46,10 @@ policies = st.builds(
     allow_inferred=st.booleans(),
     max_hops=st.integers(0, 3),
     memories=st.integers(0, 2),
+    extractive=st.booleans(),
+    min_confidence=shares,
+    sure_confidence=shares,
+    fact_threshold=shares,
 )
 
 
@@ -61,12 +64,16 @@ def perform(action, number, rng):
         )
     if action.kind is ActionKind.RELEVANCE:
         return Step(action, hits=tuple(Hit(each, judged(Group.IS_REL)) for each in action.passage_ids))
+    if action.kind is ActionKind.CLASSIFY:
+        return Step(action, judged(Group.FORM), part_count=0 if action.part else rng.choice([0, 2]))
+    if action.kind is ActionKind.CONFIDENCE:
+        return Step(action, confidence=rng.random())
     if action.kind is ActionKind.GENERATE:
-        candidate = Candidate(
-            f"c{number}", rng.random(), rng.random() < 0.5, rng.randrange(3), rng.randrange(9)
-        )
-        if action.candidate_kind is CandidateKind.RATIONALE:
-            return Step(action, candidate=candidate, sentences=(Candidate(f"s{number}"),))
+        final = rng.random() < 0.5 or action.candidate_kind is CandidateKind.STATEMENT
+        candidate = Candidate(f"c{number}", rng.random(), final, rng.randrange(3), 0, action.passage_ids)
+        if action.candidate_kind in (CandidateKind.RATIONALE, CandidateKind.QUOTE):
+            sentences = tuple(Candidate(f"s{number}.{at}") for at in range(rng.randint(1, 3)))
+            return Step(action, candidate=candidate, sentences=sentences)
         sure = reflect(Group.IS_USE, Source.PROMPTED, "random", {TOKENS[Group.IS_USE][-1]: 1})
         return Step(
             action, (sure,) * (rng.random() < 0.5), candidate=candidate if rng.random() > 0.15 else None
@@ -91,7 +98,7 @@ def play(policy, seed, **asked):
     return steps, selections
 
 
-@settings(max_examples=400)
+@settings(max_examples=1000)
 @given(policies, st.integers(), st.booleans(), st.sampled_from([None, None, Strategy.INSTRUCT_RAG]))
 def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
     steps, selections = play(policy, seed, closed=closed, strategy=strategy)
@@ -105,12 +112,20 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
     assert len(last.released) <= policy.max_segments
     assert select(policy, reversed(steps), closed=closed, strategy=strategy) == last
 
-    written = {step.candidate.id: step.action for step in steps if step.candidate}
+    assert len({release.candidate_id for release in last.released}) == len(last.released)
+    if last.verdict.unanswered:
+        assert last.verdict.confidence == 0
+    elif last.verdict.confidence is not None:
+        assert last.verdict.confidence >= policy.min_confidence
+
+    written = {each.id: s.action for s in steps if s.candidate for each in (s.candidate, *s.sentences)}
+    parts = [written[release.candidate_id].part for release in last.released]
+    assert parts == sorted(parts)
     judged = {s.action.candidate_id: s.reflections for s in steps if s.action.kind is ActionKind.SUPPORT}
     tip = ""
     for release in last.released:
         action, support = written[release.candidate_id], support_score(judged.get(release.candidate_id, ()))
-        assert action.after == tip
+        assert action.after == tip or (policy.extractive and not action.after) or action.candidate_kind is CandidateKind.QUOTE
         tip = release.candidate_id
         if action.candidate_kind is CandidateKind.STATEMENT:
             assert release.outcome is Outcome.UNVERIFIED
@@ -118,7 +133,7 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
             assert policy.allow_inferred
             assert action.passage_ids
             assert last.verdict.outcome is Outcome.PARTIALLY_SUPPORTED
-        elif action.candidate_kind not in (CandidateKind.QUOTE, CandidateKind.CONTEXT):
+        elif action.candidate_kind is not CandidateKind.QUOTE:
             assert (release.outcome is Outcome.UNVERIFIED) == (support is None)
             assert support is None or support >= policy.min_support
             assert release.outcome is not Outcome.SUPPORTED or support >= policy.support_threshold

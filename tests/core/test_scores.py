@@ -10,7 +10,7 @@ from selfrag.core.errors import InvalidInputError
 from selfrag.core.policy import Policy
 from selfrag.core.reflections import Reflection, Source, binary, reflect
 from selfrag.core.scores import Scores, path_scores
-from selfrag.core.tokens import TOKENS, Group
+from selfrag.core.tokens import TOKENS, Form, Group
 
 RANGES = {
     Group.RETRIEVE: (scores.retrieve_score, 0),
@@ -32,6 +32,13 @@ def retrieve(yes, no, carry_on=0.0):
 
 def test_retrieve_is_a_ratio_of_probabilities_and_not_of_their_logarithms():
     assert scores.retrieve_score([retrieve(0.9, 0.1)]) == approx(0.9)
+
+
+def test_each_form_has_its_share_and_none_has_one_unless_it_was_judged():
+    form = reflect(Group.FORM, Source.CRITIC, "m@1", {Form.FACT.token: 3, Form.LIST.token: 1})
+    shares = scores.form_shares([retrieve(1, 0), form])
+    assert shares == approx(dict.fromkeys(Form, 0) | {Form.FACT: 0.75, Form.LIST: 0.25})
+    assert scores.form_shares([retrieve(1, 0)]) == {}
 
 
 def test_continue_is_in_neither_half_of_the_retrieve_ratio():
@@ -88,7 +95,7 @@ def test_a_token_that_was_not_reported_has_probability_zero():
     assert reflection.approximate
 
 
-@pytest.mark.parametrize("group", Group)
+@pytest.mark.parametrize("group", RANGES)
 def test_a_group_that_nobody_judged_is_absent_and_not_zero(group):
     assert reflect(group, Source.NATIVE, "m@1", {"other": 1.0}) is None
     assert RANGES[group][0]([]) is None
@@ -119,7 +126,7 @@ def test_rivals_are_ranked_on_the_judgments_that_they_share():
 
 @st.composite
 def judges(draw):
-    group = draw(st.sampled_from(Group))
+    group = draw(st.sampled_from(list(RANGES)))
     masses = st.tuples(*[st.floats(1e-12, 1)] * len(TOKENS[group]))
     return group, draw(st.lists(masses, min_size=1, max_size=4))
 

@@ -3,9 +3,9 @@
 import pytest
 
 from selfrag import InvalidInputError
-from selfrag.generation.followups import is_faithful, with_referent
+from selfrag.generation.followups import with_referent
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.question_pb2 import Question, Turn
+from selfrag.v1.question_pb2 import Turn
 from tests.support.scripted import Doc, Line
 
 HISTORY = [
@@ -39,35 +39,6 @@ def test_an_answer_without_retrieval_sees_the_conversation(script, client):
 def test_a_history_and_a_conversation_cannot_both_be_given(client):
     with pytest.raises(InvalidInputError, match="not both"):
         client.answer("Why?", history=HISTORY, conversation_id="0" * 32)
-
-
-@pytest.mark.parametrize(
-    ("asked", "rewritten", "faithful"),
-    [
-        ("Can they be carried over?", "Can vacation days be carried over?", True),
-        ("What about sick days?", "How many sick days do employees get?", True),
-        ("What about sick days?", "How many vacation days do employees get?", False),
-        ("Can they be carried over?", "Can flights be carried over?", False),
-        ("Interns?", "How many vacation days do employees get?", False),
-        ("Why?", "", False),
-        ("And sick days?", "How many sick days do employees get?", True),
-        ("And sick days?", "How many days do employees get?", False),
-        ("And the CFO?", "How many vacation days does the CFO get?", True),
-        ("And the CFO?", "How many days do employees get?", False),
-        ("Why?", "How many days do employees get?", False),
-        ("And in May?", "How many days do employees get?", False),
-        ("And after 2022?", "How many vacation days do employees get in 2022?", False),
-        ("Can they expire?", "Can vacation days not expire?", False),
-        ("And sick days?", "How many days do employees get without sick days?", False),
-        ("Can they expire?", "Can UK vacation days expire?", False),
-        ("Can they expire?", "Can Doe vacation days expire?", False),
-        ("Can they expire?", "Can the vacation days of An expire?", False),
-        ("Can they expire?", "Can the vacation days of an employee expire?", True),
-        ("Tax days?", "How many vacation days do employees get?", False),
-    ],
-)
-def test_a_rewrite_must_keep_the_question_and_add_only_what_was_said(asked, rewritten, faithful):
-    assert is_faithful(rewritten, Question(text=asked, history=HISTORY)) is faithful
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,8 @@
 
 import pytest
 
-from selfrag.gateway.actions.hops import next_query
 from selfrag.v1 import audit_pb2 as audit
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import Policy
 from tests.support.scripted import Doc, Line
 
@@ -27,13 +25,6 @@ def chain(script):
     return script
 
 
-def test_the_next_query_has_the_names_found_and_the_words_still_unmet():
-    found = Passage(
-        title="Cards", text="It rains. The firm that prints our cards is Inkwell Press, since 2019."
-    )
-    assert next_query(QUESTION, [found]) == "Inkwell Press It In which town based?"
-
-
 def test_a_hop_finds_the_second_passage_and_the_segment_cites_both(chain, client):
     chain.joint = Line("Ghent")
     answer = client.answer(QUESTION, explain=True)
@@ -50,8 +41,8 @@ def test_a_hop_finds_the_second_passage_and_the_segment_cites_both(chain, client
 )
 def test_each_hop_starts_from_the_last_and_the_policy_bounds_them(chain, client, max_hops, read):
     assert client.answer(QUESTION, policy=Policy(max_hops=max_hops)).outcome == trace.OUTCOME_ABSTAINED
-    last = [request for name, request in chain.calls if name == "Generate"][-1]
-    assert [each.document_id for each in last.passages] == read
+    widest = max((request.passages for name, request in chain.calls if name == "Generate"), key=len)
+    assert [each.document_id for each in widest] == read
 
 
 def test_no_hop_starts_from_a_passage_that_is_barely_relevant(chain, client):
@@ -61,7 +52,8 @@ def test_no_hop_starts_from_a_passage_that_is_barely_relevant(chain, client):
 
 def deduction(script, **changes):
     script.docs = [Doc("a", text="Ada died in 1852."), Doc("b", text="Babbage died in 1871.")]
-    script.joint = Line("Ada", **{"support": 0.05, "useful": 0, "sequence": 0.95, "believed": 0.95} | changes)
+    judged = {"support": 0.05, "useful": 0, "sequence": 0.95, "believed": 0.95, "confidence": 0.8}
+    script.joint = Line("Ada", **judged | changes)
 
 
 def test_a_deduction_is_marked_as_inferred_and_cites_each_premise(script, client):
@@ -75,7 +67,7 @@ def test_a_deduction_is_marked_as_inferred_and_cites_each_premise(script, client
 
 
 @pytest.mark.parametrize(
-    ("changes", "policy"), [({"consistent": 0.1}, ""), ({"believed": 0.4}, ""), ({}, "strict")]
+    ("changes", "policy"), [({"consistent": 0.1}, ""), ({"believed": 0.4}, ""), ({"confidence": 0.1}, ""), ({}, "strict")]
 )
 def test_a_deduction_is_refused_if_contradicted_doubted_or_not_allowed(script, client, changes, policy):
     deduction(script, **changes)

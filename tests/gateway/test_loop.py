@@ -41,6 +41,7 @@ def test_retrieval_is_skipped_when_no_judge_wants_it_and_nothing_is_relevant(scr
 def test_a_relevant_passage_overrules_a_skip(script, client):
     script.retrieve, script.docs = 0.1, [Doc("a", [Line("Five.")])]
     assert client.answer("How many?").text == "Five."
+    assert client.answer("How many?", policy=Policy(overrule_threshold=0.95)).text == "From memory."
 
 
 def test_mode_never_does_not_search_and_mode_always_does_not_ask(script, client):
@@ -66,7 +67,7 @@ def test_searches_are_bounded_and_the_abstention_names_the_nearest_passages(scri
         trace.ABSTENTION_REASON_NOT_RELEVANT,
     )
     assert [passage.document_id for passage in answer.abstention.nearest] == ["near", "far"]
-    assert "rephrasing" in answer.abstention.hint
+    assert "other words" in answer.abstention.hint
     assert (script.count("Search"), script.count("Generate"), len(answer.segments)) == (rewrites + 1, 0, 0)
 
 
@@ -194,25 +195,23 @@ def test_continue_keeps_the_passage_and_retrieval_searches_with_the_last_sentenc
     assert [request.queries for name, request in script.calls if name == "Search"][1:] == [["Q"], ["Q One."]]
 
 
-def test_an_open_question_is_answered_with_quotes_rather_than_an_unsure_fragment(script, client):
-    script.is_open, script.docs = 0.9, [Doc("a", [Line("a cliff", useful=0.6, fragment=True)])]
-    answer = client.answer("Why?")
-    assert [(s.text, s.support, s.citations[0].quote) for s in answer.segments] == [
-        ("The first sentence.", 1, "The first sentence."),
-        ("The second sentence.", 1, "The second sentence."),
-    ]
-    assert next(request.draft for name, request in script.calls if name == "Quote") == "a cliff"
+def test_the_source_is_quoted_only_when_nothing_that_was_written_passes(script, client):
+    script.docs = [Doc("a", [Line("Written.", support=0.55)], quote_confidence=0.99)]
+    assert (client.answer("Q").text, script.count("Quote")) == ("Written.", 0)
+    script.docs[0].lines = [Line("Made up.", support=0)]
+    [segment] = client.answer("Q").segments
+    assert (segment.text, segment.quoted) == ("The first sentence.", True)
+    assert client.answer("Q", policy=Policy(allow_quotes=False)).outcome == trace.OUTCOME_ABSTAINED
 
 
 def test_a_quote_that_is_no_answer_is_refused(script, client):
-    script.is_open, script.docs = 0.9, [Doc("a", quote_useful=0.05)]
+    script.docs = [Doc("a", quote_confidence=0.05)]
     assert client.answer("Why?").abstention.reason == trace.ABSTENTION_REASON_NOT_USEFUL
 
 
-def test_a_quote_earns_no_rank_from_supporting_itself(script, client):
-    script.is_open = 0.9
-    script.docs = [Doc("a", [Line("Written.", support=0.55, useful=0.9, sequence=0.1)], quote_useful=0.8)]
-    assert client.answer("Why?", policy=ALL_AT_ONCE).text == "Written."
+def test_the_best_passage_is_tried_before_the_best_together(script, client):
+    script.docs, script.joint = [Doc("a", [Line("Alone.")]), Doc("b")], Line("Together.", support=1)
+    assert (client.answer("Q").text, script.count("Generate")) == ("Alone.", 1)
 
 
 def test_creative_falls_back_on_an_answer_marked_unverified_but_prefers_a_checked_one(script, client):

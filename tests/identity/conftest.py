@@ -8,18 +8,18 @@ import pytest
 from selfrag import Client
 from tests.identity.callers import AUTH, ROOT, doors_at
 from tests.retrieval.harness import WordEmbedder
-from tests.support.scripted import Script, scripted_gateway
+from tests.support.scripted import Script, gateway_with_documents
 
 
 @pytest.fixture(scope="package")
 def deployment(tmp_path_factory):
     script, folder = Script(), tmp_path_factory.mktemp("identity")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selfrag.retrieval.service.ModelEmbedder", lambda *_, **__: WordEmbedder(window=400))
-        with scripted_gateway(script, folder, scripted=("generation", "critique"), auth=AUTH) as gateway:
-            patch.undo()
-            with doors_at(gateway) as url, Client(gateway, token=ROOT, timeout=60) as root:
-                yield SimpleNamespace(script=script, folder=folder, gateway=gateway, url=url, root=root)
+    with (
+        gateway_with_documents(script, folder, WordEmbedder(window=400), auth=AUTH) as gateway,
+        doors_at(gateway) as url,
+        Client(gateway, token=ROOT, timeout=60) as root,
+    ):
+        yield SimpleNamespace(script=script, folder=folder, gateway=gateway, url=url, root=root)
 
 
 @pytest.fixture

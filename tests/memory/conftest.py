@@ -8,7 +8,7 @@ from selfrag import Client
 from selfrag.runtime.key_file import KeyFile
 from tests.memory.harness import serving
 from tests.retrieval.harness import SharedQdrant, WordEmbedder
-from tests.support.scripted import Script, scripted_gateway
+from tests.support.scripted import Script, gateway_with_documents
 
 
 @pytest.fixture
@@ -45,13 +45,8 @@ async def ana(serve):
 def deployment(tmp_path_factory):
     """A gateway with real documents, conversations and audit, and scripted models."""
     script, folder = Script(), tmp_path_factory.mktemp("conversations")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "selfrag.retrieval.service.ModelEmbedder", lambda *_, **__: WordEmbedder(window=400, width=512)
-        )
-        with scripted_gateway(script, folder, scripted=("generation", "critique")) as address:
-            patch.undo()
-            yield SimpleNamespace(script=script, address=address)
+    with gateway_with_documents(script, folder, WordEmbedder(window=400, width=512)) as address:
+        yield SimpleNamespace(script=script, address=address)
 
 
 @pytest.fixture

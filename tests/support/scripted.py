@@ -4,8 +4,9 @@ A test says what each passage leads to, and the real gateway and loop do the res
 """
 
 import asyncio
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import pytest
 
@@ -344,6 +345,16 @@ def scripted_gateway(script, data_dir, scripted=SCRIPTED, addresses=None, **sett
         await asyncio.sleep(0)
 
     with in_background(both()) as address:
+        yield address
+
+
+@contextmanager
+def gateway_with_documents(script, data_dir, embedder, **settings):
+    """Yield the address of a gateway whose retrieval is real too, with this embedder in place of the model."""
+    with ExitStack() as stack:
+        with patch("selfrag.retrieval.service.ModelEmbedder", return_value=embedder):
+            gateway = scripted_gateway(script, data_dir, ("generation", "critique"), **settings)
+            address = stack.enter_context(gateway)
         yield address
 
 

@@ -46,7 +46,8 @@ def _children(run: Run, path: Path) -> list[Path]:
 
 def _vote(run: Run, ballots: Sequence[Path]) -> list[Path]:
     """Sum the scores for each choice, and keep the best candidate of the winner."""
-    checked = rank(next(filter(None, tiers(ballots, run.policy)), []), run.policy)
+    useful = [path for path in ballots if path.is_useful(run.policy)]
+    checked = rank(next(filter(None, tiers(useful, run.policy)), []), run.policy)
     totals: dict[int | None, float] = defaultdict(float)
     for path, score in checked:
         totals[path.segments[0].candidate.choice] += score

@@ -70,7 +70,9 @@ def _candidates(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -
     """Yield the candidates that pass, a batch at a time. A later batch is tried only if no earlier one answers."""
     if run.extractive:
         yield extract(run, proposals, passages)
-        yield proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)] * run.policy.allow_unverified)
+        unverified = proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)] * run.policy.allow_unverified)
+        # One sentence, since a longer answer to one part would be released ahead of the parts before it.
+        yield [path.ended() for path in unverified if path.is_useful(run.policy)]
         return
     yield proposals.attempt(plan(run.policy, passages))
     yield proposals.infer()

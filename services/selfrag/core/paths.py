@@ -70,7 +70,8 @@ class Path:
         """Without the critics there is no confidence, and the generator's own IsUse stands in."""
         own = (useful_share(s.scores.utility) for s in self.segments if s.scores.utility is not None)
         confidence = max(own, default=0) if self.confidence is None else self.confidence
-        return self.outcome(policy) is Outcome.SUPPORTED and confidence >= policy.sure_confidence
+        supported = self.outcome(policy) is Outcome.SUPPORTED
+        return supported and self.is_useful(policy) and confidence >= policy.sure_confidence
 
     def outcome(self, policy: Policy) -> Outcome:
         outcomes = {segment.outcome(policy) for segment in self.segments}

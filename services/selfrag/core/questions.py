@@ -55,6 +55,6 @@ def reply_to_small_talk(run: Run, question: Part) -> Path | None:
         return None
     run.decide(DecisionKind.NO_RETRIEVAL, "it asks nothing")
     [step] = run.need(Action(ActionKind.GENERATE, candidate_kind=CandidateKind.REPLY, form=question.form))
-    return step.candidate and Path(
-        (Segment(step.candidate, CandidateKind.REPLY, (), Scores()),), finished=True
-    )
+    if step.candidate is None:
+        return None
+    return Path((Segment(step.candidate, CandidateKind.REPLY, (), Scores()),), finished=True)
