@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,17 @@ def serve(*services: str, **variables: str) -> Iterator[Served]:
 def selfrag(*arguments: object, **variables: str) -> str:
     command, environment = [SELFRAG, *map(str, arguments)], os.environ | variables
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def batch(rows: Iterable[dict], *command: object) -> list[dict]:
+    """Run a command that takes `--batch` on the rows, and return its output for each."""
+    with tempfile.TemporaryDirectory() as work:
+        printed = selfrag(*command, "--batch", write_rows(Path(work, "batch.jsonl"), rows), "--json")
+    return [json.loads(line) for line in printed.split("\n") if line]
+
+
+def shown(value: float | None, places: int = 2) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
 
 
 def percentile(values: Sequence[float], share: float) -> float:

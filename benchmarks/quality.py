@@ -8,12 +8,11 @@ DATA holds a folder for each SET, and SCORER is the script that scores them. `an
 """
 
 import argparse
-import json
 import runpy
 import tempfile
 from pathlib import Path
 
-from harness import print_table, read_rows, selfrag, serve, write_rows
+from harness import batch, print_table, read_rows, selfrag, serve, shown, write_rows
 
 from selfrag.evaluation.intervals import share_difference
 
@@ -48,8 +47,8 @@ class Bench:
     def conversations(self, name: str) -> list[list[object]]:
         rows, table = self._prepare(name, "questions"), []
         alone = [row | {"history": []} for row in rows]
-        for label, batch in (("With history", rows), ("The last turn alone", alone)):
-            figures = self._score("answers", name, rows, self._run(name, batch, "ask"))
+        for label, asked in (("With history", rows), ("The last turn alone", alone)):
+            figures = self._score("answers", name, rows, self._run(name, asked, "ask"))
             keys = ("f1", "citation_on_gold", "abstains_when_unanswerable")
             table.append([name, len(rows), label, *(shown(figures[key], 3) for key in keys)])
         return table
@@ -82,9 +81,7 @@ class Bench:
         return read_rows(folder / f"{file}.jsonl")[self.options.skip :][: self.options.rows]
 
     def _run(self, name: str, rows: list[dict], *command: str) -> list[dict]:
-        batch = write_rows(self.work / "batch.jsonl", rows)
-        printed = selfrag(*command, "--batch", batch, "--json", *self._where(name))
-        return [json.loads(line) for line in printed.split("\n") if line]
+        return batch(rows, *command, *self._where(name))
 
     def _score(self, kind: str, name: str, rows: list[dict], outputs: list[dict]) -> dict:
         return self.scorer["score"](kind, rows, outputs, self.options.data / name)
@@ -105,10 +102,6 @@ HEADS = {
     "search": ["nDCG@10"],
     "routing": ["Retrieves when needed", "Skips when not"],
 }
-
-
-def shown(value: float | None, places: int = 2) -> str:
-    return "-" if value is None else f"{value:.{places}f}"
 
 
 def main() -> None:
