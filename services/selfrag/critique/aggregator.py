@@ -35,6 +35,11 @@ class Regression(_Strict):
     terms: dict[str, Term]
     """By the name of a signal, or of a product such as "reader*overlap"."""
 
+    def log_odds(self, signals: Mapping[str, float]) -> float:
+        """A signal that is missing counts as its mean, so it neither helps nor harms."""
+        values = ((term, term_value(name, signals)) for name, term in self.terms.items())
+        return self.intercept + sum(t.weight * (value - t.mean) for t, value in values if value is not None)
+
 
 class Coefficients(_Strict):
     version: Literal[1]
@@ -62,10 +67,7 @@ class Aggregator:
         self.identity = f"{path.stem}@{hashlib.sha256(data).hexdigest()[:12]}"
 
     def log_odds(self, kind: str, signals: Mapping[str, float]) -> float:
-        """A signal that is missing counts as its mean, so it neither helps nor harms."""
-        model = self._models[kind]
-        values = ((term, term_value(name, signals)) for name, term in model.terms.items())
-        return model.intercept + sum(t.weight * (value - t.mean) for t, value in values if value is not None)
+        return self._models[kind].log_odds(signals)
 
 
 def term_value(name: str, signals: Mapping[str, float]) -> float | None:

@@ -1,0 +1,157 @@
+"""Fits the aggregator, and writes it into the package.
+
+    python benchmarks/fit_aggregator.py DATA SCORER FOLDER
+
+FOLDER receives the labelled examples and, for each workplace collection, an aggregator that was fitted
+without it. Examples that are already there are used again, so empty FOLDER after a change to the critics.
+"""
+
+import argparse
+import runpy
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from fit_examples import Example, Labels, QuestionSet, candidate_examples, question_sets, sentence_examples
+from harness import read_rows, selfrag, serve, write_rows
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from workplace import COLLECTIONS
+
+from selfrag.core.policy import Policy
+from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, Coefficients, Regression, Term
+from selfrag.critique.aggregator import probability, term_value
+from selfrag.critique.quotes import Quoter
+from selfrag.critique.relevance import RelevanceCritic
+from selfrag.runtime.models.encoder import Encoder
+from selfrag.runtime.settings import Settings
+
+TERMS = {
+    "sentence": "search_score search_similarity relevance similarity",
+    "quote": "search_similarity relevance similarity overlap quoted_share reader generator",
+    "written": "form_fact reader support generator sequence in_quote",
+    "verdict": "sequence",
+    "choice": "sequence support",
+}
+# The inverse strength of the L2 penalty, on terms that are scaled to unit variance.
+_C = 0.3
+
+
+def standardised(examples: Sequence[Example], terms: Sequence[str]) -> tuple[np.ndarray, ...]:
+    """Return the terms' values, with a missing one at the mean, and then their means and deviations."""
+    values = np.array([[term_value(term, each.signals) for term in terms] for each in examples], float)
+    means, deviations = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    return np.nan_to_num((values - means) / deviations), means, deviations
+
+
+def weights_of(sources: Sequence[str]) -> np.ndarray:
+    """The workplace questions are few, and are what the product is for, so they get half of the weight."""
+    counts = Counter(source in COLLECTIONS for source in sources)
+    return np.array([len(sources) / len(counts) / counts[source in COLLECTIONS] for source in sources])
+
+
+def regression(terms: Sequence[str], means: np.ndarray, weights: np.ndarray, intercept: float) -> Regression:
+    fitted = zip(terms, means.round(4), weights.round(4), strict=True)
+    return Regression(
+        intercept=round(intercept, 4), terms={name: Term(mean=m, weight=w) for name, m, w in fitted}
+    )
+
+
+def fit_ranking(examples: Sequence[Example], terms: Sequence[str]) -> Regression:
+    """A conditional logit: it raises the share of each question's probability that helpful sentences get."""
+    values, means, deviations = standardised(examples, terms)
+    right, rivals = np.array([each.right for each in examples]), defaultdict(list)
+    for at, each in enumerate(examples):
+        rivals[each.source, each.question].append(at)
+    groups = {question: np.array(rows) for question, rows in rivals.items() if right[rows].any()}
+    shares = weights_of([source for source, _ in groups])
+
+    def loss(weights: np.ndarray) -> float:
+        scores = values @ weights
+        misses = [logsumexp(scores[rows]) - logsumexp(scores[rows[right[rows]]]) for rows in groups.values()]
+        return float(shares @ misses + weights @ weights / (2 * _C))
+
+    return regression(terms, means, minimize(loss, np.zeros(len(terms))).x / deviations, 0)
+
+
+def fit_confidence(examples: Sequence[Example], terms: Sequence[str]) -> Regression:
+    values, means, deviations = standardised(examples, terms)
+    labels, shares = [each.right for each in examples], weights_of([each.source for each in examples])
+    model = LogisticRegression(C=_C).fit(values, labels, sample_weight=shares)
+    return regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])
+
+
+def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
+    """A quote is judged only where no short fact was sure, so it is fitted to those questions alone."""
+
+    def fit(kind: str, chosen: Iterable[Example]) -> Regression:
+        return fit_confidence([each for each in chosen if each.kind == kind], TERMS[kind].split())
+
+    models = {kind: fit(kind, examples) for kind in ("written", "verdict", "choice")}
+    settled = {
+        (each.source, each.question)
+        for each in examples
+        if each.kind == "written"
+        and probability(models["written"].log_odds(each.signals)) >= Policy().sure_confidence
+    }
+    return models | {"quote": fit("quote", (e for e in examples if (e.source, e.question) not in settled))}
+
+
+def write_folds(
+    examples: Sequence[Example], fit: Callable[[list[Example]], dict[str, Regression]], folder: Path
+) -> None:
+    """Replace the models that `fit` returns, in the package's aggregator and in each that lacks a collection."""
+    for left_out in (*COLLECTIONS, None):
+        path = folder / f"without-{left_out}.json" if left_out else DEFAULT_PATH
+        before = Coefficients.model_validate_json((path if path.exists() else DEFAULT_PATH).read_bytes())
+        before.models |= fit([each for each in examples if each.source != left_out])
+        path.write_text(before.model_dump_json(indent=1) + "\n")
+
+
+def collected(
+    sets: Iterable[QuestionSet], name: str, collect: Callable[..., Iterable[Example]], folder: Path, data: str
+) -> list[Example]:
+    examples = []
+    for asked in sets:
+        path, held_out = folder / f"{name}-{asked.name}.jsonl", folder / f"without-{asked.name}.json"
+        if not path.exists():
+            aggregator = str(held_out if held_out.exists() else DEFAULT_PATH)
+            with serve(SELFRAG_DATA_DIR=data, SELFRAG_CRITIQUE__AGGREGATOR=aggregator) as server:
+                where = ("--server", server.address, "--collection", asked.name)
+                selfrag("ingest", asked.documents, *where)
+                write_rows(path, map(asdict, collect(asked, *where)))
+        examples += [Example(**row) for row in read_rows(path)]
+    return examples
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for name in ("data", "scorer", "folder"):
+        parser.add_argument(name, type=Path)
+    options, settings = parser.parse_args(), Settings()
+    folder, sets = options.folder, list(question_sets(options.data))
+    folder.mkdir(parents=True, exist_ok=True)
+    labels = Labels(runpy.run_path(str(options.scorer)))
+    quoter = Quoter(
+        RelevanceCritic(Encoder("reranker", settings.critique.relevance_model, settings.models)),
+        Encoder("embedder", settings.critique.retrieve_model, settings.models),
+        Aggregator(),
+    )
+    with tempfile.TemporaryDirectory() as data:
+        # The candidates' signals depend on which sentences are quoted, so the ranking is fitted first.
+        sentences = collected(
+            sets, "sentences", lambda s, *where: sentence_examples(s, labels, quoter, *where), folder, data
+        )
+        write_folds(sentences, lambda kept: {"sentence": fit_ranking(kept, TERMS["sentence"].split())}, folder)
+        candidates = collected(
+            sets, "candidates", lambda s, *where: candidate_examples(s, labels, *where), folder, data
+        )
+        write_folds(candidates, fit_candidates, folder)
+
+
+if __name__ == "__main__":
+    main()
