@@ -15,9 +15,9 @@ EMBEDDER = SETTINGS.retrieval.embedder
 
 def chunks_of(documents: Iterable[dict]) -> list[str]:
     """The texts that selfrag embeds for these documents."""
-    embedder, texts = ModelEmbedder(SETTINGS), []
+    embedder, texts = ModelEmbedder(EMBEDDER, SETTINGS.models), []
     for document in documents:
         parsed, title = parse_text(document["text"]), document.get("title") or ""
         for each in chunk(parsed, title, embedder.count_tokens, embedder.chunk_tokens()):
-            texts.append(embedding_text(title, each.section, parsed.text[each.start : each.end]))
+            texts.append(embedding_text(title, parsed.text, each))
     return texts

@@ -26,7 +26,7 @@ def cited(client, result):
 
 
 def test_the_demo_gives_a_cited_answer(real):
-    answer = real.answer(DEMO["cited"])
+    answer = real.answer(DEMO["fact"])
     assert (answer.outcome, answer.retrieved) == (trace.OUTCOME_SUPPORTED, True)
     assert {each.document_id for each in cited(real, answer)} == {"fees.md"}
 
@@ -85,8 +85,8 @@ def test_plain_rag_answers_without_checking(real):
 
 def test_an_unknown_collection_is_not_found_and_another_tenant_sees_nothing(real):
     with pytest.raises(NotFoundError, match="no collection 'nope'"):
-        real.scoped(collection="nope").answer(DEMO["cited"])
-    answer = real.scoped(tenant="other").answer(DEMO["cited"])
+        real.scoped(collection="nope").answer(DEMO["fact"])
+    answer = real.scoped(tenant="other").answer(DEMO["fact"])
     assert answer.abstention.reason == trace.ABSTENTION_REASON_NO_PASSAGES
 
 
@@ -171,7 +171,7 @@ def test_instruct_rag_returns_a_rationale_that_cites_its_sources(real):
 
 def test_instruct_rag_finds_the_right_row_whatever_its_rationale_says(real):
     """Here the rationale's first word is a near tie. On some processors it goes on to miscopy a row."""
-    answer = real.answer(DEMO["cited"], rationale=True)
+    answer = real.answer(DEMO["fact"], rationale=True)
     assert answer.text.startswith("€12")
     assert {each.quote for each in cited(real, answer)} == {"Service: International transfer; Fee: €12"}
     assert answer.rationale
