@@ -23,18 +23,27 @@ from sklearn.linear_model import LogisticRegression
 from workplace import COLLECTIONS
 
 from selfrag.core.policy import Policy
-from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, Coefficients, Regression, Term
-from selfrag.critique.aggregator import probability, term_value
+from selfrag.critique.aggregator import (
+    DEFAULT_PATH,
+    Aggregator,
+    Coefficients,
+    Regression,
+    Term,
+    probability,
+    term_value,
+)
+from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
+from selfrag.critique.utility import UtilityCritic
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.settings import Settings
 
 TERMS = {
-    "sentence": "search_score search_similarity relevance similarity",
-    "quote": "search_similarity relevance similarity overlap quoted_share reader generator",
+    "sentence": "search_score search_similarity relevance similarity span item item*list_wanted",
+    "quote": "search_similarity relevance similarity overlap quoted_share span reader generator",
     "written": "form_fact reader support generator sequence in_quote",
-    "verdict": "sequence",
+    "verdict": "support_margin consistency_margin consistency affirms span",
     "choice": "sequence support",
 }
 # The inverse strength of the L2 penalty, on terms that are scaled to unit variance.
@@ -136,17 +145,27 @@ def main() -> None:
     folder, sets = options.folder, list(question_sets(options.data))
     folder.mkdir(parents=True, exist_ok=True)
     labels = Labels(runpy.run_path(str(options.scorer)))
+    names, models = settings.critique, settings.models
+    embedder = Encoder("embedder", names.retrieve_model, models)
     quoter = Quoter(
-        RelevanceCritic(Encoder("reranker", settings.critique.relevance_model, settings.models)),
-        Encoder("embedder", settings.critique.retrieve_model, settings.models),
+        RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
+        UtilityCritic(Encoder("reader", names.utility_model, models)),
+        embedder,
         Aggregator(),
     )
+    forms = FormCritic(embedder)
     with tempfile.TemporaryDirectory() as data:
         # The candidates' signals depend on which sentences are quoted, so the ranking is fitted first.
         sentences = collected(
-            sets, "sentences", lambda s, *where: sentence_examples(s, labels, quoter, *where), folder, data
+            sets,
+            "sentences",
+            lambda s, *where: sentence_examples(s, labels, quoter, forms, *where),
+            folder,
+            data,
         )
-        write_folds(sentences, lambda kept: {"sentence": fit_ranking(kept, TERMS["sentence"].split())}, folder)
+        write_folds(
+            sentences, lambda kept: {"sentence": fit_ranking(kept, TERMS["sentence"].split())}, folder
+        )
         candidates = collected(
             sets, "candidates", lambda s, *where: candidate_examples(s, labels, *where), folder, data
         )

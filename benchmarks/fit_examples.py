@@ -8,7 +8,9 @@ from google.protobuf.json_format import ParseDict
 from harness import batch, read_rows
 from workplace import COLLECTIONS
 
+from selfrag.core.scores import form_shares
 from selfrag.critique.aggregator import Signals, probability
+from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.signals import kind_of
 from selfrag.runtime.passages import headed
@@ -18,6 +20,9 @@ from selfrag.v1.question_pb2 import Question
 
 # docs/benchmarks.md reports on the first 150 rows of each set, and on rows from 400 on.
 PUBLIC_ROWS = {"xquad": (150, 350), "squad2": (150, 400), "clapnq": (150, 320), "pubmedqa": (150, 250)}
+# More yes-or-no and unanswerable questions on the workplace collections. They are model-written and
+# model-labelled, and no benchmark reports on them.
+_OWN_QUESTIONS = Path(__file__).with_name("fit_questions.jsonl")
 # A long answer counts as right with this F1 against its reference.
 _LEAST_F1 = 0.35
 # With these every candidate is judged, and none ends the request before the quote is judged too.
@@ -42,7 +47,7 @@ class Example:
 
 
 def question_sets(data: Path) -> Iterator[QuestionSet]:
-    workplace = read_rows(data / "workplace" / "questions.jsonl")
+    workplace = read_rows(data / "workplace" / "questions.jsonl") + read_rows(_OWN_QUESTIONS)
     for name, folder in COLLECTIONS.items():
         yield QuestionSet(name, data / folder, [row for row in workplace if row["collection"] == name])
     for name, (start, end) in PUBLIC_ROWS.items():
@@ -75,21 +80,29 @@ class Labels:
         return document_id in row["gold_ids"] and self.answers(row, sentence)
 
 
-def sentence_examples(asked: QuestionSet, labels: Labels, quoter: Quoter, *where: str) -> Iterator[Example]:
+def sentence_examples(
+    asked: QuestionSet, labels: Labels, quoter: Quoter, forms: FormCritic, *where: str
+) -> Iterator[Example]:
     rows = [row for row in asked.rows if row["answerable"] and not row.get("choices")]
     queries = [{"id": row["id"], "query": row["question"]} for row in rows]
     searched = batch(queries, "search", "--limit", "6", *where) if rows else []
     for row, found in zip(rows, searched, strict=True):
         passages = [ParseDict(each, Passage()) for each in found["passages"]]
         relevance = [probability(quoter.relevance.log_odds(row["question"], headed(p))) for p in passages]
-        for sentence, signals in quoter.read(Question(text=row["question"]), passages, relevance).items():
+        shares = form_shares(filter(None, forms.judge(row["question"])[:1]))
+        form = max(shares, key=shares.__getitem__)
+        for sentence, signals in quoter.read(
+            Question(text=row["question"]), passages, relevance, form
+        ).items():
             right = labels.helps(row, sentence.introduced(), sentence.passage.document_id)
             yield Example(asked.name, row["id"], "sentence", signals, right)
 
 
 def candidate_examples(asked: QuestionSet, labels: Labels, *where: str) -> Iterator[Example]:
     """A reference answers a whole question, so the candidates for one part of it have no label."""
-    for row, output in zip(asked.rows, batch(asked.rows, "ask", "--explain", *_JUDGE_ALL, *where), strict=True):
+    for row, output in zip(
+        asked.rows, batch(asked.rows, "ask", "--explain", *_JUDGE_ALL, *where), strict=True
+    ):
         steps = [entry.step for entry in ParseDict(output, AnswerResponse(), True).trace]
         written = {step.candidate.id: step for step in steps}
         for step in steps:
@@ -97,5 +110,7 @@ def candidate_examples(asked: QuestionSet, labels: Labels, *where: str) -> Itera
                 continue
             source = written[step.action.candidate_id]
             kind, text = kind_of(source), source.candidate.text
-            right = text.lower() == f"{row.get('polarity')}." if kind == "verdict" else labels.answers(row, text)
+            right = (
+                text.lower() == f"{row.get('polarity')}." if kind == "verdict" else labels.answers(row, text)
+            )
             yield Example(asked.name, row["id"], kind, dict(step.signals), right)

@@ -1,6 +1,6 @@
 """Stores a data folder and an export, for the tests of later releases. Run it with the release installed.
 
-    python tests/compatibility/store.py tests/compatibility/releases/COMMIT.tar.xz
+python tests/compatibility/store.py tests/compatibility/releases/COMMIT.tar.xz
 """
 
 import json

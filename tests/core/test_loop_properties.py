@@ -125,7 +125,11 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
     tip = ""
     for release in last.released:
         action, support = written[release.candidate_id], support_score(judged.get(release.candidate_id, ()))
-        assert action.after == tip or (policy.extractive and not action.after) or action.candidate_kind is CandidateKind.QUOTE
+        assert (
+            action.after == tip
+            or (policy.extractive and not action.after)
+            or action.candidate_kind is CandidateKind.QUOTE
+        )
         tip = release.candidate_id
         if action.candidate_kind is CandidateKind.STATEMENT:
             assert release.outcome is Outcome.UNVERIFIED

@@ -3,7 +3,9 @@ import pytest
 from selfrag.core.words import codes
 
 
-@pytest.mark.parametrize("written", ["KX-4171", "kx4171", "KX_4171", "KX\u20114171", "ＫＸ-４１７１", "(KX-4171)."])
+@pytest.mark.parametrize(
+    "written", ["KX-4171", "kx4171", "KX_4171", "KX\u20114171", "ＫＸ-４１７１", "(KX-4171)."]
+)
 def test_a_code_is_the_same_however_it_is_written(written):
     assert codes(f"Error {written}") == {("kx", "4171")}
 

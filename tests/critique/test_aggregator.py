@@ -15,7 +15,8 @@ def written(tmp_path, **content):
 
 
 @pytest.mark.parametrize(
-    ("signals", "expected"), [({}, 0.5), ({"reader": 3}, 4.5), ({"reader": 3, "overlap": 0.1, "other": 9}, 7.5)]
+    ("signals", "expected"),
+    [({}, 0.5), ({"reader": 3}, 4.5), ({"reader": 3, "overlap": 0.1, "other": 9}, 7.5)],
 )
 def test_a_term_counts_from_its_mean_and_a_missing_one_does_not_count(tmp_path, signals, expected):
     assert Aggregator(written(tmp_path)).log_odds("quote", signals) == pytest.approx(expected)

@@ -4,12 +4,12 @@ import pytest
 
 from selfrag.core import scores
 from selfrag.core.policy import Policy
+from selfrag.core.sentences import with_question
 from selfrag.critique.quotes import next_quote
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic, completes
-from selfrag.generation.claims import with_question
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.settings import Settings
 from selfrag.v1.passage_pb2 import Passage

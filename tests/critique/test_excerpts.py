@@ -15,7 +15,9 @@ OPENINGS = st.lists(st.sampled_from(["\n\n", "\n- ", "\n  - ", " "]), min_size=1
 
 @st.composite
 def rankings(draw):
-    lines = (f"{opening}Rule {at} holds {'well ' * (at % 4)}here." for at, opening in enumerate(draw(OPENINGS)))
+    lines = (
+        f"{opening}Rule {at} holds {'well ' * (at % 4)}here." for at, opening in enumerate(draw(OPENINGS))
+    )
     passage = Passage(id="p", document_id="d", text="Rules follow." + "".join(lines))
     return passage, {each: 0.5**rank for rank, each in enumerate(draw(st.permutations(sentences(passage))))}
 

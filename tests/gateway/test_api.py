@@ -142,7 +142,19 @@ def test_a_passed_deadline_is_an_error_and_stops_the_work(script, gateway_addres
     assert not stall.reached.is_set() or stall.cancelled.wait(PATIENCE)
 
 
-@pytest.mark.parametrize("call", ["JudgeForm", "Reword", "Search", "JudgeRelevance", "Generate", "JudgeUtility", "JudgeSupport", "Aggregate"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "JudgeForm",
+        "Reword",
+        "Search",
+        "JudgeRelevance",
+        "Generate",
+        "JudgeUtility",
+        "JudgeSupport",
+        "Aggregate",
+    ],
+)
 def test_a_service_that_raises_gives_its_status_and_no_segment(script, client, call):
     for error, kind in [(OverloadedError("full"), OverloadedError), (ValueError("bug"), SelfRagError)]:
 

@@ -11,7 +11,10 @@ DOCS = {
     "written": (False, Doc("a", [Line("Five.", confidence=0.7)])),
     "written in two sentences": (False, Doc("a", [Line("Five.", confidence=0.7), Line("Each.")])),
     "a fact": (True, Doc("a", [Line("Five.", confidence=0.7)])),
-    "a fact that the model would go on from": (True, Doc("a", [Line("Five.", confidence=0.7), Line("Each.")])),
+    "a fact that the model would go on from": (
+        True,
+        Doc("a", [Line("Five.", confidence=0.7), Line("Each.")]),
+    ),
     "a quote": (True, Doc("a", quote_confidence=0.7)),
 }
 
@@ -51,7 +54,10 @@ def test_the_record_holds_the_confidence_with_its_signals_and_its_aggregator(scr
     assert client.get_answer(answer.request_id).confidence == 0.7
 
 
-@pytest.mark.parametrize("options", [{"plain": True}, {"policy": "paper"}, {"policy": Policy(retrieval_mode="RETRIEVAL_MODE_NEVER")}])
+@pytest.mark.parametrize(
+    "options",
+    [{"plain": True}, {"policy": "paper"}, {"policy": Policy(retrieval_mode="RETRIEVAL_MODE_NEVER")}],
+)
 def test_an_answer_that_no_critic_checked_has_no_confidence(script, client, options):
     script.docs = [Doc("a", [Line("Five.")])]
     answer = client.answer("Q", **options)

@@ -39,7 +39,9 @@ Follow these steps:
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     script = Script()
-    with gateway_with_documents(script, tmp_path_factory.mktemp("excerpts"), WordEmbedder(width=512)) as address:
+    with gateway_with_documents(
+        script, tmp_path_factory.mktemp("excerpts"), WordEmbedder(width=512)
+    ) as address:
         yield script, address
 
 

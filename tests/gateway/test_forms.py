@@ -75,14 +75,15 @@ def test_a_closed_question_gets_a_choice_and_never_a_quote(script, client):
     assert script.count("JudgeForm") == script.count("Quote") == 0
 
 
-def test_a_verdict_comes_before_the_rule_that_it_was_written_from(script, client):
+def test_a_verdict_comes_before_the_rule_that_it_was_judged_against(script, client):
     script.form, script.docs, script.verdict = Form.VERDICT, [gifts()], Line("No.")
     answer = client.answer("May I take gifts?")
     assert (answer.text, answer.form) == (f"No.\n\n{GIFTS}", trace.FORM_VERDICT)
     assert (answer.outcome, answer.confidence) == (trace.OUTCOME_SUPPORTED, 0.7)
     assert [(s.quoted, s.citations[0].quote) for s in answer.segments] == [(False, GIFTS), (True, GIFTS)]
-    [written] = (request for name, request in script.calls if name == "Generate")
-    assert [passage.text for passage in written.passages] == [GIFTS]
+    claims = {request.claim for name, request in script.calls if name == "JudgeSupport"}
+    assert claims == {"May I take gifts? Yes.", "May I take gifts? No."}
+    assert script.count("Generate") == 0
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_a_verdict_that_the_rule_does_not_state_is_marked_as_inferred(script, cl
 def test_no_verdict_is_given_without_its_rule(script, client):
     script.form, script.docs, script.verdict = Form.VERDICT, [gifts(quote_confidence=0.05)], Line("No.")
     assert client.answer("May I take gifts?").outcome == trace.OUTCOME_ABSTAINED
-    assert script.count("Generate") == 0
+    assert script.count("JudgeSupport") == 0
 
 
 @pytest.fixture
@@ -162,7 +163,9 @@ def test_small_talk_gets_a_fixed_reply_with_no_search_and_no_model(script, clien
 @pytest.mark.parametrize(
     ("retrieve", "policy"), [(0.9, Policy()), (0.1, Policy(retrieval_mode=RETRIEVAL_MODE_ALWAYS))]
 )
-def test_a_greeting_is_searched_if_the_other_critic_or_the_policy_wants_that(script, client, retrieve, policy):
+def test_a_greeting_is_searched_if_the_other_critic_or_the_policy_wants_that(
+    script, client, retrieve, policy
+):
     script.form, script.retrieve, script.docs = Form.GREETING, retrieve, [leave()]
     assert client.answer("Hi, leave?", policy=policy).text == LEAVE
 
@@ -170,4 +173,6 @@ def test_a_greeting_is_searched_if_the_other_critic_or_the_policy_wants_that(scr
 def test_the_reworded_question_is_what_is_searched_and_judged(script, client):
     script.reworded, script.docs = {"How much laeve?": "How much leave?"}, [leave()]
     assert client.answer("How much laeve?").text == LEAVE
-    assert [request.query for name, request in script.calls if name == "JudgeRelevance"] == ["How much leave?"]
+    assert [request.query for name, request in script.calls if name == "JudgeRelevance"] == [
+        "How much leave?"
+    ]

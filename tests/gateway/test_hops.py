@@ -67,7 +67,8 @@ def test_a_deduction_is_marked_as_inferred_and_cites_each_premise(script, client
 
 
 @pytest.mark.parametrize(
-    ("changes", "policy"), [({"consistent": 0.1}, ""), ({"believed": 0.4}, ""), ({"confidence": 0.1}, ""), ({}, "strict")]
+    ("changes", "policy"),
+    [({"consistent": 0.1}, ""), ({"believed": 0.4}, ""), ({"confidence": 0.1}, ""), ({}, "strict")],
 )
 def test_a_deduction_is_refused_if_contradicted_doubted_or_not_allowed(script, client, changes, policy):
     deduction(script, **changes)

@@ -12,7 +12,15 @@ from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE
 from tests.support.scripted import Doc, Line
 from tests.support.self_judging import SelfJudging
 
-CRITICS = ("JudgeRetrieve", "JudgeRelevance", "JudgeSupport", "JudgeUtility", "JudgeForm", "Quote", "Aggregate")
+CRITICS = (
+    "JudgeRetrieve",
+    "JudgeRelevance",
+    "JudgeSupport",
+    "JudgeUtility",
+    "JudgeForm",
+    "Quote",
+    "Aggregate",
+)
 
 
 @pytest.fixture

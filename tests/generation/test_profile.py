@@ -27,7 +27,9 @@ async def is_small(engine, profile=None):
         ("HuggingFaceTB/SmolLM2-135M@1", "small", True),
     ],
 )
-async def test_the_profile_follows_the_setting_or_the_name_wherever_the_model_runs(model, profile, small, parallel):
+async def test_the_profile_follows_the_setting_or_the_name_wherever_the_model_runs(
+    model, profile, small, parallel
+):
     engine = Playback()
     engine.description = replace(engine.description, model=model, parallel=parallel)
     assert await is_small(engine, profile) is small

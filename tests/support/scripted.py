@@ -98,6 +98,7 @@ class Script:
     small: bool = False
     """The generator's profile. A small one makes answers extractive."""
     verdict: Line | None = None
+    """The verdict that the critics favour. They refuse the other."""
     reworded: dict[str, str] = field(default_factory=dict)
     joint: Line | None = None
     revision: Line | None = None
@@ -139,7 +140,9 @@ class Generation(GenerationServiceServicer):
         self.script = script
 
     async def Describe(self, request, context):
-        return generation.DescribeResponse(model=MODEL, parallel=self.script.parallel, small=self.script.small)
+        return generation.DescribeResponse(
+            model=MODEL, parallel=self.script.parallel, small=self.script.small
+        )
 
     async def Reflect(self, request, context):
         await self.script.called("Reflect", request, context)
@@ -170,9 +173,7 @@ class Generation(GenerationServiceServicer):
     async def Generate(self, request, context):
         script, at = self.script, len(request.question.prefix)
         await script.called("Generate", request, context)
-        if request.verdict:
-            line, final = script.verdict, False
-        elif not all(each.document_id for each in request.passages):
+        if not all(each.document_id for each in request.passages):
             line, final = script.from_words, False
         elif request.rejected or len(request.passages) != 1:
             line = (
@@ -268,7 +269,7 @@ class Critique(CritiqueServiceServicer):
         if written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
             confidence = self.script.doc(written.sentences[0].citations[0]).quote_confidence
         else:
-            line = self.script.line(written.candidate.text)
+            line = self.script.line(written.candidate.text) or Line("", useful=0)
             confidence = line.useful if line.confidence is None else line.confidence
         return critique.AggregateResponse(
             confidence=confidence, signals={"scripted": confidence}, aggregator=AGGREGATOR

@@ -1,6 +1,7 @@
 """Answers that are chosen from the passages: a quote, a short fact in its place, or a verdict before it."""
 
 from dataclasses import replace
+from functools import partial
 
 from selfrag.core.candidates import Proposals
 from selfrag.core.evidence import Passage
@@ -36,7 +37,7 @@ def extract(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -> li
             run.decide(DecisionKind.PRUNE, reason, candidate=fact.tip)
     accepted = _judge_quote(run, part, step, step.candidate, passages)
     if accepted and part.count == 1 and part.form is Form.VERDICT and policy.max_segments > 1:
-        answer = _verdict(run, step.candidate, quoted).joined(accepted[0])
+        answer = _verdict(run, quoted).joined(accepted[0])
         return [replace(answer, segments=answer.segments[: policy.max_segments])]
     return accepted
 
@@ -87,31 +88,29 @@ def _judge_quote(
     return [Path(segments, finished=True, confidence=confidence)]
 
 
-def _verdict(run: Run, rule: Candidate, passages: tuple[Passage, ...]) -> Path:
-    """Return "Yes." or "No." if the judges are sure of it. Otherwise the reader is left to apply the rule."""
+def _verdict(run: Run, passages: tuple[Passage, ...]) -> Path:
+    """Return "Yes." or "No." if one is likely enough. Otherwise the reader is left to apply the rule.
+
+    The support critic judges both, since a small generator leans to one word whatever the rule says.
+    """
     policy, ids = run.policy, tuple(passage.id for passage in passages)
-    [written] = run.need(
-        Action(
-            ActionKind.GENERATE, passage_ids=ids, candidate_kind=CandidateKind.VERDICT, candidate_id=rule.id
-        )
+    write = partial(Action, ActionKind.GENERATE, passage_ids=ids, candidate_kind=CandidateKind.VERDICT)
+    rivals = [step.candidate for step in run.need(write(affirms=True), write()) if step.candidate]
+    judged = run.need(*(Action(ActionKind.SUPPORT, candidate_id=rival.id) for rival in rivals))
+    confidence, verdict, support = max(
+        (
+            (run.confidence(rival.id), rival, support_score(step.reflections))
+            for rival, step in zip(rivals, judged, strict=True)
+        ),
+        key=lambda scored: scored[0],
     )
-    if (verdict := written.candidate) is None:
-        run.decide(DecisionKind.REJECT, "the model gave no verdict")
-        return Path()
-    [judged] = run.need(Action(ActionKind.SUPPORT, candidate_id=verdict.id))
-    support, confidence = support_score(judged.reflections), run.confidence(verdict.id)
     inferred = (support or 0) < max(policy.support_threshold, policy.min_support)
-    least = max(policy.sure_confidence, policy.min_confidence)
+    least = max(policy.verdict_confidence, policy.min_confidence)
+    reason = against("confidence", confidence, least)
     if confidence < least or (inferred and not policy.allow_inferred):
-        reason = against("confidence", confidence, least)
-        run.decide(
-            DecisionKind.REJECT, reason + ", and the rule does not state it" * inferred, candidate=verdict.id
-        )
+        reason += ", and the rule does not state it" * inferred
+        run.decide(DecisionKind.REJECT, reason, candidate=verdict.id)
         return Path()
-    run.decide(
-        DecisionKind.ACCEPT, against("confidence", confidence, policy.sure_confidence), candidate=verdict.id
-    )
-    scores = Scores(verdict.sequence, support=support)
-    return Path(
-        (Segment(verdict, CandidateKind.VERDICT, passages, scores, inferred=inferred),), True, confidence
-    )
+    run.decide(DecisionKind.ACCEPT, reason, candidate=verdict.id)
+    segment = Segment(verdict, CandidateKind.VERDICT, passages, Scores(support=support), inferred=inferred)
+    return Path((segment,), finished=True, confidence=confidence)

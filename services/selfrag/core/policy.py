@@ -41,6 +41,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "max_retries": (0, 3),
     "min_confidence": (0, 1),
     "sure_confidence": (0, 1),
+    "verdict_confidence": (0, 1),
     "fact_threshold": (0, 1),
     "max_quote_words": (10, 1000),
     "max_list_words": (10, 500),
@@ -81,6 +82,7 @@ class Policy:
     allow_inferred: bool = True
     min_confidence: float = 0.35
     sure_confidence: float = 0.6
+    verdict_confidence: float = 0.7
     extractive: bool = False
     fact_threshold: float = 0.15
     max_quote_words: int = 125
@@ -106,6 +108,7 @@ PRESETS = {
         allow_inferred=False,
         min_confidence=0.7,
         sure_confidence=0.8,
+        verdict_confidence=0.9,
     ),
     "balanced": _BALANCED,
     "creative": replace(

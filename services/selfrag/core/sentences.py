@@ -105,3 +105,9 @@ def _ends_sentence(block: str, start: int, cut: int) -> bool:
     if cut - start <= 16 and _BARE_MARKER.fullmatch(tail):
         return False
     return not (_ABBREVIATION.search(tail) or _ORDINAL_DATE.match(block, cut))
+
+
+def with_question(question: str, fragment: str) -> str:
+    """A claim that stands alone, made of an answer and the end of its question."""
+    asked = question.strip()[-600:]
+    return f"{asked}{'?' if asked[-1:].isalnum() else ''} {fragment}"

@@ -98,6 +98,7 @@ class Action:
     hop: int = 0
     part: int = 0
     form: Form | None = None
+    affirms: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from selfrag.critique.aggregator import Aggregator, Signals, log_odds
 from selfrag.critique.excerpts import Limits, Outline, compose, position
 from selfrag.critique.relevance import RelevanceCritic, readings
 from selfrag.critique.sections import lay_out
+from selfrag.critique.utility import UtilityCritic
 from selfrag.runtime.models.encoder import Encoder, softmax
 from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.critique_pb2 import QuoteRequest, QuoteResponse
@@ -28,11 +29,12 @@ _LEAST_SHARE = 0.05
 @dataclass(frozen=True)
 class Quoter:
     relevance: RelevanceCritic
+    reader: UtilityCritic
     embedder: Encoder
     aggregator: Aggregator
 
     def quote(self, request: QuoteRequest, form: Form) -> QuoteResponse:
-        signals = self.read(request.question, request.passages, request.relevance)
+        signals = self.read(request.question, request.passages, request.relevance, form)
         if not signals:
             return QuoteResponse()
         shares = self._shares(signals.values())
@@ -56,7 +58,9 @@ class Quoter:
             needed = {position(part): part for sentence in new for part in (*sentence.lead_ins, sentence)}
             sections = lay_out(list(needed.values()), best_first=True)
         quoted = set(map(position, excerpt.sentences))
-        summary = {name: max(found.get(name, 0) for found in signals.values()) for name in signals[best]}
+        summary = {
+            name: max(found.get(name, -math.inf) for found in signals.values()) for name in signals[best]
+        }
         summary["overlap"] = _overlap(request.question.text, headed(best.passage, whole.text))
         summary["quoted_share"] = sum(
             share for sentence, share in ranked.items() if position(sentence) in quoted
@@ -66,7 +70,7 @@ class Quoter:
         return QuoteResponse(candidate=whole, sections=sections, signals=summary)
 
     def read(
-        self, question: Question, passages: Sequence[Passage], relevance: Sequence[float]
+        self, question: Question, passages: Sequence[Passage], relevance: Sequence[float], form: Form
     ) -> dict[Sentence, Signals]:
         """Return what the critics make of each sentence of the likeliest passages."""
         priors = [
@@ -78,15 +82,26 @@ class Quoter:
         asked = codes(question.text)
         found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
-            for sentence in sentences(passage):
+            own = sentences(passage)
+            for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
                 text = headed(passage, sentence.introduced())
                 if position(sentence) not in found and not _names_another_code(asked, text):
                     judged = {
                         "relevance": self.relevance.log_odds(question.text, text, question.context),
                         "similarity": float(np.dot(query, self._embed(text))),
+                        "item": float(sentence.block.depth > 0),
+                        "list_wanted": float(form is Form.LIST),
                     }
-                    found[position(sentence)] = sentence, _from_search(passage) | judged
+                    found[position(sentence)] = sentence, _from_search(passage) | judged | located
         return dict(found.values())
+
+    def _locate(self, question: Question, passage: Passage, own: Sequence[Sentence]) -> list[Signals]:
+        texts, weights = zip(*readings(question.text, question.context), strict=True)
+        located = (self.reader.locate(text, passage, [sentence.text for sentence in own]) for text in texts)
+        return [
+            {} if None in odds else {"span": float(np.dot(weights, odds))}
+            for odds in zip(*located, strict=True)
+        ]
 
     def _shares(self, rivals: Iterable[Signals]) -> list[float]:
         scores = np.array([self.aggregator.log_odds("sentence", signals) for signals in rivals], np.float32)

@@ -46,7 +46,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         self._utility = utility
         self._aggregator = aggregator
         self._form = FormCritic(retrieve.encoder)
-        self._quoter = Quoter(relevance, retrieve.encoder, aggregator)
+        self._quoter = Quoter(relevance, utility, retrieve.encoder, aggregator)
 
     async def warm(self) -> None:
         await infer(self._retrieve.judge, "Ready?")

@@ -11,12 +11,12 @@ from selfrag.runtime.codec import decode
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.trace_pb2 import Step
 
-_QUOTE = trace.CANDIDATE_KIND_QUOTE
+_QUOTE, _VERDICT = trace.CANDIDATE_KIND_QUOTE, trace.CANDIDATE_KIND_VERDICT
 
 
 def kind_of(written: Step) -> str:
     """Which of the aggregator's regressions applies to the candidate that a step wrote."""
-    kinds = {_QUOTE: "quote", trace.CANDIDATE_KIND_VERDICT: "verdict"}
+    kinds = {_QUOTE: "quote", _VERDICT: "verdict"}
     return kinds.get(
         written.action.candidate_kind, "choice" if written.candidate.HasField("choice") else "written"
     )
@@ -45,8 +45,19 @@ def signals_of(written: Step, steps: Sequence[Step]) -> Signals:
     if quotes:
         said, quoted = (" ".join(words(step.candidate.text)) for step in (written, quotes[-1]))
         signals |= dict(quotes[-1].signals) | {"in_quote": float(f" {said} " in f" {quoted} ")}
+    if written.action.candidate_kind == _VERDICT:
+        signals |= _against_rival(written, steps)
     signals["length"] = math.log(max(1, len(written.candidate.text.split())))
     return signals | _of_generator(written) | _of_critics(written, steps)
+
+
+def _against_rival(verdict: Step, steps: Sequence[Step]) -> Signals:
+    """How much better the critics find one verdict than the other. They lean to "Yes.", so that counts too."""
+    verdicts = (s for s in steps if s.action.candidate_kind == _VERDICT)
+    rival = [step for step in verdicts if step.action.affirms != verdict.action.affirms][-1]
+    own, other = _of_critics(verdict, steps), _of_critics(rival, steps)
+    margins = {f"{name}_margin": own[name] - other[name] for name in own.keys() & other.keys()}
+    return margins | {"affirms": float(verdict.action.affirms)}
 
 
 def _of_generator(written: Step) -> Signals:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from tokenizers import Encoding
 
 from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.core.words import words
 from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import headed
+from selfrag.runtime.passages import headed, heading
 from selfrag.v1.passage_pb2 import Passage
 
 _LONGEST_SPAN = 60
@@ -36,7 +37,7 @@ class Span:
 class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
-        # One reading serves a draft's completion, its judgment and that of the quote that it guides.
+        # One reading serves both a draft's completion and its judgment.
         self.read = lru_cache(_READINGS)(self._read)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
@@ -53,6 +54,28 @@ class UtilityCritic:
         likely = (span.text.strip() for span in spans if span.probability >= least)
         return max([fragment, *(text for text in likely if completes(text, fragment))], key=len)
 
+    def locate(self, question: str, passage: Passage, sentences: Sequence[str]) -> list[float | None]:
+        """The log-odds that the answer lies in each of a passage's sentences, against there being none.
+
+        A sentence beyond the model's window gets None.
+        """
+        text, end = headed(passage), len(heading(passage))
+        encoding = self._encode(question, text)
+        starts, ends = self.encoder.run(encoding)
+        read = np.array([sequence == 1 for sequence in encoding.sequence_ids])
+        offsets = np.array(encoding.offsets)
+        found: list[float | None] = []
+        for sentence in sentences:
+            start = text.find(sentence, end)
+            end = max(end, start + len(sentence))
+            inside = read & (offsets[:, 0] >= start) & (offsets[:, 1] <= end)
+            odds = np.logaddexp.reduce(starts[inside]) + np.logaddexp.reduce(ends[inside])
+            found.append(float(odds - starts[0] - ends[0]) if start >= 0 and inside.any() else None)
+        return found
+
+    def _encode(self, question: str, text: str) -> Encoding:
+        return self.encoder.encode(question[-_QUESTION_CHARACTERS:].strip(), text)
+
     def _spans(self, question: str, answer: str, passages: Sequence[Passage]) -> list[Span]:
         # Should the window cut some passages off, let it be those that the answer did not come from.
         novel = set(words(answer)) - set(words(question))
@@ -61,7 +84,7 @@ class UtilityCritic:
 
     def _read(self, question: str, text: str) -> list[Span]:
         """Return the likeliest answers. What their probabilities leave of 1 is that of no answer."""
-        encoding = self.encoder.encode(question[-_QUESTION_CHARACTERS:].strip(), text)
+        encoding = self._encode(question, text)
         # A reader trained on SQuAD 2.0 points at the first token when there is no answer.
         allowed = np.array([sequence == 1 for sequence in encoding.sequence_ids])
         allowed[0] = True

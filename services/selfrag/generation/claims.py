@@ -6,6 +6,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
+from selfrag.core.sentences import with_question
 from selfrag.core.words import stems
 
 # Given the earlier text, a sentence and a pronoun in it, names what the pronoun refers to.
@@ -35,8 +36,3 @@ async def without_pronoun(before: str, sentence: str, resolve: Resolver) -> str:
     if named and not _PRONOUN.fullmatch(named[0]):
         return sentence[: found.start()] + named[0] + ("'s" if found[1] else "") + sentence[found.end() :]
     return sentence
-
-
-def with_question(question: str, fragment: str) -> str:
-    asked = question.strip()[-_CONTEXT_CHARACTERS:]
-    return f"{asked}{'?' if asked[-1:].isalnum() else ''} {fragment}"

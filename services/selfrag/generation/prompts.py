@@ -118,10 +118,6 @@ def plain(question: Question, history: Sequence[Turn], passages: Sequence[str]) 
     return Chat(f"{_join(passages)}\n\n{conversation(history)}{task}")
 
 
-def verdict(question: str, passages: Sequence[str]) -> Chat:
-    return Chat(f"{_join(passages)}\n\nBased on the text above, answer yes or no: {question}")
-
-
 def choose(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Poll:
     options = dict(zip(ascii_uppercase, question.choices, strict=False))
     listed = "\n".join(f"{letter}. {choice}" for letter, choice in options.items())

@@ -72,14 +72,7 @@ class GenerationServicer(GenerationServiceServicer):
 
     async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
         writer = await self._writer()
-        write = (
-            writer.write_verdict
-            if request.verdict
-            else writer.write_plainly
-            if request.plain
-            else writer.write
-        )
-        written = await write(request)
+        written = await (writer.write_plainly if request.plain else writer.write)(request)
         reflections = [encode(Reflection, each) for each in written.reflections]
         return pb.GenerateResponse(
             candidate=written.candidate, reflections=reflections, cost=self._cost(writer)

@@ -13,7 +13,7 @@ from selfrag.core.scores import sequence_score
 from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.generation import budget, prompts
-from selfrag.generation.claims import make_claim, with_question
+from selfrag.generation.claims import make_claim
 from selfrag.generation.engine import (
     UNKNOWN,
     Chat,
@@ -68,24 +68,6 @@ class Writer(ABC):
         text = as_in_source(completion.text.strip(), passages)
         candidate = Candidate(text=text, sequence=sequence_score(logprobs_of(completion.tokens)), final=True)
         return Written(await self._finish(candidate, question, grounded=False))
-
-    async def write_verdict(self, request: GenerateRequest) -> Written:
-        """Answer yes or no from a rule. The sequence score is the chosen word's share of the two."""
-        question, rule = request.question.text, [headed(passage) for passage in request.passages]
-        completion = await self._ask(lambda _, texts: prompts.verdict(question, texts), (), rule, 1)
-        masses = completion.label_masses(("yes", "no"))
-        if not any(masses.values()):
-            return Written(None)
-        word = max(masses, key=masses.__getitem__)
-        text = f"{word.capitalize()}."
-        return Written(
-            Candidate(
-                text=text,
-                claim=with_question(question, text),
-                sequence=masses[word] / sum(masses.values()),
-                model=self.description.model,
-            )
-        )
 
     async def rewrite_query(self, question: Question, tried: Sequence[str]) -> str:
         return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text

@@ -318,7 +318,6 @@ class GenerateRequest(_message.Message):
     PLAIN_FIELD_NUMBER: _builtins.int
     CONTINUED_FIELD_NUMBER: _builtins.int
     ORIGINS_FIELD_NUMBER: _builtins.int
-    VERDICT_FIELD_NUMBER: _builtins.int
     max_new_tokens: _builtins.int
     rejected: _builtins.str
     """An unsupported segment to improve on."""
@@ -326,8 +325,6 @@ class GenerateRequest(_message.Message):
     """Write the whole answer at once, with no reflection."""
     continued: _builtins.bool
     """The passages were kept from the segment before."""
-    verdict: _builtins.bool
-    """Write "Yes." or "No." alone."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -351,11 +348,10 @@ class GenerateRequest(_message.Message):
         plain: _builtins.bool = ...,
         continued: _builtins.bool = ...,
         origins: _abc.Iterable[Global___Origin] | None = ...,
-        verdict: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "max_new_tokens", b"max_new_tokens", "origins", b"origins", "passages", b"passages", "plain", b"plain", "question", b"question", "rejected", b"rejected", "scope", b"scope", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continued", b"continued", "max_new_tokens", b"max_new_tokens", "origins", b"origins", "passages", b"passages", "plain", b"plain", "question", b"question", "rejected", b"rejected", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

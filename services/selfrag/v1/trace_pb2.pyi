@@ -141,7 +141,7 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     CANDIDATE_KIND_CONTEXT: _CandidateKind.ValueType  # 10
     """In records of loop version 1: the sentence that a fragment was taken from."""
     CANDIDATE_KIND_VERDICT: _CandidateKind.ValueType  # 11
-    """"Yes." or "No.", written from a quote."""
+    """"Yes." or "No." Both are judged against the passages of a quote."""
     CANDIDATE_KIND_REPLY: _CandidateKind.ValueType  # 12
     """A fixed reply to a greeting or to thanks."""
 
@@ -169,7 +169,7 @@ CANDIDATE_KIND_CONCLUSION: CandidateKind.ValueType  # 9
 CANDIDATE_KIND_CONTEXT: CandidateKind.ValueType  # 10
 """In records of loop version 1: the sentence that a fragment was taken from."""
 CANDIDATE_KIND_VERDICT: CandidateKind.ValueType  # 11
-""""Yes." or "No.", written from a quote."""
+""""Yes." or "No." Both are judged against the passages of a quote."""
 CANDIDATE_KIND_REPLY: CandidateKind.ValueType  # 12
 """A fixed reply to a greeting or to thanks."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
@@ -334,6 +334,7 @@ class Action(_message.Message):
     HOP_FIELD_NUMBER: _builtins.int
     PART_FIELD_NUMBER: _builtins.int
     FORM_FIELD_NUMBER: _builtins.int
+    AFFIRMS_FIELD_NUMBER: _builtins.int
     kind: Global___ActionKind.ValueType
     after: _builtins.str
     """The candidate that ends the answer so far. Empty at the answer's start."""
@@ -343,7 +344,7 @@ class Action(_message.Message):
     """For a search: how many passages. For a quote: how many words."""
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
-    """The candidate to judge or to revise, the quote to write from, or the rationale to conclude."""
+    """The candidate to judge or to revise, the last quote of the answer so far, or the rationale to conclude."""
     dense: _builtins.bool
     """For a search: leave BM25 out."""
     critic: _builtins.bool
@@ -358,6 +359,8 @@ class Action(_message.Message):
     """Which part of the question, from 1, or 0 for the whole of it."""
     form: Global___Form.ValueType
     """For a quote: the form that it should take."""
+    affirms: _builtins.bool
+    """For a verdict: "Yes." rather than "No." """
     @_builtins.property
     def passage_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The passages to judge or to write from. For a search: those that the next hop's query is formed from."""
@@ -379,10 +382,11 @@ class Action(_message.Message):
         hop: _builtins.int = ...,
         part: _builtins.int = ...,
         form: Global___Form.ValueType = ...,
+        affirms: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "form", b"form", "generator", b"generator", "hop", b"hop", "kind", b"kind", "limit", b"limit", "part", b"part", "passage_ids", b"passage_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affirms", b"affirms", "after", b"after", "attempt", b"attempt", "candidate_id", b"candidate_id", "candidate_kind", b"candidate_kind", "continued", b"continued", "critic", b"critic", "dense", b"dense", "form", b"form", "generator", b"generator", "hop", b"hop", "kind", b"kind", "limit", b"limit", "part", b"part", "passage_ids", b"passage_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

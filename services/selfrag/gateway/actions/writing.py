@@ -2,6 +2,7 @@
 
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import relevance_score
+from selfrag.core.sentences import with_question
 from selfrag.gateway.actions.desk import Desk, costed, support_in
 from selfrag.runtime.codec import decode
 from selfrag.v1 import critique_pb2 as critique
@@ -25,7 +26,8 @@ async def generate(desk: Desk, action: Action) -> Step:
         case trace.CANDIDATE_KIND_QUOTE:
             return await _quote(desk, action)
         case trace.CANDIDATE_KIND_VERDICT:
-            return await _write(desk, action, [Passage(text=before.text)])
+            text = "Yes." if action.affirms else "No."
+            return Step(candidate=Candidate(text=text, claim=with_question(desk.question(action).text, text)))
         case trace.CANDIDATE_KIND_REPLY:
             return Step(candidate=Candidate(text=_REPLIES[action.form], final=True))
         case trace.CANDIDATE_KIND_RATIONALE:
@@ -46,7 +48,6 @@ async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: 
             max_new_tokens=desk.policy.max_new_tokens,
             rejected=rejected,
             plain=plain,
-            verdict=action.candidate_kind == trace.CANDIDATE_KIND_VERDICT,
             continued=action.continued,
             origins=desk.origins(action),
         )
