@@ -113,7 +113,7 @@ def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
 def write_folds(
     examples: Sequence[Example], fit: Callable[[list[Example]], dict[str, Regression]], folder: Path
 ) -> None:
-    """Replace the models that `fit` returns, in the package's aggregator and in each that lacks a collection."""
+    """Replace the models that `fit` returns, in the package's aggregator and in each fold's."""
     for left_out in (*COLLECTIONS, None):
         path = folder / f"without-{left_out}.json" if left_out else DEFAULT_PATH
         before = Coefficients.model_validate_json((path if path.exists() else DEFAULT_PATH).read_bytes())

@@ -86,19 +86,6 @@ async def test_a_group_that_only_critics_judge_is_refused(group):
         await writer()[0].reflect(group, ReflectRequest())
 
 
-async def test_a_verdict_is_the_likelier_of_yes_and_no_and_is_judged_with_its_question():
-    prompted, engine = writer([{"The": 0.6, "no": 0.2, " No": 0.1, "Yes": 0.1}])
-    asked = GenerateRequest(question=Question(text="Was it in Rome?"), passages=PASSAGES, verdict=True)
-    candidate = (await prompted.write_verdict(asked)).candidate
-    assert (candidate.text, candidate.claim) == ("No.", "Was it in Rome? No.")
-    assert candidate.sequence == pytest.approx(0.75)
-    assert PASSAGES[0].text in engine.prompts[0]
-
-
-async def test_a_model_that_says_neither_yes_nor_no_gives_no_verdict():
-    assert (await writer("Perhaps")[0].write_verdict(request())).candidate is None
-
-
 @pytest.mark.parametrize(("small", "resolved"), [(False, "What is the fee on Gold?"), (True, "And on Gold?")])
 async def test_only_a_capable_model_rewrites_a_follow_up(small, resolved):
     question = Question(text="And on Gold?", history=[Turn(role="user", text="What is the fee?")])

@@ -351,7 +351,7 @@ def scripted_gateway(script, data_dir, scripted=SCRIPTED, addresses=None, **sett
 
 @contextmanager
 def gateway_with_documents(script, data_dir, embedder, **settings):
-    """Yield the address of a gateway whose retrieval is real too, with this embedder in place of the model."""
+    """Yield the address of a gateway whose retrieval is real too, with this embedder for the model."""
     with ExitStack() as stack:
         with patch("selfrag.retrieval.service.ModelEmbedder", return_value=embedder):
             gateway = scripted_gateway(script, data_dir, ("generation", "critique"), **settings)

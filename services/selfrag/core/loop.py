@@ -26,7 +26,7 @@ from selfrag.core.steps import (
 )
 
 VERSION = 2
-"""Each request records it. Raise it when the same steps would be decided otherwise, and freeze the old loop."""
+"""Each request records it. Raise it, and freeze the old loop, when the same steps would end otherwise."""
 
 _NEAREST = 3
 _ABSTENTIONS = {
@@ -67,7 +67,7 @@ def _answer(run: Run, searches: Searches, proposals: Proposals, memories: Memori
 
 
 def _candidates(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -> Iterator[list[Path]]:
-    """Yield the candidates that pass, a batch at a time. A later batch is tried only if no earlier one answers."""
+    """Yield the candidates that pass, a batch at a time. A later batch is tried only if need be."""
     if run.extractive:
         yield extract(run, proposals, passages)
         unverified = proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)] * run.policy.allow_unverified)

@@ -156,7 +156,7 @@ def preset(name: str) -> Policy:
 
 
 def for_small_model(policy: Policy) -> Policy:
-    """A small generator writes queries as badly as prose. The critics read every passage, sentence by sentence."""
+    """A small generator writes queries as badly as prose. The critics judge sentences, not passages."""
     if not policy.use_critics:
         return policy
     return replace(

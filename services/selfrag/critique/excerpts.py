@@ -1,4 +1,4 @@
-"""Widens the best sentences into an excerpt that has the form which the question calls for. No model runs here.
+"""Widens the best sentences into an excerpt of the form that the question calls for. No model runs here.
 
 A sentence is never quoted without its lead-ins, and a list that is asked for is quoted whole and in order.
 """

@@ -52,7 +52,7 @@ def signals_of(written: Step, steps: Sequence[Step]) -> Signals:
 
 
 def _against_rival(verdict: Step, steps: Sequence[Step]) -> Signals:
-    """How much better the critics find one verdict than the other. They lean to "Yes.", so that counts too."""
+    """How much better the critics find one verdict than the other. They lean to yes, which counts too."""
     verdicts = (s for s in steps if s.action.candidate_kind == _VERDICT)
     rival = [step for step in verdicts if step.action.affirms != verdict.action.affirms][-1]
     own, other = _of_critics(verdict, steps), _of_critics(rival, steps)

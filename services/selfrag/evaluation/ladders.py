@@ -9,7 +9,7 @@ _LEVELS = (0.995, 0.99, 0.98, 0.97, *(step / 20 for step in range(19, -1, -1)))
 
 
 def threshold(policy: Policy) -> str:
-    """The field that decides on abstention. Without the critics there is no confidence, and IsUse stands in."""
+    """The field that decides on abstention. Without the critics, IsUse stands in for the confidence."""
     return "min_confidence" if policy.use_critics else "min_utility"
 
 

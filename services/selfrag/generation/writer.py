@@ -10,7 +10,7 @@ from selfrag.core import rationales
 from selfrag.core.rationales import Demonstration, Document
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
-from selfrag.core.sentences import split_sentences
+from selfrag.core.sentences import split_sentences, with_question
 from selfrag.core.tokens import Group
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim

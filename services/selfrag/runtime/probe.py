@@ -28,7 +28,7 @@ class Probe:
     """An embedding is mostly a text's topic, so the probe also reads its opening and its common words."""
 
     def __init__(self, embed: Callable[[str], ArrayLike], examples: str, cache: Path | None = None) -> None:
-        """Fit to the lines of `examples`, each under a "[label]" line. `cache` is a folder of the embedder's."""
+        """Fit to the lines of `examples`, each under a "[label]" line. `cache` is the embedder's folder."""
         self._embed = embed
         texts, labels = zip(*_labelled(examples), strict=True)
         self._labels = sorted(set(labels))

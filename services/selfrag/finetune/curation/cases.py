@@ -82,7 +82,7 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))
     released = read_released(attempts, (event.decision for event in recorded))
     review = next((event.review for event in reversed(recorded) if event.HasField("review")), events.Review())
-    # A correction shows that a question was taken for a greeting. Nothing else about a reply teaches anything.
+    # A correction shows that a question was taken for a greeting. Otherwise a reply teaches nothing.
     if is_reply(answer) and review.verdict != events.REVIEW_VERDICT_CORRECTED:
         return None
     rating = next((event.feedback.rating for event in reversed(recorded) if event.feedback.rating), 0)
