@@ -41,9 +41,9 @@ from selfrag.runtime.settings import Settings
 
 TERMS = {
     "sentence": "search_score search_similarity relevance similarity span item item*list_wanted",
-    "quote": "search_similarity relevance similarity overlap quoted_share span reader generator",
-    "written": "form_fact reader support generator sequence in_quote",
-    "verdict": "support_margin consistency_margin consistency affirms span",
+    "quote": "search_similarity similarity quoted_share reader generator form_fact form_list",
+    "written": "form_fact best_share reader support generator length",
+    "verdict": "support_margin support_margin*form_verdict consistency_margin similarity",
     "choice": "sequence support",
 }
 # The inverse strength of the L2 penalty, on terms that are scaled to unit variance.

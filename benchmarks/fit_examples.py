@@ -26,7 +26,7 @@ _OWN_QUESTIONS = Path(__file__).with_name("fit_questions.jsonl")
 # A long answer counts as right with this F1 against its reference.
 _LEAST_F1 = 0.35
 # With these every candidate is judged, and none ends the request before the quote is judged too.
-_JUDGE_ALL = ("--set", "min_confidence=0", "--set", "sure_confidence=1")
+_JUDGE_ALL = ("--set", "min_confidence=0", "--set", "min_utility=-1", "--set", "sure_confidence=1")
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,8 @@ def test_a_verdict_comes_before_the_rule_that_it_was_judged_against(script, clie
     assert (answer.text, answer.form) == (f"No.\n\n{GIFTS}", trace.FORM_VERDICT)
     assert (answer.outcome, answer.confidence) == (trace.OUTCOME_SUPPORTED, 0.7)
     assert [(s.quoted, s.citations[0].quote) for s in answer.segments] == [(False, GIFTS), (True, GIFTS)]
-    claims = {request.claim for name, request in script.calls if name == "JudgeSupport"}
-    assert claims == {"May I take gifts? Yes.", "May I take gifts? No."}
+    judged = {(sent.claim, sent.within[0].quote) for name, sent in script.calls if name == "JudgeSupport"}
+    assert judged == {("May I take gifts? Yes.", GIFTS), ("May I take gifts? No.", GIFTS)}
     assert script.count("Generate") == 0
 
 

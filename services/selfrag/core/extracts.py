@@ -37,7 +37,7 @@ def extract(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -> li
             run.decide(DecisionKind.PRUNE, reason, candidate=fact.tip)
     accepted = _judge_quote(run, part, step, step.candidate, passages)
     if accepted and part.count == 1 and part.form is Form.VERDICT and policy.max_segments > 1:
-        answer = _verdict(run, quoted).joined(accepted[0])
+        answer = _verdict(run, step.candidate, quoted).joined(accepted[0])
         return [replace(answer, segments=answer.segments[: policy.max_segments])]
     return accepted
 
@@ -88,13 +88,19 @@ def _judge_quote(
     return [Path(segments, finished=True, confidence=confidence)]
 
 
-def _verdict(run: Run, passages: tuple[Passage, ...]) -> Path:
+def _verdict(run: Run, rule: Candidate, passages: tuple[Passage, ...]) -> Path:
     """Return "Yes." or "No." if one is likely enough. Otherwise the reader is left to apply the rule.
 
     The support critic judges both, since a small generator leans to one word whatever the rule says.
     """
     policy, ids = run.policy, tuple(passage.id for passage in passages)
-    write = partial(Action, ActionKind.GENERATE, passage_ids=ids, candidate_kind=CandidateKind.VERDICT)
+    write = partial(
+        Action,
+        ActionKind.GENERATE,
+        passage_ids=ids,
+        candidate_kind=CandidateKind.VERDICT,
+        candidate_id=rule.id,
+    )
     rivals = [step.candidate for step in run.need(write(affirms=True), write()) if step.candidate]
     judged = run.need(*(Action(ActionKind.SUPPORT, candidate_id=rival.id) for rival in rivals))
     confidence, verdict, support = max(

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from selfrag.core.words import is_telling, stems
-from selfrag.runtime.passages import Sentence, headed, kept_apart, punctuated, sentences
-from selfrag.v1.passage_pb2 import Passage
+from selfrag.runtime.passages import Sentence, headed, kept_apart, punctuated
 
 _MOST_CITED = 4
 # A further sentence is cited only for this share of the claim's weight that the others lack.
@@ -27,9 +26,8 @@ class Premise:
 
 
 def choose_premise(
-    text: str, claim: str, passages: Sequence[Passage], count_tokens: Callable[[str], int], room: int
+    text: str, claim: str, pool: Sequence[Sentence], count_tokens: Callable[[str], int], room: int
 ) -> Premise:
-    pool = [sentence for passage in passages for sentence in sentences(passage)]
     own = [stems(sentence.text) for sentence in pool]
     weights = _weights(text, claim, own)
 

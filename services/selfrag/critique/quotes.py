@@ -16,7 +16,7 @@ from selfrag.critique.utility import UtilityCritic
 from selfrag.runtime.models.encoder import Encoder, softmax
 from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.critique_pb2 import QuoteRequest, QuoteResponse
-from selfrag.v1.passage_pb2 import Citation, Passage
+from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Candidate
 
@@ -54,7 +54,7 @@ class Quoter:
             passage_ids=dict.fromkeys(sentence.passage.id for sentence in (best, *excerpt.sentences)),
         )
         if request.quoted:
-            new = [sentence for sentence in excerpt.sentences if not _is_within(sentence, request.quoted)]
+            new = [sentence for sentence in excerpt.sentences if not sentence.is_within(request.quoted)]
             needed = {position(part): part for sentence in new for part in (*sentence.lead_ins, sentence)}
             sections = lay_out(list(needed.values()), best_first=True)
         quoted = set(map(position, excerpt.sentences))
@@ -129,8 +129,3 @@ def _names_another_code(asked: set[tuple[str, str]], text: str) -> bool:
 def _overlap(question: str, text: str) -> float:
     asked = {word for word in stems(question) if is_telling(word)}
     return len(asked & stems(text)) / len(asked) if asked else 0.0
-
-
-def _is_within(sentence: Sentence, citations: Iterable[Citation]) -> bool:
-    document_id = sentence.passage.document_id
-    return any(c.document_id == document_id and c.start <= sentence.start < c.end for c in citations)

@@ -73,7 +73,9 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context
     ) -> pb.JudgeSupportResponse:
-        judged = await infer(self._support.judge, request.text, request.claim, list(request.passages))
+        judged = await infer(
+            self._support.judge, request.text, request.claim, list(request.passages), request.within
+        )
         return pb.JudgeSupportResponse(
             reflections=[encode(Reflection, each) for each in judged.reflections],
             citations=[sentence.cite() for sentence in judged.cited],

@@ -13,8 +13,8 @@ from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.tokens import Group
 from selfrag.critique.premise import choose_premise
 from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import Sentence
-from selfrag.v1.passage_pb2 import Passage
+from selfrag.runtime.passages import Sentence, sentences
+from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PREMISE_TOKENS = 200
 # An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
@@ -46,9 +46,12 @@ class SupportCritic:
         self.encoder = encoder
         self._layout = layout
 
-    def judge(self, text: str, claim: str, passages: Sequence[Passage]) -> Support:
+    def judge(
+        self, text: str, claim: str, passages: Sequence[Passage], within: Sequence[Citation] = ()
+    ) -> Support:
         """Judge all of a claim. One too long for the model goes in parts, and the weakest part counts."""
-        judged = [self._entailment(text, part, passages) for part in self._parts(claim)]
+        pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
+        judged = [self._entailment(text, part, pool) for part in self._parts(claim)]
         entailed = min(each.entailed for each in judged)
         cited = {(id(each.passage), each.start): each for part in judged for each in part.cited}
         probabilities = {
@@ -72,9 +75,9 @@ class SupportCritic:
             premise = premise[: len(premise) * 9 // 10]
         return self.encoder.encode(premise + question)
 
-    def _entailment(self, text: str, claim: str, passages: Sequence[Passage]) -> _Entailment:
+    def _entailment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Entailment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
-        premise = choose_premise(text, claim, passages, self.encoder.count_tokens, room)
+        premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
         if not premise.cited:
             return _Entailment(0.0, 0.0, ())
         shares = softmax(self.encoder.run(self.encode(premise.text, claim)))

@@ -37,8 +37,8 @@ class Span:
 class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
-        # One reading serves both a draft's completion and its judgment.
-        self.read = lru_cache(_READINGS)(self._read)
+        # One reading of a passage serves to rank its sentences, and to complete and judge a draft.
+        self._run = lru_cache(_READINGS)(self._run_reader)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
         # What the question already says answers nothing, so only the other words are compared.
@@ -60,8 +60,7 @@ class UtilityCritic:
         A sentence beyond the model's window gets None.
         """
         text, end = headed(passage), len(heading(passage))
-        encoding = self._encode(question, text)
-        starts, ends = self.encoder.run(encoding)
+        encoding, (starts, ends) = self._run(question, text)
         read = np.array([sequence == 1 for sequence in encoding.sequence_ids])
         offsets = np.array(encoding.offsets)
         found: list[float | None] = []
@@ -73,8 +72,10 @@ class UtilityCritic:
             found.append(float(odds - starts[0] - ends[0]) if start >= 0 and inside.any() else None)
         return found
 
-    def _encode(self, question: str, text: str) -> Encoding:
-        return self.encoder.encode(question[-_QUESTION_CHARACTERS:].strip(), text)
+    def _run_reader(self, question: str, text: str) -> tuple[Encoding, np.ndarray]:
+        """Return the tokens, and for each the logits that the answer starts and ends there."""
+        encoding = self.encoder.encode(question[-_QUESTION_CHARACTERS:].strip(), text)
+        return encoding, self.encoder.run(encoding)
 
     def _spans(self, question: str, answer: str, passages: Sequence[Passage]) -> list[Span]:
         # Should the window cut some passages off, let it be those that the answer did not come from.
@@ -82,13 +83,13 @@ class UtilityCritic:
         ordered = sorted(passages, key=lambda passage: -len(novel.intersection(words(passage.text))))
         return self.read(question, "\n\n".join(map(headed, ordered)))
 
-    def _read(self, question: str, text: str) -> list[Span]:
+    def read(self, question: str, text: str) -> list[Span]:
         """Return the likeliest answers. What their probabilities leave of 1 is that of no answer."""
-        encoding = self._encode(question, text)
+        encoding, both = self._run(question, text)
         # A reader trained on SQuAD 2.0 points at the first token when there is no answer.
         allowed = np.array([sequence == 1 for sequence in encoding.sequence_ids])
         allowed[0] = True
-        starts, ends = (softmax(np.where(allowed, logits, -np.inf)) for logits in self.encoder.run(encoding))
+        starts, ends = (softmax(np.where(allowed, logits, -np.inf)) for logits in both)
         joint = np.triu(np.tril(np.outer(starts, ends), _LONGEST_SPAN))
         no_answer, joint[0] = float(joint[0, 0]), 0
         best = np.argpartition(-joint, min(_SPANS, joint.size - 1), axis=None)[:_SPANS]

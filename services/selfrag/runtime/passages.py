@@ -32,6 +32,10 @@ class Sentence:
         """The sentence after its lead-ins, without which a list item may mean the opposite."""
         return " ".join([*(punctuated(lead_in.text, ":") for lead_in in self.lead_ins), self.text])
 
+    def is_within(self, citations: Iterable[Citation]) -> bool:
+        document_id = self.passage.document_id
+        return any(c.document_id == document_id and c.start <= self.start < c.end for c in citations)
+
     def cite(self) -> Citation:
         return cite(self.passage, self.start, self.text, [lead_in.text for lead_in in self.lead_ins])
 

@@ -135,6 +135,7 @@ class JudgeSupportRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     CLAIM_FIELD_NUMBER: _builtins.int
     PASSAGES_FIELD_NUMBER: _builtins.int
+    WITHIN_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The segment as it was written, and as a statement that stands alone."""
     claim: _builtins.str
@@ -142,6 +143,10 @@ class JudgeSupportRequest(_message.Message):
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]: ...
+    @_builtins.property
+    def within(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]:
+        """If there are any, only these stretches of the passages are read."""
+
     def __init__(
         self,
         *,
@@ -149,10 +154,11 @@ class JudgeSupportRequest(_message.Message):
         text: _builtins.str = ...,
         claim: _builtins.str = ...,
         passages: _abc.Iterable[_passage_pb2.Passage] | None = ...,
+        within: _abc.Iterable[_passage_pb2.Citation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "passages", b"passages", "scope", b"scope", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "passages", b"passages", "scope", b"scope", "text", b"text", "within", b"within"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -344,7 +344,7 @@ class Action(_message.Message):
     """For a search: how many passages. For a quote: how many words."""
     candidate_kind: Global___CandidateKind.ValueType
     candidate_id: _builtins.str
-    """The candidate to judge or to revise, the last quote of the answer so far, or the rationale to conclude."""
+    """The candidate to judge or to revise, the quote that a quote or a verdict goes with, or the rationale to conclude."""
     dense: _builtins.bool
     """For a search: leave BM25 out."""
     critic: _builtins.bool

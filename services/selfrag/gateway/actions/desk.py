@@ -10,7 +10,7 @@ from selfrag.runtime.codec import decode
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.generation_pb2 import Cost, Origin
-from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.passage_pb2 import Citation, Passage
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Action, Hit, Step
@@ -74,6 +74,13 @@ class Desk:
 
     def passages_of(self, action: Action) -> list[Passage]:
         return [self.passages[each] for each in action.passage_ids]
+
+    def quoted_in(self, candidate_id: str) -> list[Citation]:
+        """The sources of every section of the quote that a candidate belongs to."""
+        quote = self.written[candidate_id].action if candidate_id else None
+        return [
+            citation for step in self.written.values() if step.action == quote for citation in step.citations
+        ]
 
     def keep(self, passage: Passage) -> Hit:
         self.passages[passage.id] = passage

@@ -83,6 +83,7 @@ async def judge_utility(desk: Desk, action: Action) -> Step:
 async def judge_support(desk: Desk, action: Action) -> Step:
     written = desk.written[action.candidate_id]
     passages = desk.passages_of(written.action)
+    is_verdict = written.action.candidate_kind == trace.CANDIDATE_KIND_VERDICT
     if action.generator:
         step = await _ask_generator(desk, groups.GROUP_IS_SUP, action, passages)
         support = support_in([written, step])
@@ -96,6 +97,7 @@ async def judge_support(desk: Desk, action: Action) -> Step:
                 text=written.candidate.text,
                 claim=written.candidate.claim,
                 passages=passages,
+                within=desk.quoted_in(written.action.candidate_id) if is_verdict else (),
             )
         )
         premises = [Hit(passage_id=each) for each in dict.fromkeys(c.passage_id for c in reply.citations)]

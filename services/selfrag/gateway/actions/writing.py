@@ -79,7 +79,6 @@ async def _quote(desk: Desk, action: Action) -> Step:
         SurroundRequest(scope=desk.scope, passage_ids=action.passage_ids)
     )
     judged = {hit.passage_id: hit.reflections for step in desk.steps for hit in step.hits if hit.reflections}
-    earlier = desk.written[action.candidate_id].action if action.candidate_id else None
     reply = await desk.peers.critique.Quote(
         critique.QuoteRequest(
             scope=desk.scope,
@@ -93,7 +92,7 @@ async def _quote(desk: Desk, action: Action) -> Step:
             form=action.form,
             max_words=action.limit,
             max_list_words=desk.policy.max_list_words,
-            quoted=[c for step in desk.written.values() if step.action == earlier for c in step.citations],
+            quoted=desk.quoted_in(action.candidate_id),
         )
     )
     if not reply.candidate.text:
