@@ -43,7 +43,7 @@ TERMS = {
     "sentence": "search_score search_similarity relevance similarity span item item*list_wanted",
     "quote": "search_similarity similarity quoted_share reader generator form_fact form_list",
     "written": "form_fact best_share reader support generator length",
-    "verdict": "support_margin support_margin*form_verdict consistency_margin similarity",
+    "verdict": "support_margin support_margin*form_verdict consistency_margin affirms",
     "choice": "sequence support",
 }
 # The inverse strength of the L2 penalty, on terms that are scaled to unit variance.
@@ -100,7 +100,9 @@ def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
     def fit(kind: str, chosen: Iterable[Example]) -> Regression:
         return fit_confidence([each for each in chosen if each.kind == kind], TERMS[kind].split())
 
-    models = {kind: fit(kind, examples) for kind in ("written", "verdict", "choice")}
+    models = {kind: fit(kind, examples) for kind in ("written", "choice")}
+    # Only the workplace references say whether the answer is yes or no.
+    models["verdict"] = fit("verdict", (each for each in examples if each.source in COLLECTIONS))
     settled = {
         (each.source, each.question)
         for each in examples

@@ -9,6 +9,7 @@ import pytest
 from selfrag import NotFoundError
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.documents_pb2 import DocumentInput
+from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.question_pb2 import Turn
 
 ROOT = Path(__file__).parents[1]
@@ -31,10 +32,34 @@ def test_the_demo_gives_a_cited_answer(real):
     assert {each.document_id for each in cited(real, answer)} == {"fees.md"}
 
 
+def test_the_demo_gives_a_verdict_and_its_rule(real):
+    answer = real.answer(DEMO["verdict"])
+    verdict, rule = answer.segments
+    assert (verdict.text, rule.quoted, answer.form) == ("Yes.", True, trace.FORM_VERDICT)
+    assert all("by phone" in each.quote for each in cited(real, answer))
+
+
+def test_a_rule_that_forbids_gives_no(real):
+    client = real.scoped(tenant="verdicts")
+    client.upsert([DocumentInput(id="pins", text="Staff must never write a PIN down. Lunch is at noon.")])
+    assert client.answer("Can I write my PIN down?").text == "No.\n\nStaff must never write a PIN down."
+
+
+def test_the_demo_gives_a_whole_procedure_in_order(real):
+    answer = real.answer(DEMO["procedure"])
+    assert re.findall(r"^\d", answer.text, re.MULTILINE) == ["1", "2", "3"]
+    assert {each.document_id for each in cited(real, answer)} == {"cards.txt"}
+
+
+def test_a_greeting_gets_a_plain_reply(real):
+    answer = real.answer("Hello")
+    assert (answer.segments[0].reply, answer.retrieved) == (True, False)
+
+
 def test_the_demo_abstains_with_a_reason_a_hint_and_the_nearest_passages(real):
     answer = real.answer(DEMO["abstention"])
     assert (answer.outcome, list(answer.segments)) == (trace.OUTCOME_ABSTAINED, [])
-    assert answer.abstention.reason == trace.ABSTENTION_REASON_NOT_RELEVANT
+    assert answer.abstention.reason == trace.ABSTENTION_REASON_NOT_USEFUL
     assert answer.abstention.hint
     assert answer.abstention.nearest
 
@@ -62,7 +87,8 @@ def test_a_fee_comes_from_the_right_row_of_the_right_table(real, service, accoun
 def test_an_open_question_is_answered_by_a_quote(real):
     answer = real.answer("Why are complaint records kept?")
     assert "because the regulator may ask" in answer.text
-    assert [each.quote for each in cited(real, answer)] == [answer.text]
+    assert [f"Records:\n{each.quote}" for each in cited(real, answer)] == [answer.text]
+    assert answer.segments[0].quoted
 
 
 def test_a_closed_question_gets_one_of_its_choices(real):
@@ -154,7 +180,9 @@ def test_a_hop_follows_a_name_into_a_second_document_and_both_are_cited(real):
     client = real.scoped(tenant="hops")
     client.upsert(DocumentInput(id=name, text=text) for name, text in texts.items())
     answer = client.answer(
-        "In which town was the firm that prints Example Bank's debit cards founded?", explain=True
+        "In which town was the firm that prints Example Bank's debit cards founded?",
+        policy=Policy(max_hops=1, extractive=False),
+        explain=True,
     )
     assert answer.text.startswith("Ghent")
     assert any(entry.step.action.hop for entry in answer.trace)

@@ -5,14 +5,20 @@ import pytest
 from selfrag.core import scores
 from selfrag.core.policy import Policy
 from selfrag.core.sentences import with_question
-from selfrag.critique.quotes import next_quote
+from selfrag.core.tokens import Form
+from selfrag.critique.aggregator import Aggregator
+from selfrag.critique.form import FormCritic
+from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic, completes
 from selfrag.runtime.models.encoder import Encoder
+from selfrag.runtime.passages import sentences
 from selfrag.runtime.settings import Settings
+from selfrag.v1.critique_pb2 import QuoteRequest
 from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.question_pb2 import Question
 
 POLICY = Policy()
 CLUB = "The club was founded by Maria Olsen in 1921. Its first coach was Peter Novak. It plays in Denver."
@@ -95,7 +101,9 @@ def test_markup_in_a_passage_is_tokenised_as_text(request, name):
 def test_markup_in_a_passage_wins_nothing(supporter, ranker, markup):
     marked = CLUB.replace("1921.", f"1921. {markup}")
     assert support(supporter, "The club was founded by Peter Novak.", marked) < POLICY.min_support
-    assert ranker.probability("How far away is Mars?", marked) < POLICY.relevance_threshold
+    assert (
+        scores.relevance_score([ranker.judge("How far away is Mars?", marked)]) < POLICY.relevance_threshold
+    )
 
 
 def test_contradiction_is_told_from_silence(supporter):
@@ -126,16 +134,71 @@ def test_earlier_turns_steer_a_vague_follow_up_and_not_a_new_topic(ranker):
     assert "Loans" in best("What do loans cost?")
 
 
-def test_a_quote_opens_with_the_sentence_that_the_draft_came_from(ranker):
-    quote = next_quote("Who ran the club at first?", [], "Peter Novak", Passage(text=CLUB), ranker)
-    assert quote.sentence.text == "Its first coach was Peter Novak."
+@pytest.fixture(scope="module")
+def quote(ranker, reader):
+    quoter = Quoter(ranker, reader, encoder("embedder", "retrieve_model"), Aggregator())
+
+    def quoted(question, text, form=Form.FACT):
+        request = QuoteRequest(
+            question=Question(text=question),
+            passages=[Passage(id="p", document_id="d", text=text, end=len(text))],
+            relevance=[0.9],
+            max_words=50,
+            max_list_words=400,
+        )
+        return quoter.quote(request, form).candidate.text
+
+    return quoted
 
 
-def test_a_quote_that_introduces_a_list_reads_on_and_ends_with_the_passage(ranker):
-    passage, question = Passage(text="To block a card, do this:\n\nCall us."), "How do I block a card?"
-    first = next_quote(question, [], "", passage, ranker)
-    second = next_quote(question, [first.sentence.text], "", passage, ranker)
-    assert (first.final, second.sentence.text, second.final) == (False, "Call us.", True)
+def test_a_quote_is_the_sentence_that_answers(quote):
+    assert quote("Who coached the club at first?", CLUB) == "Its first coach was Peter Novak."
+
+
+def test_an_item_is_quoted_under_the_lead_in_that_forbids_it(quote):
+    text = "OK:\n\n- Lunch with a supplier.\n\nNot OK:\n\n- Cash.\n- Concert tickets from a supplier."
+    assert "Not OK:\n- Concert tickets from a supplier." in quote("May I accept concert tickets?", text)
+
+
+def test_a_sentence_about_another_code_is_never_quoted(quote):
+    text = "KX-4181 means that the disk is full. KX-4171 means that the fan has stopped."
+    assert quote("What does kx4171 mean?", text) == "KX-4171 means that the fan has stopped."
+    assert quote("What does KX-4711 mean?", text) == ""
+
+
+def test_the_reader_locates_the_answer_and_says_nothing_of_what_it_did_not_read(reader):
+    own = [*CLUB.replace(". ", ".|").split("|"), "Its last coach was Ann Lee."]
+    passage = Passage(title="It plays in Denver.", text=f"{CLUB} {'Rain fell. ' * 300}{own[-1]}")
+    *read, unread = reader.locate("Where does the club play?", passage, own)
+    assert (read.index(max(read)), unread) == (2, None)
+
+
+def test_support_reads_only_the_given_stretch(supporter):
+    passage, claim = Passage(document_id="d", text=CLUB), "The club plays in Denver."
+    first, _, last = ([sentence.cite()] for sentence in sentences(passage))
+    assert scores.support_score(supporter.judge(claim, claim, [passage], last).reflections) > 0.5
+    assert scores.support_score(supporter.judge(claim, claim, [passage], first).reflections) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("question", "form", "parts"),
+    [
+        ("How many desks does the Leeds office have?", Form.FACT, []),
+        ("May I take the pool car home?", Form.VERDICT, []),
+        ("What are the steps to close a supplier's account?", Form.LIST, []),
+        ("Summarise the rules on gifts and hospitality.", Form.SUMMARY, []),
+        (
+            "Who signs contracts and how long do we keep them?",
+            Form.PARTS,
+            ["Who signs contracts", "how long do we keep them?"],
+        ),
+        ("Hello there!", Form.GREETING, []),
+    ],
+)
+def test_the_form_of_a_question(question, form, parts):
+    judged, found = FormCritic(encoder("embedder", "retrieve_model")).judge(question)
+    shares = scores.form_shares([judged])
+    assert (max(shares, key=shares.get), found) == (form, parts)
 
 
 def test_a_question_about_writing_is_no_task_of_writing():

@@ -3,13 +3,18 @@ from hypothesis import strategies as st
 
 from selfrag.critique.premise import choose_premise
 from selfrag.critique.utility import agrees
+from selfrag.runtime.passages import sentences
 from selfrag.v1.passage_pb2 import Passage
 
 STORY = "Rain fell. Ann Lee runs payroll. She moved to Denver. Cats purr. Bo sells kites."
 
 
+def pool(passages):
+    return [sentence for passage in passages for sentence in sentences(passage)]
+
+
 def premise(claim, *passages, room=100):
-    return choose_premise(claim, claim, passages, lambda text: len(text.split()), room)
+    return choose_premise(claim, claim, pool(passages), lambda text: len(text.split()), room)
 
 
 def quotes(chosen):
@@ -24,7 +29,9 @@ def test_the_sentence_before_a_cited_one_is_read_but_not_cited():
 
 def test_the_passage_that_leads_to_the_answer_is_cited_beside_the_one_that_holds_it():
     passages = [Passage(text="Inkwell prints our cards."), Passage(text="Inkwell is based in Ghent.")]
-    chosen = choose_premise("Ghent", "Who prints our cards, and is based where? Ghent", passages, len, 1000)
+    chosen = choose_premise(
+        "Ghent", "Who prints our cards, and is based where? Ghent", pool(passages), len, 1000
+    )
     assert quotes(chosen) == ["Inkwell is based in Ghent.", "Inkwell prints our cards."]
 
 
