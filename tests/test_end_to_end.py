@@ -41,13 +41,13 @@ def test_the_demo_gives_a_verdict_and_its_rule(real):
 
 def test_a_rule_that_forbids_gives_no(real):
     client = real.scoped(tenant="verdicts")
-    client.upsert([DocumentInput(id="pins", text="Staff must never write a PIN down. Lunch is at noon.")])
+    client.upsert([DocumentInput(id="pins", text="Staff must never write a PIN down.\n\nLunch is at noon.")])
     assert client.answer("Can I write my PIN down?").text == "No.\n\nStaff must never write a PIN down."
 
 
 def test_the_demo_gives_a_whole_procedure_in_order(real):
     answer = real.answer(DEMO["procedure"])
-    assert re.findall(r"^\d", answer.text, re.MULTILINE) == ["1", "2", "3"]
+    assert [line[:2] for line in answer.text.splitlines()] == ["To", "1.", "2.", "3."]
     assert {each.document_id for each in cited(real, answer)} == {"cards.txt"}
 
 

@@ -45,7 +45,7 @@ def test_an_abstention_is_no_failure_and_a_document_cannot_steer_the_terminal(sc
     script.docs = [Doc("\x1b[2Jfees.md", relevance=0)]
     result = ask("How far is Mars?", "--explain")
     assert result.returncode == 0
-    assert "Nearest passages:\n  - \ufffd[2Jfees.md" in result.stdout
+    assert "Nearest passages:\n\n[1] \ufffd[2Jfees.md" in result.stdout
     assert "\x1b" not in result.stdout
 
 

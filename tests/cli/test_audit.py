@@ -37,9 +37,9 @@ def test_a_regulator_verifies_one_customers_export_offline_with_the_public_key(a
 
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         export.write_bytes(text.replace("\n", "\r\n").encode(encoding))
-        assert verify().stdout.startswith("Intact: events 15 to ")
+        assert verify().stdout.startswith("Intact: events 17 to ")
     export.write_text(text.replace("Zoë", "Zoe"), encoding="utf-8")
-    assert failure(verify()) == "error: event 15 was edited: its text does not match its commitment"
+    assert failure(verify()) == "error: event 17 was edited: its text does not match its commitment"
     assert not (tmp_path / "none").exists()
 
 
@@ -69,7 +69,7 @@ def test_list_show_review_tail_and_replay(audit, client):
     assert request_id in audit("tail").stdout.split()
     assert audit("replay").stdout.startswith("Replayed 1: 1 identical")
     assert audit("replay", "--policy", "strict", "--since", "30d").stdout.splitlines()[0] == (
-        f"{request_id}  supported → undecided: it needs a search step that was never recorded; "
+        f"{request_id}  supported → undecided: it needs a generate step that was never recorded; "
         "it rejects c1 (IsSup 0.600 is below 0.8)"
     )
 

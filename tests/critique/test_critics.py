@@ -157,7 +157,8 @@ def test_a_quote_is_the_sentence_that_answers(quote):
 
 def test_an_item_is_quoted_under_the_lead_in_that_forbids_it(quote):
     text = "OK:\n\n- Lunch with a supplier.\n\nNot OK:\n\n- Cash.\n- Concert tickets from a supplier."
-    assert "Not OK:\n- Concert tickets from a supplier." in quote("May I accept concert tickets?", text)
+    lines = quote("May I accept concert tickets?", text).splitlines()
+    assert (lines[0], lines[-1]) == ("Not OK:", "- Concert tickets from a supplier.")
 
 
 def test_a_sentence_about_another_code_is_never_quoted(quote):
@@ -174,7 +175,7 @@ def test_the_reader_locates_the_answer_and_says_nothing_of_what_it_did_not_read(
 
 
 def test_support_reads_only_the_given_stretch(supporter):
-    passage, claim = Passage(document_id="d", text=CLUB), "The club plays in Denver."
+    passage, claim = Passage(document_id="d", text=CLUB), "It plays in Denver."
     first, _, last = ([sentence.cite()] for sentence in sentences(passage))
     assert scores.support_score(supporter.judge(claim, claim, [passage], last).reflections) > 0.5
     assert scores.support_score(supporter.judge(claim, claim, [passage], first).reflections) < 0.25
@@ -199,6 +200,16 @@ def test_the_form_of_a_question(question, form, parts):
     judged, found = FormCritic(encoder("embedder", "retrieve_model")).judge(question)
     shares = scores.form_shares([judged])
     assert (max(shares, key=shares.get), found) == (form, parts)
+
+
+def test_an_ellipsis_takes_the_form_of_the_question_before_it():
+    critic = FormCritic(encoder("embedder", "retrieve_model"))
+    for before, form in [
+        ("What does a transfer cost?", Form.FACT),
+        ("Can I get an overdraft?", Form.VERDICT),
+    ]:
+        shares = scores.form_shares([critic.judge("And as a student?", before)[0]])
+        assert max(shares, key=shares.get) is form
 
 
 def test_a_question_about_writing_is_no_task_of_writing():

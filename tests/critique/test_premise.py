@@ -42,7 +42,7 @@ def test_a_sentence_that_only_echoes_the_question_is_not_cited_in_place_of_the_l
         "The firm that cleans Example Bank was founded in 1991.",
     )
     claim = "In which town was the firm that prints Example Bank's debit cards founded? Ghent"
-    chosen = choose_premise("Ghent", claim, [Passage(text=each) for each in texts], len, 1000)
+    chosen = choose_premise("Ghent", claim, pool(Passage(text=each) for each in texts), len, 1000)
     assert quotes(chosen) == [texts[1], texts[0]]
 
 

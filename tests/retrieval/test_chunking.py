@@ -32,11 +32,15 @@ def texts(parsed: Parsed, max_tokens: int) -> list[str]:
     return [parsed.text[each.start : each.end] for each in chunk(parsed, "", count_words, max_tokens)]
 
 
+def places(parsed):
+    return [(each.start, each.end, each.section, each.page) for each in chunk(parsed, "", count_words, 50)]
+
+
 def test_heading_does_not_repeat_the_title() -> None:
     assert heading("Fees", ["Fees", "Gold"]) == "Fees > Gold"
     assert heading("", ["Gold"]) == "Gold"
-    assert embedding_text("Fees", ["Gold"], "Free.") == "Fees > Gold\nFree."
-    assert embedding_text("", [], "Free.") == "Free."
+    assert embedding_text("Fees", "Free.", Chunk(0, 5, ("Gold",), None)) == "Fees > Gold\nFree."
+    assert embedding_text("", "Free.", Chunk(0, 5, (), None)) == "Free."
 
 
 def test_long_heading_keeps_the_title_and_the_innermost_section() -> None:
@@ -45,17 +49,14 @@ def test_long_heading_keeps_the_title_and_the_innermost_section() -> None:
 
 def test_small_paragraphs_share_a_chunk_within_their_section() -> None:
     parsed = markdown("## Gold\n\nOne.\n\nTwo.\n\n## Basic\n\nThree.")
-    assert chunk(parsed, "", count_words, 50) == [
-        Chunk(6, 16, ("Gold",), None),
-        Chunk(25, 31, ("Basic",), None),
-    ]
+    assert places(parsed) == [(6, 16, ("Gold",), None), (25, 31, ("Basic",), None)]
 
 
 def test_identical_pages_each_get_a_chunk() -> None:
     builder = Builder()
     builder.add("Same.", page=2)
     builder.add("Same.", page=9)
-    assert chunk(builder.build(), "", count_words, 50) == [Chunk(0, 5, (), 2), Chunk(7, 12, (), 9)]
+    assert places(builder.build()) == [(0, 5, (), 2), (7, 12, (), 9)]
 
 
 def test_paragraph_that_fits_is_never_split() -> None:
@@ -138,7 +139,7 @@ def test_chunks_fit_stay_in_their_section_and_cover_the_text(
     for each in chunks:
         text = parsed.text[each.start : each.end]
         assert text and text == text.strip()
-        assert count(embedding_text(title, each.section, text)) <= 200
+        assert count(embedding_text(title, parsed.text, each)) <= 200
         touched = {(b.section, b.page) for b in parsed.blocks if b.start < each.end and each.start < b.end}
         assert touched == {(each.section, each.page)}
         covered.update(range(each.start, each.end))

@@ -113,7 +113,9 @@ def _units(anchor: Sentence, outline: Outline, form: Form, words: int) -> Iterat
     block, items = outline.block(anchor), outline.introduced_by(anchor)
     announces = items and block[-1].start == anchor.start
     if form is Form.LIST:
-        yield outline.section(anchor)
+        # A procedure may be written as prose. Prose beside a list is seldom part of it.
+        if not any(sentence.block.depth for sentence in outline.section(anchor)):
+            yield outline.section(anchor)
         yield [*block, *items]
         yield from outline.lists(anchor)
     if announces:

@@ -25,7 +25,7 @@ from selfrag.runtime.settings import Settings
 from selfrag.v1 import gateway_pb2 as pb
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceServicer
 from selfrag.v1.generation_pb2 import DescribeRequest
-from selfrag.v1.policy_pb2 import Policy
+from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, Policy
 from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest
 
 Parts = AsyncGenerator[pb.StreamAnswerResponse]
@@ -106,8 +106,13 @@ class GatewayServicer(GatewayServiceServicer):
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
             generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
+            # A choice and a rationale are the generator's work, however small it is.
+            writes = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
             policy = resolve_policy(
-                request.policy, self._policy, parallel=generator.parallel, small=generator.small
+                request.policy,
+                self._policy,
+                parallel=generator.parallel,
+                small=generator.small and not writes,
             )
             record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
             conversation = await open_conversation(self._peers, request) if request.conversation_id else None

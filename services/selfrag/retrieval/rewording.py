@@ -28,7 +28,10 @@ async def reword(query: str, find: Finder, is_common: Callable[[str], bool]) -> 
     unusual = [word for word in dict.fromkeys(_WORD.findall(query)) if word.isupper() or not is_common(word)]
     changes, sources = {}, []
     for word in unusual[:_MOST_WORDS]:
-        if not (passages := await find(word)):
+        # The search also finds other forms of a word, and some misspellings pass for one.
+        whole = re.compile(rf"\b{word}s?\b", re.IGNORECASE)
+        passages = [passage for passage in await find(word) if whole.search(headed(passage))]
+        if not passages:
             changes[word] = await _corrected(word, find)
         elif len(word) <= _LONGEST_ABBREVIATION and (found := next(_definitions(word, passages), None)):
             meaning, source = found

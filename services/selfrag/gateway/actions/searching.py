@@ -3,8 +3,9 @@
 from itertools import chain, zip_longest
 
 from selfrag.core.limits import QUESTION_CHARACTERS
+from selfrag.core.words import stems
 from selfrag.gateway.actions.desk import Desk, costed, hit
-from selfrag.runtime.passages import closest_first, headed
+from selfrag.runtime.passages import closest_first
 from selfrag.v1.documents_pb2 import SEARCH_MODE_DENSE, SEARCH_MODE_HYBRID, SearchRequest
 from selfrag.v1.generation_pb2 import RewriteQueryRequest
 from selfrag.v1.passage_pb2 import Passage
@@ -55,9 +56,8 @@ async def _query(desk: Desk, action: Action) -> Step:
     first = " ".join([question.text, *question.prefix[-1:]])[:QUESTION_CHARACTERS]
     tried = desk.queries.setdefault((action.part, action.after), [first])
     if action.hop:
-        last = desk.passages_of(action)[-1]
-        lead = " ".join(sentence.text for sentence in closest_first(question.text, last)[:1])
-        return Step(query=f"{question.text} {headed(last, lead)}")
+        lead = closest_first(question.text, desk.passages_of(action)[-1])[:1]
+        return Step(query=_unshared(question.text, lead[0].text if lead else "") or first)
     if not action.attempt:
         return Step(query=first)
     reply = await desk.peers.generation.RewriteQuery(
@@ -65,3 +65,9 @@ async def _query(desk: Desk, action: Action) -> Step:
     )
     tried.append(reply.query)
     return costed(Step(query=reply.query), reply.cost)
+
+
+def _unshared(question: str, found: str) -> str:
+    """A hop looks for what the question still asks, and for what the sentence that was found brings up."""
+    shared = stems(question) & stems(found)
+    return " ".join(word for word in f"{question} {found}".split() if stems(word) - shared)
