@@ -202,16 +202,6 @@ def test_the_form_of_a_question(question, form, parts):
     assert (max(shares, key=shares.get), found) == (form, parts)
 
 
-def test_an_ellipsis_takes_the_form_of_the_question_before_it():
-    critic = FormCritic(encoder("embedder", "retrieve_model"))
-    for before, form in [
-        ("What does a transfer cost?", Form.FACT),
-        ("Can I get an overdraft?", Form.VERDICT),
-    ]:
-        shares = scores.form_shares([critic.judge("And as a student?", before)[0]])
-        assert max(shares, key=shares.get) is form
-
-
 def test_a_question_about_writing_is_no_task_of_writing():
     critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
     for question in ("Who translated this poem into French?", "where does the greeting ahoy come from"):

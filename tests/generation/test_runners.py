@@ -1,4 +1,4 @@
-"""Both runtimes decode as transformers does."""
+"""Both runtimes decode and score as transformers does."""
 
 import numpy as np
 import pytest
@@ -58,6 +58,34 @@ def test_every_step_has_the_distribution_that_transformers_gives(pair, forced):
     for (token, logprob, everything), expected in zip(taken, logits[len(forced) :], strict=False):
         assert everything[token] == pytest.approx(logprob, abs=1e-3)
         assert everything[2:] - everything[2] == pytest.approx((expected[2:] - expected[2]).numpy(), abs=1e-3)
+
+
+REPLIES = [[9, 30, 41, 1], [52, 1]]
+
+
+def total(logits, reply):
+    return float(logits[-len(reply) :].log_softmax(-1)[range(len(reply)), reply].sum())
+
+
+@torch.no_grad()
+def test_a_reply_has_the_log_probability_that_transformers_gives(pair):
+    reference, runner = pair
+    source = torch.tensor([SOURCE])
+    expected = [total(reference(source, labels=torch.tensor([each])).logits[0], each) for each in REPLIES]
+    assert runner.score(SOURCE, REPLIES) == pytest.approx(expected, abs=1e-2)
+
+
+@torch.no_grad()
+def test_a_causal_model_scores_the_reply_and_not_the_prompt(tmp_path):
+    folder, source = tiny_models.causal(tmp_path / "model"), [0, *SOURCE]
+    reference = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    TransformersConverter(str(folder)).convert(str(tmp_path / "out"))
+    words = transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    runner = CTranslate2Runner(
+        Model(tmp_path / "out", {"encoder_decoder": False}), words, 1, "float32", gpu=False
+    )
+    expected = [total(reference(torch.tensor([source + each[:-1]])).logits[0], each) for each in REPLIES]
+    assert runner.score(source, REPLIES) == pytest.approx(expected, abs=1e-2)
 
 
 def test_it_stops_when_told_to(pair):

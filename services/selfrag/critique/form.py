@@ -4,7 +4,6 @@ import re
 from functools import cached_property
 
 from selfrag.core.reflections import Reflection, Source, reflect
-from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Form, Group
 from selfrag.critique.retrieve import probe_on
 from selfrag.runtime.models.encoder import Encoder
@@ -13,23 +12,17 @@ from selfrag.runtime.probe import Probe
 # Where a clause may end. The probe says whether a question stands on each side.
 _BREAK = re.compile(r"[,;]?\s+(?:and|also)\s+|(?<=\?)\s+(?:(?:and|also),?\s+)?", re.IGNORECASE)
 _BREAKS = 6
-_NO_SINGLE_QUESTION = ("fragment", "ellipsis", "parts", "greeting", "thanks")
+_NO_SINGLE_QUESTION = ("fragment", "parts", "greeting", "thanks")
 
 
 class FormCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
 
-    def judge(self, question: str, context: str = "") -> tuple[Reflection | None, list[str]]:
+    def judge(self, question: str) -> tuple[Reflection | None, list[str]]:
         """Return the form, and the parts of a question that has two."""
         shares = self._probe.probabilities(question)
         masses = {form.token: shares[form.name.lower()] for form in Form}
-        # A follow-up such as "And on Gold?" calls for the same form as the question that it leans on.
-        for earlier in map(
-            self._probe.probabilities, (context[start:end] for start, end in split_sentences(context))
-        ):
-            for form in set(Form) - {Form.PARTS}:
-                masses[form.token] += shares["ellipsis"] * earlier[form.name.lower()]
         reflection = reflect(Group.FORM, Source.CRITIC, self.encoder.model.identity, masses)
         has_parts = max(masses, key=masses.__getitem__) == Form.PARTS.token
         return reflection, self._parts(question) if has_parts else []

@@ -100,7 +100,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         return await infer(self._quoter.quote, request, decode(_Wanted, request).form)
 
     async def JudgeForm(self, request: pb.JudgeFormRequest, context: Context) -> pb.JudgeFormResponse:
-        judged, parts = await infer(self._form.judge, request.question.text, request.question.context)
+        judged, parts = await infer(self._form.judge, request.question.text)
         return pb.JudgeFormResponse(reflections=[encode(Reflection, judged)] if judged else [], parts=parts)
 
     async def Aggregate(self, request: pb.AggregateRequest, context: Context) -> pb.AggregateResponse:

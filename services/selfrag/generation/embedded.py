@@ -12,7 +12,7 @@ from selfrag.core.controls import defuser
 from selfrag.core.layout import Layout
 from selfrag.core.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
-from selfrag.generation.engine import UNKNOWN, Completion, Description, Prompt, Token, Until
+from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Prompt, Score, Token, Until
 from selfrag.generation.runners import CTranslate2Runner, Decoding, Logprobs, Runner, T5Runner, has_gpu
 from selfrag.runtime.models.encoder import load_tokenizer
 from selfrag.runtime.models.store import Kind, prepare
@@ -50,6 +50,9 @@ class EmbeddedEngine:
             return await infer(decoder.complete, prompt, max_new_tokens, stop)
         finally:
             abandoned.set()
+
+    async def score(self, user: str, replies: Sequence[str]) -> list[Score]:
+        return await infer((await self._decoder()).score, user, replies)
 
     async def _decoder(self) -> "_Decoder":
         return self._loaded or await infer(self._load)
@@ -125,6 +128,11 @@ class _Decoder:
 
         self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), take)
         return Completion(tuple(tokens), tuple(first), ended, len(source) + len(forced))
+
+    def score(self, user: str, replies: Sequence[str]) -> list[Score]:
+        source, _ = self.encode(Chat(user))
+        written = [[*self._ids(self._defuse(each), framed=False), self._ends[0]] for each in replies]
+        return list(map(Score, self.runner.score(source, written), map(len, written)))
 
     def _ids(self, text: str, *, framed: bool) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=framed).ids)

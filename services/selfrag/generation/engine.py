@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from selfrag.core.layout import Layout
 
@@ -58,6 +58,13 @@ class Completion:
 
 
 @dataclass(frozen=True)
+class Score:
+    logprob: float
+    """Of the whole reply, its end included."""
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Description:
     model: str
     """As "name@revision"."""
@@ -85,6 +92,13 @@ class Engine(Protocol):
     async def complete(self, prompt: Prompt, max_new_tokens: int, until: Until | None = None) -> Completion:
         """Decode greedily, and stop once `until` holds for the tokens so far."""
         ...
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """An engine that can also score replies that it did not write."""
+
+    async def score(self, user: str, replies: Sequence[str]) -> list[Score]: ...
 
 
 def text_of(tokens: Iterable[Token]) -> str:

@@ -1,13 +1,35 @@
-"""Names what a follow-up's pronoun stands for."""
+"""Makes a follow-up stand alone.
 
-from collections.abc import Sequence
+A wrong reading would get a sure answer to another question, so in doubt the question stays as it is.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 
 from selfrag.core.words import stems
 from selfrag.generation.claims import Resolver, without_pronoun
+from selfrag.generation.ellipses import phrase_of, readings
 from selfrag.runtime.passages import punctuated
-from selfrag.v1.question_pb2 import Turn
+from selfrag.v1.question_pb2 import Question, Turn
+
+# Given a question, its follow-up and the readings of that, picks one.
+Chooser = Callable[[str, str, Sequence[str]], Awaitable[str]]
 
 _TURN_CHARACTERS = 300
+_CHAINED = 4
+
+
+async def filled_in(question: Question, choose: Chooser) -> str:
+    """Give an elliptical follow-up the words that it leaves out. Several in a row build on each other."""
+    chain = [*(turn.text for turn in question.history if turn.role == "user"), question.text][-_CHAINED - 1 :]
+    whole = [at for at, text in enumerate(chain) if not phrase_of(text)]
+    if not whole:
+        return question.text
+    text, *follow_ups = chain[whole[-1] :]
+    for follow_up in follow_ups:
+        if not (options := readings(text, follow_up)):
+            return question.text
+        text = await choose(text, follow_up, options)
+    return text
 
 
 async def with_referent(question: str, history: Sequence[Turn], resolve: Resolver) -> str:

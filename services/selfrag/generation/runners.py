@@ -1,4 +1,4 @@
-"""Greedy decoding, on the runtime that the model was converted for."""
+"""Greedy decoding and scoring, on the runtime that the model was converted for."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -41,6 +41,10 @@ class Runner(Protocol):
         """
         ...
 
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        """The log-probability of each reply."""
+        ...
+
 
 class T5Runner:
     """ONNX Runtime packs its int8 weights once, which makes T5 on a CPU about twice as fast."""
@@ -62,6 +66,15 @@ class T5Runner:
             ids = [int(logprobs.argmax())]
             if take(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
                 break
+
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        past, prompt = self._encode(source)
+
+        def total(reply: Sequence[int]) -> float:
+            rows = self._step([self._start, *reply[:-1]], past, prompt)[0]
+            return sum(float(_log_softmax(row)[token]) for row, token in zip(rows, reply, strict=True))
+
+        return list(map(total, replies))
 
     def _encode(self, source: Sequence[int]) -> tuple[list[Any], list[Any]]:
         """Return the keys and values of an empty reply, and those of the prompt."""
@@ -116,6 +129,17 @@ class CTranslate2Runner:
                 max_decoding_length=len(forced) + job.limit,
                 **options,
             )
+
+    def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
+        prompt, written = self._pieces(source), list(map(self._pieces, replies))
+        # One at a time, since a batch's logits are large, and its int8 scales would tie the replies together.
+        options = {"max_batch_size": 1, "max_input_length": 0}
+        if self._causal:
+            results = self._model.score_batch([prompt + each for each in written], **options)
+        else:
+            # The translator adds the ending token itself.
+            results = self._model.score_batch([prompt] * len(written), [w[:-1] for w in written], **options)
+        return [sum(result.log_probs[-len(each) :]) for result, each in zip(results, written, strict=True)]
 
     def _pieces(self, ids: Sequence[int]) -> list[str | None]:
         return [self._tokenizer.id_to_token(each) for each in ids]

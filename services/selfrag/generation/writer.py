@@ -20,11 +20,12 @@ from selfrag.generation.engine import (
     Completion,
     Description,
     Engine,
+    Scorer,
     Until,
     logprobs_of,
 )
 from selfrag.generation.excerpts import excerpt
-from selfrag.generation.followups import with_referent
+from selfrag.generation.followups import filled_in, with_referent
 from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.runtime.passages import body, headed, heading
 from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
@@ -74,12 +75,14 @@ class Writer(ABC):
 
     async def resolve(self, question: Question) -> str:
         text = question.text
-        # A small model rewrites badly, so its follow-ups are read beside the turns before them instead.
         if not self.small:
             rewritten = await self._ask_query(
                 lambda history, _: prompts.standalone(question.text, history), question.history
             )
             text = rewritten or text
+        elif isinstance(self._engine, Scorer):
+            # A small model rewrites badly, but chooses well among readings.
+            text = await filled_in(question, partial(self._likeliest, self._engine))
         return await with_referent(text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
@@ -104,6 +107,12 @@ class Writer(ABC):
             claim = await self.claim("", sentences[:at], rationales.without_numbers(sentence, documents))
             written.append(Candidate(text=sentence, claim=claim, model=self.description.model))
         return written
+
+    async def _likeliest(self, scorer: Scorer, before: str, follow_up: str, readings: Sequence[str]) -> str:
+        prompt = prompts.standalone(follow_up, [Turn(role="user", text=before)])
+        scores = await scorer.score(prompt.user, readings)
+        self.usage.input_tokens += await self._engine.count_tokens(prompt) + sum(s.tokens for s in scores)
+        return max(zip(scores, readings, strict=True), key=lambda pair: pair[0].logprob)[1]
 
     async def _referent(self, before: str, sentence: str, pronoun: str) -> str:
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
