@@ -80,7 +80,7 @@ class Policy:
     absent_scores_zero: bool = False
     allow_unsupported: bool = False
     allow_inferred: bool = True
-    min_confidence: float = 0.32
+    min_confidence: float = 0.35
     sure_confidence: float = 0.6
     verdict_confidence: float = 0.7
     extractive: bool = False
