@@ -10,7 +10,7 @@ from selfrag.core.plans import Plan
 from selfrag.core.policy import Policy
 from selfrag.core.questions import Part
 from selfrag.core.run import Run, against
-from selfrag.core.scores import CLEARLY_RELEVANT, Scores, support_score, useful_share
+from selfrag.core.scores import Scores, support_score, useful_share
 from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Step
 from selfrag.core.tokens import Form
 
@@ -27,25 +27,19 @@ def extract(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -> li
     by_id = {passage.id: passage for passage in passages}
     quoted = tuple(by_id[name] for name in step.candidate.passage_ids if name in by_id)
     if part.count == 1 and quoted and part.fact_share >= policy.fact_threshold:
-        for plan in _fact_plans(policy, quoted, passages):
-            for fact in proposals.attempt([plan]):
-                if fact.is_sure(policy):
-                    return [fact.ended()]
-                run.decide(DecisionKind.PRUNE, "the judges are not sure of it", candidate=fact.tip)
+        read = quoted[: max(1, policy.joint_passages)]
+        for fact in proposals.attempt(
+            [Plan(CandidateKind.JOINT if read[1:] else CandidateKind.PASSAGE, read)]
+        ):
+            if fact.is_sure(policy):
+                return [fact.ended()]
+            reason = "the judges are not sure of it, so its source is quoted"
+            run.decide(DecisionKind.PRUNE, reason, candidate=fact.tip)
     accepted = _judge_quote(run, part, step, step.candidate, passages)
     if accepted and part.count == 1 and part.form is Form.VERDICT and policy.max_segments > 1:
         answer = _verdict(run, step.candidate, quoted).joined(accepted[0])
         return [replace(answer, segments=answer.segments[: policy.max_segments])]
     return accepted
-
-
-def _fact_plans(policy: Policy, quoted: tuple[Passage, ...], passages: tuple[Passage, ...]) -> list[Plan]:
-    """A fact is written from the quote's passages, and then from all that are clearly relevant."""
-    relevant = (passage for passage in passages if (passage.relevance or 0) >= CLEARLY_RELEVANT)
-    most = max(1, policy.joint_passages)
-    readings = (quoted[:most], tuple(dict.fromkeys([*quoted[:1], *relevant]))[:most])
-    wider = readings if set(readings[1]) - set(readings[0]) else readings[:1]
-    return [Plan(CandidateKind.JOINT if read[1:] else CandidateKind.PASSAGE, read) for read in wider]
 
 
 def quote(run: Run, part: Part, passages: tuple[Passage, ...]) -> list[Path]:
