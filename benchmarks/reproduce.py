@@ -22,8 +22,12 @@ MULTILINGUAL = {
     "SELFRAG_CRITIQUE__SUPPORT_MODEL": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     "SELFRAG_POLICY__MIN_UTILITY": "-1",
 }
+# These parts read scifact, which is large.
+FAST_EMBEDDER = {"SELFRAG_RETRIEVAL__EMBEDDER": "sentence-transformers/all-MiniLM-L6-v2"}
+SETTINGS = {"multilingual": MULTILINGUAL, "ranking": FAST_EMBEDDER, "ingest": FAST_EMBEDDER}
 QUALITY = "quality.py {data} {scorer}"
 PARTS = {
+    "workplace": "workplace.py {data} {scorer} --aggregators {folds}",
     "answers": f"{QUALITY} answers xquad squad2 retrievalqa hotpotqa clapnq",
     "plot": f"{QUALITY} plot xquad",
     "unseen": f"{QUALITY} answers xquad squad2 --skip 400 --rows 100",
@@ -35,7 +39,6 @@ PARTS = {
     "ranking": f"{QUALITY} search scifact --rows 807",
     "routing": f"{QUALITY} routing routing",
     "distractors": "distractors.py {data}/xquad --rows 20 --counts 0 4 8",
-    "handbook": "handbook.py {data}/handbook",
     "rivals": "speed.py answers {data}/xquad {scorer} --rows 40",
     "ingest": "speed.py ingest {data}/scifact/corpus.jsonl --documents 300",
     "search": "speed.py search",
@@ -50,13 +53,14 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("scorer", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--folds", type=Path, default=Path("folds"), help="what fit_aggregator.py wrote")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
     for part in options.parts or PARTS:
         print(f"Measuring {part}", file=sys.stderr)
         script, *arguments = (each.format(**vars(options)) for each in PARTS[part].split())
-        environment = os.environ | (MULTILINGUAL if part == "multilingual" else {})
+        environment = os.environ | SETTINGS.get(part, {})
         command = [sys.executable, HERE / script, *arguments]
         table = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
         print(table)
