@@ -52,3 +52,10 @@ def test_the_best_sentence_is_always_quoted_and_only_it_may_pass_the_limit(ranki
     best, quoted = next(iter(ranking[1])), excerpt_of(*ranking, form, words).sentences
     assert position(best) in map(position, quoted)
     assert word_count(quoted) <= max(words, word_count([*best.lead_ins, best]))
+
+
+def test_items_that_are_left_out_of_a_list_are_marked():
+    passage = Passage(id="p", document_id="d", text="The levels are:\n- Critical\n- Secret\n- Internal\n- Public")
+    lead_in, critical, _, internal, public = sentences(passage)
+    [section] = lay_out([lead_in, critical, internal, public], best_first=True)
+    assert section.text == "The levels are:\n- Critical\n…\n- Internal\n- Public"

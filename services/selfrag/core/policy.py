@@ -82,7 +82,7 @@ class Policy:
     allow_inferred: bool = True
     min_confidence: float = 0.35
     sure_confidence: float = 0.6
-    verdict_confidence: float = 0.7
+    verdict_confidence: float = 0.8
     extractive: bool = False
     fact_threshold: float = 0.15
     max_quote_words: int = 125

@@ -34,6 +34,8 @@ def _text(section: Sequence[Sentence]) -> str:
         ):
             text += " " if _touch(before, sentence) else " … "
         else:
+            # Without the mark, two items from a longer list would read as all of it.
+            text += "\n…" if before.block.depth and sentence.block.depth and _gap(before, sentence) else ""
             text += ("\n" if sentence.block.depth else "\n\n") + _opening(sentence)
         text += sentence.text
     return text
@@ -64,6 +66,10 @@ def _citations(section: Sequence[Sentence]) -> Iterator[Citation]:
 
 def _touch(before: Sentence, after: Sentence) -> bool:
     """Whether only white space lies between them, in a passage that holds both."""
+    return before.end > after.passage.start and not _gap(before, after)
+
+
+def _gap(before: Sentence, after: Sentence) -> str:
+    """The words between them, as far as the later one's passage holds them."""
     passage = after.passage
-    gap = passage.text[max(0, before.end - passage.start) : after.start - passage.start]
-    return before.end > passage.start and not gap.strip()
+    return passage.text[max(0, before.end - passage.start) : after.start - passage.start].strip()
