@@ -21,8 +21,9 @@ from selfrag.core.tokens import MARKERS
 from selfrag.embedded import local_gateway
 from selfrag.runtime.policies import parse_policy, resolve_policy
 from selfrag.runtime.settings import Settings
-from selfrag.v1.generation_pb2 import DescribeRequest
+from selfrag.v1.generation_pb2 import GenerateRequest
 from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_NEVER, Policy
+from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Generator
 
 Status = Literal["ok", "warning", "problem"]
@@ -31,6 +32,7 @@ Findings = Iterator[tuple[Status, str]]
 _LIMIT_FLAGS = {"tgi": "--max-top-n-tokens 20", "vllm": "--max-logprobs 20"}
 # Room for three passages, a question and a segment.
 _SMALL_WINDOW = 1024
+_TEST_PROMPT, _REPLY_TOKENS = "Name a colour.", 16
 _EVENTS_CHECKED = 1000
 _SIX_MONTHS = 183
 _RELAY_POLLS = 20
@@ -79,12 +81,17 @@ def diagnose(settings: Settings, server: str | None = None, tenant: str = "") ->
 
 def check_generator(deployment: Deployment) -> Findings:
     if deployment.server:
-        unaided = Policy(retrieval_mode=RETRIEVAL_MODE_NEVER, max_new_tokens=4, max_segments=1)
-        answer = deployment.client.answer("Say hello.", policy=unaided, explain=True)
+        unaided = Policy(
+            retrieval_mode=RETRIEVAL_MODE_NEVER,
+            max_new_tokens=_REPLY_TOKENS,
+            max_draft_tokens=_REPLY_TOKENS,
+            max_segments=1,
+        )
+        answer = deployment.client.answer(_TEST_PROMPT, policy=unaided, explain=True)
         generator = next(entry.step.generator for entry in answer.trace if entry.step.HasField("generator"))
-        policy = answer.policy
+        policy, replies = answer.policy, any(entry.step.candidate.text for entry in answer.trace)
     else:
-        generator = asyncio.run(_describe_generator(deployment.settings))
+        generator, replies = asyncio.run(_describe_generator(deployment.settings))
         policy = resolve_policy(Policy(), parse_policy(deployment.settings.policy))
     reflection = "native" if generator.native else "prompted" if generator.top_logprobs else "no"
     yield (
@@ -92,6 +99,11 @@ def check_generator(deployment: Deployment) -> Findings:
         f"{generator.model} on {generator.backend}: {reflection} reflection, "
         f"{generator.top_logprobs} log-probabilities a position, a window of {generator.window} tokens",
     )
+    if not replies:
+        yield (
+            "problem",
+            "the model's reply is empty, or is all reasoning; turn its thinking off, or use another",
+        )
     yield from _advice(generator, policy)
 
 
@@ -112,13 +124,18 @@ def _advice(generator: Generator, policy: Policy) -> Findings:
         yield "warning", "the record cannot name the model's revision; set SELFRAG_GENERATION__REVISION"
 
 
-async def _describe_generator(settings: Settings) -> Generator:
+async def _describe_generator(settings: Settings) -> tuple[Generator, bool]:
+    """Also say whether it writes anything."""
     from selfrag.generation.service import open_service
 
     context: Any = None
     async with open_service(settings) as servicer:
         await servicer.warm()
-        return (await servicer.Describe(DescribeRequest(), context)).generator
+        asked = GenerateRequest(
+            question=Question(text=_TEST_PROMPT), max_new_tokens=_REPLY_TOKENS, plain=True
+        )
+        reply = await servicer.Generate(asked, context)
+        return reply.cost.generator, bool(reply.candidate.text)
 
 
 def check_critics(deployment: Deployment) -> Findings:

@@ -32,7 +32,7 @@ def encoder(kind, setting):
 
 @pytest.fixture(scope="module")
 def supporter():
-    return SupportCritic(encoder("entailment", "support_model"))
+    return SupportCritic(encoder("entailment", "support_model"), Aggregator())
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,11 @@ def test_contradiction_is_told_from_silence(supporter):
 
 
 def test_in_factcg_s_layout_a_long_premise_gives_way_to_the_claim(supporter):
-    pieces = SupportCritic(supporter.encoder, "factcg").encode("rain " * 2000, "Cats purr {0}.").tokens
+    pieces = (
+        SupportCritic(supporter.encoder, Aggregator(), "factcg")
+        .encode("rain " * 2000, "Cats purr {0}.")
+        .tokens
+    )
     text = "".join(pieces).replace("▁", " ")
     assert len(pieces) <= supporter.encoder.window
     assert 'conclude that "Cats purr {0}."? OPTIONS: - Yes - No I think the answer is' in text

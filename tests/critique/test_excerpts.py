@@ -55,7 +55,9 @@ def test_the_best_sentence_is_always_quoted_and_only_it_may_pass_the_limit(ranki
 
 
 def test_items_that_are_left_out_of_a_list_are_marked():
-    passage = Passage(id="p", document_id="d", text="The levels are:\n- Critical\n- Secret\n- Internal\n- Public")
+    passage = Passage(
+        id="p", document_id="d", text="The levels are:\n- Critical\n- Secret\n- Internal\n- Public"
+    )
     lead_in, critical, _, internal, public = sentences(passage)
     [section] = lay_out([lead_in, critical, internal, public], best_first=True)
     assert section.text == "The levels are:\n- Critical\n…\n- Internal\n- Public"

@@ -11,6 +11,7 @@ import transformers
 from selfrag.core import tokens
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.scores import support_score
+from selfrag.critique.aggregator import Aggregator
 from selfrag.critique.support import SupportCritic
 from selfrag.finetune.examples import Part, render
 from selfrag.finetune.training import generator
@@ -197,7 +198,7 @@ def test_the_critic_learns_reviewers_labels_alone_and_can_be_served(tmp_path):
     manifest = train_critic(recipe, [written(tmp_path / "c.jsonl", *reviewed, *modelled)], tmp_path / "out")
 
     models = ModelSettings(cache_dir=tmp_path / "cache")
-    critic = SupportCritic(served.Encoder("entailment", str(tmp_path / "out"), models))
+    critic = SupportCritic(served.Encoder("entailment", str(tmp_path / "out"), models), Aggregator())
     full, none = (critic.judge(r["claim"], r["claim"], [Passage(text=FEE)]).reflections[0] for r in reviewed)
     assert support_score([full]) > 0.5 > support_score([none])
     assert (manifest["examples"], manifest["identity"]) == (2, full.model)

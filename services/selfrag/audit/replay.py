@@ -35,9 +35,11 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
         raise PreconditionError(
             f"a newer selfrag decided the request {events[0].request_id}; replay it there"
         )
-    # These two follow the generator rather than the preset, so they stay as they were.
+    # These follow the generator rather than the preset, so they stay as they were.
     parallel, small = not asked.policy.early_stopping, asked.policy.extractive
-    effective = resolve_policy(policy, asked.policy, parallel=parallel, small=small)
+    effective = resolve_policy(
+        policy, asked.policy, parallel=parallel, small=small, drafts=asked.policy.draft
+    )
     selection = select(
         decode(Policy, effective),
         [decode(Step, event.step) for event in events if event.HasField("step")],

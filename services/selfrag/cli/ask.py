@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "--choice", "choices", multiple=True, metavar="TEXT", help="A possible answer; give two or more."
 )
+@click.option("--instructions", default="", metavar="TEXT", help="Wishes for the answer's tone and format.")
 @click.option("--explain", is_flag=True, help="Show every decision with its probabilities.")
 @click.option("--plain", is_flag=True, help="Ordinary RAG, for comparison: three passages, no checks.")
 @click.option("--rationale", is_flag=True, help="InstructRAG: explain how the documents give the answer.")
@@ -41,6 +42,7 @@ def ask(
     question: str | None,
     batch: str | None,
     choices: tuple[str, ...],
+    instructions: str,
     explain: bool,
     plain: bool,
     rationale: bool,
@@ -57,6 +59,7 @@ def ask(
         raise click.UsageError("give a question in quotes, or --batch FILE")
     options: AnswerOptions = {
         "choices": choices,
+        "instructions": instructions,
         "policy": build_policy(preset, overrides),
         "where": multi_pairs(filters, "--filter"),
         "plain": plain,

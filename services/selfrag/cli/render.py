@@ -127,7 +127,7 @@ def _segment(segment: Segment, sources: Sources, *, marked: bool = False) -> str
     parts = [printable(segment.text) or _ERASED, sources.markers(segment)]
     if marked and is_quoted(segment):
         parts.append(f"({_QUOTED})")
-    elif marked and segment.outcome != trace.OUTCOME_SUPPORTED and not segment.reply:
+    elif marked and segment.outcome != trace.OUTCOME_SUPPORTED and not (segment.reply or segment.framing):
         parts.append(f"({_outcome(segment.outcome)})")
     return " ".join(filter(None, parts))
 

@@ -41,6 +41,8 @@ class AnswerOptions(TypedDict, total=False):
     conversation_id: str
     """In place of `history`: a conversation that the platform keeps."""
     choices: Sequence[str]
+    instructions: str
+    """Wishes for tone and format, for a generator that drafts."""
     policy: str | Policy
     """A preset's name, or a policy."""
     where: Where
@@ -230,6 +232,7 @@ class Client:
             question=question,
             history=options.get("history"),
             conversation_id=options.get("conversation_id", ""),
+            instructions=options.get("instructions", ""),
             choices=options.get("choices"),
             policy=as_policy(options.get("policy", "")),
             filter=_filter(options.get("where")),

@@ -1,6 +1,7 @@
 """The limits on one request. docs/limits.md states them for users."""
 
 QUESTION_CHARACTERS = 4_000
+INSTRUCTION_CHARACTERS = 4_000
 HISTORY_TURNS = 100
 HISTORY_CHARACTERS = 200_000
 # Told to one conversation, each as long as a question.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from selfrag.core.beam import best_path, release
 from selfrag.core.candidates import Proposals
+from selfrag.core.drafts import Draft, draft
 from selfrag.core.evidence import Passage, Searches
 from selfrag.core.extracts import extract, quote
 from selfrag.core.instruct import explain
@@ -55,7 +56,7 @@ def _answer(run: Run, searches: Searches, proposals: Proposals, memories: Memori
     # Retrieve.
     if searches.retrieve() is DecisionKind.NO_RETRIEVAL:
         told = best_path(run, proposals.attempt(memories.statements()))
-        return told or best_path(run, proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)]))
+        return told or best_path(run, _unaided(run, proposals))
     # IsRel, for the first search and then for each further one.
     for passages in searches.rounds():
         # Generate, and judge each candidate's IsSup, IsUse and confidence.
@@ -74,10 +75,23 @@ def _candidates(run: Run, proposals: Proposals, passages: tuple[Passage, ...]) -
         # One sentence, since a longer answer to one part would be released ahead of the parts before it.
         yield [path.ended() for path in unverified if path.is_useful(run.policy)]
         return
+    if run.drafts:
+        written = draft(run, passages) if passages else Draft(None)
+        yield [written.answer] if written.answer else []
+        # A model that found no answer in the passages is not overruled by a quote of them.
+        yield [] if written.refused else quote(run, proposals.part, passages)
+        yield _unaided(run, proposals) if run.policy.allow_unverified else []
+        return
     yield proposals.attempt(plan(run.policy, passages))
     yield proposals.infer()
     yield proposals.revise()
     yield quote(run, proposals.part, passages)
+
+
+def _unaided(run: Run, proposals: Proposals) -> list[Path]:
+    if run.drafts:
+        return list(filter(None, [draft(run, ()).answer]))
+    return proposals.attempt([Plan(CandidateKind.NO_RETRIEVAL)])
 
 
 def _self_rag(run: Run) -> Verdict:
@@ -85,7 +99,8 @@ def _self_rag(run: Run) -> Verdict:
     if reply := reply_to_small_talk(run, question):
         return _finish(run, reply, question)
     memories = Memories(run)
-    if in_hand := memories.in_hand():
+    # A draft is released as it is written, so it cannot be tried and then set aside.
+    if not run.drafts and (in_hand := memories.in_hand()):
         accepted = next(_candidates(run, Proposals(run, Path(), question), in_hand))
         if best := best_path(run, [path for path in accepted if path.is_sure(run.policy)]):
             return replace(_finish(run, best, question), continued=True)

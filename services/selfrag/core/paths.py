@@ -7,7 +7,7 @@ from selfrag.core.evidence import Passage
 from selfrag.core.policy import Policy
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import Scores, path_scores, useful_share
-from selfrag.core.steps import Candidate, CandidateKind, Outcome
+from selfrag.core.steps import Candidate, CandidateKind, Outcome, SentenceRole
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class Segment:
     conviction: float | None = None
     """The generator's own belief that there is an answer, and that this is it. From 0 to 1."""
     inferred: bool = False
+    role: SentenceRole = SentenceRole.CLAIM
 
     @property
     def support(self) -> float | None:
         """A quote supports itself, but gets no rank for that. What the user told us supports nothing."""
         if self.kind is CandidateKind.STATEMENT:
             return None
-        return 1.0 if self.kind is CandidateKind.QUOTE else self.scores.support
+        return 1.0 if self.kind in (CandidateKind.QUOTE, CandidateKind.SOURCE) else self.scores.support
 
     def outcome(self, policy: Policy) -> Outcome:
         return Outcome.INFERRED if self.inferred else support_outcome(self.support, policy)
@@ -74,7 +75,9 @@ class Path:
         return supported and self.is_useful(policy) and confidence >= policy.sure_confidence
 
     def outcome(self, policy: Policy) -> Outcome:
-        outcomes = {segment.outcome(policy) for segment in self.segments}
+        outcomes = {
+            segment.outcome(policy) for segment in self.segments if segment.role is not SentenceRole.FRAMING
+        }
         if outcomes <= {Outcome.UNVERIFIED, Outcome.UNSUPPORTED}:
             return Outcome.UNVERIFIED
         return Outcome.SUPPORTED if outcomes == {Outcome.SUPPORTED} else Outcome.PARTIALLY_SUPPORTED

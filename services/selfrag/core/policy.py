@@ -32,7 +32,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "support_weight": (0, 10),
     "utility_weight": (0, 10),
     "beam_width": (1, 8),
-    "max_segments": (1, 32),
+    "max_segments": (1, 200),
     "min_support": (0, 1),
     "support_threshold": (0, 1),
     "min_utility": (-1, 1),
@@ -42,6 +42,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "min_confidence": (0, 1),
     "sure_confidence": (0, 1),
     "verdict_confidence": (0, 1),
+    "max_draft_tokens": (1, 8192),
     "fact_threshold": (0, 1),
     "max_quote_words": (10, 1000),
     "max_list_words": (10, 500),
@@ -84,6 +85,8 @@ class Policy:
     sure_confidence: float = 0.6
     verdict_confidence: float = 0.8
     extractive: bool = False
+    draft: bool = False
+    max_draft_tokens: int = 1000
     fact_threshold: float = 0.15
     max_quote_words: int = 125
     max_list_words: int = 400
@@ -162,3 +165,10 @@ def for_small_model(policy: Policy) -> Policy:
     return replace(
         policy, extractive=True, relevance_threshold=0, max_query_rewrites=0, max_hops=0, max_retries=0
     )
+
+
+def for_drafts(policy: Policy) -> Policy:
+    """A capable generator reads every passage, and is the best judge of which ones bear on the question."""
+    if not policy.use_critics:
+        return policy
+    return replace(policy, draft=True, relevance_threshold=0, max_retries=0, max_segments=60)

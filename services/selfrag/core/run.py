@@ -26,6 +26,7 @@ class Run:
         # It is the critics that pick a quote, and a closed question's answer is one of its choices.
         self.may_quote = policy.allow_quotes and policy.use_critics and not closed
         self.extractive = policy.extractive and self.may_quote
+        self.drafts = policy.draft and policy.use_critics and not closed and not self.extractive
         self.decisions: list[Decision] = []
         self.released: list[Release] = []
         self._steps = {step.action: step for step in steps}

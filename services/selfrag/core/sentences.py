@@ -111,3 +111,7 @@ def with_question(question: str, fragment: str) -> str:
     """A claim that stands alone, made of an answer and the end of its question."""
     asked = question.strip()[-600:]
     return f"{asked}{'?' if asked[-1:].isalnum() else ''} {fragment}"
+
+
+def is_with_question(claim: str, fragment: str) -> bool:
+    return claim != fragment and claim.removesuffix(fragment).rstrip().endswith(("?", "？"))

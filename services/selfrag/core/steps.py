@@ -33,6 +33,16 @@ class CandidateKind(Enum):
     CONTEXT = auto()
     VERDICT = auto()
     REPLY = auto()
+    DRAFT = auto()
+    REPAIR = auto()
+    SOURCE = auto()
+    OMISSION = auto()
+
+
+class SentenceRole(Enum):
+    CLAIM = auto()
+    FRAMING = auto()
+    REFUSAL = auto()
 
 
 class DecisionKind(Enum):
@@ -114,6 +124,7 @@ class Candidate:
     final: bool = False
     choice: int | None = None
     fragment_words: int = 0
+    cut_short: bool = False
     passage_ids: tuple[str, ...] = ()
 
 
@@ -133,6 +144,7 @@ class Step:
     sentences: tuple[Candidate, ...] = ()
     confidence: float | None = None
     part_count: int = 0
+    role: SentenceRole | None = None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from selfrag.core.errors import InvalidInputError
 
 DEFAULT_PATH = Path(__file__).with_name("aggregator.json")
-KINDS = ("sentence", "quote", "written", "verdict", "choice")
+KINDS = ("sentence", "quote", "written", "verdict", "choice", "support")
 # A critic may report a probability of exactly 0 or 1.
 _LEAST_PROBABILITY = 1e-6
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from selfrag.core.tokens import Form
-from selfrag.core.words import codes, is_telling, stems
+from selfrag.core.words import codes
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds
 from selfrag.critique.excerpts import Limits, Outline, compose, position
 from selfrag.critique.relevance import RelevanceCritic, readings
 from selfrag.critique.sections import lay_out
 from selfrag.critique.utility import UtilityCritic
+from selfrag.critique.wording import coverage
 from selfrag.runtime.models.encoder import Encoder, softmax
 from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.critique_pb2 import QuoteRequest, QuoteResponse
@@ -61,7 +62,7 @@ class Quoter:
         summary = {
             name: max(found.get(name, -math.inf) for found in signals.values()) for name in signals[best]
         }
-        summary["overlap"] = _overlap(request.question.text, headed(best.passage, whole.text))
+        summary["overlap"] = coverage(request.question.text, headed(best.passage, whole.text))
         summary["quoted_share"] = sum(
             share for sentence, share in ranked.items() if position(sentence) in quoted
         )
@@ -124,8 +125,3 @@ def _names_another_code(asked: set[tuple[str, str]], text: str) -> bool:
     series = {letters for letters, _ in asked}
     named = {code for code in codes(text) if code[0] in series}
     return bool(named) and not named & asked
-
-
-def _overlap(question: str, text: str) -> float:
-    asked = {word for word in stems(question) if is_telling(word)}
-    return len(asked & stems(text)) / len(asked) if asked else 0.0

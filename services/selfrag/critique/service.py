@@ -4,23 +4,29 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import httpx2
+
 from selfrag.core.scores import support_score
+from selfrag.core.steps import SentenceRole
 from selfrag.core.tokens import Form
 from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
 from selfrag.critique.form import FormCritic
+from selfrag.critique.judge import ChatJudge
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
+from selfrag.critique.roles import RoleCritic
 from selfrag.critique.signals import kind_of, signals_of
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
-from selfrag.runtime.codec import decode, encode
+from selfrag.runtime.codec import decode, encode, encode_enum
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.models.worker import infer
 from selfrag.runtime.passages import headed
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import critique_pb2 as pb
+from selfrag.v1 import trace_pb2
 from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import Reflection
@@ -39,18 +45,22 @@ class CritiqueServicer(CritiqueServiceServicer):
         support: SupportCritic,
         utility: UtilityCritic,
         aggregator: Aggregator,
+        judge: ChatJudge | None = None,
     ) -> None:
         self._retrieve = retrieve
         self._relevance = relevance
         self._support = support
         self._utility = utility
         self._aggregator = aggregator
+        self._judge = judge
+        self._role = RoleCritic(retrieve.encoder)
         self._form = FormCritic(retrieve.encoder)
         self._quoter = Quoter(relevance, utility, retrieve.encoder, aggregator)
 
     async def warm(self) -> None:
         await infer(self._retrieve.judge, "Ready?")
         await infer(self._form.judge, "Ready?")
+        await infer(self._role.judge, "Ready.", [])
         await infer(self._relevance.judge, "Ready?", "Ready.")
         await infer(self._support.judge, "Ready.", "Ready.", [Passage(text="Ready.")])
         await infer(self._utility.read, "Ready?", "Ready.")
@@ -73,13 +83,22 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context
     ) -> pb.JudgeSupportResponse:
-        judged = await infer(
-            self._support.judge, request.text, request.claim, list(request.passages), request.within
+        passages = list(request.passages)
+        role = (
+            await infer(self._role.judge, request.text, passages) if request.drafted else SentenceRole.CLAIM
         )
+        if role is not SentenceRole.CLAIM:
+            return pb.JudgeSupportResponse(role=encode_enum(trace_pb2.SentenceRole.DESCRIPTOR, role))
+        judged = await infer(self._support.judge, request.text, request.claim, passages, request.within)
+        support, *others = judged.reflections
+        # A verdict's confidence was fitted to the small critic's probabilities.
+        if self._judge and judged.cited and not request.within:
+            support = await self._judge.judge(request.claim, passages)
         return pb.JudgeSupportResponse(
-            reflections=[encode(Reflection, each) for each in judged.reflections],
+            reflections=[encode(Reflection, reflection) for reflection in (support, *others)],
             citations=[sentence.cite() for sentence in judged.cited],
-            support=support_score(judged.reflections) or 0,
+            signals=judged.signals,
+            support=support_score([support]) or 0,
         )
 
     async def JudgeUtility(
@@ -114,10 +133,15 @@ class CritiqueServicer(CritiqueServiceServicer):
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
     names, models = settings.critique, settings.models
-    yield CritiqueServicer(
-        RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
-        RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
-        SupportCritic(Encoder("entailment", names.support_model, models), names.support_layout),
-        UtilityCritic(Encoder("reader", names.utility_model, models)),
-        Aggregator(names.aggregator or DEFAULT_PATH),
-    )
+    aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
+    async with httpx2.AsyncClient() as http:
+        yield CritiqueServicer(
+            RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
+            RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
+            SupportCritic(
+                Encoder("entailment", names.support_model, models), aggregator, names.support_layout
+            ),
+            UtilityCritic(Encoder("reader", names.utility_model, models)),
+            aggregator,
+            ChatJudge(http, names.judge) if names.judge else None,
+        )

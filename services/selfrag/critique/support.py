@@ -1,5 +1,6 @@
-"""IsSup from an entailment model."""
+"""IsSup from an entailment model, whose judgments the aggregator weighs with the claim's wording."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +11,20 @@ from tokenizers import Encoding
 from selfrag.core import tokens
 from selfrag.core.errors import PreconditionError
 from selfrag.core.reflections import Reflection, Source, binary
+from selfrag.core.sentences import is_with_question
 from selfrag.core.tokens import Group
-from selfrag.critique.premise import choose_premise
+from selfrag.critique.aggregator import Aggregator, Signals, log_odds, probability
+from selfrag.critique.premise import Premise, choose_premise
+from selfrag.critique.wording import coverage, wording_signals
 from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import Sentence, sentences
+from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PREMISE_TOKENS = 200
+# A longer claim is also judged a half at a time, so that a true half cannot carry a false one.
+_LONG_WORDS = 20
+_MOST_CONTRADICTED = 0.999
+_PARTIAL_WEIGHT = 1
 # An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
 _NEUTRAL_WEIGHT = 0.3
 _CONTRADICTION_WEIGHT = 4
@@ -32,39 +40,58 @@ class Support:
     reflections: Sequence[Reflection]
     """IsSup and, from a model that tells contradiction from silence, consistency."""
     cited: Sequence[Sentence]
+    signals: Signals
 
 
 @dataclass(frozen=True)
 class _Entailment:
     entailed: float
+    """The model's own probability, once the two ways of failing are weighted."""
     contradicted: float
-    cited: Sequence[Sentence]
+    premise: Premise
 
 
 class SupportCritic:
-    def __init__(self, encoder: Encoder, layout: str = "pair") -> None:
+    def __init__(self, encoder: Encoder, aggregator: Aggregator, layout: str = "pair") -> None:
         self.encoder = encoder
+        self._aggregator = aggregator
         self._layout = layout
 
     def judge(
         self, text: str, claim: str, passages: Sequence[Passage], within: Sequence[Citation] = ()
     ) -> Support:
-        """Judge all of a claim. One too long for the model goes in parts, and the weakest part counts."""
+        """Judge all of a claim. One too long for the model goes in pieces, and the weakest counts."""
         pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
-        judged = [self._entailment(text, part, pool) for part in self._parts(claim)]
-        entailed = min(each.entailed for each in judged)
-        cited = {(id(each.passage), each.start): each for part in judged for each in part.cited}
+        judged = [self._entailment(text, piece, pool) for piece in self._pieces(claim)]
+        fully, partially, signals = min(piece.entailed for piece in judged), 0.0, {}
+        contradicted = max(piece.contradicted for piece in judged)
+        # A fragment such as "Denver" is in the passage whether or not it answers, so entailment alone counts.
+        if pool and not is_with_question(claim, text):
+            is_long = len(judged) == 1 and len(claim.split()) > _LONG_WORDS
+            halves = [self._entailment(half, half, pool) for half in _halves(claim)] if is_long else judged
+            premise = " ".join(part.premise.text for part in (*judged, *halves))
+            signals = wording_signals(text, premise, " ".join(map(headed, passages))) | {
+                "entailment": log_odds(fully),
+                "weakest_part": log_odds(min(half.entailed for half in halves)),
+                "not_contradicted": math.log1p(-min(contradicted, _MOST_CONTRADICTED)),
+            }
+            fully = probability(self._aggregator.log_odds("support", signals))
+            borne_out = max(half.entailed for half in halves) * (1 - max(h.contradicted for h in halves))
+            partially = (1 - fully) * borne_out * _PARTIAL_WEIGHT if len(halves) > 1 else 0.0
         probabilities = {
-            tokens.FULLY_SUPPORTED: entailed,
-            tokens.PARTIALLY_SUPPORTED: 0.0,
-            tokens.NO_SUPPORT: 1 - entailed,
+            tokens.FULLY_SUPPORTED: fully,
+            tokens.PARTIALLY_SUPPORTED: partially,
+            tokens.NO_SUPPORT: max(0.0, 1 - fully - partially),
         }
         model = self.encoder.model.identity
         reflections = [Reflection(Group.IS_SUP, Source.CRITIC, probabilities, model)]
         if self._contradicted_label is not None:
-            consistent = 1 - max(each.contradicted for each in judged)
-            reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, consistent))
-        return Support(reflections, list(cited.values()))
+            reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, 1 - contradicted))
+        cited = {(id(one.passage), one.start): one for piece in judged for one in piece.premise.cited}
+        signals["cited_coverage"] = coverage(
+            text, " ".join(sentence.introduced() for sentence in cited.values())
+        )
+        return Support(reflections, list(cited.values()), signals)
 
     def encode(self, premise: str, claim: str) -> Encoding:
         if self._layout == "pair":
@@ -79,22 +106,18 @@ class SupportCritic:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
         if not premise.cited:
-            return _Entailment(0.0, 0.0, ())
+            return _Entailment(0.0, 0.0, premise)
         shares = softmax(self.encoder.run(self.encode(premise.text, claim)))
         entailed = float(shares[self._entailed_label])
         if self._contradicted_label is None:
-            return _Entailment(entailed, 0.0, premise.cited)
+            return _Entailment(entailed, 0.0, premise)
         contradicted = float(shares[self._contradicted_label])
-        return _Entailment(weighed(entailed, contradicted), contradicted, premise.cited)
+        return _Entailment(weighed(entailed, contradicted), contradicted, premise)
 
-    def _parts(self, claim: str) -> list[str]:
+    def _pieces(self, claim: str) -> list[str]:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:
             return [claim]
-        middle = len(claim) // 2
-        # Half a clause is entailed by nothing, so a break between clauses comes before any other.
-        breaks = (claim.rfind(mark, middle // 2, middle * 3 // 2) + 1 for mark in (". ", "; ", ", "))
-        cut = next(filter(None, breaks), 0) or claim.rfind(" ", middle // 2, middle) + 1 or middle
-        return self._parts(claim[:cut]) + self._parts(claim[cut:])
+        return [piece for half in _halves(claim) for piece in self._pieces(half)]
 
     @cached_property
     def _contradicted_label(self) -> int | None:
@@ -115,6 +138,14 @@ class SupportCritic:
         raise PreconditionError(
             f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )
+
+
+def _halves(claim: str) -> tuple[str, str]:
+    middle = len(claim) // 2
+    # Half a clause is entailed by nothing, so a break between clauses comes before any other.
+    breaks = (claim.rfind(mark, middle // 2, middle * 3 // 2) + 1 for mark in (". ", "; ", ", ", " and "))
+    cut = next(filter(None, breaks), 0) or claim.rfind(" ", middle // 2, middle) + 1 or middle
+    return claim[:cut], claim[cut:]
 
 
 def weighed(entailed: float, contradicted: float) -> float:

@@ -20,6 +20,8 @@ from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
 _SOURCES, _NEAREST = "Sources:", "Nearest passages:"
 # An underscore between letters is no markup, and is common in file names.
 _MARKUP = re.compile(r"[\\\[<`*~]|(?<![^\W_])_|_(?![^\W_])")
+_FENCED = re.compile(r"```\w*\n[^`]*\n[ \t]*```")
+_ACTIVE = re.compile(r"(?P<code>`[^`\n|]+`(?!`))|[\\\[<`~]")
 _ESCAPE = re.compile(r"\\([\\\[<`*~_])")
 _OUTCOMES = "|".join(filter(None, (words_for(Outcome, each) for each in Outcome.values())))
 _MARKS = re.compile(rf" (?:\[(?:\d+|quoted|{_OUTCOMES})\])+")
@@ -54,13 +56,18 @@ class Prose:
 
     def _segment(self, segment: Segment) -> str:
         gap, self._last = separator(self._last, segment), segment
-        words = _block_quote(segment.text.splitlines()) if segment.quoted else _escaped(segment.text)
+        words = _words(segment)
         start = len(self.text) + len(gap)
         for citation in segment.citations:
             link = Link(_web_url(citation), citation.title or citation.document_id, start, start + len(words))
             if link.url and link not in self.links:
                 self.links.append(link)
-        return gap + " ".join(filter(None, [words, self._sources.markers(segment), _mark(segment)]))
+        marks = " ".join(filter(None, [self._sources.markers(segment), _mark(segment)]))
+        if not marks:
+            return gap + words
+        if words.startswith("|") and words.endswith("|"):
+            return f"{gap}{words[:-1]}{marks} |"  # Past the last cell, a table would hide them.
+        return gap + words + ("\n" if "\n" in words and not segment.quoted else " ") + marks
 
     def _ending(self, answer: AnswerResponse) -> str:
         if answer.outcome == OUTCOME_ABSTAINED:
@@ -79,10 +86,21 @@ def bare(prose: str) -> str:
     return _ESCAPE.sub(r"\1", _MARKS.sub("", said))
 
 
+def _words(segment: Segment) -> str:
+    if not segment.HasField("opening"):
+        return _block_quote(segment.text.splitlines()) if segment.quoted else _escaped(segment.text)
+    if segment.quoted:
+        return f"“{_escaped(segment.text)}”"
+    # A draft keeps its emphasis, and its code if the fence is closed. Links, images and HTML are escaped.
+    if _FENCED.fullmatch(segment.text):
+        return segment.text
+    return _ACTIVE.sub(lambda found: found[0] if found["code"] else "\\" + found[0], segment.text)
+
+
 def _mark(segment: Segment) -> str:
     if segment.quoted:
         return "[quoted]"
-    unmarked = segment.reply or segment.outcome == OUTCOME_SUPPORTED
+    unmarked = segment.reply or segment.framing or segment.outcome == OUTCOME_SUPPORTED
     return "" if unmarked else f"[{words_for(Outcome, segment.outcome)}]"
 
 

@@ -96,7 +96,12 @@ def _plot(rows: list[Report], base: Policy, policies: list[Policy], withheld: li
     return {
         "threshold": threshold(base),
         "self_rag": [
-            {"min_confidence": policy.min_confidence, "min_utility": policy.min_utility, **_point(grades)}
+            {
+                "min_confidence": policy.min_confidence,
+                "min_support": policy.min_support,
+                "min_utility": policy.min_utility,
+                **_point(grades),
+            }
             for policy, grades in curve
         ],
         "plain": _point(plain),

@@ -9,8 +9,8 @@ _LEVELS = (0.995, 0.99, 0.98, 0.97, *(step / 20 for step in range(19, -1, -1)))
 
 
 def threshold(policy: Policy) -> str:
-    """The field that decides on abstention. Without the critics, IsUse stands in for the confidence."""
-    return "min_confidence" if policy.use_critics else "min_utility"
+    """The field that decides on abstention. A draft, or an answer without the critics, has no confidence."""
+    return "min_utility" if not policy.use_critics else "min_support" if policy.draft else "min_confidence"
 
 
 def ladder(base: Policy) -> list[Policy]:
@@ -28,10 +28,17 @@ def distance(base: Policy, rung: Policy) -> float:
 
 
 def _at(base: Policy, level: float) -> Policy:
-    if base.use_critics:
-        return replace(base, min_confidence=level)
-    return replace(base, min_utility=round(2 * level - 1, 3))
+    match threshold(base):
+        case "min_utility":
+            return replace(base, min_utility=round(2 * level - 1, 3))
+        case "min_support":
+            # A right answer that is not supported is no gain, so this one never falls.
+            least = max(level, base.min_support)
+            return replace(base, min_support=least, support_threshold=max(least, base.support_threshold))
+        case _:
+            return replace(base, min_confidence=level)
 
 
 def _level(policy: Policy) -> float:
-    return policy.min_confidence if policy.use_critics else useful_share(policy.min_utility)
+    level: float = getattr(policy, threshold(policy))
+    return level if policy.use_critics else useful_share(level)

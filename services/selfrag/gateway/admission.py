@@ -34,6 +34,9 @@ def admit_scope(scope: Scope) -> None:
 
 def admit_question(request: AnswerRequest) -> None:
     _text("the question", request.question, limits.QUESTION_CHARACTERS)
+    _at_most(
+        "the text of the instructions", request.instructions, limits.INSTRUCTION_CHARACTERS, "characters"
+    )
     _at_most("the idempotency key", request.idempotency_key, limits.TAG_CHARACTERS, "characters")
     if request.conversation_id and request.history:
         raise InvalidInputError("give a history or a conversation id, not both")

@@ -9,7 +9,9 @@ from selfrag.gateway.recording import Record
 from selfrag.runtime.segments import joined
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import (
+    GAP_KIND_ANSWER_CUT_SHORT,
     GAP_KIND_LIST_CUT_SHORT,
+    GAP_KIND_SENTENCE_LEFT_OUT,
     GAP_KIND_UNANSWERED_PART,
     Abstention,
     AnswerResponse,
@@ -32,6 +34,8 @@ _ABSTENTIONS = {
     trace.ABSTENTION_REASON_NOT_USEFUL: ("I could not find an answer that I am confident of.", _REPHRASE),
 }
 _CUT_SHORT = "The list is too long to give whole, and goes on in the source."
+_LEFT_OUT = "Where something is left out, I could not back it up from the documents."
+_TOO_LONG = "The answer reached its limit of length, so its end is left out."
 
 
 async def answer_in_parts(desk: Desk, record: Record) -> AsyncGenerator[StreamAnswerResponse]:
@@ -87,6 +91,8 @@ def _segment(release: Release, desk: Desk) -> Segment:
     written = desk.written[release.candidate_id]
     steps = [written, *desk.judgments(release.candidate_id)]
     borne_out = release.outcome != trace.OUTCOME_UNSUPPORTED
+    kind = written.action.candidate_kind
+    asserts = all(step.role in (trace.SENTENCE_ROLE_UNSPECIFIED, trace.SENTENCE_ROLE_CLAIM) for step in steps)
     return Segment(
         text=written.candidate.text,
         support=release.support,
@@ -94,8 +100,10 @@ def _segment(release: Release, desk: Desk) -> Segment:
         outcome=release.outcome,
         claim=written.candidate.claim,
         reflections=[reflection for step in steps for reflection in step.reflections],
-        quoted=written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE,
-        reply=written.action.candidate_kind == trace.CANDIDATE_KIND_REPLY,
+        quoted=kind in (trace.CANDIDATE_KIND_QUOTE, trace.CANDIDATE_KIND_SOURCE),
+        reply=kind == trace.CANDIDATE_KIND_REPLY,
+        framing=not asserts or kind == trace.CANDIDATE_KIND_OMISSION,
+        opening=written.candidate.opening if written.candidate.HasField("opening") else None,
     )
 
 
@@ -105,6 +113,12 @@ def _gaps(selection: SelectResponse, desk: Desk) -> Iterator[Gap]:
     for step in desk.steps:
         if step.candidate.cut_short and any(section.id in released for section in step.sentences):
             yield Gap(kind=GAP_KIND_LIST_CUT_SHORT, notice=_CUT_SHORT, question=asked[step.action.part])
+    marks = (
+        step.candidate for step in desk.steps if step.action.candidate_kind == trace.CANDIDATE_KIND_OMISSION
+    )
+    for cut_short in sorted({mark.cut_short for mark in marks if mark.id in released}):
+        kind = GAP_KIND_ANSWER_CUT_SHORT if cut_short else GAP_KIND_SENTENCE_LEFT_OUT
+        yield Gap(kind=kind, notice=_TOO_LONG if cut_short else _LEFT_OUT, question=asked[0])
     for part in selection.verdict.unanswered:
         notice = f"I could not find an answer to this part: “{asked[part]}”"
         yield Gap(kind=GAP_KIND_UNANSWERED_PART, notice=notice, question=asked[part])

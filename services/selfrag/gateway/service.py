@@ -106,18 +106,19 @@ class GatewayServicer(GatewayServiceServicer):
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
             generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
-            # A choice and a rationale are the generator's work, however small it is.
-            writes = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
+            # A choice and a rationale are made in the same way by every generator.
+            has_own_method = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
             policy = resolve_policy(
                 request.policy,
                 self._policy,
                 parallel=generator.parallel,
-                small=generator.small and not writes,
+                small=generator.small and not has_own_method,
+                drafts=generator.drafts and not has_own_method,
             )
             record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
             conversation = await open_conversation(self._peers, request) if request.conversation_id else None
             desk = Desk(self._peers, request, policy, conversation)
-            async with aclosing(answer_in_parts(desk, record)) as parts:
+            async with aclosing(desk), aclosing(answer_in_parts(desk, record)) as parts:
                 async for part in parts:
                     if part.HasField("answer"):
                         part.answer.receipt.CopyFrom(await record.commit())

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from selfrag.core.reflections import Reflection, Source, reflect
-from selfrag.core.tokens import TOKENS, Group
+from selfrag.core.tokens import NO_RETRIEVAL, RETRIEVAL, TOKENS, Group
 from selfrag.generation.engine import Token
 
 _GROUPS = {token: group for group, tokens in TOKENS.items() for token in tokens}
@@ -58,10 +58,19 @@ def read(tokens: Sequence[Token], markers: Mapping[int, str]) -> Reading:
 def distribution(
     group: Group, reported: Sequence[Token], markers: Mapping[int, str], model: str
 ) -> Reflection | None:
-    """A group's probabilities at one position. A token that the server left out counts as 0."""
+    """A group's probabilities at one position. A token that the server left out counts as 0.
+
+    Retrieve is read where the checkpoint may prefer prose, so there a lone token must not pass for certainty:
+    one that was left out counts as the most that it can have.
+    """
     masses = {
         markers[token.id]: math.exp(token.logprob)
         for token in reported
         if token.id is not None and token.id in markers and token.logprob is not None
     }
-    return reflect(group, Source.NATIVE, model, masses, approximate=not set(TOKENS[group]) <= set(masses))
+    approximate = not set(TOKENS[group]) <= set(masses)
+    if group is Group.RETRIEVE and masses.keys() & set(TOKENS[group]):
+        shares = {token.id: math.exp(token.logprob) for token in reported if token.logprob is not None}
+        most = max(0.0, min(*shares.values(), 1 - sum(shares.values())))
+        masses = dict.fromkeys((RETRIEVAL, NO_RETRIEVAL), most) | masses
+    return reflect(group, Source.NATIVE, model, masses, approximate=approximate)

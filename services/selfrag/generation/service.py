@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.tokens import Group
@@ -48,6 +48,7 @@ class GenerationServicer(GenerationServiceServicer):
             parallel=description.parallel,
             generator=self._generator(description),
             small=self._is_small(description),
+            drafts=not (self._is_small(description) or description.markers),
         )
 
     async def Reflect(self, request: pb.ReflectRequest, context: Context) -> pb.ReflectResponse:
@@ -77,6 +78,18 @@ class GenerationServicer(GenerationServiceServicer):
         return pb.GenerateResponse(
             candidate=written.candidate, reflections=reflections, cost=self._cost(writer)
         )
+
+    async def Draft(self, request: pb.DraftRequest, context: Context) -> AsyncIterator[pb.DraftResponse]:
+        writer = await self._writer()
+        no_usage = self._cost(writer)
+        async with aclosing(writer.draft(request)) as sentences:
+            async for sentence in sentences:
+                yield pb.DraftResponse(sentence=sentence, cost=no_usage)
+        yield pb.DraftResponse(cost=self._cost(writer))
+
+    async def Repair(self, request: pb.RepairRequest, context: Context) -> pb.RepairResponse:
+        writer = await self._writer()
+        return pb.RepairResponse(sentence=await writer.repair(request), cost=self._cost(writer))
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
         writer, shown = await self._writer(), self._demonstrations

@@ -1,7 +1,8 @@
 """What native and prompted reflection share: budgeted calls, their cost, and every task but segments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -12,8 +13,10 @@ from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
 from selfrag.core.sentences import split_sentences, with_question
 from selfrag.core.tokens import Group
+from selfrag.core.words import words
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim
+from selfrag.generation.drafting import sentences_of
 from selfrag.generation.engine import (
     UNKNOWN,
     Chat,
@@ -26,9 +29,16 @@ from selfrag.generation.engine import (
 )
 from selfrag.generation.excerpts import excerpt
 from selfrag.generation.followups import filled_in, with_referent
+from selfrag.generation.markdown import pieces, plain
 from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.runtime.passages import body, headed, heading
-from selfrag.v1.generation_pb2 import ExplainRequest, GenerateRequest, ReflectRequest
+from selfrag.v1.generation_pb2 import (
+    DraftRequest,
+    ExplainRequest,
+    GenerateRequest,
+    ReflectRequest,
+    RepairRequest,
+)
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
@@ -66,9 +76,35 @@ class Writer(ABC):
         completion = await self._ask(
             partial(prompts.plain, question), question.history, passages, request.max_new_tokens
         )
-        text = as_in_source(completion.text.strip(), passages)
+        text = as_in_source(completion.text.strip(), passages) if self.small else completion.text.strip()
         candidate = Candidate(text=text, sequence=sequence_score(logprobs_of(completion.tokens)), final=True)
         return Written(await self._finish(candidate, question, grounded=False))
+
+    async def draft(self, request: DraftRequest) -> AsyncGenerator[Candidate]:
+        question, passages = request.question, [headed(passage) for passage in request.passages]
+        write = partial(
+            self._complete,
+            partial(prompts.draft, question),
+            question.history,
+            passages,
+            request.max_new_tokens,
+        )
+        async with aclosing(sentences_of(write, question.text)) as sentences:
+            async for sentence in sentences:
+                sentence.model = self.description.model
+                yield sentence
+
+    async def repair(self, request: RepairRequest) -> Candidate | None:
+        """The rewrite takes the sentence's place in the layout, and follows the same lead-in."""
+        failed, passages = request.sentence, [headed(passage) for passage in request.passages]
+        completion = await self._ask(
+            lambda _, texts: prompts.repair(failed.text, texts), (), passages, request.max_new_tokens
+        )
+        rewrite = next(iter(pieces(completion.text.strip(), ended=completion.ended)), None)
+        if rewrite is None or words(rewrite.text) in (["none"], words(failed.text)):
+            return None
+        claim = failed.claim.removesuffix(plain(failed.text)) + plain(rewrite.text)
+        return Candidate(text=rewrite.text, claim=claim, opening=failed.opening, model=self.description.model)
 
     async def rewrite_query(self, question: Question, tried: Sequence[str]) -> str:
         return await self._ask_query(lambda *_: prompts.rewrite(question, tried), ()) or question.text

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.json_format import ParseDict, ParseError
 
@@ -46,18 +46,25 @@ def parse_policy(fields: Mapping[str, Any]) -> Policy:
 
 
 def resolve_policy(
-    requested: Policy, server: Policy, *, parallel: bool = False, small: bool = False
+    requested: Policy, server: Policy, *, parallel: bool = False, small: bool = False, drafts: bool = False
 ) -> Policy:
     """Fill in every field, and check them all.
 
     A request that names a preset starts from that preset, and any other from the server's policy.
-    Early stopping is the default unless the generator writes candidates in `parallel`, and extractive
-    answers are the default if it is `small`.
+    Early stopping is the default unless the generator writes candidates in `parallel`. Answers are
+    extractive by default if it is `small`, and drafted if it `drafts`.
     """
     layers = [requested] if requested.preset else [server, requested]
     base = core.preset(requested.preset or server.preset or "balanced")
-    chosen = (layer.extractive for layer in reversed(layers) if layer.HasField("extractive"))
-    resolved = encode(Policy, core.for_small_model(base) if next(chosen, small) else base)
+
+    def chosen(field: Literal["extractive", "draft"], default: bool) -> bool:
+        return next((getattr(layer, field) for layer in reversed(layers) if layer.HasField(field)), default)
+
+    if chosen("extractive", small):
+        base = core.for_small_model(base)
+    elif chosen("draft", drafts):
+        base = core.for_drafts(base)
+    resolved = encode(Policy, base)
     resolved.early_stopping = resolved.early_stopping and not parallel
     for layer in layers:
         resolved.MergeFrom(layer)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -184,6 +184,18 @@ class _PeerInterceptor(grpc.aio.UnaryUnaryClientInterceptor):
             return await call
         except grpc.aio.AioRpcError as error:
             raise error_from_status(error, self._peer) from None
+
+
+async def read_stream(method: Any, request: Any, peer: str) -> AsyncGenerator[Any]:
+    """Call another service's streaming method, with the deadline and errors that a unary call has."""
+    call = method(request, timeout=time_remaining())
+    try:
+        async for response in call:
+            yield response
+    except grpc.aio.AioRpcError as error:
+        raise error_from_status(error, peer) from None
+    finally:
+        call.cancel()
 
 
 def open_channel(

@@ -1,18 +1,18 @@
 """Joins an answer's segments, in the same way wherever they are shown."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from selfrag.v1.gateway_pb2 import Segment
 
 
 def separator(before: Segment | None, segment: Segment) -> str:
-    """A quote is a paragraph of its own, and written sentences run on."""
+    """A draft keeps its layout. Otherwise a quote is a paragraph of its own, and sentences run on."""
+    if segment.HasField("opening"):
+        return segment.opening
     if before is None:
         return ""
     return "\n\n" if before.quoted or segment.quoted else " "
 
 
 def joined(segments: Sequence[Segment]) -> str:
-    rest = (separator(before, segment) + segment.text for before, segment in pairwise(segments))
-    return "".join([*(first.text for first in segments[:1]), *rest])
+    return "".join(separator(*pair) + pair[1].text for pair in zip([None, *segments], segments, strict=False))

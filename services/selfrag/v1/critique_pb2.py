@@ -29,13 +29,15 @@ from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/critique.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"`\n\x14JudgeRetrieveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"D\n\x15JudgeRetrieveResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x80\x01\n\x15JudgeRelevanceRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x0f\n\x07\x63ontext\x18\x04 \x01(\t\"E\n\x16JudgeRelevanceResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\xa1\x01\n\x13JudgeSupportRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05\x63laim\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12$\n\x06within\x18\x05 \x03(\x0b\x32\x14.selfrag.v1.Citation\"}\n\x14JudgeSupportResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\'\n\tcitations\x18\x02 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x0f\n\x07support\x18\x03 \x01(\x01\"\x94\x01\n\x13JudgeUtilityRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"C\n\x14JudgeUtilityResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x90\x01\n\x0f\x43ompleteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\" \n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"\xeb\x02\n\x0cQuoteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12(\n\x07passage\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.PassageB\x02\x18\x01\x12\x11\n\x05\x64raft\x18\x04 \x01(\tB\x02\x18\x01\x12%\n\x08passages\x18\x05 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x11\n\trelevance\x18\x06 \x03(\x01\x12)\n\x0csurroundings\x18\x07 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x1e\n\x04\x66orm\x18\x08 \x01(\x0e\x32\x10.selfrag.v1.Form\x12\x11\n\tmax_words\x18\t \x01(\x05\x12\x16\n\x0emax_list_words\x18\n \x01(\x05\x12$\n\x06quoted\x18\x0b \x03(\x0b\x32\x14.selfrag.v1.Citation\"\xf7\x01\n\rQuoteResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12*\n\x08\x63itation\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.CitationB\x02\x18\x01\x12\'\n\x08sections\x18\x03 \x03(\x0b\x32\x15.selfrag.v1.Candidate\x12\x37\n\x07signals\x18\x04 \x03(\x0b\x32&.selfrag.v1.QuoteResponse.SignalsEntry\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\\\n\x10JudgeFormRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"O\n\x11JudgeFormResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\r\n\x05parts\x18\x02 \x03(\t\"z\n\x10\x41ggregateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12#\n\tcandidate\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Step\x12\x1f\n\x05steps\x18\x03 \x03(\x0b\x32\x10.selfrag.v1.Step\"\xa8\x01\n\x11\x41ggregateResponse\x12\x12\n\nconfidence\x18\x01 \x01(\x01\x12;\n\x07signals\x18\x02 \x03(\x0b\x32*.selfrag.v1.AggregateResponse.SignalsEntry\x12\x12\n\naggregator\x18\x03 \x01(\t\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x32\xff\x04\n\x0f\x43ritiqueService\x12T\n\rJudgeRetrieve\x12 .selfrag.v1.JudgeRetrieveRequest\x1a!.selfrag.v1.JudgeRetrieveResponse\x12W\n\x0eJudgeRelevance\x12!.selfrag.v1.JudgeRelevanceRequest\x1a\".selfrag.v1.JudgeRelevanceResponse\x12Q\n\x0cJudgeSupport\x12\x1f.selfrag.v1.JudgeSupportRequest\x1a .selfrag.v1.JudgeSupportResponse\x12Q\n\x0cJudgeUtility\x12\x1f.selfrag.v1.JudgeUtilityRequest\x1a .selfrag.v1.JudgeUtilityResponse\x12\x45\n\x08\x43omplete\x12\x1b.selfrag.v1.CompleteRequest\x1a\x1c.selfrag.v1.CompleteResponse\x12<\n\x05Quote\x12\x18.selfrag.v1.QuoteRequest\x1a\x19.selfrag.v1.QuoteResponse\x12H\n\tJudgeForm\x12\x1c.selfrag.v1.JudgeFormRequest\x1a\x1d.selfrag.v1.JudgeFormResponse\x12H\n\tAggregate\x12\x1c.selfrag.v1.AggregateRequest\x1a\x1d.selfrag.v1.AggregateResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/critique.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"`\n\x14JudgeRetrieveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"D\n\x15JudgeRetrieveResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x80\x01\n\x15JudgeRelevanceRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x0f\n\x07\x63ontext\x18\x04 \x01(\t\"E\n\x16JudgeRelevanceResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\xb2\x01\n\x13JudgeSupportRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05\x63laim\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12$\n\x06within\x18\x05 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x0f\n\x07\x64rafted\x18\x06 \x01(\x08\"\x95\x02\n\x14JudgeSupportResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\'\n\tcitations\x18\x02 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12\x0f\n\x07support\x18\x03 \x01(\x01\x12>\n\x07signals\x18\x04 \x03(\x0b\x32-.selfrag.v1.JudgeSupportResponse.SignalsEntry\x12&\n\x04role\x18\x05 \x01(\x0e\x32\x18.selfrag.v1.SentenceRole\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x94\x01\n\x13JudgeUtilityRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\"C\n\x14JudgeUtilityResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\"\x90\x01\n\x0f\x43ompleteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\x0c\n\x04text\x18\x03 \x01(\t\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\" \n\x10\x43ompleteResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"\xeb\x02\n\x0cQuoteRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12(\n\x07passage\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.PassageB\x02\x18\x01\x12\x11\n\x05\x64raft\x18\x04 \x01(\tB\x02\x18\x01\x12%\n\x08passages\x18\x05 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x11\n\trelevance\x18\x06 \x03(\x01\x12)\n\x0csurroundings\x18\x07 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x1e\n\x04\x66orm\x18\x08 \x01(\x0e\x32\x10.selfrag.v1.Form\x12\x11\n\tmax_words\x18\t \x01(\x05\x12\x16\n\x0emax_list_words\x18\n \x01(\x05\x12$\n\x06quoted\x18\x0b \x03(\x0b\x32\x14.selfrag.v1.Citation\"\xf7\x01\n\rQuoteResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12*\n\x08\x63itation\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.CitationB\x02\x18\x01\x12\'\n\x08sections\x18\x03 \x03(\x0b\x32\x15.selfrag.v1.Candidate\x12\x37\n\x07signals\x18\x04 \x03(\x0b\x32&.selfrag.v1.QuoteResponse.SignalsEntry\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\\\n\x10JudgeFormRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"O\n\x11JudgeFormResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\r\n\x05parts\x18\x02 \x03(\t\"z\n\x10\x41ggregateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12#\n\tcandidate\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Step\x12\x1f\n\x05steps\x18\x03 \x03(\x0b\x32\x10.selfrag.v1.Step\"\xa8\x01\n\x11\x41ggregateResponse\x12\x12\n\nconfidence\x18\x01 \x01(\x01\x12;\n\x07signals\x18\x02 \x03(\x0b\x32*.selfrag.v1.AggregateResponse.SignalsEntry\x12\x12\n\naggregator\x18\x03 \x01(\t\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x32\xff\x04\n\x0f\x43ritiqueService\x12T\n\rJudgeRetrieve\x12 .selfrag.v1.JudgeRetrieveRequest\x1a!.selfrag.v1.JudgeRetrieveResponse\x12W\n\x0eJudgeRelevance\x12!.selfrag.v1.JudgeRelevanceRequest\x1a\".selfrag.v1.JudgeRelevanceResponse\x12Q\n\x0cJudgeSupport\x12\x1f.selfrag.v1.JudgeSupportRequest\x1a .selfrag.v1.JudgeSupportResponse\x12Q\n\x0cJudgeUtility\x12\x1f.selfrag.v1.JudgeUtilityRequest\x1a .selfrag.v1.JudgeUtilityResponse\x12\x45\n\x08\x43omplete\x12\x1b.selfrag.v1.CompleteRequest\x1a\x1c.selfrag.v1.CompleteResponse\x12<\n\x05Quote\x12\x18.selfrag.v1.QuoteRequest\x1a\x19.selfrag.v1.QuoteResponse\x12H\n\tJudgeForm\x12\x1c.selfrag.v1.JudgeFormRequest\x1a\x1d.selfrag.v1.JudgeFormResponse\x12H\n\tAggregate\x12\x1c.selfrag.v1.AggregateRequest\x1a\x1d.selfrag.v1.AggregateResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'selfrag.v1.critique_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_JUDGESUPPORTRESPONSE_SIGNALSENTRY']._loaded_options = None
+  _globals['_JUDGESUPPORTRESPONSE_SIGNALSENTRY']._serialized_options = b'8\001'
   _globals['_QUOTEREQUEST'].fields_by_name['passage']._loaded_options = None
   _globals['_QUOTEREQUEST'].fields_by_name['passage']._serialized_options = b'\030\001'
   _globals['_QUOTEREQUEST'].fields_by_name['draft']._loaded_options = None
@@ -55,33 +57,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JUDGERELEVANCERESPONSE']._serialized_start=470
   _globals['_JUDGERELEVANCERESPONSE']._serialized_end=539
   _globals['_JUDGESUPPORTREQUEST']._serialized_start=542
-  _globals['_JUDGESUPPORTREQUEST']._serialized_end=703
-  _globals['_JUDGESUPPORTRESPONSE']._serialized_start=705
-  _globals['_JUDGESUPPORTRESPONSE']._serialized_end=830
-  _globals['_JUDGEUTILITYREQUEST']._serialized_start=833
-  _globals['_JUDGEUTILITYREQUEST']._serialized_end=981
-  _globals['_JUDGEUTILITYRESPONSE']._serialized_start=983
-  _globals['_JUDGEUTILITYRESPONSE']._serialized_end=1050
-  _globals['_COMPLETEREQUEST']._serialized_start=1053
-  _globals['_COMPLETEREQUEST']._serialized_end=1197
-  _globals['_COMPLETERESPONSE']._serialized_start=1199
-  _globals['_COMPLETERESPONSE']._serialized_end=1231
-  _globals['_QUOTEREQUEST']._serialized_start=1234
-  _globals['_QUOTEREQUEST']._serialized_end=1597
-  _globals['_QUOTERESPONSE']._serialized_start=1600
-  _globals['_QUOTERESPONSE']._serialized_end=1847
-  _globals['_QUOTERESPONSE_SIGNALSENTRY']._serialized_start=1801
-  _globals['_QUOTERESPONSE_SIGNALSENTRY']._serialized_end=1847
-  _globals['_JUDGEFORMREQUEST']._serialized_start=1849
-  _globals['_JUDGEFORMREQUEST']._serialized_end=1941
-  _globals['_JUDGEFORMRESPONSE']._serialized_start=1943
-  _globals['_JUDGEFORMRESPONSE']._serialized_end=2022
-  _globals['_AGGREGATEREQUEST']._serialized_start=2024
-  _globals['_AGGREGATEREQUEST']._serialized_end=2146
-  _globals['_AGGREGATERESPONSE']._serialized_start=2149
-  _globals['_AGGREGATERESPONSE']._serialized_end=2317
-  _globals['_AGGREGATERESPONSE_SIGNALSENTRY']._serialized_start=1801
-  _globals['_AGGREGATERESPONSE_SIGNALSENTRY']._serialized_end=1847
-  _globals['_CRITIQUESERVICE']._serialized_start=2320
-  _globals['_CRITIQUESERVICE']._serialized_end=2959
+  _globals['_JUDGESUPPORTREQUEST']._serialized_end=720
+  _globals['_JUDGESUPPORTRESPONSE']._serialized_start=723
+  _globals['_JUDGESUPPORTRESPONSE']._serialized_end=1000
+  _globals['_JUDGESUPPORTRESPONSE_SIGNALSENTRY']._serialized_start=954
+  _globals['_JUDGESUPPORTRESPONSE_SIGNALSENTRY']._serialized_end=1000
+  _globals['_JUDGEUTILITYREQUEST']._serialized_start=1003
+  _globals['_JUDGEUTILITYREQUEST']._serialized_end=1151
+  _globals['_JUDGEUTILITYRESPONSE']._serialized_start=1153
+  _globals['_JUDGEUTILITYRESPONSE']._serialized_end=1220
+  _globals['_COMPLETEREQUEST']._serialized_start=1223
+  _globals['_COMPLETEREQUEST']._serialized_end=1367
+  _globals['_COMPLETERESPONSE']._serialized_start=1369
+  _globals['_COMPLETERESPONSE']._serialized_end=1401
+  _globals['_QUOTEREQUEST']._serialized_start=1404
+  _globals['_QUOTEREQUEST']._serialized_end=1767
+  _globals['_QUOTERESPONSE']._serialized_start=1770
+  _globals['_QUOTERESPONSE']._serialized_end=2017
+  _globals['_QUOTERESPONSE_SIGNALSENTRY']._serialized_start=954
+  _globals['_QUOTERESPONSE_SIGNALSENTRY']._serialized_end=1000
+  _globals['_JUDGEFORMREQUEST']._serialized_start=2019
+  _globals['_JUDGEFORMREQUEST']._serialized_end=2111
+  _globals['_JUDGEFORMRESPONSE']._serialized_start=2113
+  _globals['_JUDGEFORMRESPONSE']._serialized_end=2192
+  _globals['_AGGREGATEREQUEST']._serialized_start=2194
+  _globals['_AGGREGATEREQUEST']._serialized_end=2316
+  _globals['_AGGREGATERESPONSE']._serialized_start=2319
+  _globals['_AGGREGATERESPONSE']._serialized_end=2487
+  _globals['_AGGREGATERESPONSE_SIGNALSENTRY']._serialized_start=954
+  _globals['_AGGREGATERESPONSE_SIGNALSENTRY']._serialized_end=1000
+  _globals['_CRITIQUESERVICE']._serialized_start=2490
+  _globals['_CRITIQUESERVICE']._serialized_end=3129
 # @@protoc_insertion_point(module_scope)

@@ -136,9 +136,12 @@ class JudgeSupportRequest(_message.Message):
     CLAIM_FIELD_NUMBER: _builtins.int
     PASSAGES_FIELD_NUMBER: _builtins.int
     WITHIN_FIELD_NUMBER: _builtins.int
+    DRAFTED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The segment as it was written, and as a statement that stands alone."""
     claim: _builtins.str
+    drafted: _builtins.bool
+    """It is a sentence of a draft, so it may assert nothing, and then no support is judged."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -155,10 +158,11 @@ class JudgeSupportRequest(_message.Message):
         claim: _builtins.str = ...,
         passages: _abc.Iterable[_passage_pb2.Passage] | None = ...,
         within: _abc.Iterable[_passage_pb2.Citation] | None = ...,
+        drafted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "passages", b"passages", "scope", b"scope", "text", b"text", "within", b"within"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "drafted", b"drafted", "passages", b"passages", "scope", b"scope", "text", b"text", "within", b"within"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -168,11 +172,35 @@ Global___JudgeSupportRequest: _TypeAlias = JudgeSupportRequest  # noqa: Y015
 class JudgeSupportResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SignalsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REFLECTIONS_FIELD_NUMBER: _builtins.int
     CITATIONS_FIELD_NUMBER: _builtins.int
     SUPPORT_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
     support: _builtins.float
     """The reflections folded into one score, from 0 to 1."""
+    role: _trace_pb2.SentenceRole.ValueType
+    """For a sentence of a draft: what it does."""
     @_builtins.property
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]:
         """IsSup and, where the critic can tell, consistency."""
@@ -181,16 +209,22 @@ class JudgeSupportResponse(_message.Message):
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]:
         """The sentences that were judged to bear on the claim."""
 
+    @_builtins.property
+    def signals(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """What the aggregator computed IsSup from."""
+
     def __init__(
         self,
         *,
         reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
         citations: _abc.Iterable[_passage_pb2.Citation] | None = ...,
         support: _builtins.float = ...,
+        signals: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        role: _trace_pb2.SentenceRole.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "reflections", b"reflections", "support", b"support"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "reflections", b"reflections", "role", b"role", "signals", b"signals", "support", b"support"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -36,12 +36,16 @@ class _GapKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GapKind.Value
     GAP_KIND_UNSPECIFIED: _GapKind.ValueType  # 0
     GAP_KIND_UNANSWERED_PART: _GapKind.ValueType  # 1
     GAP_KIND_LIST_CUT_SHORT: _GapKind.ValueType  # 2
+    GAP_KIND_SENTENCE_LEFT_OUT: _GapKind.ValueType  # 3
+    GAP_KIND_ANSWER_CUT_SHORT: _GapKind.ValueType  # 4
 
 class GapKind(_GapKind, metaclass=_GapKindEnumTypeWrapper): ...
 
 GAP_KIND_UNSPECIFIED: GapKind.ValueType  # 0
 GAP_KIND_UNANSWERED_PART: GapKind.ValueType  # 1
 GAP_KIND_LIST_CUT_SHORT: GapKind.ValueType  # 2
+GAP_KIND_SENTENCE_LEFT_OUT: GapKind.ValueType  # 3
+GAP_KIND_ANSWER_CUT_SHORT: GapKind.ValueType  # 4
 Global___GapKind: _TypeAlias = GapKind  # noqa: Y015
 
 class _Rating:
@@ -75,6 +79,7 @@ class AnswerRequest(_message.Message):
     EXPLAIN_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     strategy: _policy_pb2.Strategy.ValueType
     explain: _builtins.bool
@@ -83,6 +88,8 @@ class AnswerRequest(_message.Message):
     """Makes retries safe: the same request with the same key gets the recorded answer."""
     conversation_id: _builtins.str
     """In place of `history`: a conversation of the scope's end user, from ConversationService."""
+    instructions: _builtins.str
+    """Wishes for tone and format. Only a generator that drafts reads them, and they switch no check off."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -110,10 +117,11 @@ class AnswerRequest(_message.Message):
         explain: _builtins.bool = ...,
         idempotency_key: _builtins.str = ...,
         conversation_id: _builtins.str = ...,
+        instructions: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "policy", b"policy", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "conversation_id", b"conversation_id", "explain", b"explain", "filter", b"filter", "history", b"history", "idempotency_key", b"idempotency_key", "policy", b"policy", "question", b"question", "scope", b"scope", "strategy", b"strategy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "conversation_id", b"conversation_id", "explain", b"explain", "filter", b"filter", "history", b"history", "idempotency_key", b"idempotency_key", "instructions", b"instructions", "policy", b"policy", "question", b"question", "scope", b"scope", "strategy", b"strategy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -258,6 +266,8 @@ class Segment(_message.Message):
     REFLECTIONS_FIELD_NUMBER: _builtins.int
     QUOTED_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
+    FRAMING_FIELD_NUMBER: _builtins.int
+    OPENING_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     support: _builtins.float
     """IsSup from 0 to 1. It is 1 for a quote and 0 for a segment that was not checked."""
@@ -268,6 +278,10 @@ class Segment(_message.Message):
     """It is the source's own words, so no critic judged its support. It may hold line breaks."""
     reply: _builtins.bool
     """It is the fixed reply to a greeting or to thanks, and so states nothing that could be checked."""
+    framing: _builtins.bool
+    """It asserts nothing: a heading, a lead-in, a courtesy, or the mark for a sentence that was left out."""
+    opening: _builtins.str
+    """For a sentence of a draft: the white space and list marker that go before `text`."""
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]: ...
     @_builtins.property
@@ -285,12 +299,16 @@ class Segment(_message.Message):
         reflections: _abc.Iterable[_reflection_pb2.Reflection] | None = ...,
         quoted: _builtins.bool = ...,
         reply: _builtins.bool = ...,
+        framing: _builtins.bool = ...,
+        opening: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_opening", b"_opening", "opening", b"opening"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "claim", b"claim", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "reply", b"reply", "support", b"support", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_opening", b"_opening", "citations", b"citations", "claim", b"claim", "framing", b"framing", "opening", b"opening", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "reply", b"reply", "support", b"support", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__opening: _TypeAlias = _typing.Literal["opening"]  # noqa: Y015
+    _WhichOneofArgType__opening: _TypeAlias = _typing.Literal["_opening", b"_opening"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__opening) -> _WhichOneofReturnType__opening | None: ...
 
 Global___Segment: _TypeAlias = Segment  # noqa: Y015
 

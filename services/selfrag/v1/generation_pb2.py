@@ -29,7 +29,7 @@ from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bselfrag/v1/generation.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"j\n\x04\x43ost\x12 \n\x05usage\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Usage\x12\x16\n\x0eprompt_version\x18\x02 \x01(\t\x12(\n\tgenerator\x18\x03 \x01(\x0b\x32\x15.selfrag.v1.Generator\"]\n\x06Origin\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x11\n\tcontinued\x18\x02 \x01(\x08\x12\x19\n\x11reflection_tokens\x18\x03 \x03(\t\"3\n\x0f\x44\x65scribeRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"l\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08parallel\x18\x02 \x01(\x08\x12(\n\tgenerator\x18\x03 \x01(\x0b\x32\x15.selfrag.v1.Generator\x12\r\n\x05small\x18\x04 \x01(\x08\"\xf2\x01\n\x0eReflectRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12 \n\x05group\x18\x03 \x01(\x0e\x32\x11.selfrag.v1.Group\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12(\n\tcandidate\x18\x05 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12#\n\x07origins\x18\x06 \x03(\x0b\x32\x12.selfrag.v1.Origin\"^\n\x0fReflectResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"n\n\x13RewriteQueryRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\r\n\x05tried\x18\x03 \x03(\t\"E\n\x14RewriteQueryResponse\x12\r\n\x05query\x18\x01 \x01(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"Z\n\x0eResolveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"C\n\x0fResolveResponse\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\xf3\x01\n\x0fGenerateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\x12\x10\n\x08rejected\x18\x05 \x01(\t\x12\r\n\x05plain\x18\x06 \x01(\x08\x12\x11\n\tcontinued\x18\x07 \x01(\x08\x12#\n\x07origins\x18\x08 \x03(\x0b\x32\x12.selfrag.v1.Origin\"\x89\x01\n\x10GenerateResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12+\n\x0breflections\x18\x02 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x1e\n\x04\x63ost\x18\x03 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\x99\x01\n\x0e\x45xplainRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\"\x85\x01\n\x0f\x45xplainResponse\x12(\n\trationale\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12(\n\tsentences\x18\x02 \x03(\x0b\x32\x15.selfrag.v1.Candidate\x12\x1e\n\x04\x63ost\x18\x03 \x01(\x0b\x32\x10.selfrag.v1.Cost\"Z\n\x11MakeClaimsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x10\n\x08question\x18\x02 \x01(\t\x12\x11\n\tsentences\x18\x03 \x03(\t\"D\n\x12MakeClaimsResponse\x12\x0e\n\x06\x63laims\x18\x01 \x03(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost2\x8d\x04\n\x11GenerationService\x12\x45\n\x08\x44\x65scribe\x12\x1b.selfrag.v1.DescribeRequest\x1a\x1c.selfrag.v1.DescribeResponse\x12\x42\n\x07Reflect\x12\x1a.selfrag.v1.ReflectRequest\x1a\x1b.selfrag.v1.ReflectResponse\x12Q\n\x0cRewriteQuery\x12\x1f.selfrag.v1.RewriteQueryRequest\x1a .selfrag.v1.RewriteQueryResponse\x12\x42\n\x07Resolve\x12\x1a.selfrag.v1.ResolveRequest\x1a\x1b.selfrag.v1.ResolveResponse\x12\x45\n\x08Generate\x12\x1b.selfrag.v1.GenerateRequest\x1a\x1c.selfrag.v1.GenerateResponse\x12\x42\n\x07\x45xplain\x12\x1a.selfrag.v1.ExplainRequest\x1a\x1b.selfrag.v1.ExplainResponse\x12K\n\nMakeClaims\x12\x1d.selfrag.v1.MakeClaimsRequest\x1a\x1e.selfrag.v1.MakeClaimsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bselfrag/v1/generation.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x19selfrag/v1/question.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"j\n\x04\x43ost\x12 \n\x05usage\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Usage\x12\x16\n\x0eprompt_version\x18\x02 \x01(\t\x12(\n\tgenerator\x18\x03 \x01(\x0b\x32\x15.selfrag.v1.Generator\"]\n\x06Origin\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x11\n\tcontinued\x18\x02 \x01(\x08\x12\x19\n\x11reflection_tokens\x18\x03 \x03(\t\"3\n\x0f\x44\x65scribeRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\"|\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08parallel\x18\x02 \x01(\x08\x12(\n\tgenerator\x18\x03 \x01(\x0b\x32\x15.selfrag.v1.Generator\x12\r\n\x05small\x18\x04 \x01(\x08\x12\x0e\n\x06\x64rafts\x18\x05 \x01(\x08\"\xf2\x01\n\x0eReflectRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12 \n\x05group\x18\x03 \x01(\x0e\x32\x11.selfrag.v1.Group\x12%\n\x08passages\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12(\n\tcandidate\x18\x05 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12#\n\x07origins\x18\x06 \x03(\x0b\x32\x12.selfrag.v1.Origin\"^\n\x0fReflectResponse\x12+\n\x0breflections\x18\x01 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"n\n\x13RewriteQueryRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12\r\n\x05tried\x18\x03 \x03(\t\"E\n\x14RewriteQueryResponse\x12\r\n\x05query\x18\x01 \x01(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"Z\n\x0eResolveRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\"C\n\x0fResolveResponse\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\xf3\x01\n\x0fGenerateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\x12\x10\n\x08rejected\x18\x05 \x01(\t\x12\r\n\x05plain\x18\x06 \x01(\x08\x12\x11\n\tcontinued\x18\x07 \x01(\x08\x12#\n\x07origins\x18\x08 \x03(\x0b\x32\x12.selfrag.v1.Origin\"\x89\x01\n\x10GenerateResponse\x12(\n\tcandidate\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12+\n\x0breflections\x18\x02 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x1e\n\x04\x63ost\x18\x03 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\x97\x01\n\x0c\x44raftRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\"X\n\rDraftResponse\x12\'\n\x08sentence\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\x99\x01\n\rRepairRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\'\n\x08sentence\x18\x02 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\"Y\n\x0eRepairResponse\x12\'\n\x08sentence\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost\"\x99\x01\n\x0e\x45xplainRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12&\n\x08question\x18\x02 \x01(\x0b\x32\x14.selfrag.v1.Question\x12%\n\x08passages\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\x12\x16\n\x0emax_new_tokens\x18\x04 \x01(\x05\"\x85\x01\n\x0f\x45xplainResponse\x12(\n\trationale\x18\x01 \x01(\x0b\x32\x15.selfrag.v1.Candidate\x12(\n\tsentences\x18\x02 \x03(\x0b\x32\x15.selfrag.v1.Candidate\x12\x1e\n\x04\x63ost\x18\x03 \x01(\x0b\x32\x10.selfrag.v1.Cost\"Z\n\x11MakeClaimsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x10\n\x08question\x18\x02 \x01(\t\x12\x11\n\tsentences\x18\x03 \x03(\t\"D\n\x12MakeClaimsResponse\x12\x0e\n\x06\x63laims\x18\x01 \x03(\t\x12\x1e\n\x04\x63ost\x18\x02 \x01(\x0b\x32\x10.selfrag.v1.Cost2\x8e\x05\n\x11GenerationService\x12\x45\n\x08\x44\x65scribe\x12\x1b.selfrag.v1.DescribeRequest\x1a\x1c.selfrag.v1.DescribeResponse\x12\x42\n\x07Reflect\x12\x1a.selfrag.v1.ReflectRequest\x1a\x1b.selfrag.v1.ReflectResponse\x12Q\n\x0cRewriteQuery\x12\x1f.selfrag.v1.RewriteQueryRequest\x1a .selfrag.v1.RewriteQueryResponse\x12\x42\n\x07Resolve\x12\x1a.selfrag.v1.ResolveRequest\x1a\x1b.selfrag.v1.ResolveResponse\x12\x45\n\x08Generate\x12\x1b.selfrag.v1.GenerateRequest\x1a\x1c.selfrag.v1.GenerateResponse\x12>\n\x05\x44raft\x12\x18.selfrag.v1.DraftRequest\x1a\x19.selfrag.v1.DraftResponse0\x01\x12?\n\x06Repair\x12\x19.selfrag.v1.RepairRequest\x1a\x1a.selfrag.v1.RepairResponse\x12\x42\n\x07\x45xplain\x12\x1a.selfrag.v1.ExplainRequest\x1a\x1b.selfrag.v1.ExplainResponse\x12K\n\nMakeClaims\x12\x1d.selfrag.v1.MakeClaimsRequest\x1a\x1e.selfrag.v1.MakeClaimsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,31 +43,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBEREQUEST']._serialized_start=376
   _globals['_DESCRIBEREQUEST']._serialized_end=427
   _globals['_DESCRIBERESPONSE']._serialized_start=429
-  _globals['_DESCRIBERESPONSE']._serialized_end=537
-  _globals['_REFLECTREQUEST']._serialized_start=540
-  _globals['_REFLECTREQUEST']._serialized_end=782
-  _globals['_REFLECTRESPONSE']._serialized_start=784
-  _globals['_REFLECTRESPONSE']._serialized_end=878
-  _globals['_REWRITEQUERYREQUEST']._serialized_start=880
-  _globals['_REWRITEQUERYREQUEST']._serialized_end=990
-  _globals['_REWRITEQUERYRESPONSE']._serialized_start=992
-  _globals['_REWRITEQUERYRESPONSE']._serialized_end=1061
-  _globals['_RESOLVEREQUEST']._serialized_start=1063
-  _globals['_RESOLVEREQUEST']._serialized_end=1153
-  _globals['_RESOLVERESPONSE']._serialized_start=1155
-  _globals['_RESOLVERESPONSE']._serialized_end=1222
-  _globals['_GENERATEREQUEST']._serialized_start=1225
-  _globals['_GENERATEREQUEST']._serialized_end=1468
-  _globals['_GENERATERESPONSE']._serialized_start=1471
-  _globals['_GENERATERESPONSE']._serialized_end=1608
-  _globals['_EXPLAINREQUEST']._serialized_start=1611
-  _globals['_EXPLAINREQUEST']._serialized_end=1764
-  _globals['_EXPLAINRESPONSE']._serialized_start=1767
-  _globals['_EXPLAINRESPONSE']._serialized_end=1900
-  _globals['_MAKECLAIMSREQUEST']._serialized_start=1902
-  _globals['_MAKECLAIMSREQUEST']._serialized_end=1992
-  _globals['_MAKECLAIMSRESPONSE']._serialized_start=1994
-  _globals['_MAKECLAIMSRESPONSE']._serialized_end=2062
-  _globals['_GENERATIONSERVICE']._serialized_start=2065
-  _globals['_GENERATIONSERVICE']._serialized_end=2590
+  _globals['_DESCRIBERESPONSE']._serialized_end=553
+  _globals['_REFLECTREQUEST']._serialized_start=556
+  _globals['_REFLECTREQUEST']._serialized_end=798
+  _globals['_REFLECTRESPONSE']._serialized_start=800
+  _globals['_REFLECTRESPONSE']._serialized_end=894
+  _globals['_REWRITEQUERYREQUEST']._serialized_start=896
+  _globals['_REWRITEQUERYREQUEST']._serialized_end=1006
+  _globals['_REWRITEQUERYRESPONSE']._serialized_start=1008
+  _globals['_REWRITEQUERYRESPONSE']._serialized_end=1077
+  _globals['_RESOLVEREQUEST']._serialized_start=1079
+  _globals['_RESOLVEREQUEST']._serialized_end=1169
+  _globals['_RESOLVERESPONSE']._serialized_start=1171
+  _globals['_RESOLVERESPONSE']._serialized_end=1238
+  _globals['_GENERATEREQUEST']._serialized_start=1241
+  _globals['_GENERATEREQUEST']._serialized_end=1484
+  _globals['_GENERATERESPONSE']._serialized_start=1487
+  _globals['_GENERATERESPONSE']._serialized_end=1624
+  _globals['_DRAFTREQUEST']._serialized_start=1627
+  _globals['_DRAFTREQUEST']._serialized_end=1778
+  _globals['_DRAFTRESPONSE']._serialized_start=1780
+  _globals['_DRAFTRESPONSE']._serialized_end=1868
+  _globals['_REPAIRREQUEST']._serialized_start=1871
+  _globals['_REPAIRREQUEST']._serialized_end=2024
+  _globals['_REPAIRRESPONSE']._serialized_start=2026
+  _globals['_REPAIRRESPONSE']._serialized_end=2115
+  _globals['_EXPLAINREQUEST']._serialized_start=2118
+  _globals['_EXPLAINREQUEST']._serialized_end=2271
+  _globals['_EXPLAINRESPONSE']._serialized_start=2274
+  _globals['_EXPLAINRESPONSE']._serialized_end=2407
+  _globals['_MAKECLAIMSREQUEST']._serialized_start=2409
+  _globals['_MAKECLAIMSREQUEST']._serialized_end=2499
+  _globals['_MAKECLAIMSRESPONSE']._serialized_start=2501
+  _globals['_MAKECLAIMSRESPONSE']._serialized_end=2569
+  _globals['_GENERATIONSERVICE']._serialized_start=2572
+  _globals['_GENERATIONSERVICE']._serialized_end=3226
 # @@protoc_insertion_point(module_scope)

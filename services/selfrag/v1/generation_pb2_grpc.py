@@ -60,6 +60,16 @@ class GenerationServiceStub:
                 request_serializer=selfrag_dot_v1_dot_generation__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_generation__pb2.GenerateResponse.FromString,
                 _registered_method=True)
+        self.Draft = channel.unary_stream(
+                '/selfrag.v1.GenerationService/Draft',
+                request_serializer=selfrag_dot_v1_dot_generation__pb2.DraftRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_generation__pb2.DraftResponse.FromString,
+                _registered_method=True)
+        self.Repair = channel.unary_unary(
+                '/selfrag.v1.GenerationService/Repair',
+                request_serializer=selfrag_dot_v1_dot_generation__pb2.RepairRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_generation__pb2.RepairResponse.FromString,
+                _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/selfrag.v1.GenerationService/Explain',
                 request_serializer=selfrag_dot_v1_dot_generation__pb2.ExplainRequest.SerializeToString,
@@ -109,6 +119,20 @@ class GenerationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Draft(self, request, context):
+        """Writes a whole answer, and sends each sentence as soon as it has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Repair(self, request, context):
+        """Rewrites a sentence of a draft so that it keeps to the passages.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Explain(self, request, context):
         """Writes InstructRAG's rationale.
         """
@@ -150,6 +174,16 @@ def add_GenerationServiceServicer_to_server(servicer, server):
                     servicer.Generate,
                     request_deserializer=selfrag_dot_v1_dot_generation__pb2.GenerateRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_generation__pb2.GenerateResponse.SerializeToString,
+            ),
+            'Draft': grpc.unary_stream_rpc_method_handler(
+                    servicer.Draft,
+                    request_deserializer=selfrag_dot_v1_dot_generation__pb2.DraftRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_generation__pb2.DraftResponse.SerializeToString,
+            ),
+            'Repair': grpc.unary_unary_rpc_method_handler(
+                    servicer.Repair,
+                    request_deserializer=selfrag_dot_v1_dot_generation__pb2.RepairRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_generation__pb2.RepairResponse.SerializeToString,
             ),
             'Explain': grpc.unary_unary_rpc_method_handler(
                     servicer.Explain,
@@ -298,6 +332,60 @@ class GenerationService:
             '/selfrag.v1.GenerationService/Generate',
             selfrag_dot_v1_dot_generation__pb2.GenerateRequest.SerializeToString,
             selfrag_dot_v1_dot_generation__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Draft(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/selfrag.v1.GenerationService/Draft',
+            selfrag_dot_v1_dot_generation__pb2.DraftRequest.SerializeToString,
+            selfrag_dot_v1_dot_generation__pb2.DraftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Repair(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.GenerationService/Repair',
+            selfrag_dot_v1_dot_generation__pb2.RepairRequest.SerializeToString,
+            selfrag_dot_v1_dot_generation__pb2.RepairResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class GenerationServiceStub:
     """Makes a follow-up stand alone."""
     Generate: _grpc.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]
     """Writes one candidate, with the generator's own reflections on it."""
+    Draft: _grpc.UnaryStreamMultiCallable[_generation_pb2.DraftRequest, _generation_pb2.DraftResponse]
+    """Writes a whole answer, and sends each sentence as soon as it has ended."""
+    Repair: _grpc.UnaryUnaryMultiCallable[_generation_pb2.RepairRequest, _generation_pb2.RepairResponse]
+    """Rewrites a sentence of a draft so that it keeps to the passages."""
     Explain: _grpc.UnaryUnaryMultiCallable[_generation_pb2.ExplainRequest, _generation_pb2.ExplainResponse]
     """Writes InstructRAG's rationale."""
     MakeClaims: _grpc.UnaryUnaryMultiCallable[_generation_pb2.MakeClaimsRequest, _generation_pb2.MakeClaimsResponse]
@@ -59,6 +63,10 @@ class GenerationServiceAsyncStub(GenerationServiceStub):
     """Makes a follow-up stand alone."""
     Generate: _aio.UnaryUnaryMultiCallable[_generation_pb2.GenerateRequest, _generation_pb2.GenerateResponse]  # type: ignore[assignment]
     """Writes one candidate, with the generator's own reflections on it."""
+    Draft: _aio.UnaryStreamMultiCallable[_generation_pb2.DraftRequest, _generation_pb2.DraftResponse]  # type: ignore[assignment]
+    """Writes a whole answer, and sends each sentence as soon as it has ended."""
+    Repair: _aio.UnaryUnaryMultiCallable[_generation_pb2.RepairRequest, _generation_pb2.RepairResponse]  # type: ignore[assignment]
+    """Rewrites a sentence of a draft so that it keeps to the passages."""
     Explain: _aio.UnaryUnaryMultiCallable[_generation_pb2.ExplainRequest, _generation_pb2.ExplainResponse]  # type: ignore[assignment]
     """Writes InstructRAG's rationale."""
     MakeClaims: _aio.UnaryUnaryMultiCallable[_generation_pb2.MakeClaimsRequest, _generation_pb2.MakeClaimsResponse]  # type: ignore[assignment]
@@ -104,6 +112,22 @@ class GenerationServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_generation_pb2.GenerateResponse, _abc.Awaitable[_generation_pb2.GenerateResponse]]:
         """Writes one candidate, with the generator's own reflections on it."""
+
+    @_abc_1.abstractmethod
+    def Draft(
+        self,
+        request: _generation_pb2.DraftRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_generation_pb2.DraftResponse], _abc.AsyncIterator[_generation_pb2.DraftResponse]]:
+        """Writes a whole answer, and sends each sentence as soon as it has ended."""
+
+    @_abc_1.abstractmethod
+    def Repair(
+        self,
+        request: _generation_pb2.RepairRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_generation_pb2.RepairResponse, _abc.Awaitable[_generation_pb2.RepairResponse]]:
+        """Rewrites a sentence of a draft so that it keeps to the passages."""
 
     @_abc_1.abstractmethod
     def Explain(

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/question.proto\x12\nselfrag.v1\"\"\n\x04Turn\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"m\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x07history\x18\x02 \x03(\x0b\x32\x10.selfrag.v1.Turn\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\t\x12\x0e\n\x06prefix\x18\x04 \x03(\t\x12\x0f\n\x07\x63ontext\x18\x05 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/question.proto\x12\nselfrag.v1\"\"\n\x04Turn\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x83\x01\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12!\n\x07history\x18\x02 \x03(\x0b\x32\x10.selfrag.v1.Turn\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\t\x12\x0e\n\x06prefix\x18\x04 \x03(\t\x12\x0f\n\x07\x63ontext\x18\x05 \x01(\t\x12\x14\n\x0cinstructions\x18\x06 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,6 +33,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TURN']._serialized_start=41
   _globals['_TURN']._serialized_end=75
-  _globals['_QUESTION']._serialized_start=77
-  _globals['_QUESTION']._serialized_end=186
+  _globals['_QUESTION']._serialized_start=78
+  _globals['_QUESTION']._serialized_end=209
 # @@protoc_insertion_point(module_scope)

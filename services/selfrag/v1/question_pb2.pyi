@@ -54,9 +54,12 @@ class Question(_message.Message):
     CHOICES_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     context: _builtins.str
     """Earlier words that the question may lean on: the user's last turns, or the part before this one."""
+    instructions: _builtins.str
+    """The caller's wishes for tone and format."""
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Turn]:
         """Oldest first."""
@@ -75,10 +78,11 @@ class Question(_message.Message):
         choices: _abc.Iterable[_builtins.str] | None = ...,
         prefix: _abc.Iterable[_builtins.str] | None = ...,
         context: _builtins.str = ...,
+        instructions: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "context", b"context", "history", b"history", "prefix", b"prefix", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "context", b"context", "history", b"history", "instructions", b"instructions", "prefix", b"prefix", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -144,6 +144,14 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     """"Yes." or "No." Both are judged against the passages of a quote."""
     CANDIDATE_KIND_REPLY: _CandidateKind.ValueType  # 12
     """A fixed reply to a greeting or to thanks."""
+    CANDIDATE_KIND_DRAFT: _CandidateKind.ValueType  # 13
+    """One sentence of a whole answer that the generator is writing."""
+    CANDIDATE_KIND_REPAIR: _CandidateKind.ValueType  # 14
+    """A second try at an unsupported sentence of a draft."""
+    CANDIDATE_KIND_SOURCE: _CandidateKind.ValueType  # 15
+    """The source's own words, in place of such a sentence."""
+    CANDIDATE_KIND_OMISSION: _CandidateKind.ValueType  # 16
+    """The mark that stands where a sentence of a draft was left out."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -172,6 +180,14 @@ CANDIDATE_KIND_VERDICT: CandidateKind.ValueType  # 11
 """"Yes." or "No." Both are judged against the passages of a quote."""
 CANDIDATE_KIND_REPLY: CandidateKind.ValueType  # 12
 """A fixed reply to a greeting or to thanks."""
+CANDIDATE_KIND_DRAFT: CandidateKind.ValueType  # 13
+"""One sentence of a whole answer that the generator is writing."""
+CANDIDATE_KIND_REPAIR: CandidateKind.ValueType  # 14
+"""A second try at an unsupported sentence of a draft."""
+CANDIDATE_KIND_SOURCE: CandidateKind.ValueType  # 15
+"""The source's own words, in place of such a sentence."""
+CANDIDATE_KIND_OMISSION: CandidateKind.ValueType  # 16
+"""The mark that stands where a sentence of a draft was left out."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:
@@ -285,6 +301,32 @@ ABSTENTION_REASON_NOT_RELEVANT: AbstentionReason.ValueType  # 2
 ABSTENTION_REASON_NOT_SUPPORTED: AbstentionReason.ValueType  # 3
 ABSTENTION_REASON_NOT_USEFUL: AbstentionReason.ValueType  # 4
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
+
+class _SentenceRole:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SentenceRoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SentenceRole.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SENTENCE_ROLE_UNSPECIFIED: _SentenceRole.ValueType  # 0
+    SENTENCE_ROLE_CLAIM: _SentenceRole.ValueType  # 1
+    """It says something that the passages must bear out."""
+    SENTENCE_ROLE_FRAMING: _SentenceRole.ValueType  # 2
+    """It asserts nothing: a heading, the lead-in of a list, or a courtesy."""
+    SENTENCE_ROLE_REFUSAL: _SentenceRole.ValueType  # 3
+    """It says that the passages hold no answer."""
+
+class SentenceRole(_SentenceRole, metaclass=_SentenceRoleEnumTypeWrapper):
+    """What a sentence of a draft does."""
+
+SENTENCE_ROLE_UNSPECIFIED: SentenceRole.ValueType  # 0
+SENTENCE_ROLE_CLAIM: SentenceRole.ValueType  # 1
+"""It says something that the passages must bear out."""
+SENTENCE_ROLE_FRAMING: SentenceRole.ValueType  # 2
+"""It asserts nothing: a heading, the lead-in of a list, or a courtesy."""
+SENTENCE_ROLE_REFUSAL: SentenceRole.ValueType  # 3
+"""It says that the passages hold no answer."""
+Global___SentenceRole: _TypeAlias = SentenceRole  # noqa: Y015
 
 @_typing.final
 class TraceEntry(_message.Message):
@@ -436,6 +478,7 @@ class Step(_message.Message):
     PARTS_FIELD_NUMBER: _builtins.int
     PART_COUNT_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """What was searched for, or the follow-up as it stands alone."""
     prompt_version: _builtins.str
@@ -447,6 +490,8 @@ class Step(_message.Message):
     aggregator: _builtins.str
     """The aggregator's coefficients, as "name@digest"."""
     part_count: _builtins.int
+    role: Global___SentenceRole.ValueType
+    """For the IsSup of a draft's sentence. Only a claim has reflections."""
     @_builtins.property
     def action(self) -> Global___Action: ...
     @_builtins.property
@@ -512,10 +557,11 @@ class Step(_message.Message):
         parts: _abc.Iterable[_builtins.str] | None = ...,
         part_count: _builtins.int = ...,
         sources: _abc.Iterable[Global___Hit] | None = ...,
+        role: Global___SentenceRole.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "candidate", b"candidate", "confidence", b"confidence", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "seconds", b"seconds", "sentences", b"sentences", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "role", b"role", "seconds", b"seconds", "sentences", b"sentences", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -622,6 +668,7 @@ class Candidate(_message.Message):
     CITATIONS_FIELD_NUMBER: _builtins.int
     CUT_SHORT_FIELD_NUMBER: _builtins.int
     PASSAGE_IDS_FIELD_NUMBER: _builtins.int
+    OPENING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -640,7 +687,9 @@ class Candidate(_message.Message):
     draft: _builtins.str
     """What the generator wrote, where the reader completed that into `text`."""
     cut_short: _builtins.bool
-    """For a quote: its list was too long to give whole."""
+    """For a quote: its list was too long to give whole. For a draft: the token limit ended it here."""
+    opening: _builtins.str
+    """For a sentence of a draft: the white space and list marker before it."""
     @_builtins.property
     def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The reflection tokens that a Self-RAG checkpoint wrote with the text, in order."""
@@ -669,17 +718,22 @@ class Candidate(_message.Message):
         citations: _abc.Iterable[_passage_pb2.Citation] | None = ...,
         cut_short: _builtins.bool = ...,
         passage_ids: _abc.Iterable[_builtins.str] | None = ...,
+        opening: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "sequence", b"sequence"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_opening", b"_opening", "_sequence", b"_sequence", "choice", b"choice", "opening", b"opening", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_sequence", b"_sequence", "choice", b"choice", "citations", b"citations", "claim", b"claim", "cut_short", b"cut_short", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "passage_ids", b"passage_ids", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_opening", b"_opening", "_sequence", b"_sequence", "choice", b"choice", "citations", b"citations", "claim", b"claim", "cut_short", b"cut_short", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "opening", b"opening", "passage_ids", b"passage_ids", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015
+    _WhichOneofReturnType__opening: _TypeAlias = _typing.Literal["opening"]  # noqa: Y015
+    _WhichOneofArgType__opening: _TypeAlias = _typing.Literal["_opening", b"_opening"]  # noqa: Y015
     _WhichOneofReturnType__sequence: _TypeAlias = _typing.Literal["sequence"]  # noqa: Y015
     _WhichOneofArgType__sequence: _TypeAlias = _typing.Literal["_sequence", b"_sequence"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__choice) -> _WhichOneofReturnType__choice | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__opening) -> _WhichOneofReturnType__opening | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sequence) -> _WhichOneofReturnType__sequence | None: ...
 

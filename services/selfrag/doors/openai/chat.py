@@ -65,7 +65,14 @@ async def _reply(request: Request, chat: ChatRequest, send: Send) -> None:
         collection=collection, end_user=chat.safety_identifier or chat.user or "", labels=chat.metadata or {}
     )
     key = request.headers.get("idempotency-key", "")
-    parts = stream_answer(client, question, history=history, policy=preset, idempotency_key=key)
+    parts = stream_answer(
+        client,
+        question,
+        history=history,
+        instructions=chat.instructions(),
+        policy=preset,
+        idempotency_key=key,
+    )
     async with aclosing(parts):
         if not chat.stream:
             await JSONResponse(await completion(chat.model, parts))(request.scope, request.receive, send)

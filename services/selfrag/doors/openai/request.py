@@ -63,6 +63,11 @@ class ChatRequest(BaseModel, extra="allow"):
     safety_identifier: str | None = None
     metadata: dict[str, str] | None = None
 
+    def instructions(self) -> str:
+        """A front-end's user cannot shorten its system message, so a long one is cut and not refused."""
+        given = (message.text for message in self.messages if message.role in ("system", "developer"))
+        return "\n\n".join(given)[: limits.INSTRUCTION_CHARACTERS]
+
     def question_and_history(self) -> tuple[str, list[Turn]]:
         # Some front-ends end with an empty message for the reply.
         said = [m for m in self.messages if m.role == "user" or (m.role == "assistant" and m.text)]

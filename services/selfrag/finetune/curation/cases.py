@@ -12,8 +12,13 @@ from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN
 
-# A fixed reply, and the sentence that loop version 1 put after a fragment.
-_ADDED = (trace.CANDIDATE_KIND_REPLY, trace.CANDIDATE_KIND_CONTEXT)
+# The platform put these into an answer, so they say nothing of how the generator should write.
+_ADDED = (
+    trace.CANDIDATE_KIND_REPLY,
+    trace.CANDIDATE_KIND_CONTEXT,
+    trace.CANDIDATE_KIND_SOURCE,
+    trace.CANDIDATE_KIND_OMISSION,
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,13 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
     steps, attempts = list(recorded), dict[str, Attempt]()
     for step in steps:
         if name := step.candidate.id:
-            parent = attempts.get(step.action.after)
+            # A repair stands where the sentence that it repairs stood.
+            repaired = (
+                attempts.get(step.action.candidate_id)
+                if step.action.candidate_kind == trace.CANDIDATE_KIND_REPAIR
+                else None
+            )
+            parent = attempts.get((repaired.step if repaired else step).action.after)
             before = (*parent.before, parent) if parent else ()
             attempts[name] = Attempt(step, _support(step, steps), before)
             if attempts[name].quoted:

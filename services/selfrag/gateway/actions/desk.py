@@ -1,6 +1,6 @@
 """One request's text, which the loop never sees, and the steps that have been taken."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
 
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import support_score
@@ -9,7 +9,7 @@ from selfrag.gateway.peers import Peers
 from selfrag.runtime.codec import decode
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerRequest
-from selfrag.v1.generation_pb2 import Cost, Origin
+from selfrag.v1.generation_pb2 import Cost, DraftResponse, Origin
 from selfrag.v1.passage_pb2 import Citation, Passage
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.question_pb2 import Question
@@ -30,10 +30,16 @@ class Desk:
         """The question as it stands alone, and then its parts, each with the context that it is read with."""
         self.queries: dict[tuple[int, str], list[str]] = {}
         """Those tried for each part, for the segment after each candidate."""
+        self.draft: AsyncGenerator[DraftResponse] | None = None
         self.steps: list[Step] = []
         self.passages: dict[str, Passage] = {}
         self.written: dict[str, Step] = {}
         """The step that wrote each candidate."""
+
+    async def aclose(self) -> None:
+        """Stop the generator, if it is still drafting."""
+        if self.draft:
+            await self.draft.aclose()
 
     def file(self, step: Step) -> None:
         self.steps.append(step)
@@ -54,7 +60,13 @@ class Desk:
         """The question as it stands alone. Earlier answers stay out, so that none passes for evidence."""
         prefix = [step.candidate.text for step in self._earlier(action)]
         asked = self.asked[action.part]
-        return Question(text=asked.text, context=asked.context, choices=self.request.choices, prefix=prefix)
+        return Question(
+            text=asked.text,
+            context=asked.context,
+            choices=self.request.choices,
+            prefix=prefix,
+            instructions=self.request.instructions,
+        )
 
     def as_asked(self, action: Action) -> Question:
         question = self.question(action)

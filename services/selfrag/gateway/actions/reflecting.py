@@ -98,10 +98,17 @@ async def judge_support(desk: Desk, action: Action) -> Step:
                 claim=written.candidate.claim,
                 passages=passages,
                 within=desk.quoted_in(written.action.candidate_id) if is_verdict else (),
+                drafted=written.candidate.HasField("opening"),
             )
         )
         premises = [Hit(passage_id=each) for each in dict.fromkeys(c.passage_id for c in reply.citations)]
-        step = Step(reflections=reply.reflections, citations=reply.citations, hits=premises)
+        step = Step(
+            reflections=reply.reflections,
+            citations=reply.citations,
+            hits=premises,
+            signals=reply.signals,
+            role=reply.role,
+        )
     if written.action.candidate_kind == trace.CANDIDATE_KIND_STATEMENT:
         step.ClearField("citations")  # The user's words stay with their conversation.
     return step

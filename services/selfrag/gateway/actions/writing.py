@@ -3,6 +3,7 @@
 from selfrag.core.reflections import Reflection
 from selfrag.core.scores import relevance_score
 from selfrag.core.sentences import with_question
+from selfrag.gateway.actions import drafting
 from selfrag.gateway.actions.desk import Desk, costed, support_in
 from selfrag.runtime.codec import decode
 from selfrag.v1 import critique_pb2 as critique
@@ -30,6 +31,14 @@ async def generate(desk: Desk, action: Action) -> Step:
             return Step(candidate=Candidate(text=text, claim=with_question(desk.question(action).text, text)))
         case trace.CANDIDATE_KIND_REPLY:
             return Step(candidate=Candidate(text=_REPLIES[action.form], final=True))
+        case trace.CANDIDATE_KIND_DRAFT:
+            return await drafting.next_sentence(desk, action)
+        case trace.CANDIDATE_KIND_REPAIR:
+            return await drafting.repair(desk, action)
+        case trace.CANDIDATE_KIND_SOURCE:
+            return await drafting.source(desk, action)
+        case trace.CANDIDATE_KIND_OMISSION:
+            return await drafting.omission(desk, action)
         case trace.CANDIDATE_KIND_RATIONALE:
             return await _explain(desk, action)
         case trace.CANDIDATE_KIND_CONCLUSION:
@@ -40,12 +49,13 @@ async def generate(desk: Desk, action: Action) -> Step:
 
 async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: str = "") -> Step:
     plain = action.candidate_kind == trace.CANDIDATE_KIND_PLAIN
+    whole = plain and not desk.policy.extractive
     reply = await desk.peers.generation.Generate(
         generation.GenerateRequest(
             scope=desk.scope,
             question=desk.question(action) if passages and not plain else desk.as_asked(action),
             passages=passages,
-            max_new_tokens=desk.policy.max_new_tokens,
+            max_new_tokens=desk.policy.max_draft_tokens if whole else desk.policy.max_new_tokens,
             rejected=rejected,
             plain=plain,
             continued=action.continued,

@@ -31,6 +31,8 @@ class CompletionsEngine(RemoteEngine):
             before, _, after = (await self._apply_template(placeholder)).partition(placeholder)
         except RefusedError:
             before, after = "", NO_TEMPLATE
+        # A template that opens a block of reasoning gets it closed, so that the reply comes at once.
+        after += "</think>\n\n" * after.rstrip().endswith("<think>")
         self._frame, self._markers = (before, after), await self._find_markers()
         return self._markers
 

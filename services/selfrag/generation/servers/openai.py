@@ -1,23 +1,34 @@
 """Any chat-completions server. It shows no tokenizer, so it gives prompted reflection at most."""
 
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from selfrag.core.controls import defuse_by_shape
 from selfrag.core.errors import PreconditionError
 from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt, Token
+from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import Chunk, RemoteEngine, Served, aligned
 
 _ASSUMED_WINDOW = 4096
 # English takes about four bytes a token. Too high a count costs a passage, and too low a one the call.
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 40
+# The name of the token limit and the other options, in the order in which they are tried. Ollama thinks
+# unless it is told not to, and OpenAI's reasoning models refuse both `max_tokens` and a temperature.
+_DIALECTS: tuple[tuple[str, dict[str, object]], ...] = (
+    ("max_tokens", {"temperature": 0, "reasoning_effort": "none"}),
+    ("max_tokens", {"temperature": 0}),
+    ("max_completion_tokens", {"reasoning_effort": "none"}),
+    ("max_completion_tokens", {}),
+)
+_TRIAL_TOKENS = 16
 
 
 class OpenAiEngine(RemoteEngine):
     _model: str
+    _dialect = _DIALECTS[0]
 
     async def _inspect(self) -> Served:
         try:
@@ -31,6 +42,11 @@ class OpenAiEngine(RemoteEngine):
         return Served(self._model, window or self._settings.window or _ASSUMED_WINDOW)
 
     async def _learn(self) -> Mapping[int, str]:
+        for dialect in _DIALECTS:
+            self._dialect = dialect
+            with suppress(RefusedError):
+                await self._read(Chat("Hello"), _TRIAL_TOKENS, 0, None)
+                break
         return {}
 
     async def _count(self, prompt: Prompt) -> int:
@@ -38,11 +54,12 @@ class OpenAiEngine(RemoteEngine):
         return _TEMPLATE_TOKENS + size // _BYTES_PER_TOKEN
 
     async def _stream(self, prompt: Prompt, max_new_tokens: int, top: int) -> AsyncGenerator[Chunk]:
+        limit, options = self._dialect
         body = {
             "model": self._model,
             "messages": _messages(prompt),
-            "max_tokens": max_new_tokens,
-            "temperature": 0,
+            limit: max_new_tokens,
+            **options,
             "stream": True,
             "stream_options": {"include_usage": True},
         } | ({"logprobs": True, "top_logprobs": top} if top else {})
@@ -54,7 +71,13 @@ class OpenAiEngine(RemoteEngine):
                     text, reason = choice["delta"].get("content") or "", choice.get("finish_reason") or None
                     if reason not in (None, "stop", "length"):
                         raise self._connection.broke_off()
-                    yield Chunk(aligned(tokens, text, {}), reason and reason == "stop")
+                    yield Chunk(
+                        aligned(tokens, text, {}),
+                        reason and reason == "stop",
+                        thinking=any(
+                            choice["delta"].get(field) for field in ("reasoning", "reasoning_content")
+                        ),
+                    )
 
 
 def _messages(prompt: Prompt) -> list[dict[str, str]]:

@@ -12,13 +12,17 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
-from selfrag.generation.engine import Chat, Completion, Description, Prompt, Token, Until
+from selfrag.generation.engine import Chat, Completion, Description, Prompt, Token, Until, text_of
 from selfrag.generation.servers.connection import Connection, RefusedError
 from selfrag.runtime.settings import GenerationSettings
 
 # A rollout swaps the model behind an address, and the record must name the one that answered.
 _FRESH_SECONDS = 5
 _COMMON_LIMITS = (20, 10, 5, 1, 0)
+# Added to every limit for a model that thinks although it was asked not to.
+_THINKING_TOKENS = 2048
+_THINK, _END_THINK = "<think>", "</think>"
+_PROBE_TOKENS = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Chunk:
     ended: bool | None = None
     """Set once the reply is whole: whether the model ended it. A token that did so has no text."""
     input_tokens: int | None = None
+    thinking: bool = False
+    """The server sent reasoning, apart from the reply."""
 
 
 class RemoteEngine(ABC):
@@ -46,6 +52,7 @@ class RemoteEngine(ABC):
         self._lock = asyncio.Lock()
         self._known: tuple[Served, Description] | None = None
         self._checked = -math.inf
+        self._thinking_tokens = 0
 
     @abstractmethod
     async def _inspect(self) -> Served: ...
@@ -85,16 +92,17 @@ class RemoteEngine(ABC):
             raise
 
     async def _read(self, prompt: Prompt, max_new_tokens: int, top: int, until: Until | None) -> Completion:
-        tokens: list[Token] = []
+        written: list[Token] = []
         ended = input_tokens = None
-        async with aclosing(self._stream(prompt, max_new_tokens, top)) as chunks:
+        async with aclosing(self._stream(prompt, max_new_tokens + self._thinking_tokens, top)) as chunks:
             async for chunk in chunks:
-                tokens += chunk.tokens
+                written += chunk.tokens
                 ended = ended if chunk.ended is None else chunk.ended
                 input_tokens = chunk.input_tokens or input_tokens
-                if ended is None and until and chunk.tokens and until(tokens):
+                if ended is None and until and chunk.tokens and until(after_thinking(written)):
                     ended = False
                     break
+        tokens = after_thinking(written)
         if ended is None:
             raise self._connection.broke_off()
         first = tokens[0].alternatives if tokens else ()
@@ -105,14 +113,27 @@ class RemoteEngine(ABC):
     async def _probe(self, served: Served) -> Description:
         markers, settings = await self._connection.call(self._learn), self._settings
         name = PurePosixPath(served.name).name if served.name.startswith("/") else served.name
+        window, self._thinking_tokens = min(served.window, settings.window or served.window), 0
+        top = await self._probe_top_logprobs()
+        if await self._connection.call(self._thinks):
+            self._thinking_tokens = min(_THINKING_TOKENS, window // 2)
         return Description(
             f"{name}@{served.revision or settings.revision}",
-            min(served.window, settings.window or served.window),
+            window - self._thinking_tokens,
             parallel=True,
-            top_logprobs=await self._probe_top_logprobs(),
+            # Thinking settles the answer, so the probabilities of the words after it say nothing.
+            top_logprobs=0 if self._thinking_tokens else top,
             markers=markers,
             max_input=served.max_input,
         )
+
+    async def _thinks(self) -> bool:
+        async with aclosing(self._stream(Chat("Hello"), _PROBE_TOKENS, 0)) as stream:
+            chunks = [chunk async for chunk in stream]
+        text = text_of(token for chunk in chunks for token in chunk.tokens).lstrip()
+        # Some servers hide the reasoning, and then the limit comes before any text.
+        silent = not text and any(chunk.ended is False for chunk in chunks)
+        return silent or text.startswith(_THINK) or any(chunk.thinking for chunk in chunks)
 
     async def _probe_top_logprobs(self) -> int:
         """No server publishes its limit, so ask for fewer until it agrees."""
@@ -136,6 +157,14 @@ class RemoteEngine(ABC):
                 f"{self._connection.name} has {len(listed)} models; name one in SELFRAG_GENERATION__MODEL"
             )
         return listed.popitem()[1]
+
+
+def after_thinking(tokens: list[Token]) -> list[Token]:
+    """The reply, less a block of reasoning that opens it. While that block lasts there is no reply yet."""
+    if not text_of(tokens[:_PROBE_TOKENS]).lstrip().startswith(_THINK):
+        return tokens
+    reply = text_of(tokens).partition(_END_THINK)[2].lstrip()
+    return [Token(reply)] if reply else []
 
 
 def aligned(tokens: Sequence[Token], text: str, markers: Mapping[int, str]) -> list[Token]:

@@ -49,7 +49,6 @@ class VllmEngine(CompletionsEngine):
             "logprobs": top,
             "return_tokens_as_token_ids": by_id,
             "skip_special_tokens": not by_id,
-            "spaces_between_special_tokens": False,
             "stream": True,
             "stream_options": {"include_usage": True, "continuous_usage_stats": True},
         }

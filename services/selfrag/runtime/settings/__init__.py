@@ -54,6 +54,13 @@ class RetrievalSettings(Section):
     cache_size: int = Field(default=1024, ge=0)
 
 
+class JudgeSettings(Section):
+    url: HttpUrl
+    model: str
+    api_key: SecretStr | None = None
+    timeout_seconds: float = Field(default=120, gt=0)
+
+
 class CritiqueSettings(Section):
     retrieve_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     relevance_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -61,6 +68,7 @@ class CritiqueSettings(Section):
     support_layout: Literal["pair", "factcg"] = "pair"
     utility_model: str = "deepset/roberta-base-squad2"
     aggregator: UserPath | None = None
+    judge: JudgeSettings | None = None
 
 
 class AuditSettings(Section):

@@ -1,0 +1,33 @@
+"""What a sentence of a draft does, from a logistic probe fitted to role_examples.txt."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from selfrag.core.steps import SentenceRole
+from selfrag.critique.retrieve import probe_on
+from selfrag.critique.wording import has_new_number
+from selfrag.runtime.models.encoder import Encoder
+from selfrag.runtime.passages import headed
+from selfrag.runtime.probe import Probe
+from selfrag.v1.passage_pb2 import Passage
+
+# A claim that passes for framing goes unchecked, so the probe must be this sure that it is none.
+_LEAST_PROBABILITY = 0.7
+
+
+class RoleCritic:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    def judge(self, sentence: str, passages: Sequence[Passage]) -> SentenceRole:
+        shares = self._probe.probabilities(sentence)
+        if 1 - shares["claim"] < _LEAST_PROBABILITY:
+            return SentenceRole.CLAIM
+        if shares["refusal"] > shares["framing"]:
+            return SentenceRole.REFUSAL
+        invents = has_new_number(sentence, " ".join(map(headed, passages)))
+        return SentenceRole.CLAIM if invents else SentenceRole.FRAMING
+
+    @cached_property
+    def _probe(self) -> Probe:
+        return probe_on(self.encoder, "role_examples.txt")
