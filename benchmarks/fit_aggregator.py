@@ -15,7 +15,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-from fit_examples import Example, Labels, QuestionSet, candidate_examples, question_sets, sentence_examples
+from fit_examples import (
+    Example,
+    Labels,
+    QuestionSet,
+    candidate_examples,
+    claim_examples,
+    claim_sets,
+    question_sets,
+    sentence_examples,
+)
 from harness import read_rows, selfrag, serve, write_rows
 from scipy.optimize import minimize
 from scipy.special import logsumexp
@@ -35,6 +44,7 @@ from selfrag.critique.aggregator import (
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
+from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.settings import Settings
@@ -44,6 +54,7 @@ TERMS = {
     "quote": "search_similarity similarity quoted_share reader generator form_fact form_list",
     "written": "form_fact best_share reader support generator length",
     "verdict": "support_margin support_margin*form_verdict consistency_margin affirms",
+    "support": "entailment closest_entailment new_name new_number",
     "choice": "sequence support",
 }
 # The inverse strength of the L2 penalty, on terms that are scaled to unit variance.
@@ -94,6 +105,17 @@ def fit_confidence(examples: Sequence[Example], terms: Sequence[str]) -> Regress
     return regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])
 
 
+def fit_support(examples: Sequence[Example]) -> dict[str, Regression]:
+    """Each set's true and false claims weigh the same, since their shares differ widely from set to set."""
+    values, means, deviations = standardised(examples, terms := TERMS["support"].split())
+    counts = Counter((example.source, example.right) for example in examples)
+    shares = [len(examples) / len(counts) / counts[example.source, example.right] for example in examples]
+    model = LogisticRegression(C=_C).fit(
+        values, [example.right for example in examples], sample_weight=shares
+    )
+    return {"support": regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])}
+
+
 def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
     """A quote is judged only where no short fact was sure, so it is fitted to those questions alone."""
 
@@ -133,7 +155,8 @@ def collected(
             aggregator = str(held_out if held_out.exists() else DEFAULT_PATH)
             with serve(SELFRAG_DATA_DIR=data, SELFRAG_CRITIQUE__AGGREGATOR=aggregator) as server:
                 where = ("--server", server.address, "--collection", asked.name)
-                selfrag("ingest", asked.documents, *where)
+                if asked.documents:
+                    selfrag("ingest", asked.documents, *where)
                 write_rows(path, map(asdict, collect(asked, *where)))
         examples += [Example(**row) for row in read_rows(path)]
     return examples
@@ -149,15 +172,25 @@ def main() -> None:
     labels = Labels(runpy.run_path(str(options.scorer)))
     names, models = settings.critique, settings.models
     embedder = Encoder("embedder", names.retrieve_model, models)
+    relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
+    critic = SupportCritic(Encoder("entailment", names.support_model, models), relevance, Aggregator())
     quoter = Quoter(
-        RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
+        relevance,
         UtilityCritic(Encoder("reader", names.utility_model, models)),
         embedder,
         Aggregator(),
     )
     forms = FormCritic(embedder)
     with tempfile.TemporaryDirectory() as data:
-        # The candidates' signals depend on which sentences are quoted, so the ranking is fitted first.
+        # The candidates' signals depend on IsSup and on which sentences are quoted, so those come first.
+        claims = collected(
+            claim_sets(options.data),
+            "claims",
+            lambda s, *where: claim_examples(s, critic, *where),
+            folder,
+            data,
+        )
+        write_folds(claims, fit_support, folder)
         sentences = collected(
             sets,
             "sentences",

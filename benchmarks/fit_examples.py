@@ -9,10 +9,13 @@ from harness import batch, read_rows
 from workplace import COLLECTIONS
 
 from selfrag.core.scores import form_shares
+from selfrag.core.sentences import split_sentences
+from selfrag.core.words import words
 from selfrag.critique.aggregator import Signals, probability
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.signals import kind_of
+from selfrag.critique.support import SupportCritic
 from selfrag.runtime.passages import headed
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.passage_pb2 import Passage
@@ -23,6 +26,7 @@ PUBLIC_ROWS = {"xquad": (150, 350), "squad2": (150, 400), "clapnq": (150, 320), 
 # More yes-or-no and unanswerable questions on the workplace collections. They are model-written and
 # model-labelled, and no benchmark reports on them.
 _OWN_QUESTIONS = Path(__file__).with_name("fit_questions.jsonl")
+_CLAIM_ROWS = (150, 350)
 # A long answer counts as right with this F1 against its reference.
 _LEAST_F1 = 0.35
 # With these every candidate is judged, and none ends the request before the quote is judged too.
@@ -32,7 +36,7 @@ _JUDGE_ALL = ("--set", "min_confidence=0", "--set", "min_utility=-1", "--set", "
 @dataclass(frozen=True)
 class QuestionSet:
     name: str
-    documents: Path
+    documents: Path | None
     rows: list[dict]
 
 
@@ -114,3 +118,28 @@ def candidate_examples(asked: QuestionSet, labels: Labels, *where: str) -> Itera
                 text.lower() == f"{row.get('polarity')}." if kind == "verdict" else labels.answers(row, text)
             )
             yield Example(asked.name, row["id"], kind, dict(step.signals), right)
+
+
+def claim_sets(data: Path) -> Iterator[QuestionSet]:
+    """A workplace claim is judged against its collection, and a public one brings its own evidence."""
+    workplace = read_rows(data / "workplace" / "claims.jsonl")
+    for name, folder in COLLECTIONS.items():
+        yield QuestionSet(name, data / folder, [row for row in workplace if row["collection"] == name])
+    for name in ("wice", "begin", "expertqa"):
+        yield QuestionSet(name, None, read_rows(data / name / "claims.jsonl")[slice(*_CLAIM_ROWS)])
+
+
+def claim_examples(asked: QuestionSet, critic: SupportCritic, *where: str) -> Iterator[Example]:
+    """A claim is as true as its least supported sentence, so that one takes the label."""
+    if asked.documents:
+        queries = [{"id": row["id"], "query": row["claim"]} for row in asked.rows]
+        searched = batch(queries, "search", "--limit", "6", *where)
+        evidence = [[ParseDict(hit, Passage()) for hit in found["passages"]] for found in searched]
+    else:
+        evidence = [[Passage(text=text) for text in row["evidence"]] for row in asked.rows]
+    for row, passages in zip(asked.rows, evidence, strict=True):
+        sentences = [row["claim"][start:end] for start, end in split_sentences(row["claim"])]
+        judged = [critic.judge(text, text, passages).signals for text in sentences if words(text)]
+        if read := [signals for signals in judged if "entailment" in signals]:
+            weakest = min(read, key=lambda signals: signals["entailment"] + signals["closest_entailment"])
+            yield Example(asked.name, row["id"], "support", weakest, row["label"] == "full")

@@ -31,8 +31,8 @@ def encoder(kind, setting):
 
 
 @pytest.fixture(scope="module")
-def supporter():
-    return SupportCritic(encoder("entailment", "support_model"), Aggregator())
+def supporter(ranker):
+    return SupportCritic(encoder("entailment", "support_model"), ranker, Aggregator())
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_contradiction_is_told_from_silence(supporter):
 
 def test_in_factcg_s_layout_a_long_premise_gives_way_to_the_claim(supporter):
     pieces = (
-        SupportCritic(supporter.encoder, Aggregator(), "factcg")
+        SupportCritic(supporter.encoder, None, Aggregator(), "factcg")
         .encode("rain " * 2000, "Cats purr {0}.")
         .tokens
     )

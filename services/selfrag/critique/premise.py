@@ -13,6 +13,7 @@ from selfrag.core.words import is_telling, stems
 from selfrag.runtime.passages import Sentence, headed, kept_apart, punctuated
 
 _MOST_CITED = 4
+_SINGLE_PREMISES = 6
 # A further sentence is cited only for this share of the claim's weight that the others lack.
 _LEAST_GAIN = 0.15
 # The answer's own words matter more than those that the claim took from the question.
@@ -68,6 +69,16 @@ def choose_premise(
     said = {word for word in written - own[cited[0]] if is_telling(word)} if cited else set()
     quoted = [at for at in cited if at in read and (at in leading.values() or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
+
+
+def single_premises(claim: str, pool: Sequence[Sentence]) -> list[Premise]:
+    """The sentences that share most words with the claim, each alone under its headings and lead-ins."""
+    own = [stems(headed(sentence.passage, sentence.introduced())) for sentence in pool]
+    weights = _weights(claim, claim, own)
+    order = sorted(
+        range(len(pool)), key=lambda at: -sum(weights[word] for word in sorted(own[at] & weights.keys()))
+    )
+    return [Premise(_render(pool, [at]), [pool[at]]) for at in order[:_SINGLE_PREMISES]]
 
 
 def _is_aside(sentence: Sentence, cited: Sequence[Sentence]) -> bool:

@@ -133,13 +133,17 @@ class CritiqueServicer(CritiqueServiceServicer):
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
     names, models = settings.critique, settings.models
+    relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
     aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
     async with httpx2.AsyncClient() as http:
         yield CritiqueServicer(
             RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
-            RelevanceCritic(Encoder("reranker", names.relevance_model, models)),
+            relevance,
             SupportCritic(
-                Encoder("entailment", names.support_model, models), aggregator, names.support_layout
+                Encoder("entailment", names.support_model, models),
+                relevance,
+                aggregator,
+                names.support_layout,
             ),
             UtilityCritic(Encoder("reader", names.utility_model, models)),
             aggregator,

@@ -1,6 +1,5 @@
 """IsSup from an entailment model, whose judgments the aggregator weighs with the claim's wording."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +13,17 @@ from selfrag.core.reflections import Reflection, Source, binary
 from selfrag.core.sentences import is_with_question
 from selfrag.core.tokens import Group
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds, probability
-from selfrag.critique.premise import Premise, choose_premise
+from selfrag.critique.premise import choose_premise, single_premises
+from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.wording import coverage, wording_signals
 from selfrag.runtime.models.encoder import Encoder, softmax
 from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PREMISE_TOKENS = 200
-# A longer claim is also judged a half at a time, so that a true half cannot carry a false one.
+# A longer claim that fails as a whole is judged a half at a time.
 _LONG_WORDS = 20
-_MOST_CONTRADICTED = 0.999
-_PARTIAL_WEIGHT = 1
+_LIKELY = 0.5
 # An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
 _NEUTRAL_WEIGHT = 0.3
 _CONTRADICTION_WEIGHT = 4
@@ -44,16 +43,19 @@ class Support:
 
 
 @dataclass(frozen=True)
-class _Entailment:
-    entailed: float
-    """The model's own probability, once the two ways of failing are weighted."""
+class _Judgment:
+    supported: float
     contradicted: float
-    premise: Premise
+    cited: Sequence[Sentence]
+    signals: Signals
 
 
 class SupportCritic:
-    def __init__(self, encoder: Encoder, aggregator: Aggregator, layout: str = "pair") -> None:
+    def __init__(
+        self, encoder: Encoder, relevance: RelevanceCritic, aggregator: Aggregator, layout: str = "pair"
+    ) -> None:
         self.encoder = encoder
+        self._relevance = relevance
         self._aggregator = aggregator
         self._layout = layout
 
@@ -62,22 +64,18 @@ class SupportCritic:
     ) -> Support:
         """Judge all of a claim. One too long for the model goes in pieces, and the weakest counts."""
         pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
-        judged = [self._entailment(text, piece, pool) for piece in self._pieces(claim)]
-        fully, partially, signals = min(piece.entailed for piece in judged), 0.0, {}
-        contradicted = max(piece.contradicted for piece in judged)
         # A fragment such as "Denver" is in the passage whether or not it answers, so entailment alone counts.
-        if pool and not is_with_question(claim, text):
-            is_long = len(judged) == 1 and len(claim.split()) > _LONG_WORDS
-            halves = [self._entailment(half, half, pool) for half in _halves(claim)] if is_long else judged
-            premise = " ".join(part.premise.text for part in (*judged, *halves))
-            signals = wording_signals(text, premise, " ".join(map(headed, passages))) | {
-                "entailment": log_odds(fully),
-                "weakest_part": log_odds(min(half.entailed for half in halves)),
-                "not_contradicted": math.log1p(-min(contradicted, _MOST_CONTRADICTED)),
-            }
-            fully = probability(self._aggregator.log_odds("support", signals))
-            borne_out = max(half.entailed for half in halves) * (1 - max(h.contradicted for h in halves))
-            partially = (1 - fully) * borne_out * _PARTIAL_WEIGHT if len(halves) > 1 else 0.0
+        judge = self._fragment if is_with_question(claim, text) or not pool else self._statement
+        judged = [judge(text, piece, pool) for piece in self._pieces(claim)]
+        weakest = min(judged, key=lambda piece: piece.supported)
+        fully, partially = weakest.supported, 0.0
+        is_long = judge == self._statement and len(judged) == 1 and len(text.split()) > _LONG_WORDS
+        if is_long and fully < _LIKELY and weakest.contradicted < _LIKELY:
+            # Its halves may rest on different sentences, or only one of them may be true.
+            judged += [judge(half, half, pool) for half in _halves(claim)]
+            weaker, stronger = sorted(half.supported for half in judged[1:])
+            fully = max(fully, weaker)
+            partially = max(0.0, stronger - fully) * (1 - max(half.contradicted for half in judged))
         probabilities = {
             tokens.FULLY_SUPPORTED: fully,
             tokens.PARTIALLY_SUPPORTED: partially,
@@ -86,12 +84,11 @@ class SupportCritic:
         model = self.encoder.model.identity
         reflections = [Reflection(Group.IS_SUP, Source.CRITIC, probabilities, model)]
         if self._contradicted_label is not None:
-            reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, 1 - contradicted))
-        cited = {(id(one.passage), one.start): one for piece in judged for one in piece.premise.cited}
-        signals["cited_coverage"] = coverage(
-            text, " ".join(sentence.introduced() for sentence in cited.values())
-        )
-        return Support(reflections, list(cited.values()), signals)
+            consistent = 1 - max(piece.contradicted for piece in judged)
+            reflections.append(binary(Group.IS_CONSISTENT, Source.CRITIC, model, consistent))
+        cited = list(dict.fromkeys(sentence for piece in judged for sentence in piece.cited))
+        covered = coverage(text, " ".join(sentence.introduced() for sentence in cited))
+        return Support(reflections, cited, weakest.signals | {"cited_coverage": covered})
 
     def encode(self, premise: str, claim: str) -> Encoding:
         if self._layout == "pair":
@@ -102,17 +99,37 @@ class SupportCritic:
             premise = premise[: len(premise) * 9 // 10]
         return self.encoder.encode(premise + question)
 
-    def _entailment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Entailment:
+    def _fragment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
-        if not premise.cited:
-            return _Entailment(0.0, 0.0, premise)
-        shares = softmax(self.encoder.run(self.encode(premise.text, claim)))
+        entailed, contradicted = self._entailment(premise.text, claim) if premise.cited else (0.0, 0.0)
+        return _Judgment(entailed, contradicted, premise.cited, {})
+
+    def _statement(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
+        """Read the claim against several sentences, and against the closest one alone.
+
+        Given two rows or two lists, the model may join the subject of one to the rule of the other.
+        """
+        together = self._fragment(text, claim, pool)
+        closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
+        alone, _ = self._entailment(closest.text, claim)
+        evidence = " ".join(map(headed, {id(one.passage): one.passage for one in pool}.values()))
+        signals = wording_signals(text, evidence) | {
+            "entailment": log_odds(together.supported),
+            "closest_entailment": log_odds(alone),
+        }
+        supported = probability(self._aggregator.log_odds("support", signals))
+        cited = closest.cited if alone > max(together.supported, _LIKELY) else together.cited
+        return _Judgment(supported, together.contradicted, cited, signals)
+
+    def _entailment(self, premise: str, claim: str) -> tuple[float, float]:
+        """The probabilities that the premise entails the claim, and that it contradicts it."""
+        shares = softmax(self.encoder.run(self.encode(premise, claim)))
         entailed = float(shares[self._entailed_label])
         if self._contradicted_label is None:
-            return _Entailment(entailed, 0.0, premise)
+            return entailed, 0.0
         contradicted = float(shares[self._contradicted_label])
-        return _Entailment(weighed(entailed, contradicted), contradicted, premise)
+        return weighed(entailed, contradicted), contradicted
 
     def _pieces(self, claim: str) -> list[str]:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:

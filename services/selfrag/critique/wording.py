@@ -1,6 +1,5 @@
 """How much of a claim's wording the evidence has. These are signals for the aggregator, never a judgment."""
 
-import math
 import re
 
 from selfrag.core.words import is_telling, stems, words
@@ -11,14 +10,10 @@ _DIGITS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split()
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 
-def wording_signals(text: str, premise: str, evidence: str) -> Signals:
-    """The `premise` is the part of the `evidence` that the entailment model read."""
-    telling, known = {word for word in stems(text) if is_telling(word)}, stems(evidence)
+def wording_signals(text: str, evidence: str) -> Signals:
     names = stems(" ".join(_CAPITALISED.findall(text)))
     return {
-        "coverage": coverage(text, premise),
-        "new_words": math.log1p(len(telling - known)),
-        "new_name": float(bool(names - known)),
+        "new_name": float(bool(names - stems(evidence))),
         "new_number": float(has_new_number(text, evidence)),
     }
 
