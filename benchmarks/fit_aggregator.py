@@ -54,7 +54,7 @@ TERMS = {
     "quote": "search_similarity similarity quoted_share reader generator form_fact form_list",
     "written": "form_fact best_share reader support generator length",
     "verdict": "support_margin support_margin*form_verdict consistency_margin affirms",
-    "support": "entailment closest_entailment new_name new_number",
+    "support": "entailment closest_entailment new_name",
     "choice": "sequence support",
 }
 # The inverse strength of the L2 penalty, on terms that are scaled to unit variance.

@@ -125,7 +125,8 @@ def claim_sets(data: Path) -> Iterator[QuestionSet]:
     workplace = read_rows(data / "workplace" / "claims.jsonl")
     for name, folder in COLLECTIONS.items():
         yield QuestionSet(name, data / folder, [row for row in workplace if row["collection"] == name])
-    for name in ("wice", "begin", "expertqa"):
+    # The critic is near chance on expertqa, so fitting to it would only flatten every probability.
+    for name in ("wice", "begin"):
         yield QuestionSet(name, None, read_rows(data / name / "claims.jsonl")[slice(*_CLAIM_ROWS)])
 
 

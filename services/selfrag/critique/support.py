@@ -15,7 +15,7 @@ from selfrag.core.tokens import Group
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds, probability
 from selfrag.critique.premise import choose_premise, single_premises
 from selfrag.critique.relevance import RelevanceCritic
-from selfrag.critique.wording import coverage, wording_signals
+from selfrag.critique.wording import coverage, has_new_name, has_new_number
 from selfrag.runtime.models.encoder import Encoder, softmax
 from selfrag.runtime.passages import Sentence, headed, sentences
 from selfrag.v1.passage_pb2 import Citation, Passage
@@ -24,6 +24,8 @@ _PREMISE_TOKENS = 200
 # A longer claim that fails as a whole is judged a half at a time.
 _LONG_WORDS = 20
 _LIKELY = 0.5
+# One sentence that entails a claim this surely spares the reading of several.
+_CERTAIN = 0.95
 # An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
 _NEUTRAL_WEIGHT = 0.3
 _CONTRADICTION_WEIGHT = 4
@@ -70,7 +72,7 @@ class SupportCritic:
         weakest = min(judged, key=lambda piece: piece.supported)
         fully, partially = weakest.supported, 0.0
         is_long = judge == self._statement and len(judged) == 1 and len(text.split()) > _LONG_WORDS
-        if is_long and fully < _LIKELY and weakest.contradicted < _LIKELY:
+        if is_long and 0 < fully < _LIKELY and weakest.contradicted < _LIKELY:
             # Its halves may rest on different sentences, or only one of them may be true.
             judged += [judge(half, half, pool) for half in _halves(claim)]
             weaker, stronger = sorted(half.supported for half in judged[1:])
@@ -110,16 +112,20 @@ class SupportCritic:
 
         Given two rows or two lists, the model may join the subject of one to the rule of the other.
         """
-        together = self._fragment(text, claim, pool)
         closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
-        alone, _ = self._entailment(closest.text, claim)
+        alone = _Judgment(*self._entailment(closest.text, claim), closest.cited, {})
+        together = alone if alone.supported >= _CERTAIN else self._fragment(text, claim, pool)
         evidence = " ".join(map(headed, {id(one.passage): one.passage for one in pool}.values()))
-        signals = wording_signals(text, evidence) | {
+        signals = {
             "entailment": log_odds(together.supported),
-            "closest_entailment": log_odds(alone),
+            "closest_entailment": log_odds(alone.supported),
+            "new_name": float(has_new_name(text, evidence)),
         }
         supported = probability(self._aggregator.log_odds("support", signals))
-        cited = closest.cited if alone > max(together.supported, _LIKELY) else together.cited
+        # To the model 315 and 322 look alike, so numbers are compared exactly.
+        if has_new_number(text, evidence):
+            supported = 0.0
+        cited = alone.cited if alone.supported > max(together.supported, _LIKELY) else together.cited
         return _Judgment(supported, together.contradicted, cited, signals)
 
     def _entailment(self, premise: str, claim: str) -> tuple[float, float]:

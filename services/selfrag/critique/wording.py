@@ -1,21 +1,16 @@
-"""How much of a claim's wording the evidence has. These are signals for the aggregator, never a judgment."""
+"""How much of a claim's wording the evidence has. Wording alone never shows support."""
 
 import re
 
 from selfrag.core.words import is_telling, stems, words
-from selfrag.critique.aggregator import Signals
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 
-def wording_signals(text: str, evidence: str) -> Signals:
-    names = stems(" ".join(_CAPITALISED.findall(text)))
-    return {
-        "new_name": float(bool(names - stems(evidence))),
-        "new_number": float(has_new_number(text, evidence)),
-    }
+def has_new_name(text: str, evidence: str) -> bool:
+    return bool(stems(" ".join(_CAPITALISED.findall(text))) - stems(evidence))
 
 
 def coverage(text: str, evidence: str) -> float:

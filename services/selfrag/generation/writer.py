@@ -13,7 +13,7 @@ from selfrag.core.reflections import Reflection
 from selfrag.core.scores import sequence_score
 from selfrag.core.sentences import split_sentences, with_question
 from selfrag.core.tokens import Group
-from selfrag.core.words import words
+from selfrag.core.words import is_telling, stems, words
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim
 from selfrag.generation.drafting import sentences_of
@@ -101,7 +101,10 @@ class Writer(ABC):
             lambda _, texts: prompts.repair(failed.text, texts), (), passages, request.max_new_tokens
         )
         rewrite = next(iter(pieces(completion.text.strip(), ended=completion.ended)), None)
-        if rewrite is None or words(rewrite.text) in (["none"], words(failed.text)):
+        if rewrite is None or words(rewrite.text) == words(failed.text):
+            return None
+        # "NONE", or any other reply that keeps no word of the sentence, is no rewrite of it.
+        if not any(map(is_telling, stems(rewrite.text) & stems(failed.text))):
             return None
         claim = failed.claim.removesuffix(plain(failed.text)) + plain(rewrite.text)
         return Candidate(text=rewrite.text, claim=claim, opening=failed.opening, model=self.description.model)
