@@ -12,6 +12,7 @@ from selfrag.core import tokens
 from selfrag.core.errors import InvalidInputError
 from selfrag.core.scores import support_score
 from selfrag.critique.aggregator import Aggregator
+from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.finetune.examples import Part, render
 from selfrag.finetune.training import generator
@@ -23,7 +24,7 @@ from selfrag.generation import native_prompts
 from selfrag.generation.embedded import EmbeddedEngine
 from selfrag.generation.native import NativeWriter
 from selfrag.runtime.models import encoder as served
-from selfrag.runtime.settings import GenerationSettings, ModelSettings
+from selfrag.runtime.settings import GenerationSettings, ModelSettings, Settings
 from selfrag.v1.generation_pb2 import GenerateRequest, Origin
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
@@ -198,7 +199,10 @@ def test_the_critic_learns_reviewers_labels_alone_and_can_be_served(tmp_path):
     manifest = train_critic(recipe, [written(tmp_path / "c.jsonl", *reviewed, *modelled)], tmp_path / "out")
 
     models = ModelSettings(cache_dir=tmp_path / "cache")
-    critic = SupportCritic(served.Encoder("entailment", str(tmp_path / "out"), models), Aggregator())
+    ranker = RelevanceCritic(
+        served.Encoder("reranker", Settings().critique.relevance_model, Settings().models)
+    )
+    critic = SupportCritic(served.Encoder("entailment", str(tmp_path / "out"), models), ranker, Aggregator())
     full, none = (critic.judge(r["claim"], r["claim"], [Passage(text=FEE)]).reflections[0] for r in reviewed)
     assert support_score([full]) > 0.5 > support_score([none])
     assert (manifest["examples"], manifest["identity"]) == (2, full.model)
