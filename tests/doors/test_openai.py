@@ -159,6 +159,7 @@ def test_a_front_ends_conversation_becomes_a_question_and_its_history(api, clien
         ("assistant", "A fact. See [this]."),
     ]
     assert recorded_question(client).question == "And\nthen?"
+    assert recorded_question(client).instructions == "Talk like a pirate.\n\nBe brief."
 
 
 def test_a_long_chat_keeps_its_latest_turns(api, client, script):

@@ -36,7 +36,7 @@ def test_a_piece_that_was_sent_never_changes_as_the_draft_grows(draft):
 
 
 def test_an_item_is_claimed_with_its_own_lead_in_and_without_markup():
-    draft = "Allowed:\n- **Lunch**\n\nNot allowed:\n- [Cash](https://example.com). Ever.\n\nBased on the text, ask."
+    draft = "Allowed:\n- **Lunch**\n\nNot allowed:\n- [Cash](url). Ever.\n\nBased on the text, ask."
     claims = [piece.claim for piece in pieces(draft, ended=True)]
     assert claims == ["Allowed:", "Allowed: Lunch", "Not allowed:", "Not allowed: Cash.", "Ever.", "ask."]
 

@@ -55,14 +55,9 @@ async def test_retrieve_is_read_even_where_the_model_opens_with_prose():
     assert scores.retrieve_score(judged) == pytest.approx(0.75)
 
 
-async def test_a_lone_retrieve_token_is_no_certainty():
-    row = {"The": 0.7, "A": 0.1, "[No Retrieval]": 0.1}
-    assert await retrieve(row) == pytest.approx(0.5)
-
-
-async def test_a_token_left_out_counts_as_zero_and_a_group_left_out_is_absent():
-    [judged] = await retrieve({tokens.RETRIEVAL: 0.4, "The": 0.3})
-    assert (scores.retrieve_score([judged]), judged.approximate) == (1, True)
+async def test_a_lone_retrieve_token_is_no_certainty_and_a_group_left_out_is_absent():
+    [judged] = await retrieve({"The": 0.7, "A": 0.1, tokens.NO_RETRIEVAL: 0.1})
+    assert (scores.retrieve_score([judged]), judged.approximate) == (pytest.approx(0.5), True)
     assert await retrieve({"The": 0.9}) == []
 
 
