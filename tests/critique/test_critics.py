@@ -82,7 +82,7 @@ def test_a_negation_is_caught_though_every_other_word_matches(supporter):
 def test_a_false_tail_beyond_the_models_window_is_caught(supporter):
     true = "the club was founded by Maria Olsen in 1921, and " * 55
     assert supporter.encoder.count_tokens(true) > supporter.encoder.window
-    assert support(supporter, f"{true}it plays in Denver.") >= POLICY.support_threshold
+    assert support(supporter, f"{true}it plays in Denver.") >= POLICY.min_support
     assert support(supporter, f"{true}it plays in Boston.") < POLICY.min_support
 
 

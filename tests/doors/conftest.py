@@ -15,7 +15,7 @@ from tests.support.scripted import Script, scripted_gateway
 def deployment(tmp_path_factory):
     script, folder = Script(), tmp_path_factory.mktemp("console")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selfrag.retrieval.service.ModelEmbedder", lambda _: WordEmbedder(window=400))
+        patch.setattr("selfrag.retrieval.service.ModelEmbedder", lambda *_, **__: WordEmbedder(window=400))
         with scripted_gateway(script, folder, scripted=("generation", "critique")) as gateway:
             patch.undo()
             with console_at(gateway, hosts="audit.example, other.example:443") as url:

@@ -44,7 +44,10 @@ async def test_the_command_serves_three_tools_in_the_scope_that_it_was_given(
         verified = await session.call_tool("verify", {"text": "A fact."})
     assert [each.name for each in tools] == ["ask", "search", "verify"]
     assert all(each.description and each.output_schema and each.annotations.read_only_hint for each in tools)
-    assert answer.content[0].text == "A fact. [1]\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
+    assert (
+        answer.content[0].text
+        == "A fact. [1]\n\n[confidence 0.90]\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
+    )
     assert answer.structured_content["segments"][0]["citations"][0]["quote"] == "The first sentence."
     assert hr.get_answer(answer.structured_content["request_id"]).policy.preset == "strict"
     assert [each["document_id"] for each in found.structured_content["passages"]] == ["a.md"]
@@ -58,7 +61,7 @@ async def test_an_abstention_and_an_unsupported_text_are_results_that_say_so(cli
         answer = await session.call_tool("ask", {"question": "Why?"})
         verified = await session.call_tool("verify", {"text": "A fact. A lie.", "evidence": ["A fact."]})
     assert (answer.is_error, answer.structured_content["outcome"]) == (False, "OUTCOME_ABSTAINED")
-    assert answer.content[0].text.endswith("[abstained]")
+    assert "[abstained]" in answer.content[0].text
     assert not verified.structured_content["supported"]
     outcomes = [each["outcome"] for each in verified.structured_content["segments"]]
     assert outcomes == ["OUTCOME_SUPPORTED", "OUTCOME_UNSUPPORTED"]

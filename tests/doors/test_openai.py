@@ -20,7 +20,7 @@ from tests.support.scripted import Doc, Line, scripted_gateway
 
 PATIENCE = 60
 WHY = [{"role": "user", "content": "Why?"}]
-SOURCES = "\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
+SOURCES = "\n\n[confidence 0.90]\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
 
 
 def connect(url, key="a placeholder, since there is no key", **headers):
@@ -113,8 +113,8 @@ def test_whatever_is_not_supported_says_so_in_the_text(api, client, script):
     script.retrieve, script.docs[0].relevance = 0.0, 0.0
     assert content(api) == "From memory. [unverified]"
     abstention = content(api, model="default:strict")
-    assert abstention.startswith("I found nothing in the documents about this question. Try ")
-    assert abstention.endswith(" [abstained]")
+    assert abstention.startswith("I could not find a passage about this question.")
+    assert " [abstained]\n\nNearest passages:" in abstention
     chunks = chat(api, model="default:strict", stream=True)
     assert "".join(each.choices[0].delta.content or "" for each in chunks) == abstention
 
@@ -130,6 +130,7 @@ def test_markup_in_documents_and_answers_stays_text(api, client, script):
     ]
     assert [each.content for each in inline] == [
         f"{words} [1]",
+        "[confidence 0.90]",
         "Sources:",
         "[1] [a](b).md, version 1",
         f"“{words}”",

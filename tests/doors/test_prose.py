@@ -26,7 +26,7 @@ def test_sources_are_numbered_in_order_of_first_use():
     assert text.split("\n\n") == [
         "Ada died in 1852. [1] Ada died first. [2][1] [inferred]",
         "Sources:",
-        "[1] a_b.pdf, version 2, Lives > Ada, page 3\n> “Died in 1852.”",
+        "[1] a_b.pdf, version 2, Lives > Ada, page 3\n> “Died  \n> in 1852.”",
         "[2] c.md, version 1\n> “Died in 1871.”",
     ]
     assert bare(text) == "Ada died in 1852. Ada died first."

@@ -105,8 +105,8 @@ def test_an_error_in_mid_stream_is_no_answer(server, refusal):
 @pytest.mark.parametrize("backend", ["llamacpp", "openai"])
 def test_a_real_server_that_is_too_small_and_then_down(backend, refusal):
     with contextlib.ExitStack() as stack:
-        url = stack.enter_context(llama_server(table_model(), "--ctx-size", "256", "--parallel", "1"))
-        error = refusal(remote(backend, url), question=f"{SECRET} " * 200)
+        url = stack.enter_context(llama_server(table_model(), "--ctx-size", "1024", "--parallel", "1"))
+        error = refusal(remote(backend, url), question=f"{SECRET} " * 240)
         assert (type(error), "larger window" in str(error)) == (errors.InvalidInputError, True)
         error = refusal(remote(backend, url), stack.close)
         assert (type(error), "cannot reach" in str(error)) == (errors.UnavailableError, True)

@@ -125,7 +125,7 @@ def test_the_checkpoint_joins_the_critics_and_cannot_outvote_the_support_critic(
 def test_without_log_probabilities_the_critics_decide_and_the_record_says_so(ask):
     with serving(TextOnlyChat(table_model(native=False))) as server:
         docs = [Doc("a", [Line("Yes!")])]
-        answer = ask(remote("openai", f"{server.url}/v1"), Policy(max_segments=1), docs)
+        answer = ask(remote("openai", f"{server.url}/v1"), Policy(max_segments=1, draft=False), docs)
     assert (answer.text, answer.outcome) == ("Yes!", trace.OUTCOME_SUPPORTED)
     asked = [step for step in steps(answer) if step.HasField("generator")]
     assert {(step.generator.backend, step.generator.top_logprobs) for step in asked} == {("openai", 0)}

@@ -24,7 +24,7 @@ def test_a_corrected_document_overrules_a_remembered_answer(real):
 
 
 def test_statements_are_told_from_questions_on_the_same_topic():
-    finder = StatementFinder(ModelEmbedder(Settings()))
+    finder = StatementFinder(ModelEmbedder(Settings().retrieval.embedder, Settings().models))
     pairs = {
         "I own a bakery.": "Do bakeries need a licence?",
         "My salary is paid on the 25th.": "When is my salary paid?",
