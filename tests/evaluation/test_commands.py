@@ -6,7 +6,7 @@ from lxml import etree, html
 from selfrag.core.policy import Policy
 from selfrag.evaluation import calibration, comparison, report
 from selfrag.evaluation.asking import Asker, Recording, grade, said
-from selfrag.evaluation.ladders import exhaustive, ladders
+from selfrag.evaluation.ladders import ladder
 from selfrag.runtime.pairs import Pair, read_pairs
 from selfrag.runtime.policies import parse_policy, policy_fields, resolve_policy
 from selfrag.runtime.settings import load_settings
@@ -104,8 +104,8 @@ def test_a_replay_that_decides_agrees_with_asking(script, client):
     ]
     [pair] = questions(1)
     asker = Asker(client, policy_pb2.Policy(), {}, pair)
-    recording = Recording.of(pair, asker.ask(pair, exhaustive(asker.policy)))
-    policies = [policy for ladder in ladders(asker.policy) for policy in ladder[::3]]
+    policies = ladder(asker.policy)[::2]
+    recording = Recording.of(pair, asker.ask(pair, policies[0]))
     replayed = {policy: found for policy in policies if (found := recording.grade_under(policy))}
     assert set(replayed.values()) == {"right", "wrong", "abstained"}
     assert replayed == {policy: grade(pair, said(asker.ask(pair, policy))) for policy in replayed}
@@ -119,7 +119,7 @@ def test_calibrate_writes_a_policy_that_ask_and_the_settings_take(
     out, where = tmp_path / "policy.json", ("--server", gateway_address)
     done = selfrag("calibrate", tmp_path / "q.csv", "--max-wrong", 0.3, "--out", out, "--json", *where)
     found = json.loads(done.stdout)
-    assert (done.returncode, found["result"], found["policy"]["min_utility"]) == (0, "fitted", 0.4)
+    assert (done.returncode, found["result"], found["policy"]["min_confidence"]) == (0, "fitted", 0.7)
     assert (found["fit"]["wrong"]["questions"], found["check"]["wrong"]["questions"]) == (12, 6)
     assert found["check"]["wrong"]["value"] == 0 < found["check_before"]["wrong"]["value"]
     assert found["model_runs"] == 12
@@ -127,20 +127,20 @@ def test_calibrate_writes_a_policy_that_ask_and_the_settings_take(
     answer = json.loads(selfrag("ask", "Fee 1?", "--policy", out, "--json", *where).stdout)
     assert answer["outcome"] == "OUTCOME_ABSTAINED"
     monkeypatch.setenv("SELFRAG_POLICY", out.read_text())
-    assert resolve_policy(policy_pb2.Policy(), parse_policy(load_settings().policy)).min_utility == 0.4
+    assert resolve_policy(policy_pb2.Policy(), parse_policy(load_settings().policy)).min_confidence == 0.7
 
 
 def test_too_few_questions_are_refused_with_no_model_and_no_file(tmp_path):
     done = selfrag("calibrate", EXAMPLES / "bank-questions.csv", "--out", tmp_path / "policy.json")
     assert (done.returncode, list(tmp_path.iterdir())) == (3, [])
-    assert "takes 120 questions, and there are 40" in " ".join(done.stdout.split())
+    assert "takes 89 questions, and there are 40" in " ".join(done.stdout.split())
 
 
 @pytest.mark.parametrize(
     ("wrong_fitted", "wrong_held_out", "result", "words"),
     [
         (1, 0, "sample_too_small", "got 1 of 12 wrong"),
-        (6, 0, "out_of_reach", "raise --max-wrong to 0.807"),
+        (6, 0, "out_of_reach", "raise --max-wrong to 0.755"),
         (12, 0, "out_of_reach", "gives any right answer"),
         (0, 6, "check_failed", "got 6 wrong"),
     ],
@@ -175,5 +175,5 @@ def test_on_the_real_models_reflection_gets_fewer_wrong_and_replays(real):
     found = comparison.evaluate(asker, pairs, 5)
     assert [row["self_rag"]["grade"] for row in found["rows"]] == ["right", "right", "abstained"]
     assert found["measures"]["wrong"]["difference"]["value"] < 0
-    recording = Recording.of(pairs[1], asker.ask(pairs[1], exhaustive(asker.policy)))
+    recording = Recording.of(pairs[1], asker.ask(pairs[1], asker.policy))
     assert recording.grade_under(asker.policy) == "right"

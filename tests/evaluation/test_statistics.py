@@ -7,7 +7,7 @@ from scipy import stats
 from selfrag.core.policy import Policy
 from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
 from selfrag.evaluation.intervals import amount, lower_bound, share, share_difference, upper_bound
-from selfrag.evaluation.ladders import distance, ladders
+from selfrag.evaluation.ladders import distance, ladder
 from selfrag.evaluation.report import table
 
 SHARES = st.floats(0, 1)
@@ -81,17 +81,17 @@ def test_the_fewest_questions_are_enough_and_one_fewer_is_not(target, doubt):
 
 
 def test_the_chosen_rung_rarely_breaks_the_target_though_many_are_tried():
-    """Rung (ladder, level) answers a share `level` of the questions, and 30% of its answers are wrong."""
+    """A rung answers that share of the questions, and 30% of its answers are wrong."""
     random, levels, broken, coverage = np.random.default_rng(0), np.arange(1, 21) / 20, 0, []
     for _ in range(400):
-        doubts, wrong = random.random((3, 200)), random.random(200) < 0.3
+        doubts, wrong = random.random(200), random.random(200) < 0.3
 
         def tally(rung, doubts=doubts, wrong=wrong):
-            answered = doubts[rung[0]] < rung[1]
+            answered = doubts < rung
             return Tally(200, (answered & ~wrong).sum(), (answered & wrong).sum())
 
-        trials = climb([[(at, level) for level in levels] for at in range(3)], tally, 0.1, 0.05)
-        coverage.append(best((trial for trial in trials if trial.passed), lambda rung: -rung[1]).rung[1])
+        trials = climb(list(levels), tally, 0.1, 0.05)
+        coverage.append(best((trial for trial in trials if trial.passed), lambda rung: -rung).rung)
         broken += 0.3 * coverage[-1] > 0.1
     assert broken <= 0.05 * 400
     assert np.mean(coverage) > 0.18  # A third is the most that meets the target.
@@ -105,5 +105,11 @@ def test_a_few_slower_answers_are_not_marked_worse(questions, verdict):
 
 
 def test_where_no_rung_does_better_the_starting_policy_stays():
-    trials = [Trial(rung, Tally(50, 40, 0), 0.05, True) for ladder in ladders(Policy()) for rung in ladder]
+    trials = [Trial(rung, Tally(50, 40, 0), 0.05, True) for rung in ladder(Policy())]
     assert best(trials, lambda rung: distance(Policy(), rung)).rung == Policy()
+
+
+def test_a_drafts_ladder_raises_its_support_and_never_lowers_it():
+    base = Policy(draft=True)
+    rungs = ladder(base)
+    assert (rungs[0].min_support, rungs[-1]) == (0.995, base)
