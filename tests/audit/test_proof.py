@@ -29,19 +29,19 @@ def test_an_intact_log_proves_its_range_and_its_receipts(log):
     ("statement", "message"),
     [
         (
-            "UPDATE audit_records SET body = replace(body, '0.9', '0.8') WHERE sequence = 2",
-            "event 2 was edited",
+            "UPDATE audit_records SET body = replace(body, '0.9', '0.8') WHERE sequence = 4",
+            "event 4 was edited",
         ),
         ("UPDATE audit_records SET body = 'junk' WHERE sequence = 4", "event 4 was edited"),
         ("DELETE FROM audit_records WHERE sequence IN (5, 6)", "events 5 to 6 are missing"),
         ("DELETE FROM audit_records WHERE sequence = 1", "event 1 is missing"),
         ("DELETE FROM audit_records WHERE sequence > 9", "events 10 to .* are missing"),
         ("UPDATE audit_records SET body = NULL WHERE sequence = 4", "event 4 has lost its body"),
-        ("DELETE FROM audit_texts WHERE sequence = 3", "event 3 has lost its text"),
+        ("DELETE FROM audit_texts WHERE sequence = 5", "event 5 has lost its text"),
         (
             "UPDATE audit_texts SET sealed = (SELECT sealed FROM audit_texts WHERE sequence = 1) "
-            "WHERE sequence = 3",
-            "event 3 was edited: its text",
+            "WHERE sequence = 5",
+            "event 5 was edited: its text",
         ),
         ('UPDATE audit_chains SET head = replace(head, \'"hash": "\', \'"hash": "0\')', "false signature"),
         ("UPDATE audit_chains SET head = NULL", "events after its signed head"),

@@ -53,10 +53,9 @@ def test_every_step_and_decision_is_an_event_with_rejected_candidates_too(log):
     answer = log.client.scoped(end_user="u", subject="s", labels={"ticket": "7"}).answer("Q?", explain=True)
     events = events_of(log, answer.request_id)
     assert [event_kind(event) for event in events if not event.HasField("decision")] == [
-        *("request", "retrieve", "search", "relevance", "classify"),
+        *("request", "classify", "retrieve", "search", "relevance"),
         *("generate", "utility", "support"),
-        "search",  # A hop, which finds nothing new.
-        *("generate", "utility", "support"),
+        *("generate", "utility", "support", "confidence"),
         *("result", "read"),
     ]
     opening = events[0]
@@ -160,8 +159,9 @@ def test_an_error_is_recorded_with_the_steps_before_it(log):
     refused, failed = log.audit.list_requests().requests
     assert (refused.error_code, refused.question) == ("INVALID_ARGUMENT", "")
     assert (failed.error_code, failed.question) == ("RESOURCE_EXHAUSTED", "What is the limit?")
-    *_, classified, failure, _read = events_of(log, failed.request_id)
-    assert (event_kind(classified), failure.failure.message) == ("classify", "the server is full")
+    *before, failure, _read = events_of(log, failed.request_id)
+    assert "relevance" in map(event_kind, before)
+    assert failure.failure.message == "the server is full"
 
 
 def test_a_cancellation_is_recorded(embedded):
