@@ -134,8 +134,8 @@ def test_an_edited_row_is_published_for_the_verifier_to_name(tmp_path, topic, bo
 
 
 def test_an_oversized_event_loses_its_text_and_then_its_body_but_the_topic_verifies(tmp_path, topic, caplog):
-    with deploy(tmp_path, kafka=topic.options(include_text=True, max_message_bytes=2_000)) as deployment:
-        for _ in range(20):
+    with deploy(tmp_path, kafka=topic.options(include_text=True, max_message_bytes=2_500)) as deployment:
+        for _ in range(40):
             deployment.ask("Why? " * 500, end_user="zoe")
         receipt = deployment.audit.erase(Target(end_user="zoe")).receipt
         found = events(settled(deployment, topic))

@@ -143,10 +143,13 @@ def test_another_policy_lists_what_would_change_and_what_it_cannot_know(embedded
     ask_from(embedded, "weak", Doc("a", [Line("B.", support=0.6)]))
     firm, weak = embedded.audit.replay("strict")
     assert firm.result == pb.REPLAY_RESULT_SAME_ANSWER
-    assert (weak.result, [action.hop for action in weak.missing]) == (pb.REPLAY_RESULT_UNDECIDED, [1])
+    assert weak.result == pb.REPLAY_RESULT_UNDECIDED
+    assert [action.candidate_kind for action in weak.missing] == [trace.CANDIDATE_KIND_REVISION]
     assert [each.reason for each in weak.rejections] == ["IsSup 0.600 is below 0.8"]
 
-    _, weak = embedded.audit.replay(Policy(preset="strict", max_hops=0, max_revisions=0, max_retries=0))
+    _, weak = embedded.audit.replay(
+        Policy(preset="strict", max_hops=0, max_revisions=0, max_retries=0, allow_quotes=False)
+    )
     assert (weak.result, weak.recorded_outcome, weak.outcome) == (
         pb.REPLAY_RESULT_CHANGED,
         trace.OUTCOME_SUPPORTED,

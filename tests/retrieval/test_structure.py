@@ -55,8 +55,9 @@ async def test_surroundings_are_of_the_current_version_and_only_for_its_readers(
         ("ask Commandor", "ask Commandor"),
     ],
 )
-async def test_a_query_is_put_in_the_documents_words(service, query, expected):
+async def test_a_query_is_put_in_the_documents_words(service, embedder, query, expected):
     await service.put("glossary", GLOSSARY)
+    embedder.count_tokens = lambda word: 1 + len(word) // 6  # As a real one splits a rare word.
     assert await reworded(service, query) == expected
 
 
