@@ -150,6 +150,9 @@ class Loop:
     @contextmanager
     def _serve(self, data: str, model: object, **variables: str) -> Iterator[str]:
         variables |= {"SELFRAG_GENERATION__MODEL": str(model), **self._place(data)}
+        if model != self.options.teacher:
+            # A quote would answer in the model's place, and hide what it gets wrong.
+            variables["SELFRAG_POLICY__ALLOW_QUOTES"] = "false"
         with serve("--no-console", **variables) as served:
             yield served.address
 

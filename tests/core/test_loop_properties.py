@@ -1,6 +1,7 @@
 """What holds for every policy, whatever the models say."""
 
 import random
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,6 +75,8 @@ def perform(action, number, rng):
         if action.candidate_kind in (CandidateKind.RATIONALE, CandidateKind.QUOTE):
             sentences = tuple(Candidate(f"s{number}.{at}") for at in range(rng.randint(1, 3)))
             return Step(action, candidate=candidate, sentences=sentences)
+        if action.candidate_kind in (CandidateKind.VERDICT, CandidateKind.OMISSION):
+            return Step(action, candidate=candidate)
         sure = reflect(Group.IS_USE, Source.PROMPTED, "random", {TOKENS[Group.IS_USE][-1]: 1})
         return Step(
             action, (sure,) * (rng.random() < 0.5), candidate=candidate if rng.random() > 0.15 else None
@@ -143,3 +146,16 @@ def test_the_loop_ends_and_keeps_its_promises(policy, seed, closed, strategy):
             assert release.outcome is not Outcome.SUPPORTED or support >= policy.support_threshold
     if last.verdict.outcome is Outcome.SUPPORTED:
         assert {release.outcome for release in last.released} == {Outcome.SUPPORTED}
+
+
+@settings(max_examples=300)
+@given(policies, st.integers())
+def test_a_draft_releases_nothing_unsupported_and_takes_nothing_back(policy, seed):
+    policy = replace(policy, draft=True, extractive=False)
+    steps, selections = play(policy, seed)
+    last = selections[-1]
+    assert all(last.released[: len(earlier.released)] == earlier.released for earlier in selections)
+    assert (last.verdict.outcome is Outcome.ABSTAINED) == (not last.released)
+    judged = {s.action.candidate_id: s.reflections for s in steps if s.action.kind is ActionKind.SUPPORT}
+    supports = [support_score(judged.get(release.candidate_id, ())) for release in last.released]
+    assert all(support is None or support >= policy.min_support for support in supports)

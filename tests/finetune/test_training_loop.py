@@ -28,10 +28,7 @@ def write_set(folder):
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path, monkeypatch):
-    # Three requests are too few to leave what is learnt from them to a sample.
-    monkeypatch.setenv("SELFRAG_FINETUNE__SUPPORTED_SHARE", "1")
-    monkeypatch.setenv("SELFRAG_FINETUNE__LOW_SUPPORT", "1")
+def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path):
     write_set(tmp_path)
     base, work = tiny_models.causal(tmp_path / "base"), tmp_path / "work"
     command = [sys.executable, LOOP, tmp_path, "--work", work, "--base", base, "--traffic", "3"]
