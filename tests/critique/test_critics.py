@@ -12,7 +12,7 @@ from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
-from selfrag.critique.utility import UtilityCritic
+from selfrag.critique.utility import UtilityCritic, completes
 from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.passages import sentences
 from selfrag.runtime.settings import Settings
@@ -216,3 +216,23 @@ def test_a_question_of_fact_calls_for_a_search_and_a_task_does_not():
     critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
     assert scores.retrieve_score([critic.judge("Who audits the pension fund?")]) >= POLICY.retrieve_threshold
     assert scores.retrieve_score([critic.judge("Write a limerick about a goat.")]) < POLICY.retrieve_threshold
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        ("the early 1970s", True),
+        ("11970s", False),
+        ("1970s (roughly", False),
+        ("1970s. Then it closed", False),
+        ("one two three four five six seven 1970s", False),
+    ],
+)
+def test_a_fragment_is_completed_only_within_its_phrase(span, expected):
+    assert completes(span, "1970s") == expected
+
+
+def test_the_reader_completes_a_fragment_and_never_swaps_it(reader):
+    passages = [Passage(text=CLUB)]
+    assert reader.complete("Who was the first coach?", "Peter", passages) == "Peter Novak"
+    assert reader.complete("Who was the first coach?", "1921", passages) == "1921"

@@ -108,6 +108,7 @@ class Script:
     from_words: Line | None = None
     """What is written from a text that is no document: a rationale, or what the user told us."""
     parallel: bool = False
+    completions: dict = field(default_factory=dict)
     before: dict = field(default_factory=dict)
     """For an RPC's name, a coroutine function that runs first, with the request and context."""
     calls: list = field(default_factory=list)
@@ -227,6 +228,9 @@ class Critique(CritiqueServiceServicer):
         line = self.script.line(request.text)
         useful = line.useful if line else 0.5
         return critique.JudgeUtilityResponse(reflections=[judged(Group.IS_USE, useful)])
+
+    async def Complete(self, request, context):
+        return critique.CompleteResponse(text=self.script.completions.get(request.text, request.text))
 
     async def Quote(self, request, context):
         """The script names the best sentence, and the real code widens it and lays it out."""

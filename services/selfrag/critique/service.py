@@ -112,8 +112,8 @@ class CritiqueServicer(CritiqueServiceServicer):
         return pb.JudgeUtilityResponse(reflections=[encode(Reflection, judged)])
 
     async def Complete(self, request: pb.CompleteRequest, context: Context) -> pb.CompleteResponse:
-        """A gateway of an earlier release calls this during an upgrade."""
-        return pb.CompleteResponse(text=request.text)
+        text = await infer(self._utility.complete, request.question.text, request.text, request.passages)
+        return pb.CompleteResponse(text=text)
 
     async def Quote(self, request: pb.QuoteRequest, context: Context) -> pb.QuoteResponse:
         return await infer(self._quoter.quote, request, decode(_Wanted, request).form)

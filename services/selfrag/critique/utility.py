@@ -3,6 +3,7 @@
 This is what refuses a wrong name from the right passage, and a quote that is on topic but no answer.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +12,7 @@ import numpy as np
 from tokenizers import Encoding
 
 from selfrag.core.reflections import Reflection, Source, binary
+from selfrag.core.sentences import split_sentences
 from selfrag.core.tokens import Group
 from selfrag.core.words import words
 from selfrag.runtime.models.encoder import Encoder, softmax
@@ -21,6 +23,9 @@ _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
 _READINGS = 16
+# A span completes a fragment when it has this share of the reader's belief in any answer.
+_COMPLETING = 0.2
+_ADDED_WORDS = 6
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Span:
 class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
-        # One reading of a passage serves to rank its sentences, and to judge a draft.
+        # One reading of a passage serves to rank its sentences, and to complete and judge a draft.
         self._run = lru_cache(_READINGS)(self._run_reader)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
@@ -41,6 +46,13 @@ class UtilityCritic:
         spans = self._spans(question, answer, passages)
         agreed = sum(span.probability for span in spans if agrees(set(words(span.text)), answered, asked))
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
+
+    def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
+        """A small generator often stops short, and "1970s" is not quite "early 1970s"."""
+        spans = self._spans(question, fragment, passages)
+        least = _COMPLETING * sum(span.probability for span in spans)
+        likely = (span.text.strip() for span in spans if span.probability >= least)
+        return max([fragment, *(text for text in likely if completes(text, fragment))], key=len)
 
     def locate(self, question: str, passage: Passage, sentences: Sequence[str]) -> list[float | None]:
         """The log-odds that the answer lies in each of a passage's sentences, against there being none.
@@ -87,6 +99,14 @@ class UtilityCritic:
             for start, end in (divmod(int(each), len(joint)) for each in best)
             if joint[start, end]
         ]
+
+
+def completes(span: str, fragment: str) -> bool:
+    """Whether a span is the fragment with a few more words of the same phrase."""
+    whole_words = re.search(rf"(?<!\w){re.escape(fragment)}(?!\w)", span)
+    balanced = span.count("(") == span.count(")") and not span.count('"') % 2
+    short = len(span.split()) <= len(fragment.split()) + _ADDED_WORDS
+    return bool(whole_words) and balanced and short and len(split_sentences(span)) == 1
 
 
 def agrees(span: set[str], answer: set[str], asked: set[str]) -> bool:

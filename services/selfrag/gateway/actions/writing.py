@@ -65,7 +65,23 @@ async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: 
     candidate = reply.candidate if reply.candidate.text else None
     if candidate and not all(each.document_id for each in passages):
         candidate.final = True  # A next segment would take those words for a document.
+    if candidate and candidate.fragment_words and desk.policy.use_critics:
+        await _complete(desk, action, candidate)
     return costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
+
+
+async def _complete(desk: Desk, action: Action, candidate: Candidate) -> None:
+    """This comes before any judgment, so the words that are judged are the words that are returned."""
+    draft = candidate.text
+    reply = await desk.peers.critique.Complete(
+        critique.CompleteRequest(
+            scope=desk.scope, question=desk.question(action), text=draft, passages=desk.passages_of(action)
+        )
+    )
+    if reply.text != draft:
+        candidate.draft, candidate.text = draft, reply.text
+        candidate.fragment_words = len(reply.text.split())
+        candidate.claim = candidate.claim.removesuffix(draft) + reply.text
 
 
 async def _quote(desk: Desk, action: Action) -> Step:
