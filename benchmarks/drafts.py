@@ -6,21 +6,15 @@ The replaying server is writer.py, beside SCORER. A false draft has one invented
 """
 
 import argparse
-import os
 import runpy
 import sys
 import tempfile
 import threading
 from pathlib import Path
 
-from harness import batch, print_table, read_rows, selfrag, serve, shown, write_rows
+from harness import batch, cpu_seconds, print_table, read_rows, selfrag, serve, shown, write_rows
 
 HEAD = ["Drafts", "Answered", "Words kept", "Leaked", "Generator calls", "Prompt tokens", "CPU s"]
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
 def main() -> None:

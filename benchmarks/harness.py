@@ -59,6 +59,11 @@ def batch(rows: Iterable[dict], *command: object) -> list[dict]:
     return [json.loads(line) for line in printed.split("\n") if line]
 
 
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
 def shown(value: float | None, places: int = 2) -> str:
     return "-" if value is None else f"{value:.{places}f}"
 

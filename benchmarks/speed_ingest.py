@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import print_table, read_rows, selfrag, serve, write_rows
+from harness import cpu_seconds, print_table, read_rows, selfrag, serve, write_rows
 from speed_shared import EMBEDDER, chunks_of
 
 
@@ -42,8 +42,7 @@ def _ingest(rows: list[dict]) -> tuple[float, float]:
 
         def cpu() -> float:
             """Of the server, and of the commands that have ended."""
-            fields = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
-            return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK") + sum(os.times()[2:4])
+            return cpu_seconds(server.pid) + sum(os.times()[2:4])
 
         return _cost(lambda: selfrag("ingest", path, "--server", server.address), cpu)
 

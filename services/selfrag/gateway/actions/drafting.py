@@ -14,10 +14,9 @@ _LEAST_COVERAGE = 0.6
 async def next_sentence(desk: Desk, action: Action) -> Step:
     if not action.after:
         await desk.aclose()
-        passages, question = desk.passages_of(action), desk.as_asked(action)
+        passages = desk.passages_of(action)
         # Earlier answers stay out of a prompt that holds passages, so that none passes for evidence.
-        if passages:
-            question = desk.question(action)
+        question = desk.question(action) if passages else desk.as_asked(action)
         request = DraftRequest(
             scope=desk.scope,
             question=question,
