@@ -24,12 +24,19 @@ def page():
         )
         page = browser.new_page(java_script_enabled=False)
         page.set_default_timeout(120_000)
-        complaints = []
-        page.on("console", lambda message: complaints.append(message.text))
+        messages = []
+        page.on("console", lambda message: messages.append((message.type, message.text)))
         yield page
         browser.close()
-    # A test stops its console while the last page may still be fetching its icon or its styles.
-    assert not [complaint for complaint in complaints if "ERR_CONNECTION_REFUSED" not in complaint]
+    # A blocked style or a failed fetch is an error. Chromium's notes, such as one on autofocus, are not.
+    assert not [text for level, text in messages if level in ("error", "warning")]
+
+
+@pytest.fixture(scope="module")
+def url(real_server):
+    """A console that outlives the browser, which may still be fetching an icon when a test ends."""
+    with console_at(real_server) as url:
+        yield url
 
 
 def choose(page, url, tenant):
@@ -44,26 +51,25 @@ def ask(page, question):
     page.wait_for_url("**/answers/*", timeout=FIRST_ANSWER_MS)
 
 
-def test_ask_open_the_source_and_review_on_the_real_models(page, real, real_server):
+def test_ask_open_the_source_and_review_on_the_real_models(page, real, url):
     question = "What is the daily limit for cash withdrawals?"
-    with console_at(real_server) as url:
-        page.goto(url)
-        page.get_by_label("Subject").fill("browser-test")
-        ask(page, question)
-        page.get_by_role("button", name="Unhelpful").click()
-        page.get_by_text("On the record as unhelpful").wait_for()
-        expect(page.locator(".answer")).to_contain_text("€500")
-        page.locator("a.sentence.supported").first.click()
-        assert "€500" in page.locator("mark").inner_text()
+    page.goto(url)
+    page.get_by_label("Subject").fill("browser-test")
+    ask(page, question)
+    page.get_by_role("button", name="Unhelpful").click()
+    page.get_by_text("On the record as unhelpful").wait_for()
+    expect(page.locator(".answer")).to_contain_text("€500")
+    page.locator("a.sentence.supported").first.click()
+    assert "€500" in page.locator("mark").inner_text()
 
-        page.get_by_role("link", name="Queue").click()
-        queued = page.locator("article", has_text="browser-test")
-        queued.get_by_label("Correct").check()
-        queued.get_by_label("The right answer").fill("It is €500 a day.")
-        queued.get_by_label("Your name").fill("reviewer-1")
-        queued.get_by_role("button", name="Record review").click()
-        page.get_by_text("Your review is on the record").wait_for()
-        assert queued.count() == 0
+    page.get_by_role("link", name="Queue").click()
+    queued = page.locator("article", has_text="browser-test")
+    queued.get_by_label("Correct").check()
+    queued.get_by_label("The right answer").fill("It is €500 a day.")
+    queued.get_by_label("Your name").fill("reviewer-1")
+    queued.get_by_role("button", name="Record review").click()
+    page.get_by_text("Your review is on the record").wait_for()
+    assert queued.count() == 0
     [asked] = real.audit.list_requests(RequestFilter(subject="browser-test")).requests
     assert (asked.question, asked.review) == (question, REVIEW_VERDICT_CORRECTED)
 
