@@ -19,9 +19,9 @@ from pathlib import Path
 from harness import SELFRAG, Served, percentile, selfrag, serve
 
 from selfrag import Client
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.gateway.peers import Peers, connect
-from selfrag.gateway.recording import Record
+from selfrag.gateway.recording import CallRecord
 from selfrag.v1.events_pb2 import Event, RequestFilter
 from selfrag.v1.scope_pb2 import Scope
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
@@ -44,7 +44,7 @@ async def record_one(peers: Peers, events: list[Event], number: int) -> float:
     )
     scope.end_user, scope.subject = f"user-{number % 200}", f"customer-{number % 5000}"
     scope.labels["ticket"] = str(number)
-    record = Record(peers, scope, "Answer")
+    record = CallRecord(peers, scope, "Answer")
     record.describe(
         answer=events[0].request.answer, policy=events[0].request.policy, model=events[0].request.model
     )

@@ -20,10 +20,10 @@ from statistics import fmean
 from harness import selfrag, serve
 
 from selfrag import Client
-from selfrag.core.grading import mentions
 from selfrag.evaluation.asking import Grade, grade, said
+from selfrag.evaluation.grading import mentions
 from selfrag.evaluation.intervals import Estimate, share, share_difference
-from selfrag.runtime.pairs import Pair, read_pairs
+from selfrag.evaluation.question_files import Pair, read_pairs
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.policy_pb2 import Policy
 

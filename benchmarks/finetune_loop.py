@@ -23,10 +23,10 @@ from finetune_split import split
 from harness import SELFRAG, read_rows, selfrag, serve, write_rows
 
 from selfrag import Client
-from selfrag.core.grading import is_correct
+from selfrag.evaluation.grading import is_correct
+from selfrag.evaluation.question_files import read_pairs
 from selfrag.finetune.training.files import write_json
 from selfrag.finetune.training.scoring import ask, figures
-from selfrag.runtime.pairs import read_pairs
 
 STAGES = ("split", "annotate", "first", "traffic", "curate", "second", "gate", "base", "probe")
 REFUSED = 3

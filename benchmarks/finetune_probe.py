@@ -3,11 +3,11 @@
 from statistics import fmean
 
 from selfrag import Client
-from selfrag.core.grading import is_correct
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import relevance_score, support_score
-from selfrag.runtime.codec import decode
-from selfrag.runtime.passages import headed
+from selfrag.algorithm.codec import decode
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import relevance_score, support_score
+from selfrag.evaluation.grading import is_correct
+from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_ALWAYS, Policy
 from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
@@ -37,7 +37,9 @@ def probe(client: Client, rows: list[dict]) -> dict:
                 relevance.append((relevance_score(own), hit.document_id in row["gold_ids"]))
             if text := step.candidate.text:
                 document = client.get_document(hit.document_id)
-                evidence = headed(Passage(title=document.title, text=document.text[hit.start : hit.end]))
+                evidence = with_heading(
+                    Passage(title=document.title, text=document.text[hit.start : hit.end])
+                )
                 verdict = client.verify(text, [evidence], question=row["question"])
                 correct.append((support_score(own), is_correct(text, row["answers"])))
                 entailed.append((support_score(own), verdict.supported))

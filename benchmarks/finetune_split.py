@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import read_rows, write_rows
 
-from selfrag.core.words import stems
+from selfrag.text.words import stems
 
 
 def split(source: Path, work: Path, *, pairs: int, traffic: int, questions: int, unanswerable: float) -> dict:

@@ -31,7 +31,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 from workplace import COLLECTIONS
 
-from selfrag.core.policy import Policy
+from selfrag.algorithm.policy import Policy
 from selfrag.critique.aggregator import (
     DEFAULT_PATH,
     Aggregator,
@@ -46,7 +46,7 @@ from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
-from selfrag.runtime.models.encoder import Encoder
+from selfrag.inference.encoder import Encoder
 from selfrag.runtime.settings import Settings
 
 TERMS = {

@@ -8,15 +8,15 @@ from google.protobuf.json_format import ParseDict
 from harness import batch, read_rows
 from workplace import COLLECTIONS
 
-from selfrag.core.scores import form_shares
-from selfrag.core.sentences import split_sentences
-from selfrag.core.words import words
+from selfrag.algorithm.scores import form_probabilities
 from selfrag.critique.aggregator import Signals, probability
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.signals import kind_of
 from selfrag.critique.support import SupportCritic
-from selfrag.runtime.passages import headed
+from selfrag.text.passages import with_heading
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
@@ -92,8 +92,10 @@ def sentence_examples(
     searched = batch(queries, "search", "--limit", "6", *where) if rows else []
     for row, found in zip(rows, searched, strict=True):
         passages = [ParseDict(each, Passage()) for each in found["passages"]]
-        relevance = [probability(quoter.relevance.log_odds(row["question"], headed(p))) for p in passages]
-        shares = form_shares(filter(None, forms.judge(row["question"])[:1]))
+        relevance = [
+            probability(quoter.relevance.log_odds(row["question"], with_heading(p))) for p in passages
+        ]
+        shares = form_probabilities(filter(None, forms.judge(row["question"])[:1]))
         form = max(shares, key=shares.__getitem__)
         for sentence, signals in quoter.read(
             Question(text=row["question"]), passages, relevance, form

@@ -22,7 +22,7 @@ from harness import percentile
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from selfrag import Client, SelfRagError
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from tests.support.cluster import ANSWER, DOCS, QUESTION, Cluster
 from tests.support.postgres import running_postgres

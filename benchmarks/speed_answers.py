@@ -19,7 +19,7 @@ from harness import percentile, print_table, read_rows, selfrag, serve, write_ro
 from speed_shared import EMBEDDER, GENERATOR, chunks_of
 
 from selfrag import Client
-from selfrag.cli.shared import to_json
+from selfrag.frontends.cli.shared import to_json
 
 VERIFIED = "selfrag, verified"
 _RIVALS = {"Haystack, plain": "speed_haystack.py", "LangGraph, Self-RAG": "speed_langgraph.py"}

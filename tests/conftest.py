@@ -5,8 +5,8 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from selfrag import Client
-from selfrag.app import run
-from selfrag.embedded import in_background
+from selfrag.app.embedded import in_background
+from selfrag.app.wiring import run
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput, File
 

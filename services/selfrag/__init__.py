@@ -5,7 +5,7 @@ The public Python API is `Client`, the errors that it raises, and the messages i
 
 from typing import TYPE_CHECKING, Any
 
-from selfrag.core.errors import (
+from selfrag.errors import (
     AlreadyExistsError,
     BrokenChainError,
     CancelledError,

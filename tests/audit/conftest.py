@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from selfrag import Client
 from selfrag.audit.retention import apply_retention
 from selfrag.audit.service import MIGRATIONS, open_log
-from selfrag.core.proof import verify_export
-from selfrag.core.signatures import from_pem
+from selfrag.record.proof import verify_export
+from selfrag.record.signatures import from_pem
 from selfrag.runtime.database import open_database
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings

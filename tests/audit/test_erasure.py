@@ -8,7 +8,7 @@ import time
 import pytest
 
 import selfrag
-from selfrag.runtime.events import SOURCE_LABEL
+from selfrag.record.events import SOURCE_LABEL
 from selfrag.v1.audit_pb2 import REPLAY_RESULT_IDENTICAL
 from selfrag.v1.events_pb2 import RequestFilter, Review, Target
 from tests.support.scripted import Doc, Line

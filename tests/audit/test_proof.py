@@ -7,8 +7,8 @@ import pytest
 import selfrag
 from selfrag import BrokenChainError
 from selfrag.audit.service import open_log
-from selfrag.core import chain
-from selfrag.core.proof import verify_export
+from selfrag.record import chain
+from selfrag.record.proof import verify_export
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from selfrag.v1.events_pb2 import RequestFilter, Review

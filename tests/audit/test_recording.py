@@ -13,9 +13,9 @@ from alembic.runtime.migration import MigrationContext
 import selfrag
 from selfrag.audit.service import MIGRATIONS, open_log
 from selfrag.audit.store.tables import schema
+from selfrag.record.describe import event_detail, event_kind
+from selfrag.record.events import new_event
 from selfrag.runtime.database import open_database
-from selfrag.runtime.describe import event_detail, event_kind
-from selfrag.runtime.events import new_event
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.events_pb2 import Request, RequestFilter, Result

@@ -8,11 +8,11 @@ from kafka import KafkaConsumer
 
 from selfrag.audit.service import MIGRATIONS
 from selfrag.audit.store.outbox import Outbox
-from selfrag.core.errors import BrokenChainError
+from selfrag.errors import BrokenChainError
+from selfrag.record.kafka_format import decode
 from selfrag.runtime.database import open_database
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.stream.messages import decode
 from selfrag.v1.events_pb2 import Target
 from tests.audit.conftest import deploy
 from tests.support.kafka import eventually

@@ -13,11 +13,11 @@ from kafka import KafkaAdminClient, errors
 
 from selfrag import Client, UnavailableError
 from selfrag.audit.publisher import Publisher
+from selfrag.record.kafka_format import Message
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.stream.messages import Message
 from tests.audit.conftest import deploy
-from tests.cli.process import COMMAND, rows, selfrag
+from tests.frontends.cli.process import COMMAND, rows, selfrag
 from tests.support.kafka import PRODUCE, eventually
 from tests.support.ports import free_port
 from tests.support.relays import events, proved, relay_log, settled

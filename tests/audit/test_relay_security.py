@@ -4,11 +4,11 @@ import struct
 import pytest
 
 from selfrag.audit.publisher import Publisher
-from selfrag.core.errors import InvalidInputError, UnavailableError
-from selfrag.core.signatures import from_pem
+from selfrag.client.topic_proof import verify_topic
+from selfrag.errors import InvalidInputError, UnavailableError
+from selfrag.record.signatures import from_pem
+from selfrag.runtime.kafka import client_options
 from selfrag.runtime.settings import KafkaSettings, Settings, load_settings
-from selfrag.runtime.stream.connection import client_options
-from selfrag.runtime.stream.proof import verify_topic
 from tests.audit.conftest import deploy
 from tests.support.kafka import PRODUCE, eventually
 from tests.support.kafka_front import KEY_PASSWORD, PASSWORD, secured_broker

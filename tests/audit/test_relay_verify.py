@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from selfrag.core import chain, signatures
-from selfrag.core.errors import BrokenChainError, InvalidInputError, NotFoundError, PreconditionError
-from selfrag.runtime.stream import messages
-from selfrag.runtime.stream.consumer import Scan, Spool
-from selfrag.runtime.stream.proof import verify_topic
-from tests.cli.process import failure, selfrag
+from selfrag.client.topic import Scan, Spool
+from selfrag.client.topic_proof import verify_topic
+from selfrag.errors import BrokenChainError, InvalidInputError, NotFoundError, PreconditionError
+from selfrag.record import chain, signatures
+from selfrag.record import kafka_format as messages
+from tests.frontends.cli.process import failure, selfrag
 
 KEY, OTHER_KEY = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
 KEYS = {signatures.key_id(KEY.public_key()): KEY.public_key()}

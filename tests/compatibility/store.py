@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from selfrag import Client
-from selfrag.app import run
-from selfrag.embedded import in_background
+from selfrag.app.embedded import in_background
+from selfrag.app.wiring import run
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput, File
 from selfrag.v1.policy_pb2 import Policy

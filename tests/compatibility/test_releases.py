@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from selfrag import Client
-from selfrag.app import run
-from selfrag.cli import selfrag
-from selfrag.embedded import in_background
+from selfrag.app.embedded import in_background
+from selfrag.app.wiring import run
+from selfrag.frontends.cli import selfrag
 from selfrag.v1 import audit_pb2 as audit
 from tests.compatibility.store import handbook, settings_for
 

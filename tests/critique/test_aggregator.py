@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError
 from selfrag.critique.aggregator import KINDS, Aggregator, log_odds, probability
+from selfrag.errors import InvalidInputError
 
 TERMS = {"reader": {"mean": 1, "weight": 2}, "reader*overlap": {"mean": 0, "weight": 10}}
 MODELS = {kind: {"intercept": 0.5, "terms": TERMS} for kind in KINDS}

@@ -2,10 +2,9 @@
 
 import pytest
 
-from selfrag.core import scores
-from selfrag.core.policy import Policy
-from selfrag.core.sentences import with_question
-from selfrag.core.tokens import Form
+from selfrag.algorithm import scores
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import Aggregator
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
@@ -13,9 +12,10 @@ from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic, completes
-from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.passages import sentences
+from selfrag.inference.encoder import Encoder
 from selfrag.runtime.settings import Settings
+from selfrag.text.passages import sentences
+from selfrag.text.sentences import with_question
 from selfrag.v1.critique_pb2 import QuoteRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
@@ -202,7 +202,7 @@ def test_support_reads_only_the_given_stretch(supporter):
 )
 def test_the_form_of_a_question(question, form, parts):
     judged, found = FormCritic(encoder("embedder", "retrieve_model")).judge(question)
-    shares = scores.form_shares([judged])
+    shares = scores.form_probabilities([judged])
     assert (max(shares, key=shares.get), found) == (form, parts)
 
 

@@ -3,10 +3,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.core.tokens import Form
+from selfrag.algorithm.tokens import Form
 from selfrag.critique.excerpts import Limits, Outline, compose, position, word_count
 from selfrag.critique.sections import lay_out
-from selfrag.runtime.passages import sentences
+from selfrag.text.passages import sentences
 from selfrag.v1.passage_pb2 import Passage
 
 FORMS = [Form.FACT, Form.VERDICT, Form.LIST, Form.EXPLANATION, Form.COMPARISON, Form.SUMMARY]

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from selfrag.critique.premise import choose_premise
 from selfrag.critique.utility import agrees
-from selfrag.runtime.passages import sentences
+from selfrag.text.passages import sentences
 from selfrag.v1.passage_pb2 import Passage
 
 STORY = "Rain fell. Ann Lee runs payroll. She moved to Denver. Cats purr. Bo sells kites."

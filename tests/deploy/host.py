@@ -13,12 +13,12 @@ import click
 import psycopg
 import pytest
 
-from selfrag.app import _refuse_open_address
-from selfrag.cli import selfrag
-from selfrag.doors.address import console_address
-from selfrag.runtime.policies import parse_policy
+from selfrag.algorithm.policy_overrides import parse_policy
+from selfrag.app.wiring import _refuse_open_address
+from selfrag.frontends.address import console_address
+from selfrag.frontends.cli import selfrag
 from selfrag.runtime.settings import load_settings
-from selfrag.runtime.variables import warn_of_unknown_variables
+from selfrag.runtime.settings.variables import warn_of_unknown_variables
 from tests.support.kafka import eventually
 from tests.support.ports import free_port
 
@@ -127,7 +127,7 @@ def understood(container):
     command, arguments = selfrag, [container.moved(each) for each in container.args]
     while isinstance(command, click.Group):
         _, command, arguments = command.resolve_command(click.Context(command), arguments)
-    with patch.dict(os.environ, container.env), patch("selfrag.runtime.variables.logger") as logger:
+    with patch.dict(os.environ, container.env), patch("selfrag.runtime.settings.variables.logger") as logger:
         options = command.make_context(command.name, arguments).params
         settings = load_settings()
         warn_of_unknown_variables()

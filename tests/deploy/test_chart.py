@@ -12,7 +12,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from selfrag import Client
-from selfrag.core.errors import UnauthenticatedError, UnavailableError
+from selfrag.errors import UnauthenticatedError, UnavailableError
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.deploy.chart import (
     CHART,
@@ -28,8 +28,8 @@ from tests.deploy.chart import (
 )
 from tests.deploy.host import ROOT, curated, program, understood
 from tests.deploy.qdrant_front import qdrant_front
+from tests.runtime.telemetry.watching import fetch
 from tests.support import cluster
-from tests.telemetry.watching import fetch
 
 EVERY_SECRET = (
     "--set=secrets.qdrantApiKey.name=more,secrets.kafkaPassword.name=more,secrets.hubToken.name=more",

@@ -13,7 +13,7 @@ import yaml
 
 from tests.deploy.host import ROOT, Container, curated, output, understood
 from tests.deploy.qdrant_front import qdrant_front
-from tests.telemetry.watching import fetch, receiving
+from tests.runtime.telemetry.watching import fetch, receiving
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 

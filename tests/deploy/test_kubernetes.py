@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from tests.deploy.chart import CHART, PRODUCTION, TRAINING, TRIAL, containers, of_kind, pod_containers
 from tests.deploy.kubernetes import Namespace, control_plane
 from tests.support.kafka import eventually

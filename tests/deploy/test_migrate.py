@@ -1,10 +1,10 @@
 import psycopg
 
-from selfrag.app import run
+from selfrag.app.wiring import run
 from selfrag.finetune.store import open_store
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
-from tests.cli.process import failure, selfrag
+from tests.frontends.cli.process import failure, selfrag
 
 
 def schema(url):

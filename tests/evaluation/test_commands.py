@@ -3,17 +3,17 @@ import json
 import pytest
 from lxml import etree, html
 
-from selfrag.core.policy import Policy
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.policy_overrides import parse_policy, policy_fields, resolve_policy
 from selfrag.evaluation import calibration, comparison, report
 from selfrag.evaluation.asking import Asker, Recording, grade, said
 from selfrag.evaluation.ladders import ladder
-from selfrag.runtime.pairs import Pair, read_pairs
-from selfrag.runtime.policies import parse_policy, policy_fields, resolve_policy
+from selfrag.evaluation.question_files import Pair, read_pairs
 from selfrag.runtime.settings import load_settings
 from selfrag.v1 import policy_pb2
 from selfrag.v1.scope_pb2 import PURPOSE_EVALUATION
-from tests.cli.process import failure, lines, selfrag
 from tests.conftest import EXAMPLES
+from tests.frontends.cli.process import failure, lines, selfrag
 from tests.support.scripted import Doc, Line
 
 HOSTILE = "<script>alert(1)</script> & {{ 7 * 7 }}"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from selfrag.core.policy import Policy
+from selfrag.algorithm.policy import Policy
 from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
 from selfrag.evaluation.intervals import amount, lower_bound, share, share_difference, upper_bound
 from selfrag.evaluation.ladders import distance, ladder

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from selfrag import DeadlineError, UnavailableError
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.faults.load import CALLERS, Load, health
 from tests.support.cluster import ANSWER, QUESTION, Cluster, eventually

@@ -1,12 +1,12 @@
 import grpc
 
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.v1.documents_pb2 import ListCollectionsRequest
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 from selfrag.v1.trace_pb2 import OUTCOME_SUPPORTED
-from tests.cli.process import COMMAND, selfrag
+from tests.frontends.cli.process import COMMAND, selfrag
 from tests.support.cluster import DOCS, QUESTION, Cluster
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from selfrag import BrokenChainError, NotFoundError, PreconditionError
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.events_pb2 import Target
 from tests.support.cluster import ANSWER, COMMAND, PATIENCE, QDRANT_IN_MEMORY, QUESTION, ROOT, Cluster

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from selfrag import UnavailableError
-from selfrag.core.services import SERVICES
-from tests.cli.process import COMMAND, failure, selfrag
+from selfrag.app import SERVICES
 from tests.faults.load import health
+from tests.frontends.cli.process import COMMAND, failure, selfrag
 from tests.support.cluster import ANSWER, PATIENCE, QUESTION, Cluster, eventually
 from tests.support.serving import HttpError, serving
 

@@ -12,8 +12,8 @@ import pytest
 from selfrag import Client
 from selfrag.finetune.store import open_store
 from selfrag.v1.events_pb2 import Review, Target
-from tests.cli.process import COMMAND, rows, selfrag
 from tests.finetune.curating import Curation
+from tests.frontends.cli.process import COMMAND, rows, selfrag
 from tests.support.kafka import Topic, eventually
 from tests.support.scripted import Doc, Line, scripted_gateway
 

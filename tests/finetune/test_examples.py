@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.core import tokens
+from selfrag.algorithm import tokens
 from selfrag.finetune.curation.redaction import Names, redactor
 from selfrag.finetune.examples import Part, render
 from selfrag.runtime.settings import FinetuneSettings

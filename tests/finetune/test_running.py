@@ -5,7 +5,7 @@ import threading
 from selfrag import UnauthenticatedError
 from selfrag.finetune.curation import running
 from selfrag.runtime.settings import load_settings
-from tests.cli.process import failure, selfrag
+from tests.frontends.cli.process import failure, selfrag
 
 
 def test_a_consumer_without_a_key_logs_which_one_it_needs(client, monkeypatch, caplog):

@@ -8,12 +8,12 @@ import pytest
 import torch
 import transformers
 
-from selfrag.core import tokens
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.scores import support_score
+from selfrag.algorithm import tokens
+from selfrag.algorithm.scores import support_score
 from selfrag.critique.aggregator import Aggregator
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.support import SupportCritic
+from selfrag.errors import InvalidInputError
 from selfrag.finetune.examples import Part, render
 from selfrag.finetune.training import generator
 from selfrag.finetune.training.checkpoints import Recipe
@@ -23,7 +23,7 @@ from selfrag.finetune.training.files import described
 from selfrag.generation import native_prompts
 from selfrag.generation.embedded import EmbeddedEngine
 from selfrag.generation.native import NativeWriter
-from selfrag.runtime.models import encoder as served
+from selfrag.inference import encoder as served
 from selfrag.runtime.settings import GenerationSettings, ModelSettings, Settings
 from selfrag.v1.generation_pb2 import GenerateRequest, Origin
 from selfrag.v1.passage_pb2 import Passage
@@ -209,7 +209,7 @@ def test_the_critic_learns_reviewers_labels_alone_and_can_be_served(tmp_path):
 
 
 def test_a_missing_extra_names_its_installation(data, tmp_path):
-    program = "import sys; sys.modules['peft'] = None; from selfrag.cli import main; main()"
+    program = "import sys; sys.modules['peft'] = None; from selfrag.frontends.cli import main; main()"
     arguments = ["finetune", "train", data, "--base", "none", "--out", tmp_path / "out"]
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "error: training needs peft: pip install '.[train]'\n")

@@ -3,7 +3,7 @@ import json
 import grpc
 import pytest
 
-from selfrag.core.errors import InvalidInputError, UnavailableError
+from selfrag.errors import InvalidInputError, UnavailableError
 from selfrag.finetune.training.annotate import annotate
 from selfrag.finetune.training.annotation import Options
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_SUP, GROUP_IS_USE

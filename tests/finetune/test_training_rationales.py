@@ -5,17 +5,17 @@ import pytest
 import transformers
 
 from selfrag import InvalidInputError
-from selfrag.cli.finetune.rationales import open_teacher
-from selfrag.core.rationales import Document, instruction
+from selfrag.algorithm.extensions.instruct_prompts import Document, instruction
 from selfrag.finetune.training.checkpoints import Recipe
 from selfrag.finetune.training.encoding import Encoder, read_texts
 from selfrag.finetune.training.generator import train_generator
 from selfrag.finetune.training.rationales import Draft, Options, Teacher, synthesise
+from selfrag.frontends.cli.finetune.rationales import open_teacher
 from selfrag.generation import backends
 from selfrag.generation.chat_template import ChatTemplate
 from selfrag.generation.demonstrations import Demonstrations
 from selfrag.runtime.settings import Settings
-from tests.cli.process import lines
+from tests.frontends.cli.process import lines
 from tests.support import tiny_models
 from tests.support.engines import Playback
 from tests.support.scripted import Doc, Line

@@ -8,9 +8,16 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from selfrag import Client, DeadlineError, InvalidInputError, OverloadedError, SelfRagError, UnavailableError
-from selfrag.core import limits
-from selfrag.embedded import in_background
+from selfrag import (
+    Client,
+    DeadlineError,
+    InvalidInputError,
+    OverloadedError,
+    SelfRagError,
+    UnavailableError,
+    limits,
+)
+from selfrag.app.embedded import in_background
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub

@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.core.tokens import Form
+from selfrag.algorithm.tokens import Form
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.policy_pb2 import Policy
 from tests.support.scripted import AGGREGATOR, Doc, Line

@@ -5,7 +5,7 @@ import secrets
 import pytest
 
 from selfrag import Client, NotFoundError
-from selfrag.core.tokens import Form
+from selfrag.algorithm.tokens import Form
 from selfrag.v1 import audit_pb2 as audit
 from selfrag.v1.documents_pb2 import DocumentInput, File
 from selfrag.v1.events_pb2 import Target

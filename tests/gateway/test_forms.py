@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.core.tokens import Form
+from selfrag.algorithm.tokens import Form
 from selfrag.v1 import audit_pb2 as audit
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import GAP_KIND_UNANSWERED_PART

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from selfrag.core import policy as core
+from selfrag.algorithm import policy as core
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.policy_pb2 import Policy, RetrievalMode
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE

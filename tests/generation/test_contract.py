@@ -5,8 +5,8 @@ import math
 
 import pytest
 
-from selfrag.core.layout import Layout, Marker
-from selfrag.core.tokens import MARKERS
+from selfrag.algorithm.native_format import Layout, Marker
+from selfrag.algorithm.tokens import MARKERS
 from selfrag.generation.engine import Chat
 from tests.support.checkpoints import table_model
 from tests.support.engines import embedded, engine_for

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from selfrag import InvalidInputError
-from selfrag.core.rationales import Document, instruction, without_numbers
+from selfrag.algorithm.extensions.instruct_prompts import Document, instruction, without_numbers
 from selfrag.generation.demonstrations import Demonstrations
 
 ROWS = [{"version": 1, "question": f"Q{n}?", "rationale": f"Zoë’s reason {n}."} for n in range(5)]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from selfrag import doctor
+from selfrag.app import doctor
 from selfrag.runtime.settings import Settings
 from tests.support.checkpoints import table_model
 from tests.support.engines import remote
@@ -26,7 +26,7 @@ def worst(*arguments, **settings):
 
 
 def run(*arguments):
-    command = [sys.executable, "-c", "from selfrag.cli import main; main()", "doctor", *arguments]
+    command = [sys.executable, "-c", "from selfrag.frontends.cli import main; main()", "doctor", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

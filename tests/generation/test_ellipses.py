@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selfrag.core.words import stems
 from selfrag.generation.ellipses import phrase_of, readings
 from selfrag.generation.followups import filled_in
+from selfrag.text.words import stems
 from selfrag.v1.question_pb2 import Question, Turn
 
 FEE = "What is the transfer fee for a Basic account?"

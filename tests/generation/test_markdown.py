@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selfrag.doors.prose import Prose
+from selfrag.frontends.prose import Prose
 from selfrag.generation.markdown import pieces
 from selfrag.v1.gateway_pb2 import Segment, StreamAnswerResponse
 

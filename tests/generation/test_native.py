@@ -2,8 +2,8 @@
 
 import pytest
 
-from selfrag.core import scores, tokens
-from selfrag.core.tokens import Group
+from selfrag.algorithm import scores, tokens
+from selfrag.algorithm.tokens import Group
 from selfrag.generation.native import NativeWriter
 from selfrag.v1.generation_pb2 import GenerateRequest, Origin, ReflectRequest
 from selfrag.v1.passage_pb2 import Passage

@@ -2,9 +2,9 @@
 
 import pytest
 
-from selfrag.core import scores
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.tokens import Group
+from selfrag.algorithm import scores
+from selfrag.algorithm.tokens import Group
+from selfrag.errors import InvalidInputError
 from selfrag.generation.prompted import PromptedWriter
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.passage_pb2 import Passage

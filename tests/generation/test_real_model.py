@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from selfrag.core import layout, tokens
-from selfrag.core.layout import Layout
+from selfrag.algorithm import native_format, tokens
+from selfrag.algorithm.native_format import Layout
 from selfrag.generation.engine import Chat
 from selfrag.generation.service import GenerationServicer
 from selfrag.v1.generation_pb2 import GenerateRequest
@@ -21,8 +21,13 @@ from tests.support.stand_ins import Tgi, Vllm
 
 PASSAGE = "Leave\nZoë gets 15 days of paid leave a year."
 PROMPTS = [
-    Layout((layout.header("How much leave does Zoë get?"), *layout.opening(tokens.RETRIEVAL, PASSAGE))),
-    Layout((layout.header("Say hello."), *layout.opening(tokens.NO_RETRIEVAL), "Hello there.")),
+    Layout(
+        (
+            native_format.header("How much leave does Zoë get?"),
+            *native_format.opening(tokens.RETRIEVAL, PASSAGE),
+        )
+    ),
+    Layout((native_format.header("Say hello."), *native_format.opening(tokens.NO_RETRIEVAL), "Hello there.")),
     Chat(f"{PASSAGE}\n\nHow much leave does Zoë get?", "She gets"),
 ]
 # Containers run in half precision.

@@ -7,10 +7,10 @@ import transformers
 from ctranslate2.converters import TransformersConverter
 
 from selfrag.generation.runners import CTranslate2Runner, Decoding, T5Runner
-from selfrag.runtime.models.encoder import open_session
-from selfrag.runtime.models.graphs import by_tensor, by_token, export
-from selfrag.runtime.models.store import Model
-from selfrag.runtime.models.t5 import export_t5
+from selfrag.inference.encoder import open_session
+from selfrag.inference.graphs import by_tensor, by_token, export
+from selfrag.inference.store import Model
+from selfrag.inference.t5 import export_t5
 from tests.support import tiny_models
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of the exporter that traces.

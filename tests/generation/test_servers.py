@@ -7,12 +7,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from selfrag.core.controls import defuse_by_shape
-from selfrag.core.errors import InvalidInputError, PreconditionError
-from selfrag.core.layout import Layout, Marker
+from selfrag.algorithm.native_format import Layout, Marker
+from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.generation import budget, prompts
 from selfrag.generation.engine import Chat
 from selfrag.runtime.settings import load_settings
+from selfrag.text.control_tokens import defuse_by_shape
 from tests.support.checkpoints import table_model
 from tests.support.engines import engine_for, remote
 from tests.support.real_servers import llama_server

@@ -9,8 +9,7 @@ import threading
 import grpc
 import pytest
 
-from selfrag import Client
-from selfrag.core import errors
+from selfrag import Client, errors
 from selfrag.generation.engine import Chat
 from selfrag.generation.servers import remote as remote_module
 from selfrag.v1.gateway_pb2 import AnswerRequest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError, PreconditionError
+from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.generation.budget import fit
 from selfrag.generation.chat_template import ChatTemplate
 from selfrag.generation.claims import make_claim

@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag import doctor
+from selfrag.app import doctor
 from selfrag.generation import engine
 from selfrag.runtime.settings import Settings
 from tests.support.chat import Chat

@@ -3,9 +3,9 @@
 import pytest
 
 from selfrag import Client
-from selfrag.core.reflections import Reflection
-from selfrag.core.tokens import TOKENS
-from selfrag.runtime.codec import decode
+from selfrag.algorithm.codec import decode
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.tokens import TOKENS
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.reflection_pb2 import SOURCE_CRITIC, SOURCE_NATIVE

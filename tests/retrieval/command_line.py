@@ -9,8 +9,8 @@ from pathlib import Path
 import grpc
 import pytest
 
-from selfrag.cli import main
-from selfrag.embedded import in_background
+from selfrag.app.embedded import in_background
+from selfrag.frontends.cli import main
 from selfrag.runtime.rpc import MESSAGE_OPTIONS, ServerInterceptor
 from selfrag.runtime.settings import RetrievalSettings, Settings
 from selfrag.v1.documents_pb2_grpc import add_DocumentServiceServicer_to_server

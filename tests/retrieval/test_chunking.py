@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.chunking import Chunk, chunk, embedding_text, heading
 from selfrag.retrieval.formats import Parsed, parse_file, parse_text
 from selfrag.retrieval.formats.blocks import Builder

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from selfrag.core.errors import UnavailableError
+from selfrag.errors import UnavailableError
 from selfrag.retrieval.store import claims, tables
 from selfrag.runtime.settings import RetrievalSettings, Settings
 from selfrag.v1 import documents_pb2 as pb

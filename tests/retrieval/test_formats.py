@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats import SUFFIXES, decode, parse_file, parse_text, read_json_lines
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS
 

@@ -10,7 +10,7 @@ import docx
 import pytest
 from docx.document import Document
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats import parse_file
 from selfrag.retrieval.formats.limits import MAX_DOCX_XML_BYTES
 

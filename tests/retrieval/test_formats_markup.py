@@ -2,9 +2,9 @@
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.sentences import split_sentences
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats import parse_file
+from selfrag.text.sentences import split_sentences
 
 
 def blocks(name: str, source: str) -> list[str]:

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.retrieval.embedder import document_terms, query_terms
 from selfrag.retrieval.index import MissingIndexError, Point, Selector
 from selfrag.retrieval.index.edge import EdgeStore

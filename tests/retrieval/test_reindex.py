@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.v1 import documents_pb2 as pb
 from tests.retrieval.harness import WordEmbedder, document, running
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.retrieval.fusion import fuse
 from selfrag.retrieval.service import open_service
 from selfrag.v1 import documents_pb2 as pb

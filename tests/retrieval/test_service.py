@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.retrieval.service import MIGRATIONS, open_service
 from selfrag.retrieval.store import tables
 from selfrag.runtime.database import open_database
@@ -51,7 +51,7 @@ async def test_removing_a_versions_row_removes_its_text_and_keeps_its_number(eng
 async def test_listing_showing_and_deleting_need_no_embedder(embedded, monkeypatch):
     async with running(embedded) as service:
         await service.put("a", "Text.")
-    monkeypatch.setattr("selfrag.runtime.models.encoder.prepare", None)
+    monkeypatch.setattr("selfrag.inference.encoder.prepare", None)
     async with open_service(embedded) as servicer:
         service = Caller(servicer)
         assert (await service.ids(), await service.counts()) == (["a"], {"default": 1})

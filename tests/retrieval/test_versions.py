@@ -2,8 +2,8 @@
 
 import pytest
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag import limits
+from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.v1 import documents_pb2 as pb
 from tests.retrieval.harness import document
 

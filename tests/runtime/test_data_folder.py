@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from selfrag import Client
-from selfrag.core.errors import PreconditionError
-from selfrag.embedded import in_background, local_gateway
+from selfrag.app.embedded import in_background, local_gateway
+from selfrag.errors import PreconditionError
 from selfrag.runtime.data_folder import DataFolder, FolderInUseError
 from selfrag.runtime.settings import Settings
 

@@ -5,7 +5,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from selfrag.core.errors import InvalidInputError, PreconditionError, SelfRagError
+from selfrag.errors import InvalidInputError, PreconditionError, SelfRagError
 from selfrag.runtime.rpc import open_channel, time_remaining
 from selfrag.runtime.server import Server
 from selfrag.v1.selection_pb2 import SelectRequest, SelectResponse

@@ -2,7 +2,7 @@ import pytest
 
 from selfrag import InvalidInputError
 from selfrag.runtime.settings import load_settings
-from selfrag.runtime.variables import warn_of_unknown_variables
+from selfrag.runtime.settings.variables import warn_of_unknown_variables
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from selfrag.core.tokens import MARKERS
+from selfrag.algorithm.tokens import MARKERS
 from selfrag.runtime.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

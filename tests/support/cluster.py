@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from selfrag import Client
-from selfrag.core.services import SERVICES
+from selfrag.app import SERVICES
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.support.ports import free_port
 from tests.support.scripted import Critique, Doc, Generation, Line, Script
@@ -209,7 +209,7 @@ def script_the_models():
 
 
 if __name__ == "__main__":
-    from selfrag.cli import main
+    from selfrag.frontends.cli import main
 
     script_the_models()
     main()

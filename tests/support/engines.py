@@ -4,8 +4,8 @@ import math
 import re
 from contextlib import asynccontextmanager
 
-from selfrag.core.layout import Layout
-from selfrag.core.tokens import MARKERS
+from selfrag.algorithm.native_format import Layout
+from selfrag.algorithm.tokens import MARKERS
 from selfrag.generation.backends import open_engine
 from selfrag.generation.engine import Completion, Description, Token
 from selfrag.runtime.settings import Settings

@@ -17,10 +17,10 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
-from selfrag.core.errors import NotFoundError
+from selfrag.client.topic import Scan, open_consumer
+from selfrag.errors import NotFoundError
+from selfrag.runtime.kafka import connect
 from selfrag.runtime.settings import KafkaSettings
-from selfrag.runtime.stream.connection import connect
-from selfrag.runtime.stream.consumer import Scan, open_consumer
 from tests.support.ports import free_port
 
 PRODUCE = 0

@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from selfrag.embedded import in_background
+from selfrag.app.embedded import in_background
 from tests.support.kafka import Broker, tansu
 
 USERNAME, PASSWORD, KEY_PASSWORD = "relay", "login-secret", "key-secret"

@@ -2,9 +2,9 @@
 
 import json
 
-from selfrag.core.proof import verify_export
-from selfrag.core.signatures import from_pem
-from selfrag.runtime.events import join
+from selfrag.record.events import join
+from selfrag.record.proof import verify_export
+from selfrag.record.signatures import from_pem
 
 
 def lost(client, answers):

@@ -1,7 +1,7 @@
 """What the tests of the relay and of its topic share."""
 
-from selfrag.core.signatures import from_pem
-from selfrag.runtime.stream.proof import verify_topic
+from selfrag.client.topic_proof import verify_topic
+from selfrag.record.signatures import from_pem
 from selfrag.v1.receipt_pb2 import Receipt
 
 

@@ -11,18 +11,18 @@ from unittest.mock import patch
 import pytest
 
 from selfrag import Client, NotFoundError
-from selfrag.app import run
-from selfrag.core import tokens
-from selfrag.core.reflections import Source, reflect
-from selfrag.core.services import SERVICES
-from selfrag.core.tokens import Form, Group
+from selfrag.algorithm import tokens
+from selfrag.algorithm.codec import encode
+from selfrag.algorithm.reflections import Source, reflect
+from selfrag.algorithm.tokens import Form, Group
+from selfrag.app import SERVICES
+from selfrag.app.embedded import in_background
+from selfrag.app.wiring import run
 from selfrag.critique.excerpts import Limits, Outline, compose
 from selfrag.critique.sections import lay_out
-from selfrag.embedded import in_background
-from selfrag.runtime.codec import encode
-from selfrag.runtime.passages import sentences
 from selfrag.runtime.server import Server
 from selfrag.runtime.settings import Settings
+from selfrag.text.passages import sentences
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import generation_pb2 as generation

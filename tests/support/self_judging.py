@@ -1,7 +1,7 @@
 """A scripted generator that also gives the script's IsRel, IsSup and IsUse. `None` is no judgment."""
 
-from selfrag.core.reflections import Source
-from selfrag.core.tokens import Group
+from selfrag.algorithm.reflections import Source
+from selfrag.algorithm.tokens import Group
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import reflection_pb2
 from tests.support.scripted import Generation, judged

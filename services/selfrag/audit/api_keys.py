@@ -4,8 +4,8 @@ from functools import partial
 
 from selfrag.audit.log import Log
 from selfrag.audit.store import api_keys
-from selfrag.core.api_keys import digest, new_key
-from selfrag.runtime.events import annotation
+from selfrag.record.events import annotation
+from selfrag.runtime.api_keys import digest, new_key
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import keys_pb2 as pb
 from selfrag.v1.key_lookup_pb2 import FindKeyRequest, FindKeyResponse

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from selfrag.audit.log import Log
 from selfrag.audit.store import audiences, reading, search
 from selfrag.audit.store.writer import read_head, unsigned_checkpoint
-from selfrag.core import chain
-from selfrag.core.chain import Json
+from selfrag.record import chain
+from selfrag.record.chain import Json
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import ExportRequest, LoggedEvent
 from selfrag.v1.scope_pb2 import Scope

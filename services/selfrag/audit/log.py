@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from selfrag.audit.store import recording
 from selfrag.audit.store.tables import chains
 from selfrag.audit.store.writer import Writer
-from selfrag.core.chain import Json
+from selfrag.record.chain import Json
 from selfrag.runtime.database import Database
 from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.v1.receipt_pb2 import Receipt

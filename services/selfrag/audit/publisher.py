@@ -9,9 +9,9 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaProducer, errors
 
+from selfrag.record.kafka_format import Message
+from selfrag.runtime.kafka import connect, explained
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.stream.connection import connect, explained
-from selfrag.runtime.stream.messages import Message
 
 _TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
 _MAY_NOT_CREATE = (

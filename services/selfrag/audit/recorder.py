@@ -5,8 +5,8 @@ import json
 from selfrag.audit.log import Log
 from selfrag.audit.store import reading, recording
 from selfrag.audit.store.writer import Writer
-from selfrag.core.errors import InvalidInputError, NotFoundError
-from selfrag.runtime.events import annotation, trace_of
+from selfrag.errors import InvalidInputError, NotFoundError
+from selfrag.record.events import annotation, trace_of
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import recorder_pb2 as pb
 from selfrag.v1.events_pb2 import Event, Read

@@ -18,12 +18,12 @@ import sqlalchemy as sa
 from selfrag.audit.publisher import Publisher
 from selfrag.audit.store.outbox import Outbox
 from selfrag.audit.store.reading import Record
-from selfrag.core.chain import Json
-from selfrag.core.errors import BrokenChainError, PreconditionError, SelfRagError
+from selfrag.errors import BrokenChainError, PreconditionError, SelfRagError
+from selfrag.record import kafka_format as messages
+from selfrag.record.chain import Json
+from selfrag.runtime.kafka import client_options
 from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.stream import messages
-from selfrag.runtime.stream.connection import client_options
 from selfrag.runtime.telemetry import gauging
 
 _POLL_SECONDS = 0.25

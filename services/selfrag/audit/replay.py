@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from selfrag.algorithm import loop
+from selfrag.algorithm.codec import decode, encode
+from selfrag.algorithm.policy import Policy, Strategy
+from selfrag.algorithm.policy_overrides import resolve_policy
+from selfrag.algorithm.steps import Step
 from selfrag.audit.loop_v1 import loop as loop_v1
-from selfrag.core import loop
-from selfrag.core.errors import PreconditionError
-from selfrag.core.policy import Policy, Strategy
-from selfrag.core.steps import Step
-from selfrag.runtime.codec import decode, encode
-from selfrag.runtime.policies import resolve_policy
+from selfrag.errors import PreconditionError
 from selfrag.v1 import audit_pb2 as pb
 from selfrag.v1 import policy_pb2
 from selfrag.v1.events_pb2 import Event
@@ -43,7 +43,7 @@ def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayRespo
     selection = select(
         decode(Policy, effective),
         [decode(Step, event.step) for event in events if event.HasField("step")],
-        closed=asked.closed,
+        multiple_choice=asked.closed,
         strategy=decode(_Asked, asked.answer).strategy,
     )
     again = encode(SelectResponse, selection)

@@ -7,8 +7,8 @@ import time
 from selfrag.audit.log import Log
 from selfrag.audit.store import removal
 from selfrag.audit.store.writer import Writer
-from selfrag.core.errors import SelfRagError
-from selfrag.runtime.events import new_event
+from selfrag.errors import SelfRagError
+from selfrag.record.events import new_event
 from selfrag.runtime.settings import Settings
 from selfrag.v1.scope_pb2 import Scope
 

@@ -5,17 +5,17 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from selfrag.algorithm.policy_overrides import resolve_policy
 from selfrag.audit import exporting, validation
 from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
 from selfrag.audit.store import audiences, holds, reading, recording, removal, search
 from selfrag.audit.store.tables import published, requests
 from selfrag.audit.store.writer import Writer, read_head
-from selfrag.core.errors import InvalidInputError, PreconditionError
-from selfrag.core.signatures import to_pem
-from selfrag.runtime.events import annotation
+from selfrag.errors import InvalidInputError, PreconditionError
+from selfrag.record.events import annotation
+from selfrag.record.signatures import to_pem
 from selfrag.runtime.key_file import Keys
-from selfrag.runtime.policies import resolve_policy
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import audit_pb2 as pb

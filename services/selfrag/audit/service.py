@@ -10,7 +10,7 @@ from selfrag.audit.log import Log
 from selfrag.audit.recorder import RecorderServicer
 from selfrag.audit.retention import keep_applying_retention
 from selfrag.audit.reviewers import ReviewersServicer
-from selfrag.core.errors import AlreadyExistsError
+from selfrag.errors import AlreadyExistsError
 from selfrag.runtime.database import Database, open_database
 from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
@@ -22,6 +22,9 @@ class AuditServicer(RecorderServicer, ReviewersServicer, ApiKeysServicer):
     def __init__(self, log: Log, settings: Settings) -> None:
         RecorderServicer.__init__(self, log)
         ReviewersServicer.__init__(self, log, settings)
+
+    async def warm(self) -> None:
+        """It has no model to load."""
 
 
 @asynccontextmanager

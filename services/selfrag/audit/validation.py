@@ -1,7 +1,7 @@
 """Checks reviewers' requests."""
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError
+from selfrag import limits
+from selfrag.errors import InvalidInputError
 from selfrag.v1.events_pb2 import REVIEW_VERDICT_CORRECTED, RequestFilter, Review, ReviewVerdict, Target
 
 _TIMESTAMPS = range(-62_135_596_800, 253_402_300_800)

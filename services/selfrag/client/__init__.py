@@ -9,7 +9,7 @@ from selfrag.client.audit import AuditClient
 from selfrag.client.connection import Connection, Stream, as_policy
 from selfrag.client.conversations import ConversationClient
 from selfrag.client.keys import KeyClient
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub

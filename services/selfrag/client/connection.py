@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from selfrag.core.errors import UnauthenticatedError
+from selfrag.errors import UnauthenticatedError
 from selfrag.runtime.rpc import CHANNEL_OPTIONS, error_from_status
 from selfrag.runtime.telemetry import trace_headers
 from selfrag.runtime.tls import read_authority

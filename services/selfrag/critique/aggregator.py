@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 
 DEFAULT_PATH = Path(__file__).with_name("aggregator.json")
 KINDS = ("sentence", "quote", "written", "verdict", "choice", "support")

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from selfrag.core.tokens import Form
-from selfrag.runtime.passages import Sentence, sentences
+from selfrag.algorithm.tokens import Form
+from selfrag.text.passages import Sentence, sentences
 from selfrag.v1.passage_pb2 import Passage
 
 Position = tuple[str, int]

@@ -3,11 +3,11 @@
 import re
 from functools import cached_property
 
-from selfrag.core.reflections import Reflection, Source, reflect
-from selfrag.core.tokens import Form, Group
+from selfrag.algorithm.reflections import Reflection, Source, reflect
+from selfrag.algorithm.tokens import Form, Group
 from selfrag.critique.retrieve import probe_on
-from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.probe import Probe
+from selfrag.inference.encoder import Encoder
+from selfrag.inference.probe import Probe
 
 # Where a clause may end. The probe says whether a question stands on each side.
 _BREAK = re.compile(r"[,;]?\s+(?:and|also)\s+|(?<=\?)\s+(?:(?:and|also),?\s+)?", re.IGNORECASE)

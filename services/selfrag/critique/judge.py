@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import httpx2
 
-from selfrag.core.controls import defuse_by_shape
-from selfrag.core.errors import PreconditionError, UnavailableError
-from selfrag.core.reflections import Reflection, Source
-from selfrag.core.tokens import TOKENS, Group
-from selfrag.runtime.passages import headed
+from selfrag.algorithm.reflections import Reflection, Source
+from selfrag.algorithm.tokens import TOKENS, Group
+from selfrag.errors import PreconditionError, UnavailableError
 from selfrag.runtime.settings import JudgeSettings
+from selfrag.text.control_tokens import defuse_by_shape
+from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
 _LABELS = dict(zip(("full", "partial", "none"), TOKENS[Group.IS_SUP], strict=True))
@@ -28,7 +28,7 @@ class ChatJudge:
         self._settings = settings
 
     async def judge(self, claim: str, passages: Sequence[Passage]) -> Reflection:
-        evidence = "\n\n".join(map(headed, passages))[:_EVIDENCE_CHARACTERS]
+        evidence = "\n\n".join(map(with_heading, passages))[:_EVIDENCE_CHARACTERS]
         reply = await self._ask(defuse_by_shape(f"Evidence:\n{evidence}\n\nClaim:\n{claim}"))
         word = re.match(r"\W*(full|partial|none)", reply.rpartition("</think>")[2].lower())
         if word is None:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from selfrag.core.words import is_telling, stems
-from selfrag.runtime.passages import Sentence, headed, kept_apart, punctuated
+from selfrag.text.passages import Sentence, join_punctuated, punctuated, with_heading
+from selfrag.text.words import is_content_word, stems
 
 _MOST_CITED = 4
 _SINGLE_PREMISES = 6
@@ -38,7 +38,7 @@ def choose_premise(
     def is_linked(at: int) -> bool:
         """Whether a name beyond the claim ties this sentence to one that is cited from another passage."""
         others = (own[each] for each in cited if pool[each].passage is not pool[at].passage)
-        return any(is_telling(word) for found in others for word in (found & own[at]) - weights.keys())
+        return any(is_content_word(word) for found in others for word in (found & own[at]) - weights.keys())
 
     def merit(at: int) -> tuple[bool, float]:
         """A sentence that holds the whole answer leads, however much of the question another repeats."""
@@ -52,7 +52,7 @@ def choose_premise(
         if cited and weight(own[best] & missing) <= _LEAST_GAIN * sum(weights.values()):
             break
         cited.append(best)
-        missing -= own[best] | stems(headed(pool[best].passage, ""))
+        missing -= own[best] | stems(with_heading(pool[best].passage, ""))
 
     # The sentence before a cited one usually names its subject.
     context = [at - 1 for at in cited if at and pool[at - 1].passage is pool[at].passage]
@@ -66,14 +66,14 @@ def choose_premise(
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A further sentence of one passage that only echoes the question is worth reading, but supports nothing.
-    said = {word for word in written - own[cited[0]] if is_telling(word)} if cited else set()
+    said = {word for word in written - own[cited[0]] if is_content_word(word)} if cited else set()
     quoted = [at for at in cited if at in read and (at in leading.values() or own[at] & said)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
 
 
 def single_premises(claim: str, pool: Sequence[Sentence]) -> list[Premise]:
     """The sentences that share most words with the claim, each alone under its headings and lead-ins."""
-    own = [stems(headed(sentence.passage, sentence.introduced())) for sentence in pool]
+    own = [stems(with_heading(sentence.passage, sentence.introduced())) for sentence in pool]
     weights = _weights(claim, claim, own)
     order = sorted(
         range(len(pool)), key=lambda at: -sum(weights[word] for word in sorted(own[at] & weights.keys()))
@@ -101,7 +101,7 @@ def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
     runs = (
         list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage))
     )
-    return "\n".join(headed(run[0].passage, kept_apart(_with_lead_ins(run), " ")) for run in runs)
+    return "\n".join(with_heading(run[0].passage, join_punctuated(_with_lead_ins(run), " ")) for run in runs)
 
 
 def _with_lead_ins(run: Sequence[Sentence]) -> list[str]:

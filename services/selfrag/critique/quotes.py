@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selfrag.core.tokens import Form
-from selfrag.core.words import codes
+from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds
 from selfrag.critique.excerpts import Limits, Outline, compose, position
 from selfrag.critique.relevance import RelevanceCritic, readings
 from selfrag.critique.sections import lay_out
 from selfrag.critique.utility import UtilityCritic
 from selfrag.critique.wording import coverage
-from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import Sentence, headed, sentences
+from selfrag.inference.encoder import Encoder, softmax
+from selfrag.text.passages import Sentence, sentences, with_heading
+from selfrag.text.words import codes
 from selfrag.v1.critique_pb2 import QuoteRequest, QuoteResponse
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
@@ -62,7 +62,7 @@ class Quoter:
         summary = {
             name: max(found.get(name, -math.inf) for found in signals.values()) for name in signals[best]
         }
-        summary["overlap"] = coverage(request.question.text, headed(best.passage, whole.text))
+        summary["overlap"] = coverage(request.question.text, with_heading(best.passage, whole.text))
         summary["quoted_share"] = sum(
             share for sentence, share in ranked.items() if position(sentence) in quoted
         )
@@ -85,7 +85,7 @@ class Quoter:
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
             own = sentences(passage)
             for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
-                text = headed(passage, sentence.introduced())
+                text = with_heading(passage, sentence.introduced())
                 if position(sentence) not in found and not _names_another_code(asked, text):
                     judged = {
                         "relevance": self.relevance.log_odds(question.text, text, question.context),

@@ -1,9 +1,9 @@
 """IsRel from a cross-encoder."""
 
-from selfrag.core.reflections import Reflection, Source, binary
-from selfrag.core.tokens import Group
+from selfrag.algorithm.reflections import Reflection, Source, binary
+from selfrag.algorithm.tokens import Group
 from selfrag.critique.aggregator import probability
-from selfrag.runtime.models.encoder import Encoder
+from selfrag.inference.encoder import Encoder
 
 # A follow-up is read alone and with its context. Alone weighs more, so that a new topic beats the old one.
 _ALONE = 0.55

@@ -7,11 +7,11 @@ to retrieve_examples.txt, so it works with any embedder.
 from functools import cached_property
 from importlib.resources import files
 
-from selfrag.core import tokens
-from selfrag.core.reflections import Reflection, Source
-from selfrag.core.tokens import Group
-from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.probe import Probe
+from selfrag.algorithm import tokens
+from selfrag.algorithm.reflections import Reflection, Source
+from selfrag.algorithm.tokens import Group
+from selfrag.inference.encoder import Encoder
+from selfrag.inference.probe import Probe
 
 _CHARACTERS = 600
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from selfrag.core.steps import SentenceRole
+from selfrag.algorithm.steps import SentenceRole
 from selfrag.critique.retrieve import probe_on
 from selfrag.critique.wording import has_new_number
-from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.passages import headed
-from selfrag.runtime.probe import Probe
+from selfrag.inference.encoder import Encoder
+from selfrag.inference.probe import Probe
+from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
 # A claim that passes for framing goes unchecked, so the probe must be this sure that it is none.
@@ -25,7 +25,7 @@ class RoleCritic:
             return SentenceRole.CLAIM
         if shares["refusal"] > shares["framing"]:
             return SentenceRole.REFUSAL
-        invents = has_new_number(sentence, " ".join(map(headed, passages)))
+        invents = has_new_number(sentence, " ".join(map(with_heading, passages)))
         return SentenceRole.CLAIM if invents else SentenceRole.FRAMING
 
     @cached_property

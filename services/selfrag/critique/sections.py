@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from selfrag.runtime.passages import Sentence, cite, punctuated
+from selfrag.text.passages import Sentence, cite, punctuated
 from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import Candidate
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import httpx2
 
-from selfrag.core.scores import support_score
-from selfrag.core.steps import SentenceRole
-from selfrag.core.tokens import Form
+from selfrag.algorithm.codec import decode, encode, encode_enum
+from selfrag.algorithm.scores import support_score
+from selfrag.algorithm.steps import SentenceRole
+from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
 from selfrag.critique.form import FormCritic
 from selfrag.critique.judge import ChatJudge
@@ -19,12 +20,11 @@ from selfrag.critique.roles import RoleCritic
 from selfrag.critique.signals import kind_of, signals_of
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.utility import UtilityCritic
-from selfrag.runtime.codec import decode, encode, encode_enum
-from selfrag.runtime.models.encoder import Encoder
-from selfrag.runtime.models.worker import infer
-from selfrag.runtime.passages import headed
+from selfrag.inference.encoder import Encoder
+from selfrag.inference.worker import infer
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
+from selfrag.text.passages import with_heading
 from selfrag.v1 import critique_pb2 as pb
 from selfrag.v1 import trace_pb2
 from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
@@ -75,7 +75,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         self, request: pb.JudgeRelevanceRequest, context: Context
     ) -> pb.JudgeRelevanceResponse:
         judged = [
-            await infer(self._relevance.judge, request.query, headed(each), request.context)
+            await infer(self._relevance.judge, request.query, with_heading(each), request.context)
             for each in request.passages
         ]
         return pb.JudgeRelevanceResponse(reflections=[encode(Reflection, each) for each in judged])

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from selfrag.core import scores
-from selfrag.core.reflections import Reflection, Source
-from selfrag.core.words import words
+from selfrag.algorithm import scores
+from selfrag.algorithm.codec import decode
+from selfrag.algorithm.reflections import Reflection, Source
 from selfrag.critique.aggregator import Signals, log_odds
-from selfrag.runtime.codec import decode
+from selfrag.text.words import words
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.trace_pb2 import Step
 
@@ -24,7 +24,9 @@ def kind_of(written: Step) -> str:
 
 def signals_of(written: Step, steps: Sequence[Step]) -> Signals:
     """`steps` are those taken for the same question, or the same part of it, in order."""
-    forms = scores.form_shares(_reflections(s for s in steps if s.action.kind == trace.ACTION_KIND_CLASSIFY))
+    forms = scores.form_probabilities(
+        _reflections(s for s in steps if s.action.kind == trace.ACTION_KIND_CLASSIFY)
+    )
     signals = {f"form_{form.name.lower()}": share for form, share in forms.items()}
     generated = [step for step in steps if step.action.kind == trace.ACTION_KIND_GENERATE]
     quotes = [step for step in generated if step.action.candidate_kind == _QUOTE]
@@ -63,7 +65,7 @@ def _against_rival(verdict: Step, steps: Sequence[Step]) -> Signals:
 def _of_generator(written: Step) -> Signals:
     signals = {}
     if (utility := scores.utility_score(_reflections([written]))) is not None:
-        signals["generator"] = log_odds(scores.useful_share(utility))
+        signals["generator"] = log_odds(scores.utility_fraction(utility))
     if written.candidate.HasField("sequence"):
         signals["sequence"] = written.candidate.sequence
     return signals
@@ -75,7 +77,7 @@ def _of_critics(written: Step, steps: Sequence[Step]) -> Signals:
     judged = [reflection for reflection in _reflections(about) if reflection.source is Source.CRITIC]
     utility = scores.utility_score(judged)
     shares = {
-        "reader": None if utility is None else scores.useful_share(utility),
+        "reader": None if utility is None else scores.utility_fraction(utility),
         "support": scores.support_score(judged),
         "consistency": scores.consistency_score(judged),
     }

@@ -7,17 +7,17 @@ from functools import cached_property
 
 from tokenizers import Encoding
 
-from selfrag.core import tokens
-from selfrag.core.errors import PreconditionError
-from selfrag.core.reflections import Reflection, Source, binary
-from selfrag.core.sentences import is_with_question
-from selfrag.core.tokens import Group
+from selfrag.algorithm import tokens
+from selfrag.algorithm.reflections import Reflection, Source, binary
+from selfrag.algorithm.tokens import Group
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds, probability
 from selfrag.critique.premise import choose_premise, single_premises
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.wording import coverage, has_new_name, has_new_number
-from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import Sentence, headed, sentences
+from selfrag.errors import PreconditionError
+from selfrag.inference.encoder import Encoder, softmax
+from selfrag.text.passages import Sentence, sentences, with_heading
+from selfrag.text.sentences import is_with_question
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PREMISE_TOKENS = 200
@@ -115,7 +115,7 @@ class SupportCritic:
         closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
         alone = _Judgment(*self._entailment(closest.text, claim), closest.cited, {})
         together = alone if alone.supported >= _CERTAIN else self._fragment(text, claim, pool)
-        evidence = " ".join(map(headed, {id(one.passage): one.passage for one in pool}.values()))
+        evidence = " ".join(map(with_heading, {id(one.passage): one.passage for one in pool}.values()))
         signals = {
             "entailment": log_odds(together.supported),
             "closest_entailment": log_odds(alone.supported),

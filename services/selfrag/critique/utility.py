@@ -11,12 +11,12 @@ from functools import lru_cache
 import numpy as np
 from tokenizers import Encoding
 
-from selfrag.core.reflections import Reflection, Source, binary
-from selfrag.core.sentences import split_sentences
-from selfrag.core.tokens import Group
-from selfrag.core.words import words
-from selfrag.runtime.models.encoder import Encoder, softmax
-from selfrag.runtime.passages import headed, heading
+from selfrag.algorithm.reflections import Reflection, Source, binary
+from selfrag.algorithm.tokens import Group
+from selfrag.inference.encoder import Encoder, softmax
+from selfrag.text.passages import heading, with_heading
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 from selfrag.v1.passage_pb2 import Passage
 
 _LONGEST_SPAN = 60
@@ -59,7 +59,7 @@ class UtilityCritic:
 
         A sentence beyond the model's window gets None.
         """
-        text, end = headed(passage), len(heading(passage))
+        text, end = with_heading(passage), len(heading(passage))
         encoding, (starts, ends) = self._run(question, text)
         read = np.array([sequence == 1 for sequence in encoding.sequence_ids])
         offsets = np.array(encoding.offsets)
@@ -81,7 +81,7 @@ class UtilityCritic:
         # Should the window cut some passages off, let it be those that the answer did not come from.
         novel = set(words(answer)) - set(words(question))
         ordered = sorted(passages, key=lambda passage: -len(novel.intersection(words(passage.text))))
-        return self.read(question, "\n\n".join(map(headed, ordered)))
+        return self.read(question, "\n\n".join(map(with_heading, ordered)))
 
     def read(self, question: str, text: str) -> list[Span]:
         """Return the likeliest answers. What their probabilities leave of 1 is that of no answer."""

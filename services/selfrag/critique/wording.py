@@ -2,7 +2,7 @@
 
 import re
 
-from selfrag.core.words import is_telling, stems, words
+from selfrag.text.words import is_content_word, stems, words
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
@@ -15,7 +15,7 @@ def has_new_name(text: str, evidence: str) -> bool:
 
 def coverage(text: str, evidence: str) -> float:
     """The share of the text's telling words that the evidence has."""
-    telling = {word for word in stems(text) if is_telling(word)}
+    telling = {word for word in stems(text) if is_content_word(word)}
     return len(telling & stems(evidence)) / len(telling) if telling else 1.0
 
 

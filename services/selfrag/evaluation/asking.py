@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from selfrag.algorithm.codec import decode, encode
+from selfrag.algorithm.loop import select
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.steps import Outcome, Step
 from selfrag.client import Client, Where
-from selfrag.core.errors import InvalidInputError, PreconditionError
-from selfrag.core.loop import select
-from selfrag.core.policy import Policy
-from selfrag.core.steps import Outcome, Step
-from selfrag.runtime.codec import decode, encode
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.segments import joined
+from selfrag.errors import InvalidInputError, PreconditionError
+from selfrag.evaluation.question_files import Pair
+from selfrag.text.answers import joined
 from selfrag.v1 import policy_pb2
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
@@ -93,7 +93,7 @@ class Recording:
 
     def grade_under(self, policy: Policy) -> Grade | None:
         """None means that this policy asks for work that was not done."""
-        selection = select(policy, self.steps, closed=bool(self.pair.choices))
+        selection = select(policy, self.steps, multiple_choice=bool(self.pair.choices))
         if selection.verdict is None:
             return None
         if selection.verdict.outcome is Outcome.ABSTAINED:

@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from selfrag.core.policy import Policy
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
 from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
 from selfrag.evaluation.ladders import distance, ladder, threshold
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.policies import policy_fields
+from selfrag.evaluation.question_files import Pair
 
 Report = dict[str, Any]
 

@@ -7,13 +7,13 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from selfrag.core.policy import Policy
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
 from selfrag.evaluation.ladders import stricter, threshold
 from selfrag.evaluation.measures import MEASURES, Reply, compare
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.policies import policy_fields
+from selfrag.evaluation.question_files import Pair
 from selfrag.v1.gateway_pb2 import AnswerResponse
 
 Report = dict[str, Any]

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from selfrag.core.policy import Policy
-from selfrag.core.scores import useful_share
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.scores import utility_fraction
 
 _LEVELS = (0.995, 0.99, 0.98, 0.97, *(step / 20 for step in range(19, -1, -1)))
 
@@ -41,4 +41,4 @@ def _at(base: Policy, level: float) -> Policy:
 
 def _level(policy: Policy) -> float:
     level: float = getattr(policy, threshold(policy))
-    return level if policy.use_critics else useful_share(level)
+    return level if policy.use_critics else utility_fraction(level)

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from selfrag.core.grading import f1
 from selfrag.evaluation import intervals
 from selfrag.evaluation.asking import Grade, grade
+from selfrag.evaluation.grading import f1
 from selfrag.evaluation.intervals import Estimate, Statistic
-from selfrag.runtime.pairs import Pair
+from selfrag.evaluation.question_files import Pair
 
 
 @dataclass(frozen=True)

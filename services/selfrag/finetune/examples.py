@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from selfrag.core import tokens
-from selfrag.core.layout import Marker, opening
+from selfrag.algorithm import tokens
+from selfrag.algorithm.native_format import Marker, opening
 
 _MARKER = re.compile("|".join(map(re.escape, tokens.MARKERS)))
 

@@ -10,14 +10,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from selfrag.core.errors import PreconditionError
-from selfrag.core.words import words
+from selfrag.errors import PreconditionError
 from selfrag.finetune.examples import Part, is_held_out
 from selfrag.finetune.lessons import Lesson
 from selfrag.finetune.rows import ABSTENTION, FORMATS, Row
 from selfrag.finetune.store import open_store
 from selfrag.runtime.files import replacing
 from selfrag.runtime.settings import Settings
+from selfrag.text.words import words
 
 CARD_FORMAT = 1
 # Beyond one abstention for this many answers, a set starts to teach refusal.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from selfrag.core.layout import header
+from selfrag.algorithm.native_format import header
 from selfrag.finetune.examples import Part, defuse, render
 from selfrag.finetune.lessons import Lesson
 

@@ -1,1 +1,1 @@
-"""The only public door: it checks requests, and carries out what the loop asks for. Internal."""
+"""The only public service. It checks requests, and carries out what the loop asks for."""

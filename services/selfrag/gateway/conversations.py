@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from selfrag.core.errors import NotFoundError
-from selfrag.core.words import words
-from selfrag.gateway.admission import admit_conversation_id, admit_statement
+from selfrag.errors import NotFoundError
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import Record, recorded
+from selfrag.gateway.recording import CallRecord, recorded
+from selfrag.gateway.validation import validate_conversation_id, validate_statement
 from selfrag.runtime.rpc import Context
+from selfrag.text.words import words
 from selfrag.v1 import conversations_pb2 as pb
 from selfrag.v1.conversations_pb2_grpc import ConversationServiceServicer
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
@@ -20,8 +20,8 @@ from selfrag.v1.scope_pb2 import Scope
 
 
 @dataclass(frozen=True)
-class Recollection:
-    in_hand: list[Passage] = field(default_factory=list)
+class RecallResult:
+    last_cited: list[Passage] = field(default_factory=list)
     """What the last answer cited, if the caller may still read it and the collection has not changed."""
     memories: list[Memory] = field(default_factory=list)
     """Best first."""
@@ -38,9 +38,9 @@ class Conversation:
 
     def sources_of(self, standalone: str) -> list[str]:
         """The documents that a resolved question may repeat, if it has words that the user never said."""
-        return self._cited if self._borrows(standalone) else []
+        return self._cited if self._uses_answer_words(standalone) else []
 
-    async def recall(self, query: str, limit: int) -> Recollection:
+    async def recall(self, query: str, limit: int) -> RecallResult:
         asked = RecallRequest(
             scope=self._request.scope,
             conversation_id=self._request.conversation_id,
@@ -50,7 +50,7 @@ class Conversation:
             filter=self._request.filter,
         )
         found = await self._peers.recall.Recall(asked)
-        return Recollection(list(found.in_hand), list(found.memories))
+        return RecallResult(list(found.in_hand), list(found.memories))
 
     async def remember(self, answer: AnswerResponse, *, retry: bool = False) -> None:
         """Called once the answer is on the record, and before it is returned."""
@@ -63,12 +63,12 @@ class Conversation:
             retry=retry,
         )
         turn.answer.ClearField("trace")
-        if self._borrows(answer.standalone_question):
-            turn.answer.ClearField("standalone_question")  # It would outlast the answer that it drew on.
+        if self._uses_answer_words(answer.standalone_question):
+            turn.answer.ClearField("standalone_question")  # It quotes an answer that may be erased.
         with suppress(NotFoundError):  # The conversation was deleted meanwhile, and the answer still stands.
             await self._peers.recall.Remember(turn)
 
-    def _borrows(self, standalone: str) -> bool:
+    def _uses_answer_words(self, standalone: str) -> bool:
         """Whole words are compared, since a name may share its stem with a word that the user said."""
         said = [self._question, *(turn.text for turn in self.history if turn.role == "user")]
         return bool(set(words(standalone)) - set(words(" ".join(said))))
@@ -80,7 +80,7 @@ async def open_conversation(peers: Peers, request: AnswerRequest) -> Conversatio
     return Conversation(peers, request, await peers.recall.GetHistory(asked))
 
 
-class ConversationDoor(ConversationServiceServicer):
+class ConversationProxy(ConversationServiceServicer):
     """Every call is recorded, and a change is committed as an attempt before it is made."""
 
     def __init__(self, peers: Peers) -> None:
@@ -118,7 +118,7 @@ class ConversationDoor(ConversationServiceServicer):
     ) -> pb.AddStatementResponse:
         scope, conversation_id = request.scope, request.conversation_id
         async with self._call("AddStatement", scope, context, conversation_id) as record:
-            admit_statement(request.text)
+            validate_statement(request.text)
             record.describe(statement=request.text)
             await record.commit()
             await self._peers.recall.Remember(
@@ -139,10 +139,10 @@ class ConversationDoor(ConversationServiceServicer):
     @asynccontextmanager
     async def _call(
         self, method: str, scope: Scope, context: Context, conversation_id: str | None = None
-    ) -> AsyncIterator[Record]:
+    ) -> AsyncIterator[CallRecord]:
         async with recorded(self._peers, scope, context, method) as record:
             if conversation_id is not None:
-                admit_conversation_id(conversation_id)
+                validate_conversation_id(conversation_id)
                 record.describe(conversation_id=conversation_id)
             yield record
             record.finish()

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError, NotFoundError
-from selfrag.gateway.actions.desk import hit
+from selfrag import limits
+from selfrag.errors import InvalidInputError, NotFoundError
+from selfrag.gateway.actions.state import as_hit
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import Record, identify, recorded
+from selfrag.gateway.recording import CallRecord, add_trace_ids, recorded
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
@@ -17,44 +17,44 @@ from selfrag.v1.trace_pb2 import ACTION_KIND_SEARCH, Action, Step
 T = TypeVar("T")
 
 
-async def search(peers: Peers, record: Record, request: pb.SearchRequest) -> pb.SearchResponse:
-    response = await peers.retrieval.Search(request)
+async def search(peers: Peers, record: CallRecord, request: pb.SearchRequest) -> pb.SearchResponse:
+    response = await peers.documents.Search(request)
     action = Action(kind=ACTION_KIND_SEARCH, limit=request.limit, dense=request.mode == pb.SEARCH_MODE_DENSE)
     for query, result in zip(request.queries, response.results, strict=True):
-        record.add(step=Step(action=action, query=query, hits=map(hit, result.passages)))
+        record.add(step=Step(action=action, query=query, hits=map(as_hit, result.passages)))
     return response
 
 
-class DocumentDoor(DocumentServiceServicer):
+class DocumentProxy(DocumentServiceServicer):
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
-        self._retrieval = peers.retrieval
+        self._documents = peers.documents
 
     async def UpsertDocuments(
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
         if request.dry_run:
-            identify(request.scope, context)
-            return await self._retrieval.UpsertDocuments(request)
-        ids = [each.id for each in request.documents]
-        return await self._change("UpsertDocuments", self._retrieval.UpsertDocuments, request, context, ids)
+            add_trace_ids(request.scope, context)
+            return await self._documents.UpsertDocuments(request)
+        ids = [document.id for document in request.documents]
+        return await self._change("UpsertDocuments", self._documents.UpsertDocuments, request, context, ids)
 
     async def DeleteDocuments(
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
         return await self._change(
-            "DeleteDocuments", self._retrieval.DeleteDocuments, request, context, request.ids
+            "DeleteDocuments", self._documents.DeleteDocuments, request, context, request.ids
         )
 
     async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        return await self._change("Reindex", self._retrieval.Reindex, request, context, ())
+        return await self._change("Reindex", self._documents.Reindex, request, context, ())
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
         async with recorded(self._peers, request.scope, context, "GetDocument") as record:
             # Named first, since an error may quote the id, and erasing the document must find that.
             named = Read(method="GetDocument", document_id=request.id[: limits.ID_CHARACTERS])
             read = record.add(read=named).read
-            response = await self._retrieval.GetDocument(request)
+            response = await self._documents.GetDocument(request)
             read.version = response.document.version
             record.finish()
             await record.commit()
@@ -71,14 +71,14 @@ class DocumentDoor(DocumentServiceServicer):
     async def ListDocuments(
         self, request: pb.ListDocumentsRequest, context: Context
     ) -> pb.ListDocumentsResponse:
-        identify(request.scope, context)
-        return await self._retrieval.ListDocuments(request)
+        add_trace_ids(request.scope, context)
+        return await self._documents.ListDocuments(request)
 
     async def ListCollections(
         self, request: pb.ListCollectionsRequest, context: Context
     ) -> pb.ListCollectionsResponse:
-        identify(request.scope, context)
-        return await self._retrieval.ListCollections(request)
+        add_trace_ids(request.scope, context)
+        return await self._documents.ListCollections(request)
 
     async def _change(
         self,
@@ -97,8 +97,10 @@ class DocumentDoor(DocumentServiceServicer):
                 raise
             except BaseException:
                 # After a cancellation or a lost reply, any of them may have changed.
-                for each in ids[: limits.BATCH_DOCUMENTS]:
-                    record.add(document_change=pb.DocumentChange(document_id=each[: limits.ID_CHARACTERS]))
+                for document_id in ids[: limits.BATCH_DOCUMENTS]:
+                    record.add(
+                        document_change=pb.DocumentChange(document_id=document_id[: limits.ID_CHARACTERS])
+                    )
                 raise
             for change in getattr(response, "changes", ()):
                 if change.change != pb.CHANGE_UNCHANGED:

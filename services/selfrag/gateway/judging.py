@@ -1,7 +1,7 @@
 """Judge: one critic's judgment of text from any source."""
 
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import Record
+from selfrag.gateway.recording import CallRecord
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import JudgeRequest, JudgeResponse, VerifyRequest
@@ -10,7 +10,7 @@ from selfrag.v1.question_pb2 import Question
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_RETRIEVE
 
 
-async def judge(peers: Peers, record: Record, request: JudgeRequest) -> JudgeResponse:
+async def judge(peers: Peers, record: CallRecord, request: JudgeRequest) -> JudgeResponse:
     # The record keeps these three as it does for Verify, where erasure already reaches them.
     record.describe(
         verify=VerifyRequest(question=request.question, text=request.text, evidence=request.evidence)

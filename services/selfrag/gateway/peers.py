@@ -44,10 +44,10 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Peers:
     generation: "GenerationServiceAsyncStub"
-    retrieval: "DocumentServiceAsyncStub"
+    documents: "DocumentServiceAsyncStub"
     critique: "CritiqueServiceAsyncStub"
     selection: "SelectionServiceAsyncStub"
-    storage: "RetrievalServiceAsyncStub"
+    retrieval: "RetrievalServiceAsyncStub"
     conversations: "ConversationServiceAsyncStub"
     recall: "RecallServiceAsyncStub"
     recorder: "RecorderServiceAsyncStub"

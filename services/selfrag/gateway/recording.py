@@ -13,7 +13,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from selfrag.core.errors import (
+from selfrag.errors import (
     AlreadyExistsError,
     CancelledError,
     DeadlineError,
@@ -21,7 +21,7 @@ from selfrag.core.errors import (
     UnavailableError,
 )
 from selfrag.gateway.peers import Peers
-from selfrag.runtime.events import new_event
+from selfrag.record.events import new_event
 from selfrag.runtime.rpc import Context, time_remaining
 from selfrag.runtime.telemetry import count_events, current_ids
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
@@ -39,21 +39,21 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-.+")
 logger = logging.getLogger(__name__)
 
 
-def identify(scope: Scope, context: Context) -> None:
-    """Add the call's trace to a scope, which the gate has already checked."""
+def add_trace_ids(scope: Scope, context: Context) -> None:
+    """Add the call's trace to a scope, which AuthInterceptor has already checked."""
     headers = dict(tuple(context.invocation_metadata() or ()))
     parent = _TRACEPARENT.fullmatch(str(headers.get("traceparent", "")))
     trace_id, scope.span_id = current_ids()
     scope.trace_id = trace_id or (parent[1] if parent else secrets.token_hex(16))
 
 
-class Record:
+class CallRecord:
     """One call's events."""
 
     def __init__(self, peers: Peers, scope: Scope, method: str) -> None:
         self._recorder = peers.recorder
         self._scope = scope
-        self._brief = Scope(
+        self._later_scope = Scope(
             collection=scope.collection, trace_id=scope.trace_id, span_id=scope.span_id, purpose=scope.purpose
         )
         self._started = time.perf_counter()
@@ -61,18 +61,20 @@ class Record:
         self._receipt = Receipt()
         self.request_id = secrets.token_hex(16)
         self.idempotency_key = ""
-        self._opening = new_event(scope, self.request_id, request=Request(method=method, release=_release()))
-        self._pending = [self._opening]
+        self._first_event = new_event(
+            scope, self.request_id, request=Request(method=method, release=_release())
+        )
+        self._pending = [self._first_event]
 
     def describe(self, **fields: Any) -> None:
         """Add to the first event, once the request is known to be within the limits."""
-        request = self._opening.request
+        request = self._first_event.request
         request.MergeFrom(Request(**fields))
         if asked := request.WhichOneof("asked"):
             getattr(request, asked).ClearField("scope")
 
     def add(self, **payload: Message) -> Event:
-        self._pending.append(new_event(self._brief, self.request_id, **payload))
+        self._pending.append(new_event(self._later_scope, self.request_id, **payload))
         return self._pending[-1]
 
     def finish(self, **returned: Any) -> None:
@@ -107,25 +109,25 @@ class Record:
                 idempotency_key=self.idempotency_key,
             )
             self._receipt = (await self._recorder.Append(request, timeout=seconds)).receipt
-            count_events(self._opening, self._pending)
+            count_events(self._first_event, self._pending)
             self._committed += len(self._pending)
             self._pending = []
         return self._receipt
 
 
 @asynccontextmanager
-async def recorded(peers: Peers, scope: Scope, context: Context, method: str) -> AsyncIterator[Record]:
+async def recorded(peers: Peers, scope: Scope, context: Context, method: str) -> AsyncIterator[CallRecord]:
     """Open a call's record, and add to it whatever error or cancellation ends the call."""
-    identify(scope, context)
-    record = Record(peers, scope, method)
+    add_trace_ids(scope, context)
+    record = CallRecord(peers, scope, method)
     try:
         yield record
     except BaseException as error:
-        await record.fail(_explained(error))
+        await record.fail(_as_selfrag_error(error))
         raise
 
 
-def _explained(error: BaseException) -> SelfRagError:
+def _as_selfrag_error(error: BaseException) -> SelfRagError:
     if isinstance(error, SelfRagError):
         return error
     if isinstance(error, Exception):

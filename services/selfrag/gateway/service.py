@@ -3,23 +3,28 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 
-from selfrag.core import loop
-from selfrag.core import policy as core
-from selfrag.core.errors import AlreadyExistsError, ConflictError
-from selfrag.gateway.actions.desk import Desk
-from selfrag.gateway.admission import admit_feedback, admit_judgment, admit_question, admit_verification
-from selfrag.gateway.answering import answer_in_parts
-from selfrag.gateway.conversations import ConversationDoor, open_conversation
-from selfrag.gateway.documents import DocumentDoor
-from selfrag.gateway.identity.gate import Gate
-from selfrag.gateway.identity.keys import KeyDoor
+from selfrag.algorithm import loop
+from selfrag.algorithm import policy as algorithm
+from selfrag.algorithm.codec import decode
+from selfrag.algorithm.policy_overrides import parse_policy, resolve_policy
+from selfrag.errors import AlreadyExistsError, ConflictError
+from selfrag.gateway.actions.state import RequestState
+from selfrag.gateway.answering import run_loop
+from selfrag.gateway.audit import AuditProxy
+from selfrag.gateway.conversations import ConversationProxy, open_conversation
+from selfrag.gateway.documents import DocumentProxy
+from selfrag.gateway.identity.interceptor import AuthInterceptor
+from selfrag.gateway.identity.keys import KeyProxy
 from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
-from selfrag.gateway.recording import identify, recorded
-from selfrag.gateway.reviewers import AuditDoor
+from selfrag.gateway.recording import add_trace_ids, recorded
+from selfrag.gateway.validation import (
+    validate_feedback,
+    validate_judgment,
+    validate_question,
+    validate_verification,
+)
 from selfrag.gateway.verifying import verify
-from selfrag.runtime.codec import decode
-from selfrag.runtime.policies import parse_policy, resolve_policy
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import gateway_pb2 as pb
@@ -28,7 +33,7 @@ from selfrag.v1.generation_pb2 import DescribeRequest
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, Policy
 from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest
 
-Parts = AsyncGenerator[pb.StreamAnswerResponse]
+AnswerStream = AsyncGenerator[pb.StreamAnswerResponse]
 
 
 class GatewayServicer(GatewayServiceServicer):
@@ -37,48 +42,50 @@ class GatewayServicer(GatewayServiceServicer):
         self._policy = policy
 
     async def Answer(self, request: pb.AnswerRequest, context: Context) -> pb.AnswerResponse:
-        [last] = [part async for part in self._once(request, context, streaming=False)]
+        [last] = [part async for part in self._answer_idempotently(request, context, streaming=False)]
         return last.answer
 
-    def StreamAnswer(self, request: pb.AnswerRequest, context: Context) -> Parts:
-        return self._once(request, context, streaming=True)
+    def StreamAnswer(self, request: pb.AnswerRequest, context: Context) -> AnswerStream:
+        return self._answer_idempotently(request, context, streaming=True)
 
     async def Verify(self, request: pb.VerifyRequest, context: Context) -> pb.VerifyResponse:
         async with recorded(self._peers, request.scope, context, "Verify") as record:
-            admit_verification(request)
+            validate_verification(request)
             policy = resolve_policy(request.policy, self._policy)
             record.describe(verify=request, policy=policy)
-            response = await verify(self._peers, record, request, decode(core.Policy, policy))
+            response = await verify(self._peers, record, request, decode(algorithm.Policy, policy))
             record.finish(verification=response)
             response.receipt.CopyFrom(await record.commit())
             return response
 
     async def Judge(self, request: pb.JudgeRequest, context: Context) -> pb.JudgeResponse:
         async with recorded(self._peers, request.scope, context, "Judge") as record:
-            admit_judgment(request)
+            validate_judgment(request)
             response = await judge(self._peers, record, request)
             record.finish()
             response.receipt.CopyFrom(await record.commit())
             return response
 
     async def GetAnswer(self, request: pb.GetAnswerRequest, context: Context) -> pb.GetAnswerResponse:
-        identify(request.scope, context)
+        add_trace_ids(request.scope, context)
         asked = FindAnswerRequest(scope=request.scope, request_id=request.request_id)
         return pb.GetAnswerResponse(answer=await self._find(asked, explain=request.explain))
 
     async def SendFeedback(
         self, request: pb.SendFeedbackRequest, context: Context
     ) -> pb.SendFeedbackResponse:
-        identify(request.scope, context)
-        admit_feedback(request.feedback)
+        add_trace_ids(request.scope, context)
+        validate_feedback(request.feedback)
         asked = AppendFeedbackRequest(
             scope=request.scope, request_id=request.request_id, feedback=request.feedback
         )
         return pb.SendFeedbackResponse(receipt=(await self._peers.recorder.AppendFeedback(asked)).receipt)
 
-    async def _once(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> Parts:
+    async def _answer_idempotently(
+        self, request: pb.AnswerRequest, context: Context, *, streaming: bool
+    ) -> AnswerStream:
         """Answer, unless a request with the same idempotency key has, before or meanwhile."""
-        identify(request.scope, context)
+        add_trace_ids(request.scope, context)
         retry = FindAnswerRequest(scope=request.scope, retry=request)
         answer = await self._find(retry, explain=request.explain) if request.idempotency_key else None
         if answer is None:
@@ -99,9 +106,9 @@ class GatewayServicer(GatewayServiceServicer):
             yield pb.StreamAnswerResponse(segment=segment)
         yield pb.StreamAnswerResponse(answer=answer)
 
-    async def _answer(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> Parts:
+    async def _answer(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> AnswerStream:
         async with recorded(self._peers, request.scope, context, "Answer") as record:
-            admit_question(request)
+            validate_question(request)
             resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
@@ -117,8 +124,8 @@ class GatewayServicer(GatewayServiceServicer):
             )
             record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
             conversation = await open_conversation(self._peers, request) if request.conversation_id else None
-            desk = Desk(self._peers, request, policy, conversation)
-            async with aclosing(desk), aclosing(answer_in_parts(desk, record)) as parts:
+            state = RequestState(self._peers, request, policy, conversation)
+            async with aclosing(state), aclosing(run_loop(state, record)) as parts:
                 async for part in parts:
                     if part.HasField("answer"):
                         part.answer.receipt.CopyFrom(await record.commit())
@@ -140,15 +147,15 @@ class GatewayServicer(GatewayServiceServicer):
 @asynccontextmanager
 async def open_service(
     settings: Settings, addresses: Mapping[str, str]
-) -> AsyncIterator[tuple[list[object], Gate]]:
+) -> AsyncIterator[tuple[list[object], AuthInterceptor]]:
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)
     async with connect(addresses, settings.tls) as peers:
-        gate = Gate(settings, peers)
-        doors = [
-            GatewayServicer(peers, policy),
-            DocumentDoor(peers),
-            AuditDoor(peers),
-            ConversationDoor(peers),
+        auth = AuthInterceptor(settings, peers)
+        proxies = [
+            DocumentProxy(peers),
+            AuditProxy(peers),
+            ConversationProxy(peers),
+            KeyProxy(peers, auth.keys),
         ]
-        yield [*doors, KeyDoor(peers, gate.keys)], gate
+        yield [GatewayServicer(peers, policy), *proxies], auth

@@ -1,16 +1,16 @@
 """Verify: sentence-by-sentence support for text from any system."""
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.paths import support_outcome
-from selfrag.core.policy import Policy
-from selfrag.core.sentences import split_sentences
-from selfrag.core.steps import Outcome
-from selfrag.core.words import words
+from selfrag import limits
+from selfrag.algorithm.codec import encode_enum
+from selfrag.algorithm.hypotheses import support_outcome
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.steps import Outcome
+from selfrag.errors import InvalidInputError
 from selfrag.gateway.documents import search
 from selfrag.gateway.peers import Peers, together
-from selfrag.gateway.recording import Record
-from selfrag.runtime.codec import encode_enum
+from selfrag.gateway.recording import CallRecord
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.critique_pb2 import JudgeSupportRequest
 from selfrag.v1.documents_pb2 import SearchRequest
@@ -19,7 +19,7 @@ from selfrag.v1.generation_pb2 import MakeClaimsRequest
 from selfrag.v1.passage_pb2 import Passage
 
 
-async def verify(peers: Peers, record: Record, request: VerifyRequest, policy: Policy) -> VerifyResponse:
+async def verify(peers: Peers, record: CallRecord, request: VerifyRequest, policy: Policy) -> VerifyResponse:
     text = request.text
     sentences = [text[start:end] for start, end in split_sentences(text) if words(text[start:end])]
     if len(sentences) > limits.VERIFY_SENTENCES:
@@ -55,7 +55,7 @@ async def verify(peers: Peers, record: Record, request: VerifyRequest, policy: P
 
 
 async def _evidence(
-    peers: Peers, record: Record, request: VerifyRequest, claims: list[str], policy: Policy
+    peers: Peers, record: CallRecord, request: VerifyRequest, claims: list[str], policy: Policy
 ) -> list[list[Passage]]:
     """Return the passages for each claim."""
     if request.HasField("evidence"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.generation.engine import Engine, Prompt
 from selfrag.v1.question_pb2 import Turn
 

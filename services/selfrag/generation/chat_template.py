@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 
 NO_TEMPLATE = "\n\nAnswer:"
 _PLAIN = "{{ bos_token }}{{ messages[0].content }}" + NO_TEMPLATE

@@ -6,8 +6,8 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-from selfrag.core.sentences import with_question
-from selfrag.core.words import stems
+from selfrag.text.sentences import with_question
+from selfrag.text.words import stems
 
 # Given the earlier text, a sentence and a pronoun in it, names what the pronoun refers to.
 Resolver = Callable[[str, str, str], Awaitable[str]]

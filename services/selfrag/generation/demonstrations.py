@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.rationales import FORMAT_VERSION, Demonstration
-from selfrag.runtime.json_lines import read_json_lines
+from selfrag.algorithm.extensions.instruct_prompts import FORMAT_VERSION, Demonstration
+from selfrag.errors import InvalidInputError
+from selfrag.text.json_lines import read_json_lines
 
 _SHOWN = 2
 _SETTING = "SELFRAG_GENERATION__DEMONSTRATIONS"

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 
-from selfrag.core.errors import UnavailableError
-from selfrag.core.sentences import with_question
-from selfrag.core.words import words
+from selfrag.errors import UnavailableError
 from selfrag.generation.engine import Completion, Token, Until, text_of
 from selfrag.generation.markdown import Piece, pieces
+from selfrag.text.sentences import with_question
+from selfrag.text.words import words
 from selfrag.v1.trace_pb2 import Candidate
 
 # An opening such as "Yes." or "Five days." says nothing without its question.

@@ -8,16 +8,16 @@ from functools import cached_property
 import numpy as np
 from tokenizers.decoders import DecodeStream
 
-from selfrag.core.controls import defuser
-from selfrag.core.layout import Layout
-from selfrag.core.tokens import MARKERS
+from selfrag.algorithm.native_format import Layout
+from selfrag.algorithm.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
 from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Prompt, Score, Token, Until
 from selfrag.generation.runners import CTranslate2Runner, Decoding, Logprobs, Runner, T5Runner, has_gpu
-from selfrag.runtime.models.encoder import load_tokenizer
-from selfrag.runtime.models.store import Kind, prepare
-from selfrag.runtime.models.worker import infer, thread_count
+from selfrag.inference.encoder import load_tokenizer
+from selfrag.inference.store import Kind, prepare
+from selfrag.inference.worker import infer, thread_count
 from selfrag.runtime.settings import GenerationSettings, ModelSettings
+from selfrag.text.control_tokens import defuser
 
 DEFAULT_MODEL = "google/flan-t5-base"
 _ALTERNATIVES = 50

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
-from selfrag.core.layout import Layout
+from selfrag.algorithm.native_format import Layout
 
 # Stands for a character that the model's vocabulary lacks.
 UNKNOWN = "\ufffd"

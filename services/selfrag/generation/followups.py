@@ -5,10 +5,10 @@ A wrong reading would get a sure answer to another question, so in doubt the que
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from selfrag.core.words import stems
 from selfrag.generation.claims import Resolver, without_pronoun
 from selfrag.generation.ellipses import phrase_of, readings
-from selfrag.runtime.passages import punctuated
+from selfrag.text.passages import punctuated
+from selfrag.text.words import stems
 from selfrag.v1.question_pb2 import Question, Turn
 
 # Given a question, its follow-up and the readings of that, picks one.

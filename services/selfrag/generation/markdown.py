@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from selfrag.core.sentences import split_sentences
-from selfrag.core.words import words
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 
 # A fenced block of code, or else one line.
 _BLOCK = re.compile(r"^([ \t]*)(```|~~~).*?(?:^[ \t]*\2[ \t]*$|\Z)|^[^\n]+", re.MULTILINE | re.DOTALL)

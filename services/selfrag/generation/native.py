@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from selfrag.core import tokens
-from selfrag.core.layout import Layout
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import sequence_score
-from selfrag.core.tokens import Group
-from selfrag.core.words import words
+from selfrag.algorithm import tokens
+from selfrag.algorithm.native_format import Layout
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import sequence_score
+from selfrag.algorithm.tokens import Group
 from selfrag.generation import budget, native_prompts
 from selfrag.generation.engine import Completion, Token, logprobs_of, text_of
 from selfrag.generation.native_output import Reading, distribution, read
 from selfrag.generation.segments import as_in_source, named_choice, whole_sentences
 from selfrag.generation.writer import Writer, Written
-from selfrag.runtime.passages import headed
+from selfrag.text.passages import with_heading
+from selfrag.text.words import words
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.trace_pb2 import Candidate
@@ -38,7 +38,7 @@ class NativeWriter(Writer):
         if request.rejected:
             return Written(None)
         question, markers = request.question, self.description.markers
-        passages = [headed(each) for each in request.passages]
+        passages = [with_heading(each) for each in request.passages]
         opening = tokens.CONTINUE if request.continued else tokens.RETRIEVAL
         opening = opening if passages else tokens.NO_RETRIEVAL
         new = [native_prompts.paragraph(request.passages)] if opening == tokens.RETRIEVAL else []

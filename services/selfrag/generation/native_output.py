@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from selfrag.core.reflections import Reflection, Source, reflect
-from selfrag.core.tokens import NO_RETRIEVAL, RETRIEVAL, TOKENS, Group
+from selfrag.algorithm.reflections import Reflection, Source, reflect
+from selfrag.algorithm.tokens import NO_RETRIEVAL, RETRIEVAL, TOKENS, Group
 from selfrag.generation.engine import Token
 
 _GROUPS = {token: group for group, tokens in TOKENS.items() for token in tokens}

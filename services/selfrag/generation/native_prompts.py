@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from selfrag.core import layout, tokens
-from selfrag.core.layout import Layout
+from selfrag.algorithm import native_format, tokens
+from selfrag.algorithm.native_format import Layout
 from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt
-from selfrag.runtime.passages import as_paragraph
+from selfrag.text.passages import as_paragraph
 from selfrag.v1.generation_pb2 import Origin
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question, Turn
 
-VERSION = prompts.version_of(__file__, layout.__file__, prompts.__file__)
+VERSION = prompts.version_of(__file__, native_format.__file__, prompts.__file__)
 
 
 def segment(
@@ -29,22 +29,24 @@ def segment(
     left = list(kept)
     parts: tuple[str, ...] = ()
     if opening:
-        parts = layout.opening(opening, left.pop(0) if opening == tokens.RETRIEVAL else "")
+        parts = native_format.opening(opening, left.pop(0) if opening == tokens.RETRIEVAL else "")
     for text, origin in reversed(list(zip(question.prefix, origins, strict=True))):
         if _searched(origin) and left:
-            start = layout.opening(tokens.RETRIEVAL, left.pop(0))
+            start = native_format.opening(tokens.RETRIEVAL, left.pop(0))
         elif _searched(origin):
-            start = (layout.Marker(tokens.RETRIEVAL),)
+            start = (native_format.Marker(tokens.RETRIEVAL),)
         else:
-            start = layout.opening(tokens.CONTINUE if origin.passages else tokens.NO_RETRIEVAL)
-        parts = (*start, *layout.judged(text, origin.reflection_tokens), *parts)
+            start = native_format.opening(tokens.CONTINUE if origin.passages else tokens.NO_RETRIEVAL)
+        parts = (*start, *native_format.judged(text, origin.reflection_tokens), *parts)
     return Layout((_header(question, history), *parts))
 
 
 def instruction(prompt: Prompt) -> Layout:
     """A task that was worded for a chat model."""
     assert isinstance(prompt, Chat)
-    return Layout((layout.header(prompt.user), *layout.opening(tokens.NO_RETRIEVAL), prompt.reply))
+    return Layout(
+        (native_format.header(prompt.user), *native_format.opening(tokens.NO_RETRIEVAL), prompt.reply)
+    )
 
 
 def paragraph(passages: Sequence[Passage]) -> str:
@@ -64,6 +66,6 @@ def _searched(origin: Origin) -> bool:
 def _header(question: Question, history: Sequence[Turn]) -> str:
     asked = prompts.conversation(history) + question.text
     if not question.choices:
-        return layout.header(asked)
+        return native_format.header(asked)
     options = [f"{letter}: {each}" for letter, each in zip(ascii_uppercase, question.choices, strict=False)]
-    return layout.header("Choose the best answer choice.", "\n".join([asked, *options]))
+    return native_format.header("Choose the best answer choice.", "\n".join([asked, *options]))

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from selfrag.core.reflections import Reflection, Source, binary, reflect
-from selfrag.core.scores import sequence_score
-from selfrag.core.tokens import Group
-from selfrag.core.words import words
+from selfrag.algorithm.reflections import Reflection, Source, binary, reflect
+from selfrag.algorithm.scores import sequence_score
+from selfrag.algorithm.tokens import Group
 from selfrag.generation import prompts
 from selfrag.generation.excerpts import excerpt
 from selfrag.generation.segments import as_in_source, first_sentence, has_second_sentence, named_choice
 from selfrag.generation.writer import Writer, Written
-from selfrag.runtime.passages import headed
+from selfrag.text.passages import with_heading
+from selfrag.text.words import words
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate
@@ -31,7 +31,7 @@ class PromptedWriter(Writer):
 
         if not self.description.top_logprobs:
             return []
-        passages = [headed(each) for each in request.passages]
+        passages = [with_heading(each) for each in request.passages]
         completion = await self._complete(lambda *parts: poll(*parts).prompt, (), passages, 1)
         labels = poll((), passages).labels
         masses: dict[str, float] = defaultdict(float)
@@ -44,11 +44,11 @@ class PromptedWriter(Writer):
 
     async def write(self, request: GenerateRequest) -> Written:
         question, rejected = request.question, request.rejected
-        passages = [headed(each) for each in request.passages]
+        passages = [with_heading(each) for each in request.passages]
         if question.choices:
             return await self._choose(question, passages)
         if len(passages) > 1 and self.small:
-            passages = [headed(each, excerpt(question.text, each)) for each in request.passages]
+            passages = [with_heading(each, excerpt(question.text, each)) for each in request.passages]
         complete = partial(
             self._complete,
             history=question.history,

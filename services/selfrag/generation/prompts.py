@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
-from selfrag.core import rationales, tokens
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.tokens import Group
+from selfrag.algorithm import tokens
+from selfrag.algorithm.extensions import instruct_prompts
+from selfrag.algorithm.tokens import Group
+from selfrag.errors import InvalidInputError
 from selfrag.generation.engine import Chat
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate
@@ -19,7 +20,7 @@ def version_of(*files: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:12]
 
 
-VERSION = version_of(__file__, rationales.__file__)
+VERSION = version_of(__file__, instruct_prompts.__file__)
 
 UNANSWERABLE = "unanswerable"
 GO_ON = "Write the rest of your answer, and do not repeat what you have written."

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from selfrag.core.errors import PreconditionError
-from selfrag.runtime.models.encoder import open_session
-from selfrag.runtime.models.store import Model
+from selfrag.errors import PreconditionError
+from selfrag.inference.encoder import open_session
+from selfrag.inference.store import Model
 
 # Decodings that run at once on a GPU. They share the weights, and each has a cache of its own.
 _GPU_STREAMS = 4

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from selfrag.core.sentences import split_sentences
-from selfrag.core.words import words
 from selfrag.generation.engine import UNKNOWN, Completion, Token, text_of
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.tokens import Group
+from selfrag.algorithm.codec import encode, encode_enum
+from selfrag.algorithm.tokens import Group
+from selfrag.errors import InvalidInputError
 from selfrag.generation.backends import open_engine
 from selfrag.generation.demonstrations import Demonstrations
 from selfrag.generation.engine import Chat, Description, Engine
 from selfrag.generation.native import NativeWriter
 from selfrag.generation.prompted import PromptedWriter
 from selfrag.generation.writer import Writer
-from selfrag.runtime.codec import encode, encode_enum
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import generation_pb2 as pb

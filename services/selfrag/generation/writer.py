@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from selfrag.core import rationales
-from selfrag.core.rationales import Demonstration, Document
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import sequence_score
-from selfrag.core.sentences import split_sentences, with_question
-from selfrag.core.tokens import Group
-from selfrag.core.words import is_telling, stems, words
+from selfrag.algorithm.extensions import instruct_prompts
+from selfrag.algorithm.extensions.instruct_prompts import Demonstration, Document
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import sequence_score
+from selfrag.algorithm.tokens import Group
 from selfrag.generation import budget, prompts
 from selfrag.generation.claims import make_claim
 from selfrag.generation.drafting import sentences_of
@@ -31,7 +29,9 @@ from selfrag.generation.excerpts import excerpt
 from selfrag.generation.followups import filled_in, with_referent
 from selfrag.generation.markdown import pieces, plain
 from selfrag.generation.segments import as_in_source, whole_sentences
-from selfrag.runtime.passages import body, headed, heading
+from selfrag.text.passages import body, heading, with_heading
+from selfrag.text.sentences import split_sentences, with_question
+from selfrag.text.words import is_content_word, stems, words
 from selfrag.v1.generation_pb2 import (
     DraftRequest,
     ExplainRequest,
@@ -70,7 +70,7 @@ class Writer(ABC):
     async def write(self, request: GenerateRequest) -> Written: ...
 
     async def write_plainly(self, request: GenerateRequest) -> Written:
-        question, passages = request.question, [headed(each) for each in request.passages]
+        question, passages = request.question, [with_heading(each) for each in request.passages]
         if question.choices:
             return await self.write(request)
         completion = await self._ask(
@@ -81,7 +81,7 @@ class Writer(ABC):
         return Written(await self._finish(candidate, question, grounded=False))
 
     async def draft(self, request: DraftRequest) -> AsyncGenerator[Candidate]:
-        question, passages = request.question, [headed(passage) for passage in request.passages]
+        question, passages = request.question, [with_heading(passage) for passage in request.passages]
         write = partial(
             self._complete,
             partial(prompts.draft, question),
@@ -96,7 +96,7 @@ class Writer(ABC):
 
     async def repair(self, request: RepairRequest) -> Candidate | None:
         """The rewrite takes the sentence's place in the layout, and follows the same lead-in."""
-        failed, passages = request.sentence, [headed(passage) for passage in request.passages]
+        failed, passages = request.sentence, [with_heading(passage) for passage in request.passages]
         completion = await self._ask(
             lambda _, texts: prompts.repair(failed.text, texts), (), passages, request.max_new_tokens
         )
@@ -104,7 +104,7 @@ class Writer(ABC):
         if rewrite is None or words(rewrite.text) == words(failed.text):
             return None
         # "NONE", or any other reply that keeps no word of the sentence, is no rewrite of it.
-        if not any(map(is_telling, stems(rewrite.text) & stems(failed.text))):
+        if not any(map(is_content_word, stems(rewrite.text) & stems(failed.text))):
             return None
         claim = failed.claim.removesuffix(plain(failed.text)) + plain(rewrite.text)
         return Candidate(text=rewrite.text, claim=claim, opening=failed.opening, model=self.description.model)
@@ -133,7 +133,7 @@ class Writer(ABC):
 
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
             documents[:] = map(Document, map(heading, request.passages), texts)
-            return Chat(rationales.instruction(asked, documents, shown))
+            return Chat(instruct_prompts.instruction(asked, documents, shown))
 
         whole = not self.small
         texts = [body(each.text if whole else excerpt(asked, each)) for each in request.passages]
@@ -143,7 +143,9 @@ class Writer(ABC):
         sentences = list(dict.fromkeys(text[start:end] for start, end in split_sentences(text)))
         written = [Candidate(text=" ".join(sentences), model=self.description.model)] * bool(sentences)
         for at, sentence in enumerate(sentences):
-            claim = await self.claim("", sentences[:at], rationales.without_numbers(sentence, documents))
+            claim = await self.claim(
+                "", sentences[:at], instruct_prompts.without_numbers(sentence, documents)
+            )
             written.append(Candidate(text=sentence, claim=claim, model=self.description.model))
         return written
 

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from selfrag.core.errors import NotFoundError, PreconditionError
-from selfrag.core.scope import DEFAULT_COLLECTION
+from selfrag.errors import NotFoundError, PreconditionError
 from selfrag.retrieval.embedder import Embedder, Embedders
 from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
 from selfrag.retrieval.records import Collection, Place, new_key
 from selfrag.retrieval.store import builds, collections
 from selfrag.runtime.database import Database
+from selfrag.runtime.scope import DEFAULT_COLLECTION
 
 
 class Catalog:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from selfrag.core.errors import AlreadyExistsError, ConflictError, SelfRagError
+from selfrag.errors import AlreadyExistsError, ConflictError, SelfRagError
 from selfrag.retrieval.records import Content, Draft, Head
 from selfrag.v1 import documents_pb2 as pb
 

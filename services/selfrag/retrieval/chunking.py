@@ -10,10 +10,10 @@ from enum import IntEnum
 from functools import cache, partial
 from itertools import zip_longest
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.sentences import split_sentences
-from selfrag.core.structure import Block, lead_in, parents
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats import Parsed
+from selfrag.text.sentences import split_sentences
+from selfrag.text.structure import Block, lead_in, parents
 
 # Bounds in UTF-8 bytes hold for any tokenizer, since a token covers at least a byte.
 _HEADING_BYTES = 180

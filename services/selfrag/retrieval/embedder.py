@@ -7,9 +7,9 @@ from typing import Protocol
 
 from qdrant_edge import Bm25, Bm25Config
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
+from selfrag.inference.encoder import Encoder
 from selfrag.retrieval.index import Sparse
-from selfrag.runtime.models.encoder import Encoder
 from selfrag.runtime.settings import ModelSettings
 
 # The words in a typical chunk, once stop words are gone.

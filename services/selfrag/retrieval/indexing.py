@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from selfrag.inference.worker import infer
 from selfrag.retrieval.chunking import chunk, embedding_text
 from selfrag.retrieval.embedder import Embedder, document_terms
 from selfrag.retrieval.index import Point
 from selfrag.retrieval.index.tags import tags_of
 from selfrag.retrieval.records import Chunked, Content, new_key
-from selfrag.runtime.models.worker import infer
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import PurePath
 
-from selfrag.core.errors import AlreadyExistsError, InvalidInputError
+from selfrag.errors import AlreadyExistsError, InvalidInputError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.changes import check_source, decide, digest_of, failure

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from selfrag.core.errors import ConflictError, InvalidInputError, PreconditionError
+from selfrag.errors import ConflictError, InvalidInputError, PreconditionError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog
 from selfrag.retrieval.embedder import Embedder

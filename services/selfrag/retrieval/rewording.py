@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from string import ascii_lowercase
 
-from selfrag.runtime.passages import headed
+from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
 Finder = Callable[[str], Awaitable[Sequence[Passage]]]
@@ -30,7 +30,7 @@ async def reword(query: str, find: Finder, is_common: Callable[[str], bool]) -> 
     for word in unusual[:_MOST_WORDS]:
         # The search also finds other forms of a word, and some misspellings pass for one.
         whole = re.compile(rf"\b{word}s?\b", re.IGNORECASE)
-        passages = [passage for passage in await find(word) if whole.search(headed(passage))]
+        passages = [passage for passage in await find(word) if whole.search(with_heading(passage))]
         if not passages:
             changes[word] = await _corrected(word, find)
         elif len(word) <= _LONGEST_ABBREVIATION and (found := next(_definitions(word, passages), None)):
@@ -49,7 +49,7 @@ async def _corrected(word: str, find: Finder) -> str:
     used = (
         found
         for passage in await find(" ".join(variants))
-        for found in _DOCUMENT_WORD.findall(headed(passage))
+        for found in _DOCUMENT_WORD.findall(with_heading(passage))
     )
     counts = Counter(found.lower() for found in used if found.lower() in variants)
     return max(sorted(counts), key=counts.__getitem__, default=word)
@@ -75,5 +75,5 @@ def _definitions(word: str, passages: Sequence[Passage]) -> Iterator[tuple[str, 
         rf"\b({phrase})\W{{1,4}}(?:or )?{short}s?\b|\b{short}\W{{1,4}}(?:\w+ ){{0,3}}?({phrase})"
     )
     for passage in passages:
-        if found := pattern.search(headed(passage)):
+        if found := pattern.search(with_heading(passage)):
             yield found[1] or found[2], passage

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from selfrag.core.errors import ConflictError
+from selfrag.errors import ConflictError
+from selfrag.inference.worker import infer
 from selfrag.retrieval.cache import Found, Lookup, Ranking, RankingCache, normalise
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.embedder import Embedder, query_terms
@@ -14,7 +15,6 @@ from selfrag.retrieval.index.tags import selector_for
 from selfrag.retrieval.records import Collection, Place
 from selfrag.retrieval.store import reads
 from selfrag.runtime.database import Database
-from selfrag.runtime.models.worker import infer
 from selfrag.runtime.telemetry import count_lookup
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage

@@ -3,8 +3,8 @@
 import base64
 from functools import partial
 
-from selfrag.core.errors import InvalidInputError, NotFoundError
-from selfrag.core.scope import DEFAULT_COLLECTION
+from selfrag.errors import InvalidInputError, NotFoundError
+from selfrag.inference.worker import infer
 from selfrag.retrieval import validation
 from selfrag.retrieval.cache import RankingCache
 from selfrag.retrieval.catalog import Catalog
@@ -19,8 +19,8 @@ from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes
 from selfrag.retrieval.sweeper import Sweeper
 from selfrag.runtime.database import Database
-from selfrag.runtime.models.worker import infer
 from selfrag.runtime.rpc import Context
+from selfrag.runtime.scope import DEFAULT_COLLECTION
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1 import documents_pb2_grpc
 from selfrag.v1.retrieval_pb2 import (

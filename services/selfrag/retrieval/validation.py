@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sized
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError
+from selfrag import limits
+from selfrag.errors import InvalidInputError
 from selfrag.v1 import documents_pb2 as pb
 
 PAGE_DOCUMENTS = 1_000

@@ -1,1 +1,1 @@
-"""What the services share: settings, servers, storage and models. Internal."""
+"""What any gRPC service needs: settings, RPC, TLS, the database and telemetry."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 
 _FORMAT_VERSION = 1
 

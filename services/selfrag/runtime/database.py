@@ -14,7 +14,7 @@ from alembic.runtime.environment import EnvironmentContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.runtime.settings import Settings
 
 P = ParamSpec("P")

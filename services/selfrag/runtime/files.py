@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 
 
 @contextmanager

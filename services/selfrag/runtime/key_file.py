@@ -15,9 +15,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from filelock import FileLock
 
-from selfrag.core import signatures
-from selfrag.core.chain import Json
-from selfrag.core.errors import AlreadyExistsError, PreconditionError
+from selfrag.errors import AlreadyExistsError, PreconditionError
+from selfrag.record import signatures
+from selfrag.record.chain import Json
 from selfrag.runtime.settings import Settings
 
 _FORMAT = 1

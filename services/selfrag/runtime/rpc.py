@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import grpc
 
-from selfrag.core.errors import CancelledError, SelfRagError, UnavailableError
-from selfrag.core.limits import MESSAGE_BYTES
+from selfrag.errors import CancelledError, SelfRagError, UnavailableError
+from selfrag.limits import MESSAGE_BYTES
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 

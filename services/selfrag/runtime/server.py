@@ -1,17 +1,43 @@
 """A gRPC server with health checks and reflection."""
 
-import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.runtime.rpc import SERVER_OPTIONS, ServerInterceptor
 from selfrag.runtime.telemetry import server_interceptors
+from selfrag.v1 import audit_pb2_grpc as audit
+from selfrag.v1 import conversations_pb2_grpc as conversations
+from selfrag.v1 import critique_pb2_grpc as critique
+from selfrag.v1 import documents_pb2_grpc as documents
+from selfrag.v1 import gateway_pb2_grpc as gateway
+from selfrag.v1 import generation_pb2_grpc as generation
+from selfrag.v1 import key_lookup_pb2_grpc as key_lookup
+from selfrag.v1 import keys_pb2_grpc as keys
+from selfrag.v1 import recall_pb2_grpc as recall
+from selfrag.v1 import recorder_pb2_grpc as recorder
+from selfrag.v1 import retrieval_pb2_grpc as retrieval
+from selfrag.v1 import selection_pb2_grpc as selection
 
+_ADD_TO_SERVER: dict[type, Callable[[Any, grpc.aio.Server], None]] = {
+    audit.AuditServiceServicer: audit.add_AuditServiceServicer_to_server,
+    conversations.ConversationServiceServicer: conversations.add_ConversationServiceServicer_to_server,
+    critique.CritiqueServiceServicer: critique.add_CritiqueServiceServicer_to_server,
+    documents.DocumentServiceServicer: documents.add_DocumentServiceServicer_to_server,
+    gateway.GatewayServiceServicer: gateway.add_GatewayServiceServicer_to_server,
+    generation.GenerationServiceServicer: generation.add_GenerationServiceServicer_to_server,
+    key_lookup.KeyLookupServiceServicer: key_lookup.add_KeyLookupServiceServicer_to_server,
+    keys.IdentityServiceServicer: keys.add_IdentityServiceServicer_to_server,
+    keys.KeyServiceServicer: keys.add_KeyServiceServicer_to_server,
+    recall.RecallServiceServicer: recall.add_RecallServiceServicer_to_server,
+    recorder.RecorderServiceServicer: recorder.add_RecorderServiceServicer_to_server,
+    retrieval.RetrievalServiceServicer: retrieval.add_RetrievalServiceServicer_to_server,
+    selection.SelectionServiceServicer: selection.add_SelectionServiceServicer_to_server,
+}
 _SETTLE_SECONDS = 4
 # Without this, a second server would silently share the port and half of the calls.
 _OWN_PORT = ("grpc.so_reuseport", 0)
@@ -27,7 +53,7 @@ class Server:
         default_timeout: float,
         *,
         credentials: grpc.ServerCredentials | None = None,
-        gate: grpc.aio.ServerInterceptor | None = None,
+        auth: grpc.aio.ServerInterceptor | None = None,
         max_connection_seconds: float | None = None,
         health_listen: str | None = None,
     ) -> None:
@@ -37,7 +63,7 @@ class Server:
             options.append(("grpc.max_connection_age_ms", int(1000 * max_connection_seconds)))
         self._interceptor = ServerInterceptor(default_timeout)
         self._server = grpc.aio.server(
-            interceptors=[*server_interceptors(servicers), self._interceptor, *filter(None, [gate])],
+            interceptors=[*server_interceptors(servicers), self._interceptor, *filter(None, [auth])],
             options=options,
         )
         self._health: Any = health.aio.HealthServicer()
@@ -47,8 +73,8 @@ class Server:
             [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
         self.address = _bind(self._server, listen, "--listen", credentials)
-        # The HTTP doors and this machine's commands cannot use a certificate that is for a public name.
-        self._plain = _bind(self._server, "127.0.0.1:0", "--listen") if credentials and gate else self.address
+        # The HTTP frontends and this machine's commands cannot use a certificate that is for a public name.
+        self._plain = _bind(self._server, "127.0.0.1:0", "--listen") if credentials and auth else self.address
         self._probes = grpc.aio.server(options=[_OWN_PORT]) if health_listen else None
         if self._probes and health_listen:
             health_pb2_grpc.add_HealthServicer_to_server(self._health, self._probes)
@@ -105,7 +131,7 @@ def _bind(
 
 def _register(servicer: object, server: grpc.aio.Server) -> list[str]:
     """Add a servicer through the generated classes that it extends, and return the services' full names."""
-    bases = [each for each in type(servicer).__mro__ if each.__module__.endswith("_pb2_grpc")]
+    bases = [base for base in _ADD_TO_SERVER if isinstance(servicer, base)]
     for base in bases:
-        getattr(sys.modules[base.__module__], f"add_{base.__name__}_to_server")(servicer, server)
+        _ADD_TO_SERVER[base](servicer, server)
     return [f"selfrag.v1.{base.__name__.removesuffix('Servicer')}" for base in bases]

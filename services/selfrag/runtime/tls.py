@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import grpc
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from selfrag.runtime.settings.security import TlsSettings

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from selfrag.core.loop import select
-from selfrag.core.policy import Policy, Strategy
-from selfrag.core.steps import Step
-from selfrag.runtime.codec import decode, encode
+from selfrag.algorithm.codec import decode, encode
+from selfrag.algorithm.loop import select
+from selfrag.algorithm.policy import Policy, Strategy
+from selfrag.algorithm.steps import Step
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1.selection_pb2 import SelectRequest, SelectResponse
@@ -23,9 +23,12 @@ class _Request:
 
 
 class SelectionServicer(SelectionServiceServicer):
+    async def warm(self) -> None:
+        """It has no model to load."""
+
     async def Select(self, request: SelectRequest, context: Context) -> SelectResponse:
         asked = decode(_Request, request)
-        selection = select(asked.policy, asked.steps, closed=asked.closed, strategy=asked.strategy)
+        selection = select(asked.policy, asked.steps, multiple_choice=asked.closed, strategy=asked.strategy)
         return encode(SelectResponse, selection)
 
 

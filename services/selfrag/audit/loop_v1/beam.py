@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.run import Run
+from selfrag.algorithm.steps import DecisionKind, Release
 from selfrag.audit.loop_v1.candidates import Proposals
 from selfrag.audit.loop_v1.evidence import Searches
 from selfrag.audit.loop_v1.paths import Path, rank, shared_prefix, tiers
 from selfrag.audit.loop_v1.plans import Plan, plan
-from selfrag.core.run import Run
-from selfrag.core.steps import CandidateKind, DecisionKind, Release
 
 
 def best_path(run: Run, openings: Sequence[Path]) -> Path | None:
     """Grow the openings a segment at a time. Finished paths stay in the beam and compete."""
-    beams = _prune(run, _vote(run, openings) if run.closed else openings)
+    beams = _prune(run, _vote(run, openings) if run.multiple_choice else openings)
     while not all(path.finished for path in beams):
         # Released text is final, so it waits until it is useful and no abstention can follow.
         if (shared := shared_prefix(beams)).is_useful(run.policy):

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from selfrag.audit.loop_v1 import constraints
-from selfrag.audit.loop_v1.paths import Path, Segment, rank, support_outcome
-from selfrag.audit.loop_v1.plans import Plan
-from selfrag.core.reflections import Reflection, Source
-from selfrag.core.run import Run
-from selfrag.core.scores import (
+from selfrag.algorithm.actions import Action, CandidateKind, Generate, JudgeSupport, JudgeUtility, Quote
+from selfrag.algorithm.reflections import Reflection, Source
+from selfrag.algorithm.run import Run
+from selfrag.algorithm.scores import (
     Scores,
     consistency_score,
     relevance_score,
     support_score,
-    useful_share,
+    utility_fraction,
     utility_score,
 )
-from selfrag.core.steps import Action, ActionKind, Candidate, CandidateKind, DecisionKind, Outcome, Step
-from selfrag.core.tokens import Group
+from selfrag.algorithm.steps import Candidate, DecisionKind, Outcome, Step
+from selfrag.algorithm.tokens import Group
+from selfrag.audit.loop_v1 import constraints
+from selfrag.audit.loop_v1.paths import Path, Segment, rank, support_outcome
+from selfrag.audit.loop_v1.plans import Plan
 
 # A question that looked open may have a short answer after all, but only a sure one ends the search.
 _SHORT_ANSWER_WORDS = 6
@@ -43,7 +44,9 @@ class _Trial:
         )
         outlook = tuple(each for each in self.reflections if each.group is Group.RETRIEVE)
         own = utility_score(each for each in self.reflections if each.source is not Source.CRITIC)
-        conviction = None if own is None or scores.sequence is None else useful_share(own) * scores.sequence
+        conviction = (
+            None if own is None or scores.sequence is None else utility_fraction(own) * scores.sequence
+        )
         return Segment(self.candidate, self.plan.kind, passages, scores, outlook, conviction)
 
 
@@ -61,7 +64,7 @@ class Proposals:
     def attempt(self, plans: Sequence[Plan]) -> list[Path]:
         """Return the path extended by each candidate that meets the hard constraints."""
         # A vote needs every ballot.
-        stop_early = self._policy.early_stopping and not self._run.closed
+        stop_early = self._policy.early_stopping and not self._run.multiple_choice
         quoting = any(each.kind is CandidateKind.QUOTE for each in plans)
         accepted: list[Path] = []
         for batch in [[each] for each in plans] if stop_early else [list(plans)]:
@@ -73,7 +76,7 @@ class Proposals:
 
     def revise(self) -> list[Path]:
         """Have the best unsupported candidate rewritten, as often as the policy allows."""
-        pool = [] if self._run.closed else list(self.unsupported)
+        pool = [] if self._run.multiple_choice else list(self.unsupported)
         for _ in range(self._policy.max_revisions):
             if not pool:
                 break
@@ -99,7 +102,7 @@ class Proposals:
             return []
         trial = max(sure, key=lambda each: each.segment.conviction or each.candidate.sequence or 0)
         if trial.segment.scores.support is None:
-            self._judge(ActionKind.SUPPORT, [trial])
+            self._judge(JudgeSupport, [trial])
         name = trial.candidate.id
         if fault := constraints.unfounded(
             trial.segment, trial.premises, consistency_score(trial.reflections)
@@ -118,13 +121,11 @@ class Proposals:
         ]
         if policy.use_critics:
             # Once an answer is useful, what follows cannot make it useless.
-            self._judge(ActionKind.UTILITY, [] if before.is_useful(policy) else hopeful)
+            self._judge(JudgeUtility, [] if before.is_useful(policy) else hopeful)
         else:
-            self._judge(ActionKind.UTILITY, [t for t in trials if t.segment.scores.utility is None])
+            self._judge(JudgeUtility, [t for t in trials if t.segment.scores.utility is None])
         written = [trial for trial in hopeful if trial.plan.kind is not CandidateKind.QUOTE]
-        self._judge(
-            ActionKind.SUPPORT, [t for t in written if not constraints.useless(before, t.segment, policy)]
-        )
+        self._judge(JudgeSupport, [t for t in written if not constraints.useless(before, t.segment, policy)])
 
         accepted = []
         for trial in trials:
@@ -149,7 +150,7 @@ class Proposals:
         drafted = [each for each in plans if each.kind is CandidateKind.QUOTE and not self._path.segments]
         generated = [self._action(each) for each in plans if each.kind is not CandidateKind.QUOTE]
         drafting = [self._action(replace(each, kind=CandidateKind.PASSAGE)) for each in drafted]
-        drafts = dict(zip(drafted, self._run.need(*drafting, meanwhile=generated), strict=True))
+        drafts = dict(zip(drafted, self._run.need(*drafting, prefetch=generated), strict=True))
         trials = []
         for each, step in zip(
             plans, self._run.need(*(self._action(p, drafts.get(p)) for p in plans)), strict=True
@@ -164,18 +165,22 @@ class Proposals:
         return trials
 
     def _action(self, plan: Plan, draft: Step | None = None) -> Action:
-        return Action(
-            ActionKind.GENERATE,
-            self._path.tip,
-            passage_ids=tuple(passage.id for passage in plan.passages),
+        ids = tuple(passage.id for passage in plan.passages)
+        source = draft.candidate.id if draft and draft.candidate else plan.source
+        if plan.kind is CandidateKind.QUOTE:
+            return Quote(passage_ids=ids, candidate_id=source)
+        continued = plan.continued and bool(ids)
+        return Generate(
             candidate_kind=plan.kind,
-            candidate_id=draft.candidate.id if draft and draft.candidate else plan.source,
-            continued=plan.continued and bool(plan.passages),
+            after=self._path.tip,
+            passage_ids=ids,
+            candidate_id=source,
+            continued=continued,
         )
 
-    def _judge(self, kind: ActionKind, trials: Sequence[_Trial]) -> None:
+    def _judge(self, action: type[JudgeSupport | JudgeUtility], trials: Sequence[_Trial]) -> None:
         own = not self._policy.use_critics
-        actions = [Action(kind, self._path.tip, candidate_id=t.candidate.id, generator=own) for t in trials]
+        actions = [action(after=self._path.tip, candidate_id=t.candidate.id, generator=own) for t in trials]
         for trial, step in zip(trials, self._run.need(*actions), strict=True):
             trial.reflections += step.reflections
             trial.premises += len(step.hits)

@@ -1,10 +1,10 @@
 """The hard constraints on a candidate. Each function names the one that is broken, or returns nothing."""
 
+from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.run import comparison
+from selfrag.algorithm.scores import CLEARLY_RELEVANT
 from selfrag.audit.loop_v1.paths import Path, Segment
-from selfrag.core.policy import Policy
-from selfrag.core.run import against
-from selfrag.core.scores import CLEARLY_RELEVANT
-from selfrag.core.steps import CandidateKind
 
 _BARELY_RELEVANT = 0.05
 # What a deduction needs, since no critic vouches for its last step.
@@ -72,4 +72,4 @@ def _premises(segment: Segment) -> int:
 
 
 def _below(name: str, score: float | None, least: float) -> str:
-    return against(name, score, least) if score is not None and score < least else ""
+    return comparison(name, score, least) if score is not None and score < least else ""

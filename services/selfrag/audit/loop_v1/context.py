@@ -2,10 +2,11 @@
 
 import math
 
+from selfrag.algorithm.actions import CandidateKind, Generate
+from selfrag.algorithm.run import Run, comparison
+from selfrag.algorithm.scores import Scores, utility_fraction
+from selfrag.algorithm.steps import DecisionKind, Outcome
 from selfrag.audit.loop_v1.paths import Path, Segment
-from selfrag.core.run import Run, against
-from selfrag.core.scores import Scores, useful_share
-from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome
 
 _CONFIDENT = 0.7
 
@@ -13,23 +14,23 @@ _CONFIDENT = 0.7
 def with_context(run: Run, path: Path) -> Path:
     policy, fragment = run.policy, path.segments[0]
     scores = fragment.scores
-    allowed = policy.allow_quotes and policy.use_critics and policy.max_segments > 1 and not run.closed
+    allowed = (
+        policy.allow_quotes and policy.use_critics and policy.max_segments > 1 and not run.multiple_choice
+    )
     cited = fragment.outcome(policy) in (Outcome.SUPPORTED, Outcome.PARTIALLY_SUPPORTED)
     if not (allowed and cited and len(path.segments) == 1 and fragment.candidate.fragment_words):
         return path
-    useful = None if scores.utility is None else useful_share(scores.utility)
+    useful = None if scores.utility is None else utility_fraction(scores.utility)
     confidence = math.prod(each for each in (scores.sequence, scores.support, useful) if each is not None)
     if confidence >= _CONFIDENT:
         return path
     ids = tuple(passage.id for passage in fragment.passages)
-    [step] = run.need(
-        Action(ActionKind.GENERATE, path.tip, passage_ids=ids, candidate_kind=CandidateKind.CONTEXT)
-    )
+    [step] = run.need(Generate(after=path.tip, passage_ids=ids, candidate_kind=CandidateKind.CONTEXT))
     if step.candidate is None:
         return path
     run.decide(
         DecisionKind.ACCEPT,
-        against("the fragment's confidence", confidence, _CONFIDENT),
+        comparison("the fragment's confidence", confidence, _CONFIDENT),
         candidate=step.candidate.id,
     )
     return path.then(Segment(step.candidate, CandidateKind.CONTEXT, fragment.passages, Scores()), policy)

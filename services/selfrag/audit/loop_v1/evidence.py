@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from selfrag.core.policy import RetrievalMode
-from selfrag.core.reflections import Reflection
-from selfrag.core.run import Run, against
-from selfrag.core.scores import continues, relevance_score, retrieve_score
-from selfrag.core.steps import Action, ActionKind, DecisionKind
+from selfrag.algorithm.actions import JudgeRelevance, JudgeRetrieve, Search
+from selfrag.algorithm.policy import RetrievalMode
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.run import Run, comparison
+from selfrag.algorithm.scores import continues, relevance_score, retrieve_score
+from selfrag.algorithm.steps import DecisionKind
 
 # With early stopping, a passage is not worth its time at under this share of the best one's IsRel.
 _TRAILING = 0.1
@@ -68,9 +69,7 @@ class Searches:
     def hop(self, found: tuple[Passage, ...]) -> tuple[Passage, ...]:
         """Search with a query formed from the passages `found`, and return others that are relevant to it."""
         limit, ids = self._run.policy.passages, tuple(passage.id for passage in found)
-        [step] = self._run.need(
-            Action(ActionKind.SEARCH, limit=limit + len(ids), passage_ids=ids, hop=len(ids))
-        )
+        [step] = self._run.need(Search(limit=limit + len(ids), passage_ids=ids, hop=len(ids)))
         new = [hit.passage_id for hit in step.hits if hit.passage_id not in ids][:limit]
         passages = judge(self._run, new, hop=len(ids))
         return keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
@@ -92,7 +91,7 @@ class Searches:
                 DecisionKind.RETRIEVE,
                 "the policy always retrieves" if always else "Retrieve was not judged",
             )
-        reason = against("Retrieve", score, policy.retrieve_threshold)
+        reason = comparison("Retrieve", score, policy.retrieve_threshold)
         if score >= policy.retrieve_threshold:
             return DecisionKind.RETRIEVE, reason
         if in_hand and not (policy.allow_unverified or policy.allow_unsupported):
@@ -111,20 +110,18 @@ class Searches:
         reflections: tuple[Reflection, ...] = ()
         first_search = [] if self._after else [self._search_action()]
         if self._run.policy.use_critics and not self._after:
-            [step] = self._run.need(Action(ActionKind.RETRIEVE, critic=True), meanwhile=first_search)
+            [step] = self._run.need(JudgeRetrieve(critic=True), prefetch=first_search)
             reflections = step.reflections
             if (retrieve_score(reflections) or 0) >= self._run.policy.retrieve_threshold:
                 return reflections
         ids = tuple(passage.id for passage in in_hand)
-        [step] = self._run.need(
-            Action(ActionKind.RETRIEVE, self._after, passage_ids=ids), meanwhile=first_search
-        )
+        [step] = self._run.need(JudgeRetrieve(after=self._after, passage_ids=ids), prefetch=first_search)
         return reflections + step.reflections
 
-    def _search_action(self) -> Action:
+    def _search_action(self) -> Search:
         # A later query asks for more, since its best hits may be the ones already seen.
         limit = self._run.policy.passages * (self._attempts + 1)
-        return Action(ActionKind.SEARCH, self._after, self._attempts, limit)
+        return Search(after=self._after, attempt=self._attempts, limit=limit)
 
     def _judged(self) -> list[Passage]:
         [found] = self._run.need(self._search_action())
@@ -139,7 +136,7 @@ def judge(run: Run, ids: Sequence[str], after: str = "", *, hop: int = 0) -> lis
     if not ids:
         return []
     own, distinct = not run.policy.use_critics, tuple(dict.fromkeys(ids))
-    [judged] = run.need(Action(ActionKind.RELEVANCE, after, passage_ids=distinct, generator=own, hop=hop))
+    [judged] = run.need(JudgeRelevance(after=after, passage_ids=distinct, generator=own, hop=hop))
     return best_first([Passage(hit.passage_id, hit.reflections) for hit in judged.hits])
 
 
@@ -148,7 +145,7 @@ def keep_relevant(run: Run, passages: Sequence[Passage], threshold: float) -> tu
     for passage in passages:
         score = passage.relevance
         keep = score is None or score >= threshold
-        reason = "IsRel was not judged" if score is None else against("IsRel", score, threshold)
+        reason = "IsRel was not judged" if score is None else comparison("IsRel", score, threshold)
         run.decide(DecisionKind.RELEVANT if keep else DecisionKind.IRRELEVANT, reason, passage=passage.id)
         relevant += [passage] * keep
     return tuple(relevant)

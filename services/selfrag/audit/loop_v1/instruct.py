@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from selfrag.algorithm.actions import CandidateKind, Generate, JudgeSupport
+from selfrag.algorithm.run import Run, comparison
+from selfrag.algorithm.scores import support_score
+from selfrag.algorithm.steps import DecisionKind, Outcome, Release
 from selfrag.audit.loop_v1.evidence import Passage
 from selfrag.audit.loop_v1.paths import support_outcome
 from selfrag.audit.loop_v1.plans import Plan
-from selfrag.core.run import Run, against
-from selfrag.core.scores import support_score
-from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, Outcome, Release
 
 
 def explain(
@@ -18,17 +19,20 @@ def explain(
     No sentence is dropped, since a reader should see the reasoning as it was. Each is marked instead.
     """
     ids, own = tuple(passage.id for passage in passages), not run.policy.use_critics
-    [written] = run.need(Action(ActionKind.GENERATE, passage_ids=ids, candidate_kind=CandidateKind.RATIONALE))
+    [written] = run.need(Generate(passage_ids=ids, candidate_kind=CandidateKind.RATIONALE))
     if written.candidate is None:
         run.decide(DecisionKind.REJECT, "the model gave no rationale")
         return (), []
     rationale = []
-    actions = (Action(ActionKind.SUPPORT, candidate_id=each.id, generator=own) for each in written.sentences)
-    for step in run.need(*actions):
-        support, sentence = support_score(step.reflections), step.action.candidate_id
+    ids = tuple(sentence.id for sentence in written.sentences)
+    actions = [JudgeSupport(candidate_id=sentence, generator=own) for sentence in ids]
+    for sentence, step in zip(ids, run.need(*actions), strict=True):
+        support = support_score(step.reflections)
         outcome = support_outcome(support, run.policy)
         reason = (
-            "IsSup was not judged" if support is None else against("IsSup", support, run.policy.min_support)
+            "IsSup was not judged"
+            if support is None
+            else comparison("IsSup", support, run.policy.min_support)
         )
         kind = DecisionKind.REJECT if outcome is Outcome.UNSUPPORTED else DecisionKind.ACCEPT
         run.decide(kind, reason, candidate=sentence)

@@ -3,6 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.extensions.plain_rag import plain_rag
+from selfrag.algorithm.policy import Policy, Strategy
+from selfrag.algorithm.run import PendingError, Run
+from selfrag.algorithm.scores import CLEARLY_RELEVANT
+from selfrag.algorithm.steps import AbstentionReason, DecisionKind, Outcome, Selection, Step, Verdict
 from selfrag.audit.loop_v1.beam import best_path, release
 from selfrag.audit.loop_v1.candidates import Proposals
 from selfrag.audit.loop_v1.context import with_context
@@ -11,19 +17,6 @@ from selfrag.audit.loop_v1.instruct import explain
 from selfrag.audit.loop_v1.memories import Memories
 from selfrag.audit.loop_v1.paths import Path
 from selfrag.audit.loop_v1.plans import Plan, plan
-from selfrag.core.plain import answer_plainly
-from selfrag.core.policy import Policy, Strategy
-from selfrag.core.run import PendingError, Run
-from selfrag.core.scores import CLEARLY_RELEVANT
-from selfrag.core.steps import (
-    AbstentionReason,
-    CandidateKind,
-    DecisionKind,
-    Outcome,
-    Selection,
-    Step,
-    Verdict,
-)
 
 _NEAREST = 3
 _ABSTENTIONS = {
@@ -35,11 +28,11 @@ _ABSTENTIONS = {
 
 
 def select(
-    policy: Policy, steps: Iterable[Step], *, closed: bool = False, strategy: Strategy | None = None
+    policy: Policy, steps: Iterable[Step], *, multiple_choice: bool = False, strategy: Strategy | None = None
 ) -> Selection:
     """Decide all that can be decided. More steps only ever add to the decisions and releases."""
-    run = Run(policy, steps, closed=closed)
-    strategies = {Strategy.PLAIN: answer_plainly, Strategy.INSTRUCT_RAG: _instruct_rag}
+    run = Run(policy, steps, multiple_choice=multiple_choice)
+    strategies = {Strategy.PLAIN: plain_rag, Strategy.INSTRUCT_RAG: _instruct_rag}
     try:
         verdict = strategies.get(strategy or Strategy.SELF_RAG, _self_rag)(run)
     except PendingError as pending:

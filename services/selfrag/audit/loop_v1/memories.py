@@ -1,17 +1,18 @@
 """What a conversation offers the loop. The model's earlier words only ever point at documents."""
 
+from selfrag.algorithm.actions import CandidateKind, JudgeRetrieve, Recall
+from selfrag.algorithm.policy import RetrievalMode
+from selfrag.algorithm.run import Run
+from selfrag.algorithm.scores import CLEARLY_RELEVANT, continues
+from selfrag.algorithm.steps import DecisionKind, MemoryKind
 from selfrag.audit.loop_v1.evidence import Passage, judge, keep_relevant
 from selfrag.audit.loop_v1.plans import Plan
-from selfrag.core.policy import RetrievalMode
-from selfrag.core.run import Run
-from selfrag.core.scores import CLEARLY_RELEVANT, continues
-from selfrag.core.steps import Action, ActionKind, CandidateKind, DecisionKind, MemoryKind
 
 
 class Memories:
     def __init__(self, run: Run) -> None:
         self._run = run
-        recalled = run.given(Action(ActionKind.RECALL))
+        recalled = run.if_taken(Recall())
         self._in_hand = [hit.passage_id for hit in recalled.hits]
         self._statements: list[str] = []
         self.sources: list[str] = []
@@ -27,7 +28,7 @@ class Memories:
             return ()
         if not (relevant := self._relevant(self._in_hand)):
             return ()
-        [step] = self._run.need(Action(ActionKind.RETRIEVE, passage_ids=tuple(each.id for each in relevant)))
+        [step] = self._run.need(JudgeRetrieve(passage_ids=tuple(each.id for each in relevant)))
         if not continues(step.reflections):
             return ()
         self._run.decide(DecisionKind.CONTINUE, "Continue leads its group for the last answer's evidence")

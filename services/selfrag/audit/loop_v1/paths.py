@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.policy import Policy
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import Scores, hypothesis_scores
+from selfrag.algorithm.steps import Candidate, Outcome
 from selfrag.audit.loop_v1.evidence import Passage
-from selfrag.core.policy import Policy
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import Scores, path_scores
-from selfrag.core.steps import Candidate, CandidateKind, Outcome
 
 _SURE_UTILITY = 0.5
 
@@ -93,7 +94,7 @@ def rank(paths: Sequence[Path], policy: Policy) -> list[tuple[Path, float]]:
     """Pair paths with their scores, best first."""
     ranked = []
     for rivals in tiers(paths, policy):
-        scores = path_scores([[segment.scores for segment in path.segments] for path in rivals], policy)
+        scores = hypothesis_scores([[segment.scores for segment in path.segments] for path in rivals], policy)
         ranked += sorted(zip(rivals, scores, strict=True), key=lambda pair: -pair[1])
     return ranked
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from selfrag.algorithm.actions import CandidateKind, Classify
+from selfrag.algorithm.run import Run
+from selfrag.algorithm.scores import open_score
 from selfrag.audit.loop_v1.evidence import Passage
-from selfrag.core.run import Run
-from selfrag.core.scores import open_score
-from selfrag.core.steps import Action, ActionKind, CandidateKind
 
 _RIVAL = 0.8
 _LIKELY = 2
@@ -46,7 +46,7 @@ def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list
 
 def _is_open(run: Run) -> bool:
     # It is the critics that pick a quote, and judge that it answers the question.
-    if run.closed or not (run.policy.allow_quotes and run.policy.use_critics):
+    if run.multiple_choice or not (run.policy.allow_quotes and run.policy.use_critics):
         return False
-    [step] = run.need(Action(ActionKind.CLASSIFY))
+    [step] = run.need(Classify(critic=False))
     return (open_score(step.reflections) or 0) >= 0.5

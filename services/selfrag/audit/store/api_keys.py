@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from selfrag.audit.store.tables import api_keys
 from selfrag.audit.store.writer import Writer
-from selfrag.core.errors import NotFoundError
+from selfrag.errors import NotFoundError
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.key_lookup_pb2 import FindKeyResponse
 from selfrag.v1.keys_pb2 import ApiKey

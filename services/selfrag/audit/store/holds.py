@@ -9,7 +9,7 @@ from selfrag.audit.store import reading, recording, tags
 from selfrag.audit.store.tables import holds, records
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
-from selfrag.core.errors import NotFoundError, PreconditionError
+from selfrag.errors import NotFoundError, PreconditionError
 from selfrag.runtime.database import in_parts
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event, Hold, Target

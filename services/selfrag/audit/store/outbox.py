@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from selfrag.audit.store import reading
 from selfrag.audit.store.tables import chains, published
 from selfrag.audit.store.writer import read_head
-from selfrag.core.chain import Json
+from selfrag.record.chain import Json
 from selfrag.runtime.database import insert_new
 from selfrag.runtime.key_file import Keys
 

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from selfrag.audit.store.tables import records, texts
 from selfrag.audit.store.writer import SALT_BYTES
-from selfrag.core import chain
-from selfrag.core.errors import BrokenChainError
+from selfrag.errors import BrokenChainError
+from selfrag.record import chain
+from selfrag.record.events import join
 from selfrag.runtime.database import in_parts
-from selfrag.runtime.events import join
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import LoggedEvent
 

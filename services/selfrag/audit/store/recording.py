@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from selfrag.audit.store import audiences
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.writer import Writer
-from selfrag.core.chain import Json
-from selfrag.core.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
-from selfrag.runtime.events import SOURCE_LABEL
+from selfrag.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
+from selfrag.record.chain import Json
+from selfrag.record.events import SOURCE_LABEL
 from selfrag.runtime.key_file import Keys
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.events_pb2 import Event

@@ -9,8 +9,8 @@ from selfrag.audit.store.tables import audiences, names, published, records, req
 from selfrag.audit.store.tables import holds as holds_table
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
+from selfrag.record.events import SOURCE_LABEL
 from selfrag.runtime.database import in_parts
-from selfrag.runtime.events import SOURCE_LABEL
 from selfrag.v1.audit_pb2 import EraseRequest, EraseResponse
 from selfrag.v1.events_pb2 import Erasure, Event, Retention
 

@@ -9,9 +9,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from selfrag.audit.store import reading, tags
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.tables import tags as tags_table
-from selfrag.runtime.answers import is_all_quoted
 from selfrag.runtime.key_file import Keys
 from selfrag.runtime.settings import AuditSettings
+from selfrag.text.answers import is_all_quoted
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.audit_pb2 import Bucket, RequestSummary
 from selfrag.v1.events_pb2 import RequestFilter

@@ -11,12 +11,12 @@ import sqlalchemy as sa
 from selfrag.audit.store import tags
 from selfrag.audit.store.tables import chains, records, texts
 from selfrag.audit.store.tables import tags as tags_table
-from selfrag.core import chain
-from selfrag.core.chain import Json
-from selfrag.core.errors import BrokenChainError
-from selfrag.core.signatures import signature_fault
+from selfrag.errors import BrokenChainError
+from selfrag.record import chain
+from selfrag.record.chain import Json
+from selfrag.record.events import Split, split
+from selfrag.record.signatures import signature_fault
 from selfrag.runtime.database import insert_new
-from selfrag.runtime.events import Split, split
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 

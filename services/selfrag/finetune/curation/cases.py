@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import support_score
-from selfrag.runtime.answers import is_reply
-from selfrag.runtime.codec import decode
+from selfrag.algorithm.codec import decode
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import support_score
+from selfrag.text.answers import is_reply
 from selfrag.v1 import events_pb2 as events
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse

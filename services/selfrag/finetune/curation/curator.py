@@ -3,7 +3,7 @@
 from collections import Counter
 
 from selfrag.client import Client
-from selfrag.core.errors import (
+from selfrag.errors import (
     BrokenChainError,
     InvalidInputError,
     NotFoundError,
@@ -17,7 +17,7 @@ from selfrag.finetune.curation.teaching import make_lesson
 from selfrag.finetune.examples import draw
 from selfrag.finetune.lessons import Lesson
 from selfrag.finetune.store import Store
-from selfrag.runtime.events import SOURCE_LABEL
+from selfrag.record.events import SOURCE_LABEL
 from selfrag.runtime.settings import FinetuneSettings
 from selfrag.v1.audit_pb2 import GetRequestResponse
 from selfrag.v1.events_pb2 import Event

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import cache
 
+from selfrag.algorithm import tokens
 from selfrag.client import Client
-from selfrag.core import tokens
 from selfrag.finetune.curation.cases import Attempt
 from selfrag.finetune.examples import Part
-from selfrag.runtime.passages import headed
+from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Block, Citation, Passage
 from selfrag.v1.trace_pb2 import Hit
 
@@ -35,7 +35,9 @@ class Paragraphs:
             lead_ins = [each if isinstance(each, str) else each.text for each in placed.lead_ins]
             missing = [Block(text=each) for each in lead_ins if each not in text]
             paragraphs.append(
-                headed(Passage(title=document.title, section=placed.section, text=text, lead_ins=missing))
+                with_heading(
+                    Passage(title=document.title, section=placed.section, text=text, lead_ins=missing)
+                )
             )
         return "\n\n".join(paragraphs) or None
 

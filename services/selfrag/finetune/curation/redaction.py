@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 
 NameFinder = Callable[[str], Iterable[str]]
 

@@ -1,12 +1,13 @@
 """Finds the answer to teach in place of a bad one. Where there is none, nothing is taught."""
 
+from selfrag import limits
+from selfrag.algorithm import tokens
 from selfrag.client import Client
-from selfrag.core import limits, tokens
-from selfrag.core.words import words
 from selfrag.finetune.curation.cases import Case, is_sure, read_attempts, read_released
 from selfrag.finetune.curation.paragraphs import Paragraphs
 from selfrag.finetune.examples import Part
 from selfrag.finetune.lessons import Good, Origin
+from selfrag.text.words import words
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.policy_pb2 import Policy

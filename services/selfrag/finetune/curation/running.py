@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from selfrag.client import Client
 from selfrag.client.credentials import credentials
-from selfrag.core.errors import (
+from selfrag.errors import (
     InvalidInputError,
     PermissionDeniedError,
     SelfRagError,
@@ -68,7 +68,7 @@ def serve(settings: Settings, client: Client, stop: threading.Event) -> None:
 def _gauging_lag(settings: Settings) -> AbstractContextManager[object]:
     if not settings.kafka.brokers:
         return nullcontext()
-    from selfrag.runtime.stream.consumer import group_lag
+    from selfrag.client.topic import group_lag
 
     return gauging("consumer.lag", lambda: group_lag(settings.kafka, settings.finetune.consumer_group))
 

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from selfrag.client import Client
 from selfrag.finetune.curation.curator import Curator, is_poison
 from selfrag.finetune.store import Store
-from selfrag.runtime.events import join
+from selfrag.record.events import join
 
 _PAGE = 500
 _POLL_SECONDS = 2

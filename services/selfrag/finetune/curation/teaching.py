@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from selfrag.core import tokens
+from selfrag.algorithm import tokens
 from selfrag.finetune.curation.cases import Attempt, Case
 from selfrag.finetune.curation.paragraphs import Paragraphs
 from selfrag.finetune.lessons import Fault, Good, Labeller, Lesson, Verdict

@@ -11,11 +11,11 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaProducer, OffsetAndMetadata
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 
+from selfrag.client.topic import open_consumer
 from selfrag.finetune.curation.curator import Curator, is_poison
+from selfrag.record.kafka_format import decode
+from selfrag.runtime.kafka import connect
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.stream.connection import connect
-from selfrag.runtime.stream.consumer import open_consumer
-from selfrag.runtime.stream.messages import decode
 from selfrag.runtime.telemetry import consuming
 
 _POLL_MILLISECONDS = 500

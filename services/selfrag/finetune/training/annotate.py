@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from selfrag.client import Client
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
+from selfrag.evaluation.question_files import Pair
 from selfrag.finetune.examples import defuse, render
 from selfrag.finetune.training.annotation import Annotation, Options
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
-from selfrag.runtime.pairs import Pair
 
 logger = logging.getLogger(__name__)
 

@@ -4,14 +4,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from selfrag import limits
+from selfrag.algorithm import tokens
+from selfrag.algorithm.policy import Policy
 from selfrag.client import Client
-from selfrag.core import limits, tokens
-from selfrag.core.policy import Policy
-from selfrag.core.sentences import split_sentences
-from selfrag.core.words import words
+from selfrag.evaluation.question_files import Pair
 from selfrag.finetune.examples import Part
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.passages import as_paragraph
+from selfrag.text.passages import as_paragraph
+from selfrag.text.sentences import split_sentences
+from selfrag.text.words import words
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE, Group
 

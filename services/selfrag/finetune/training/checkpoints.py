@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.files import Row, described, write_json
-from selfrag.runtime.models.store import weights_digest
+from selfrag.inference.store import weights_digest
 
 MANIFEST = "selfrag-checkpoint.json"
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.checkpoints import Recipe, Run, load
 from selfrag.finetune.training.files import Row, read_rows
 from selfrag.finetune.training.fitting import Batch, fit

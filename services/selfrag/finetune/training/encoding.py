@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from selfrag.core import layout, rationales, tokens
-from selfrag.core.controls import defuser
-from selfrag.core.errors import InvalidInputError
+from selfrag.algorithm import native_format, tokens
+from selfrag.algorithm.extensions import instruct_prompts
+from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.files import Row, read_rows, require
+from selfrag.text.control_tokens import defuser
 
 Span = tuple[int, int]
 
@@ -66,12 +67,14 @@ def read_texts(path: Path) -> Iterator[Text]:
         ):
             raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
         passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
-        yield Text(layout.header(row["instruction"], context), output, [*passages, *map(tuple, masked)])
+        yield Text(
+            native_format.header(row["instruction"], context), output, [*passages, *map(tuple, masked)]
+        )
 
 
 def _rationale(place: str, row: Row) -> Text:
-    if row.get("version") != rationales.FORMAT_VERSION:
-        raise InvalidInputError(f"{place}: a rationale needs 'version' {rationales.FORMAT_VERSION}")
+    if row.get("version") != instruct_prompts.FORMAT_VERSION:
+        raise InvalidInputError(f"{place}: a rationale needs 'version' {instruct_prompts.FORMAT_VERSION}")
     require(place, row, {"question": str, "documents": list, "rationale": str})
     for each in row["documents"]:
         require(
@@ -79,8 +82,8 @@ def _rationale(place: str, row: Row) -> Text:
         )
     if not row["rationale"].strip():
         raise InvalidInputError(f"{place}: the rationale is empty")
-    documents = [rationales.Document(each["title"], each["text"]) for each in row["documents"]]
-    return Text(rationales.instruction(row["question"], documents), row["rationale"], (), chat=True)
+    documents = [instruct_prompts.Document(each["title"], each["text"]) for each in row["documents"]]
+    return Text(instruct_prompts.instruction(row["question"], documents), row["rationale"], (), chat=True)
 
 
 class Encoder:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 
 Row = dict[str, Any]
 

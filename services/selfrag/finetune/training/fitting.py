@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import transformers
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.finetune.training.checkpoints import Run
 from selfrag.finetune.training.files import Row
 

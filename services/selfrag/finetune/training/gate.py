@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from selfrag.client import Client
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
+from selfrag.evaluation.question_files import read_pairs
 from selfrag.finetune.training.files import Row, described
 from selfrag.finetune.training.scoring import Result, ask, figures
-from selfrag.runtime.pairs import read_pairs
 
 logger = logging.getLogger(__name__)
 

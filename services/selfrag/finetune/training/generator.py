@@ -11,8 +11,8 @@ import peft
 import torch
 import transformers
 
-from selfrag.core import tokens
-from selfrag.core.errors import InvalidInputError
+from selfrag.algorithm import tokens
+from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.checkpoints import Recipe, Run, load
 from selfrag.finetune.training.encoding import Encoder, Text, Tree, read_texts, share_prefixes
 from selfrag.finetune.training.files import Row

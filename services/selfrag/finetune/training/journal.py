@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from selfrag.client import Client
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
+from selfrag.errors import InvalidInputError
+from selfrag.evaluation.question_files import Pair, read_pairs
 from selfrag.finetune.training.files import Row, described, write_json, write_whole
-from selfrag.runtime.pairs import Pair, read_pairs
+from selfrag.runtime.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
 
 logger = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from selfrag.algorithm.extensions import instruct_prompts
+from selfrag.algorithm.extensions.instruct_prompts import Document
 from selfrag.client import Client
-from selfrag.core import rationales
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.grading import mentions, normalised
-from selfrag.core.rationales import Document
-from selfrag.core.sentences import split_sentences
+from selfrag.errors import InvalidInputError
+from selfrag.evaluation.grading import mentions, normalised
+from selfrag.evaluation.question_files import Pair
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.passages import body, headed, heading
+from selfrag.text.passages import body, heading, with_heading
+from selfrag.text.sentences import split_sentences
 from selfrag.v1.trace_pb2 import OUTCOME_SUPPORTED
 
 logger = logging.getLogger(__name__)
@@ -82,20 +82,20 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
         return [Document(heading(each), body(text)) for each, text in zip(passages, texts, strict=False)]
 
     draft = teacher.write(
-        lambda texts: rationales.synthesis(pair.question, documents(texts), pair.answers),
+        lambda texts: instruct_prompts.synthesis(pair.question, documents(texts), pair.answers),
         [each.text for each in passages],
         options.max_new_tokens,
     )
     spans = split_sentences(draft.text)[: None if draft.ended else -1]
     rationale, read = draft.text[: spans[-1][1]].strip() if spans else "", documents(draft.read)
-    statement = rationales.without_numbers(rationale, read)
+    statement = instruct_prompts.without_numbers(rationale, read)
     # The answer "2" is not in "Document 2", nor is a title that only stands in for it.
     if not (mentions(rationale, pair.answers) and mentions(statement, pair.answers)):
         return {"dropped": "lacks_answer"}
     if set(normalised(rationale)) <= set(normalised(" ".join(pair.answers))):
         return {"dropped": "only_answer"}
 
-    evidence = list(map(headed, passages, draft.read))
+    evidence = list(map(with_heading, passages, draft.read))
     segments = client.verify(statement, evidence, question=pair.question).segments
     judged = {"critics": sorted({each.model for segment in segments for each in segment.reflections})}
     supported = [segment.text for segment in segments if segment.outcome == OUTCOME_SUPPORTED]
@@ -104,7 +104,7 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
     ):
         return judged | {"dropped": "unsupported"}
     row = {
-        "version": rationales.FORMAT_VERSION,
+        "version": instruct_prompts.FORMAT_VERSION,
         "id": pair.id,
         "question": pair.question,
         "documents": [each._asdict() for each in read],

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from selfrag.client import Client
+from selfrag.evaluation.question_files import Pair
 from selfrag.finetune.training.files import Row
-from selfrag.runtime.pairs import Pair
-from selfrag.runtime.segments import joined
+from selfrag.text.answers import joined
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
 

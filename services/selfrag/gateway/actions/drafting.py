@@ -1,62 +1,62 @@
 """Takes a draft's next sentence, or has something written in the place of a failed one."""
 
-from selfrag.gateway.actions.desk import Desk, costed
-from selfrag.runtime.passages import punctuated
+from selfrag.algorithm.actions import Generate
+from selfrag.gateway.actions.state import RequestState, with_cost
 from selfrag.runtime.rpc import read_stream
+from selfrag.text.passages import punctuated
 from selfrag.v1.generation_pb2 import DraftRequest, RepairRequest
-from selfrag.v1.trace_pb2 import Action, Candidate, Step
+from selfrag.v1.trace_pb2 import Candidate, Step
 
 LEFT_OUT = "(left out)"
-# A source's sentence stands for a failed one only if it has this share of that one's words.
-_LEAST_COVERAGE = 0.6
 
 
-async def next_sentence(desk: Desk, action: Action) -> Step:
+async def next_sentence(state: RequestState, action: Generate) -> Step:
     if not action.after:
-        await desk.aclose()
-        passages = desk.passages_of(action)
-        # Earlier answers stay out of a prompt that holds passages, so that none passes for evidence.
-        question = desk.question(action) if passages else desk.as_asked(action)
+        await state.aclose()
+        passages = state.get_passages(action.passage_ids)
+        # Earlier answers stay out of a prompt that holds passages, so none can be taken for evidence.
+        question = state.question(action.part) if passages else state.question_with_history(action.part)
         request = DraftRequest(
-            scope=desk.scope,
+            scope=state.scope,
             question=question,
             passages=passages,
-            max_new_tokens=desk.policy.max_draft_tokens,
+            max_new_tokens=state.policy.max_draft_tokens,
         )
-        desk.draft = read_stream(desk.peers.generation.Draft, request, "the generation service")
-    assert desk.draft
-    reply = await anext(desk.draft)
-    return costed(Step(candidate=reply.sentence if reply.HasField("sentence") else None), reply.cost)
+        state.draft = read_stream(state.peers.generation.Draft, request, "the generation service")
+    assert state.draft
+    reply = await anext(state.draft)
+    return with_cost(Step(candidate=reply.sentence if reply.HasField("sentence") else None), reply.cost)
 
 
-async def repair(desk: Desk, action: Action) -> Step:
+async def repair(state: RequestState, action: Generate) -> Step:
     """The generator reads only the passages that come closest to the sentence."""
-    cited = {hit.passage_id for step in desk.judgments(action.candidate_id) for hit in step.hits}
-    reply = await desk.peers.generation.Repair(
+    cited = {hit.passage_id for step in state.judgments(action.candidate_id) for hit in step.hits}
+    reply = await state.peers.generation.Repair(
         RepairRequest(
-            scope=desk.scope,
-            sentence=desk.written[action.candidate_id].candidate,
-            passages=[passage for passage in desk.passages_of(action) if passage.id in cited],
-            max_new_tokens=desk.policy.max_new_tokens,
+            scope=state.scope,
+            sentence=state.written[action.candidate_id].candidate,
+            passages=[passage for passage in state.get_passages(action.passage_ids) if passage.id in cited],
+            max_new_tokens=state.policy.max_new_tokens,
         )
     )
-    return costed(Step(candidate=reply.sentence if reply.HasField("sentence") else None), reply.cost)
+    return with_cost(Step(candidate=reply.sentence if reply.HasField("sentence") else None), reply.cost)
 
 
-async def source(desk: Desk, action: Action) -> Step:
-    [judged] = desk.judgments(action.candidate_id)
-    quoted = [citation for step in desk.written.values() for citation in step.citations]
+async def source(state: RequestState, action: Generate) -> Step:
+    """The sentences that the support critic cited for a failed one, unless the answer has them already."""
+    [judged] = state.judgments(action.candidate_id)
+    quoted = [citation for step in state.written.values() for citation in step.citations]
     citations = [citation for citation in judged.citations if citation not in quoted]
-    if not citations or judged.signals.get("cited_coverage", 0) < _LEAST_COVERAGE:
+    if not citations:
         return Step()
     lines = (line for c in citations for line in (*(punctuated(lead, ":") for lead in c.lead_ins), c.quote))
     text = " ".join(" ".join(dict.fromkeys(lines)).split())
-    opening = desk.written[action.candidate_id].candidate.opening
+    opening = state.written[action.candidate_id].candidate.opening
     return Step(candidate=Candidate(text=text, opening=opening), citations=citations)
 
 
-async def omission(desk: Desk, action: Action) -> Step:
-    sentence = desk.written[action.candidate_id].candidate
+async def omission(state: RequestState, action: Generate) -> Step:
+    sentence = state.written[action.candidate_id].candidate
     # A sentence that was never judged was left out for the answer's length.
-    cut_short = not desk.judgments(sentence.id)
+    cut_short = not state.judgments(sentence.id)
     return Step(candidate=Candidate(text=LEFT_OUT, opening=sentence.opening, cut_short=cut_short))

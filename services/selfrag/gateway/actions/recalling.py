@@ -1,6 +1,7 @@
 """What a conversation brings to a question, before the loop starts."""
 
-from selfrag.gateway.actions.desk import Desk, costed
+from selfrag.gateway.actions.state import RequestState, with_cost
+from selfrag.text.queries import conversation_context
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.generation_pb2 import ResolveRequest
 from selfrag.v1.memory_pb2 import MEMORY_KIND_STATEMENT, Recalled
@@ -9,36 +10,38 @@ from selfrag.v1.policy_pb2 import STRATEGY_PLAIN
 from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Action, Hit, Step
 
-_CONTEXT_TURNS = 2
-_CONTEXT_CHARACTERS = 200
 
-
-def preamble(desk: Desk) -> list[Action]:
+def initial_actions(state: RequestState) -> list[Action]:
     """The actions to take first, one after the other."""
-    if desk.request.strategy == STRATEGY_PLAIN:
+    if state.request.strategy == STRATEGY_PLAIN:
         return []
-    wanted = {trace.ACTION_KIND_RESOLVE: desk.history, trace.ACTION_KIND_RECALL: desk.conversation}
+    wanted = {trace.ACTION_KIND_RESOLVE: state.history, trace.ACTION_KIND_RECALL: state.conversation}
     return [Action(kind=kind) for kind, source in wanted.items() if source]
 
 
-async def resolve(desk: Desk, action: Action) -> Step:
-    asked = ResolveRequest(scope=desk.scope, question=desk.as_asked(action))
-    reply = await desk.peers.generation.Resolve(asked)
-    earlier = [turn.text for turn in desk.history if turn.role == "user"][-_CONTEXT_TURNS:]
-    desk.asked[0] = Question(text=reply.question, context=" ".join(earlier)[-_CONTEXT_CHARACTERS:].strip())
+async def resolve(state: RequestState) -> Step:
+    request = ResolveRequest(scope=state.scope, question=state.question_with_history())
+    reply = await state.peers.generation.Resolve(request)
+    state.questions[0] = Question(text=reply.question, context=conversation_context(state.history))
     # Erasing a document must find a question that repeats its words.
-    sources = desk.conversation.sources_of(reply.question) if desk.conversation else []
-    return costed(Step(query=reply.question, hits=[Hit(document_id=each) for each in sources]), reply.cost)
+    sources = state.conversation.sources_of(reply.question) if state.conversation else []
+    return with_cost(
+        Step(query=reply.question, hits=[Hit(document_id=source) for source in sources]), reply.cost
+    )
 
 
-async def recall(desk: Desk, _action: Action) -> Step:
-    assert desk.conversation
-    found = await desk.conversation.recall(desk.asked[0].text, desk.policy.memories)
-    step = Step(hits=map(desk.keep, found.in_hand))
+async def recall(state: RequestState) -> Step:
+    assert state.conversation
+    found = await state.conversation.recall(state.questions[0].text, state.policy.memories)
+    step = Step(hits=map(state.add_passage, found.last_cited))
     for memory in found.memories:
-        told = memory.kind == MEMORY_KIND_STATEMENT
-        passages = [Passage(id=memory.id, text=memory.text, end=len(memory.text))] if told else memory.sources
-        ids = [desk.keep(passage).passage_id for passage in passages]
+        is_statement = memory.kind == MEMORY_KIND_STATEMENT
+        passages = (
+            [Passage(id=memory.id, text=memory.text, end=len(memory.text))]
+            if is_statement
+            else memory.sources
+        )
+        ids = [state.add_passage(passage).passage_id for passage in passages]
         step.memories.append(
             Recalled(id=memory.id, kind=memory.kind, request_id=memory.request_id, passage_ids=ids)
         )

@@ -2,137 +2,166 @@
 
 from collections.abc import Sequence
 
-from selfrag.gateway.actions.desk import Desk, costed, support_in
+from selfrag.algorithm.actions import (
+    Classify,
+    EstimateConfidence,
+    JudgeRelevance,
+    JudgeRetrieve,
+    JudgeSupport,
+    JudgeUtility,
+)
+from selfrag.gateway.actions.state import RequestState, with_cost
 from selfrag.gateway.peers import together
-from selfrag.runtime.passages import cite
+from selfrag.text.passages import cite
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import reflection_pb2 as groups
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.generation_pb2 import ReflectRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
-from selfrag.v1.trace_pb2 import Action, Hit, Step
+from selfrag.v1.trace_pb2 import Candidate, Hit, Step
 
 
-async def judge_retrieve(desk: Desk, action: Action) -> Step:
-    if action.critic:
-        asked = critique.JudgeRetrieveRequest(scope=desk.scope, question=desk.question(action))
-        return Step(reflections=(await desk.peers.critique.JudgeRetrieve(asked)).reflections)
-    return await _ask_generator(desk, groups.GROUP_RETRIEVE, action, desk.passages_of(action))
-
-
-async def judge_form(desk: Desk, action: Action) -> Step:
-    question = desk.question(action)
-    reply = await desk.peers.critique.JudgeForm(
-        critique.JudgeFormRequest(scope=desk.scope, question=question)
+async def classify(state: RequestState, action: Classify) -> Step:
+    question = state.question(action.part)
+    reply = await state.peers.critique.JudgeForm(
+        critique.JudgeFormRequest(scope=state.scope, question=question)
     )
     parts = [] if action.part else list(reply.parts)
-    # A later part leans on the one before it, as a follow-up does.
+    # A later part may refer to the one before it, as a follow-up does.
     contexts = [question.context, *parts]
-    desk.asked += [
+    state.questions += [
         Question(text=part, context=context) for part, context in zip(parts, contexts, strict=False)
     ]
     return Step(reflections=reply.reflections, parts=parts, part_count=len(parts))
 
 
-async def judge_relevance(desk: Desk, action: Action) -> Step:
-    passages = desk.passages_of(action)
+async def judge_retrieve(state: RequestState, action: JudgeRetrieve) -> Step:
+    if action.critic:
+        request = critique.JudgeRetrieveRequest(scope=state.scope, question=state.question())
+        return Step(reflections=(await state.peers.critique.JudgeRetrieve(request)).reflections)
+    passages = state.get_passages(action.passage_ids)
+    return await _ask_generator(state, groups.GROUP_RETRIEVE, passages, after=action.after)
+
+
+async def judge_relevance(state: RequestState, action: JudgeRelevance) -> Step:
+    passages = state.get_passages(action.passage_ids)
     step = Step(hits=[Hit(passage_id=passage.id) for passage in passages])
     if action.generator:
-        asked = await together(_ask_generator(desk, groups.GROUP_IS_REL, action, [each]) for each in passages)
-        for judged, part in zip(step.hits, asked, strict=True):
-            judged.reflections.extend(part.reflections)
-            step.usage.input_tokens += part.usage.input_tokens
-            step.usage.output_tokens += part.usage.output_tokens
-            step.MergeFrom(Step(prompt_version=part.prompt_version, generator=part.generator))
+        replies = await together(
+            _ask_generator(state, groups.GROUP_IS_REL, [passage], part=action.part, after=action.after)
+            for passage in passages
+        )
+        for hit, judged in zip(step.hits, replies, strict=True):
+            hit.reflections.extend(judged.reflections)
+            step.usage.input_tokens += judged.usage.input_tokens
+            step.usage.output_tokens += judged.usage.output_tokens
+            step.MergeFrom(Step(prompt_version=judged.prompt_version, generator=judged.generator))
         return step
-    # A rewrite may have drifted from the question, but a hop's query is meant to differ from it.
-    question, hop = desk.question(action), (action.hop, action.part)
-    hops = (each.query for each in desk.steps if action.hop and (each.action.hop, each.action.part) == hop)
-    # What the user told us may itself be among the earlier words, or have nothing to do with them.
-    alone = action.hop or not all(each.document_id for each in passages)
-    reply = await desk.peers.critique.JudgeRelevance(
+    # A hop's passages are judged against its own query. Any others are judged against the question,
+    # since a rewrite may have drifted from it.
+    question, hop = state.questions[action.part], (action.hop, action.part)
+    hop_queries = (s.query for s in state.steps if action.hop and (s.action.hop, s.action.part) == hop)
+    # A user's statement has no document id. It is judged without the context, which may be its own words.
+    with_context = not action.hop and all(passage.document_id for passage in passages)
+    reply = await state.peers.critique.JudgeRelevance(
         critique.JudgeRelevanceRequest(
-            scope=desk.scope,
-            query=next(hops, question.text),
+            scope=state.scope,
+            query=next(hop_queries, question.text),
             passages=passages,
-            context="" if alone else question.context,
+            context=question.context if with_context else "",
         )
     )
-    for judged, reflection in zip(step.hits, reply.reflections, strict=True):
-        judged.reflections.append(reflection)
+    for hit, reflection in zip(step.hits, reply.reflections, strict=True):
+        hit.reflections.append(reflection)
     return step
 
 
-async def judge_utility(desk: Desk, action: Action) -> Step:
+async def judge_utility(state: RequestState, action: JudgeUtility) -> Step:
+    written = state.written[action.candidate_id]
     if action.generator:
-        return await _ask_generator(desk, groups.GROUP_IS_USE, action, [])
-    written = desk.written[action.candidate_id]
-    quoted = written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE
-    reply = await desk.peers.critique.JudgeUtility(
+        return await _ask_generator(
+            state, groups.GROUP_IS_USE, [], written.candidate, part=action.part, after=action.after
+        )
+    if written.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE:
+        passages = [Passage(text=written.candidate.text)]
+    else:
+        passages = state.get_passages(written.action.passage_ids)
+    reply = await state.peers.critique.JudgeUtility(
         critique.JudgeUtilityRequest(
-            scope=desk.scope,
-            question=desk.question(action),
+            scope=state.scope,
+            question=state.question(action.part, action.after),
             text=written.candidate.text,
-            passages=[Passage(text=written.candidate.text)] if quoted else desk.passages_of(written.action),
+            passages=passages,
         )
     )
     return Step(reflections=reply.reflections)
 
 
-async def judge_support(desk: Desk, action: Action) -> Step:
-    written = desk.written[action.candidate_id]
-    passages = desk.passages_of(written.action)
-    is_verdict = written.action.candidate_kind == trace.CANDIDATE_KIND_VERDICT
+async def judge_support(state: RequestState, action: JudgeSupport) -> Step:
+    written = state.written[action.candidate_id]
+    kind, passages = written.action.candidate_kind, state.get_passages(written.action.passage_ids)
     if action.generator:
-        step = await _ask_generator(desk, groups.GROUP_IS_SUP, action, passages)
-        support = support_in([written, step])
-        if support is not None and support >= desk.policy.min_support:
-            # The generator vouches for a passage as a whole, and names no sentence of it.
-            step.citations.extend(cite(each, each.start, each.text) for each in passages)
+        step = await _ask_generator(
+            state, groups.GROUP_IS_SUP, passages, written.candidate, after=action.after
+        )
+        if any(one.group == groups.GROUP_IS_SUP for one in (*written.reflections, *step.reflections)):
+            # The generator judges a passage as a whole, and names no sentence of it.
+            step.citations.extend(cite(passage, passage.start, passage.text) for passage in passages)
     else:
-        reply = await desk.peers.critique.JudgeSupport(
+        rule = (
+            state.quote_citations(written.action.candidate_id) if kind == trace.CANDIDATE_KIND_VERDICT else ()
+        )
+        reply = await state.peers.critique.JudgeSupport(
             critique.JudgeSupportRequest(
-                scope=desk.scope,
+                scope=state.scope,
                 text=written.candidate.text,
                 claim=written.candidate.claim,
                 passages=passages,
-                within=desk.quoted_in(written.action.candidate_id) if is_verdict else (),
+                within=rule,
                 drafted=written.candidate.HasField("opening"),
             )
         )
-        premises = [Hit(passage_id=each) for each in dict.fromkeys(c.passage_id for c in reply.citations)]
+        cited = dict.fromkeys(citation.passage_id for citation in reply.citations)
         step = Step(
             reflections=reply.reflections,
             citations=reply.citations,
-            hits=premises,
+            hits=[Hit(passage_id=passage_id) for passage_id in cited],
             signals=reply.signals,
             role=reply.role,
         )
-    if written.action.candidate_kind == trace.CANDIDATE_KIND_STATEMENT:
-        step.ClearField("citations")  # The user's words stay with their conversation.
+    if kind == trace.CANDIDATE_KIND_STATEMENT:
+        step.ClearField("citations")  # They would copy the user's words out of their conversation.
     return step
 
 
-async def aggregate(desk: Desk, action: Action) -> Step:
-    steps = [step for step in desk.steps if step.action.part == action.part]
-    reply = await desk.peers.critique.Aggregate(
-        critique.AggregateRequest(scope=desk.scope, candidate=desk.written[action.candidate_id], steps=steps)
+async def estimate_confidence(state: RequestState, action: EstimateConfidence) -> Step:
+    steps = [step for step in state.steps if step.action.part == action.part]
+    reply = await state.peers.critique.Aggregate(
+        critique.AggregateRequest(
+            scope=state.scope, candidate=state.written[action.candidate_id], steps=steps
+        )
     )
     return Step(confidence=reply.confidence, signals=reply.signals, aggregator=reply.aggregator)
 
 
 async def _ask_generator(
-    desk: Desk, group: groups.Group.ValueType, action: Action, passages: Sequence[Passage]
+    state: RequestState,
+    group: groups.Group.ValueType,
+    passages: Sequence[Passage],
+    candidate: Candidate | None = None,
+    *,
+    part: int = 0,
+    after: str,
 ) -> Step:
-    reply = await desk.peers.generation.Reflect(
+    reply = await state.peers.generation.Reflect(
         ReflectRequest(
-            scope=desk.scope,
-            question=desk.question(action),
+            scope=state.scope,
+            question=state.question(part, after),
             group=group,
             passages=passages,
-            candidate=desk.written[action.candidate_id].candidate if action.candidate_id else None,
-            origins=desk.origins(action),
+            candidate=candidate,
+            origins=state.origins(after),
         )
     )
-    return costed(Step(reflections=reply.reflections), reply.cost)
+    return with_cost(Step(reflections=reply.reflections), reply.cost)

@@ -1,73 +1,54 @@
-"""Forms a query, and searches with it."""
+"""Searches for the question, for a rewrite of it, or for the next hop."""
 
-from itertools import chain, zip_longest
-
-from selfrag.core.limits import QUESTION_CHARACTERS
-from selfrag.core.words import stems
-from selfrag.gateway.actions.desk import Desk, costed, hit
-from selfrag.runtime.passages import closest_first
+from selfrag.algorithm.actions import Search
+from selfrag.gateway.actions.state import RequestState, as_hit, with_cost
+from selfrag.limits import QUESTION_CHARACTERS
+from selfrag.text.queries import first_query, hop_query, interleave, with_and_without
 from selfrag.v1.documents_pb2 import SEARCH_MODE_DENSE, SEARCH_MODE_HYBRID, SearchRequest
 from selfrag.v1.generation_pb2 import RewriteQueryRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.retrieval_pb2 import RewordRequest
-from selfrag.v1.trace_pb2 import Action, Step
+from selfrag.v1.trace_pb2 import Step
 
 
-async def search(desk: Desk, action: Action) -> Step:
-    sources = (
-        [] if action.after or action.attempt or action.hop or action.dense else await _reword(desk, action)
-    )
-    step, context = await _query(desk, action), desk.question(action).context
-    # A follow-up may lean on the turns before it or leave their topic, so it is searched both ways.
-    queries = [step.query, f"{step.query} {context}"] if context and not action.hop else [step.query]
+async def search(state: RequestState, action: Search) -> Step:
+    is_first = not (action.after or action.attempt or action.hop or action.dense)
+    sources = await _reword(state, action.part) if is_first else []
+    step = await _query(state, action)
     request = SearchRequest(
-        scope=desk.scope,
-        queries=[query[:QUESTION_CHARACTERS] for query in queries],
+        scope=state.scope,
+        queries=with_and_without(step.query, "" if action.hop else state.questions[action.part].context),
         limit=action.limit,
-        filter=desk.request.filter,
+        filter=state.request.filter,
         mode=SEARCH_MODE_DENSE if action.dense else SEARCH_MODE_HYBRID,
     )
-    results = (await desk.peers.retrieval.Search(request)).results
-    found: dict[str, Passage] = {}
-    for passage in filter(None, chain.from_iterable(zip_longest(*(result.passages for result in results)))):
-        first = found.setdefault(passage.id, passage)
-        first.score, first.similarity = (
-            max(first.score, passage.score),
-            max(first.similarity, passage.similarity),
-        )
-    step.hits.extend(map(desk.keep, found.values()))
-    # The query repeats these documents' words, so their erasure and their readers' groups must reach it.
-    step.sources.extend(map(hit, sources))
+    results = (await state.peers.documents.Search(request)).results
+    step.hits.extend(map(state.add_passage, interleave(result.passages for result in results)))
+    # The query now repeats words of these documents, so their erasure and permissions must apply to it.
+    step.sources.extend(map(as_hit, sources))
     return step
 
 
-async def _reword(desk: Desk, action: Action) -> list[Passage]:
+async def _reword(state: RequestState, part: int) -> list[Passage]:
     """Put the question in the documents' words, for the search and for every judge after it."""
-    question = desk.asked[action.part]
-    reply = await desk.peers.storage.Reword(
-        RewordRequest(scope=desk.scope, query=question.text[:QUESTION_CHARACTERS], filter=desk.request.filter)
+    question = state.questions[part]
+    request = RewordRequest(
+        scope=state.scope, query=question.text[:QUESTION_CHARACTERS], filter=state.request.filter
     )
+    reply = await state.peers.retrieval.Reword(request)
     question.text = reply.query
     return list(reply.sources)
 
 
-async def _query(desk: Desk, action: Action) -> Step:
-    question = desk.question(action)
-    first = " ".join([question.text, *question.prefix[-1:]])[:QUESTION_CHARACTERS]
-    tried = desk.queries.setdefault((action.part, action.after), [first])
+async def _query(state: RequestState, action: Search) -> Step:
+    question = state.question(action.part, action.after)
+    tried = state.queries.setdefault((action.part, action.after), [first_query(question)])
     if action.hop:
-        lead = closest_first(question.text, desk.passages_of(action)[-1])[:1]
-        return Step(query=_unshared(question.text, lead[0].text if lead else "") or first)
+        return Step(query=hop_query(question, state.passages[action.passage_ids[-1]]))
     if not action.attempt:
-        return Step(query=first)
-    reply = await desk.peers.generation.RewriteQuery(
-        RewriteQueryRequest(scope=desk.scope, question=question, tried=tried)
+        return Step(query=first_query(question))
+    reply = await state.peers.generation.RewriteQuery(
+        RewriteQueryRequest(scope=state.scope, question=question, tried=tried)
     )
     tried.append(reply.query)
-    return costed(Step(query=reply.query), reply.cost)
-
-
-def _unshared(question: str, found: str) -> str:
-    """A hop looks for what the question still asks, and for what the sentence that was found brings up."""
-    shared = stems(question) & stems(found)
-    return " ".join(word for word in f"{question} {found}".split() if stems(word) - shared)
+    return with_cost(Step(query=reply.query), reply.cost)

@@ -1,81 +1,82 @@
 """Has one candidate written, or quoted."""
 
-from selfrag.core.reflections import Reflection
-from selfrag.core.scores import relevance_score
-from selfrag.core.sentences import with_question
+from selfrag.algorithm.actions import CandidateKind, Generate, Quote, Reply, WriteVerdict
+from selfrag.algorithm.codec import decode, encode_enum
+from selfrag.algorithm.extensions.instruct_prompts import RATIONALE_SEGMENTS
+from selfrag.algorithm.reflections import Reflection
+from selfrag.algorithm.scores import relevance_score
+from selfrag.algorithm.tokens import Form
 from selfrag.gateway.actions import drafting
-from selfrag.gateway.actions.desk import Desk, costed, support_in
-from selfrag.runtime.codec import decode
+from selfrag.gateway.actions.state import RequestState, with_cost
+from selfrag.text.sentences import with_question
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import GROUP_IS_USE
 from selfrag.v1.retrieval_pb2 import SurroundRequest
-from selfrag.v1.trace_pb2 import Action, Candidate, Step
+from selfrag.v1.trace_pb2 import Candidate, Step
 
-_RATIONALE_SEGMENTS = 3
 _REPLIES = {
-    trace.FORM_GREETING: "Hello. Ask me a question, and I will answer it from the documents.",
-    trace.FORM_THANKS: "You are welcome.",
+    Form.GREETING: "Hello. Ask me a question, and I will answer it from the documents.",
+    Form.THANKS: "You are welcome.",
 }
 
 
-async def generate(desk: Desk, action: Action) -> Step:
-    before = desk.written[action.candidate_id].candidate if action.candidate_id else Candidate()
+async def generate(state: RequestState, action: Generate) -> Step:
+    before = state.written[action.candidate_id].candidate if action.candidate_id else Candidate()
     match action.candidate_kind:
-        case trace.CANDIDATE_KIND_QUOTE:
-            return await _quote(desk, action)
-        case trace.CANDIDATE_KIND_VERDICT:
-            text = "Yes." if action.affirms else "No."
-            return Step(candidate=Candidate(text=text, claim=with_question(desk.question(action).text, text)))
-        case trace.CANDIDATE_KIND_REPLY:
-            return Step(candidate=Candidate(text=_REPLIES[action.form], final=True))
-        case trace.CANDIDATE_KIND_DRAFT:
-            return await drafting.next_sentence(desk, action)
-        case trace.CANDIDATE_KIND_REPAIR:
-            return await drafting.repair(desk, action)
-        case trace.CANDIDATE_KIND_SOURCE:
-            return await drafting.source(desk, action)
-        case trace.CANDIDATE_KIND_OMISSION:
-            return await drafting.omission(desk, action)
-        case trace.CANDIDATE_KIND_RATIONALE:
-            return await _explain(desk, action)
-        case trace.CANDIDATE_KIND_CONCLUSION:
-            return await _conclude(desk, action)
+        case CandidateKind.DRAFT:
+            return await drafting.next_sentence(state, action)
+        case CandidateKind.REPAIR:
+            return await drafting.repair(state, action)
+        case CandidateKind.SOURCE:
+            return await drafting.source(state, action)
+        case CandidateKind.OMISSION:
+            return await drafting.omission(state, action)
+        case CandidateKind.RATIONALE:
+            return await _explain(state, action)
+        case CandidateKind.CONCLUSION:
+            return await _conclude(state, action)
         case _:
-            return await _write(desk, action, desk.passages_of(action), rejected=before.draft or before.text)
+            return await _write(
+                state, action, state.get_passages(action.passage_ids), rejected=before.draft or before.text
+            )
 
 
-async def _write(desk: Desk, action: Action, passages: list[Passage], rejected: str = "") -> Step:
-    plain = action.candidate_kind == trace.CANDIDATE_KIND_PLAIN
-    whole = plain and not desk.policy.extractive
-    reply = await desk.peers.generation.Generate(
+async def _write(state: RequestState, action: Generate, passages: list[Passage], rejected: str = "") -> Step:
+    plain = action.candidate_kind == CandidateKind.PLAIN
+    whole = plain and not state.policy.extractive
+    question = state.question if passages and not plain else state.question_with_history
+    reply = await state.peers.generation.Generate(
         generation.GenerateRequest(
-            scope=desk.scope,
-            question=desk.question(action) if passages and not plain else desk.as_asked(action),
+            scope=state.scope,
+            question=question(action.part, action.after),
             passages=passages,
-            max_new_tokens=desk.policy.max_draft_tokens if whole else desk.policy.max_new_tokens,
+            max_new_tokens=state.policy.max_draft_tokens if whole else state.policy.max_new_tokens,
             rejected=rejected,
             plain=plain,
             continued=action.continued,
-            origins=desk.origins(action),
+            origins=state.origins(action.after),
         )
     )
     candidate = reply.candidate if reply.candidate.text else None
-    if candidate and not all(each.document_id for each in passages):
-        candidate.final = True  # A next segment would take those words for a document.
-    if candidate and candidate.fragment_words and desk.policy.use_critics:
-        await _complete(desk, action, candidate)
-    return costed(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
+    if candidate and not all(passage.document_id for passage in passages):
+        candidate.final = True  # A further segment would treat that text as if it were a document.
+    if candidate and candidate.fragment_words and state.policy.use_critics:
+        await _complete(state, action, candidate)
+    return with_cost(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
 
 
-async def _complete(desk: Desk, action: Action, candidate: Candidate) -> None:
-    """This comes before any judgment, so the words that are judged are the words that are returned."""
+async def _complete(state: RequestState, action: Generate, candidate: Candidate) -> None:
+    """Extend a fragment to the whole phrase in its passage, before any critic judges it."""
     draft = candidate.text
-    reply = await desk.peers.critique.Complete(
+    reply = await state.peers.critique.Complete(
         critique.CompleteRequest(
-            scope=desk.scope, question=desk.question(action), text=draft, passages=desk.passages_of(action)
+            scope=state.scope,
+            question=state.question(action.part, action.after),
+            text=draft,
+            passages=state.get_passages(action.passage_ids),
         )
     )
     if reply.text != draft:
@@ -84,59 +85,66 @@ async def _complete(desk: Desk, action: Action, candidate: Candidate) -> None:
         candidate.claim = candidate.claim.removesuffix(draft) + reply.text
 
 
-async def _quote(desk: Desk, action: Action) -> Step:
-    near = await desk.peers.storage.Surround(
-        SurroundRequest(scope=desk.scope, passage_ids=action.passage_ids)
+async def write_verdict(state: RequestState, action: WriteVerdict) -> Step:
+    text = "Yes." if action.affirms else "No."
+    return Step(candidate=Candidate(text=text, claim=with_question(state.question().text, text)))
+
+
+async def reply(action: Reply) -> Step:
+    return Step(candidate=Candidate(text=_REPLIES[action.form], final=True))
+
+
+async def quote(state: RequestState, action: Quote) -> Step:
+    surroundings = await state.peers.retrieval.Surround(
+        SurroundRequest(scope=state.scope, passage_ids=action.passage_ids)
     )
-    judged = {hit.passage_id: hit.reflections for step in desk.steps for hit in step.hits if hit.reflections}
-    reply = await desk.peers.critique.Quote(
+    judged = {hit.passage_id: hit.reflections for step in state.steps for hit in step.hits if hit.reflections}
+    reply = await state.peers.critique.Quote(
         critique.QuoteRequest(
-            scope=desk.scope,
-            question=desk.question(action),
-            passages=desk.passages_of(action),
+            scope=state.scope,
+            question=state.question(action.part),
+            passages=state.get_passages(action.passage_ids),
             relevance=[
-                relevance_score(decode(Reflection, one) for one in judged.get(name, ())) or 0
-                for name in action.passage_ids
+                relevance_score(decode(Reflection, one) for one in judged.get(passage_id, ())) or 0
+                for passage_id in action.passage_ids
             ],
-            surroundings=near.passages,
-            form=action.form,
+            surroundings=surroundings.passages,
+            form=encode_enum(trace.Form.DESCRIPTOR, action.form or Form.EXPLANATION),
             max_words=action.limit,
-            max_list_words=desk.policy.max_list_words,
-            quoted=desk.quoted_in(action.candidate_id),
+            max_list_words=state.policy.max_list_words,
+            quoted=state.quote_citations(action.candidate_id),
         )
     )
     if not reply.candidate.text:
         return Step()
-    for passage in near.passages:
-        desk.passages.setdefault(passage.id, passage)
+    for passage in surroundings.passages:
+        state.passages.setdefault(passage.id, passage)
     return Step(candidate=reply.candidate, sentences=reply.sections, signals=reply.signals)
 
 
-async def _explain(desk: Desk, action: Action) -> Step:
-    reply = await desk.peers.generation.Explain(
+async def _explain(state: RequestState, action: Generate) -> Step:
+    reply = await state.peers.generation.Explain(
         generation.ExplainRequest(
-            scope=desk.scope,
-            question=desk.question(action),
-            passages=desk.passages_of(action),
-            max_new_tokens=_RATIONALE_SEGMENTS * desk.policy.max_new_tokens,
+            scope=state.scope,
+            question=state.question(action.part, action.after),
+            passages=state.get_passages(action.passage_ids),
+            max_new_tokens=RATIONALE_SEGMENTS * state.policy.max_new_tokens,
         )
     )
     rationale = reply.rationale if reply.rationale.text else None
-    return costed(Step(candidate=rationale, sentences=reply.sentences), reply.cost)
+    return with_cost(Step(candidate=rationale, sentences=reply.sentences), reply.cost)
 
 
-async def _conclude(desk: Desk, action: Action) -> Step:
-    """Write from the best passage and from what the rationale says that was not refused.
+async def _conclude(state: RequestState, action: Generate) -> Step:
+    """Write from the best passage and from the rationale's sentences that the loop did not reject.
 
     The generator reads its own words here, so its IsRel and IsSup say nothing of the documents.
     """
-    judged = [
-        (each.text, support_in(desk.judgments(each.id)))
-        for each in desk.written[action.candidate_id].sentences
-    ]
-    kept = " ".join(text for text, support in judged if support is None or support >= desk.policy.min_support)
-    step = await _write(desk, action, [desk.passages_of(action)[0], Passage(text=kept)])
-    useful = [each for each in step.reflections if each.group == GROUP_IS_USE]
+    rejected = {d.candidate_id for d in state.decisions if d.kind == trace.DECISION_KIND_REJECT}
+    sentences = state.written[action.candidate_id].sentences
+    kept = " ".join(sentence.text for sentence in sentences if sentence.id not in rejected)
+    step = await _write(state, action, [state.get_passages(action.passage_ids)[0], Passage(text=kept)])
+    useful = [reflection for reflection in step.reflections if reflection.group == GROUP_IS_USE]
     step.ClearField("reflections")
     step.reflections.extend(useful)
     return step

@@ -7,9 +7,9 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from selfrag.core.api_keys import digest, is_key
-from selfrag.core.errors import OverloadedError, UnauthenticatedError
+from selfrag.errors import OverloadedError, UnauthenticatedError
 from selfrag.gateway.identity.principal import Principal
+from selfrag.runtime.api_keys import digest, is_key
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings.security import AuthSettings
 from selfrag.v1.key_lookup_pb2 import FindKeyRequest, FindKeyResponse

@@ -2,13 +2,13 @@
 
 import time
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError, PermissionDeniedError, PreconditionError
-from selfrag.gateway.admission import admit_scope
+from selfrag import limits
+from selfrag.errors import InvalidInputError, PermissionDeniedError, PreconditionError
 from selfrag.gateway.identity.authentication import KeyCache
-from selfrag.gateway.identity.gate import calling
+from selfrag.gateway.identity.interceptor import current_principal
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import identify
+from selfrag.gateway.recording import add_trace_ids
+from selfrag.gateway.validation import validate_scope
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import keys_pb2 as pb
 from selfrag.v1.keys_pb2_grpc import IdentityServiceServicer, KeyServiceServicer
@@ -17,28 +17,28 @@ from selfrag.v1.scope_pb2 import Scope
 _LAST_SECOND = 253_402_300_799  # Of the year 9999, where a Timestamp ends.
 
 
-class KeyDoor(KeyServiceServicer, IdentityServiceServicer):
+class KeyProxy(KeyServiceServicer, IdentityServiceServicer):
     def __init__(self, peers: Peers, cache: KeyCache) -> None:
         self._keys = peers.keys
         self._cache = cache
 
     async def CreateKey(self, request: pb.CreateKeyRequest, context: Context) -> pb.CreateKeyResponse:
-        identify(request.scope, context)
+        add_trace_ids(request.scope, context)
         # A key that anybody could have made would be trusted once authentication is turned on.
-        if not calling.get().authenticated:
+        if not current_principal.get().authenticated:
             raise PreconditionError(
                 "this gateway asks for no key; set SELFRAG_AUTH__ENABLED=true and SELFRAG_AUTH__ROOT_KEY"
             )
-        _admit(request.key)
+        _validate_key(request.key)
         _require_control(request.key)
         return await self._keys.CreateKey(request)
 
     async def ListKeys(self, request: pb.ListKeysRequest, context: Context) -> pb.ListKeysResponse:
-        identify(request.scope, context)
+        add_trace_ids(request.scope, context)
         return pb.ListKeysResponse(keys=filter(_controls, (await self._keys.ListKeys(request)).keys))
 
     async def RevokeKey(self, request: pb.RevokeKeyRequest, context: Context) -> pb.RevokeKeyResponse:
-        identify(request.scope, context)
+        add_trace_ids(request.scope, context)
         for key in (await self._keys.ListKeys(pb.ListKeysRequest(scope=request.scope))).keys:
             if key.id == request.id:
                 _require_control(key)
@@ -47,7 +47,7 @@ class KeyDoor(KeyServiceServicer, IdentityServiceServicer):
         return response
 
     async def GetIdentity(self, request: pb.GetIdentityRequest, context: Context) -> pb.GetIdentityResponse:
-        principal = calling.get()
+        principal = current_principal.get()
         return pb.GetIdentityResponse(
             scope=request.scope,
             roles=[role for role in pb.Role.values() if role and principal.has(role)],
@@ -58,7 +58,7 @@ class KeyDoor(KeyServiceServicer, IdentityServiceServicer):
 
 
 def _controls(key: pb.ApiKey) -> bool:
-    return calling.get().all_tenants or not key.all_tenants
+    return current_principal.get().all_tenants or not key.all_tenants
 
 
 def _require_control(key: pb.ApiKey) -> None:
@@ -66,7 +66,7 @@ def _require_control(key: pb.ApiKey) -> None:
         raise PermissionDeniedError("only a key for all tenants may create or revoke another such key")
 
 
-def _admit(key: pb.ApiKey) -> None:
+def _validate_key(key: pb.ApiKey) -> None:
     if not key.name.strip() or len(key.name) > limits.TAG_CHARACTERS:
         raise InvalidInputError(f"a key needs a name of at most {limits.TAG_CHARACTERS:,} characters")
     if not key.roles or not all(role and role in pb.Role.values() for role in key.roles):
@@ -77,5 +77,5 @@ def _admit(key: pb.ApiKey) -> None:
         )
     if key.HasField("expire_time") and not time.time() < key.expire_time.seconds <= _LAST_SECOND:
         raise InvalidInputError("a key's expiry must be in the future")
-    admit_scope(Scope(end_user=key.end_user, groups=key.groups))
+    validate_scope(Scope(end_user=key.end_user, groups=key.groups))
     key.roles[:] = sorted(set(key.roles))

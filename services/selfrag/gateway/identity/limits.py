@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from selfrag.core.errors import DeadlineError, OverloadedError
+from selfrag.errors import DeadlineError, OverloadedError
 
 # An idle tenant saves up this many seconds of its rate.
 _BURST_SECONDS = 5

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import httpx2
 import jwt
 
-from selfrag.core.errors import InvalidInputError, UnauthenticatedError, UnavailableError
+from selfrag.errors import InvalidInputError, UnauthenticatedError, UnavailableError
 from selfrag.gateway.identity.principal import Principal
-from selfrag.runtime.describe import words_for
+from selfrag.record.describe import words_for
 from selfrag.runtime.settings.security import AuthSettings
 from selfrag.runtime.tls import is_loopback, read_authority
 from selfrag.v1.keys_pb2 import Role

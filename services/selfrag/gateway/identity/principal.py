@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from selfrag.core.errors import PermissionDeniedError
-from selfrag.core.scope import DEFAULT_TENANT
-from selfrag.runtime.describe import words_for
+from selfrag.errors import PermissionDeniedError
+from selfrag.record.describe import words_for
+from selfrag.runtime.scope import DEFAULT_TENANT
 from selfrag.v1.keys_pb2 import ROLE_ADMIN, ROLE_REVIEW, ApiKey, Role
 from selfrag.v1.scope_pb2 import REACH_GROUPS, REACH_OWN, REACH_UNSPECIFIED, Reach, Scope
 

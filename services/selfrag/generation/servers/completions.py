@@ -4,13 +4,13 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Mapping
 
-from selfrag.core.controls import defuse_by_shape
-from selfrag.core.layout import Layout
-from selfrag.core.tokens import MARKERS
+from selfrag.algorithm.native_format import Layout
+from selfrag.algorithm.tokens import MARKERS
 from selfrag.generation.chat_template import NO_TEMPLATE, with_reply
 from selfrag.generation.engine import Prompt
 from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import RemoteEngine
+from selfrag.text.control_tokens import defuse_by_shape
 
 
 class CompletionsEngine(RemoteEngine):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import httpx2
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
-from selfrag.core.errors import (
+from selfrag.errors import (
     DeadlineError,
     InvalidInputError,
     OverloadedError,

@@ -4,12 +4,12 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
-from selfrag.core.controls import defuse_by_shape
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt, Token
 from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import Chunk, RemoteEngine, Served, aligned
+from selfrag.text.control_tokens import defuse_by_shape
 
 _ASSUMED_WINDOW = 4096
 # English takes about four bytes a token. Too high a count costs a passage, and too low a one the call.

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.generation.engine import Chat, Completion, Description, Prompt, Token, Until, text_of
 from selfrag.generation.servers.connection import Connection, RefusedError
 from selfrag.runtime.settings import GenerationSettings

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from selfrag.core.layout import Layout
+from selfrag.algorithm.native_format import Layout
 from selfrag.generation.engine import Prompt, Token
 from selfrag.generation.servers.completions import CompletionsEngine
 from selfrag.generation.servers.remote import Chunk, Served, aligned

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from selfrag.core.structure import Block, Kind
 from selfrag.retrieval.formats.limits import check_text_length
+from selfrag.text.structure import Block, Kind
 
 # Anything longer is a paragraph that was styled as a heading.
 _MAX_HEADING_CHARACTERS = 200

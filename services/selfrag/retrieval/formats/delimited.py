@@ -3,8 +3,8 @@
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
 from selfrag.retrieval.formats.limits import check_table_size, check_text_length
 from selfrag.retrieval.formats.tables import Cell, write_table
-from selfrag.runtime.delimited import read_records
-from selfrag.runtime.encoding import decode
+from selfrag.text.delimited import read_records
+from selfrag.text.encoding import decode
 
 
 def parse(data: bytes) -> Parsed:

@@ -7,7 +7,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 import mammoth
 from lxml import etree
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
 from selfrag.retrieval.formats.docx_numbering import write_numbers
 from selfrag.retrieval.formats.html import write_html

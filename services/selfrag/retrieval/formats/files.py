@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import PurePath
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Parsed, one_line
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
 

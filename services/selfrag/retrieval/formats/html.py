@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from selfrag.core.errors import InvalidInputError
-from selfrag.core.structure import Kind
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
 from selfrag.retrieval.formats.html_elements import Element, integer, is_skipped
 from selfrag.retrieval.formats.html_tables import is_layout, read_grid
 from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
 from selfrag.retrieval.formats.tables import write_table
-from selfrag.runtime.encoding import decode
+from selfrag.text.encoding import decode
+from selfrag.text.structure import Kind
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {

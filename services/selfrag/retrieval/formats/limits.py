@@ -1,6 +1,6 @@
 """The sizes past which a file is refused."""
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 
 MIB = 1024 * 1024
 

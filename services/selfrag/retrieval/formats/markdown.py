@@ -7,11 +7,11 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed
 from selfrag.retrieval.formats.html import write_html
 from selfrag.retrieval.formats.limits import MAX_MARKDOWN_DEPTH, check_text_length
-from selfrag.runtime.encoding import decode
+from selfrag.text.encoding import decode
 
 # A first line that sets a key tells front matter from text between two rules.
 _FRONT_MATTER = re.compile(

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed
 from selfrag.retrieval.formats.limits import MAX_PDF_MEMORY_BYTES, MAX_PDF_SECONDS, MIB
 from selfrag.retrieval.formats.reflow import Line, write_pages

@@ -15,7 +15,7 @@ from typing import Any
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.limits import (
     MAX_PDF_MEMORY_BYTES,
     MAX_PDF_PAGES,

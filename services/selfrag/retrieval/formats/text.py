@@ -1,9 +1,9 @@
 """Plain text, which is stored as it is."""
 
-from selfrag.core.structure import plain_blocks
 from selfrag.retrieval.formats.blocks import Parsed
 from selfrag.retrieval.formats.limits import check_text_length
-from selfrag.runtime.encoding import decode
+from selfrag.text.encoding import decode
+from selfrag.text.structure import plain_blocks
 
 
 def parse(data: bytes) -> Parsed:

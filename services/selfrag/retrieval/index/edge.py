@@ -10,7 +10,7 @@ from pathlib import Path
 
 import qdrant_edge as edge
 
-from selfrag.core.errors import PreconditionError, SelfRagError, UnavailableError
+from selfrag.errors import PreconditionError, SelfRagError, UnavailableError
 from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
 
 _MOST_OPEN_SHARDS = 16

@@ -9,7 +9,7 @@ from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
-from selfrag.core.errors import InvalidInputError, PreconditionError, UnavailableError
+from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
 from selfrag.runtime.settings import RetrievalSettings
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.retrieval import validation
 from selfrag.retrieval.memory import turns
 from selfrag.retrieval.memory.sources import Sources

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from selfrag.core.errors import SelfRagError
+from selfrag.errors import SelfRagError
 from selfrag.retrieval.memory.store import ConversationStore
 from selfrag.runtime.database import Database
 

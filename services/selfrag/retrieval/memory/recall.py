@@ -4,13 +4,13 @@ import asyncio
 
 import sqlalchemy as sa
 
+from selfrag.inference.worker import infer
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.memory import ranking, turns
 from selfrag.retrieval.memory.sources import Sources
 from selfrag.retrieval.memory.statements import StatementFinder
 from selfrag.retrieval.memory.store import ConversationStore
 from selfrag.runtime.database import Database
-from selfrag.runtime.models.worker import infer
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings.memory import MemorySettings
 from selfrag.v1 import recall_pb2 as pb

@@ -7,9 +7,9 @@ of?". The probe is fitted on first use, to statement_examples.txt, so it works w
 from functools import cached_property
 from importlib.resources import files
 
-from selfrag.core.sentences import split_sentences
+from selfrag.inference.probe import Probe
 from selfrag.retrieval.embedder import Embedder
-from selfrag.runtime.probe import Probe
+from selfrag.text.sentences import split_sentences
 
 _SENTENCES = 20
 

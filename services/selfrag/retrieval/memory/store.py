@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from selfrag.core import limits
-from selfrag.core.errors import InvalidInputError, NotFoundError
+from selfrag import limits
+from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.retrieval.memory import sources
 from selfrag.retrieval.memory.tables import conversations, turn_origins, turns
 from selfrag.retrieval.memory.turns import cited, statements_used

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.runtime.settings import Settings
 

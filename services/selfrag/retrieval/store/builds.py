@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from selfrag.core.errors import ConflictError
+from selfrag.errors import ConflictError
 from selfrag.retrieval.records import Chunked, Collection
 from selfrag.retrieval.store import claims, collections, reads, writes
 from selfrag.retrieval.store.tables import chunks, versions

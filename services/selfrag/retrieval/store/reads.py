@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.core.structure import Block, Kind
 from selfrag.retrieval.formats import Parsed
 from selfrag.retrieval.records import Collection, Content, Head, Place
 from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
 from selfrag.runtime.database import in_parts
+from selfrag.text.structure import Block, Kind
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.core.errors import ConflictError, NotFoundError
-from selfrag.core.structure import Block
+from selfrag.errors import ConflictError, NotFoundError
 from selfrag.retrieval.changes import decide, failure
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.records import Chunked, Collection, Draft, Head, Place
 from selfrag.retrieval.store import claims, collections, reads
 from selfrag.retrieval.store.tables import chunks, contents, documents, now, readers, versions, within
 from selfrag.retrieval.store.tables import claims as claims_table
+from selfrag.text.structure import Block
 from selfrag.v1 import documents_pb2 as pb
 
 

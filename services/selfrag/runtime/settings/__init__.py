@@ -6,7 +6,7 @@ import platformdirs
 from pydantic import Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from selfrag.core.errors import InvalidInputError
+from selfrag.errors import InvalidInputError
 from selfrag.runtime.settings.memory import MemorySettings
 from selfrag.runtime.settings.section import Section, UserPath
 from selfrag.runtime.settings.security import AuthSettings, ConsoleSettings, LimitSettings, TlsSettings

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretStr
 
-from selfrag.core import errors
+from selfrag import errors
 from selfrag.runtime.settings import Settings
 
 # These say what is wrong with the deployment. The others may quote a request.

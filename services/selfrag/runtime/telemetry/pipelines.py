@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 from opentelemetry.trace import Tracer
 
-from selfrag.core.errors import PreconditionError
+from selfrag.errors import PreconditionError
 from selfrag.runtime.settings.telemetry import TelemetrySettings
 from selfrag.runtime.telemetry.answers import AnswerCounter
 from selfrag.runtime.telemetry.calls import ClientTracer, ServerTracer, StreamPropagator

@@ -1,0 +1,107 @@
+"""Converts between the loop's frozen dataclasses and the messages that mirror them, field by field.
+
+A message may have more fields than its dataclass: that is how text stays out of the loop. An enum
+member `Group.IS_REL` is the value `GROUP_IS_REL`, and the unspecified value is `None`. A field that
+is not an argument of its dataclass is a tag: it tells the variants of a union apart.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import cache
+from types import NoneType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from google.protobuf.message import Message
+
+from selfrag.algorithm.actions import Action
+from selfrag.errors import InvalidInputError
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+
+
+def decode(kind: type[T], message: Message) -> T:
+    return kind(**{name: read(message) for name, read in _readers(kind, message.DESCRIPTOR)})  # type: ignore[arg-type]
+
+
+def decode_action(message: Message) -> Action:
+    for variant, tags in _action_tags(message.DESCRIPTOR):
+        if all(getattr(message, name) == number for name, number in tags.items()):
+            return decode(variant, message)
+    raise InvalidInputError(f"kind cannot be {message.kind}")  # type: ignore[attr-defined]
+
+
+def encode(kind: type[M], value: Any) -> M:
+    return kind(**_plain(value, kind.DESCRIPTOR))
+
+
+def encode_enum(descriptor: Any, member: Enum) -> Any:
+    return descriptor.values_by_name[_prefix(descriptor) + member.name].number
+
+
+def _plain(value: Any, descriptor: Any) -> dict[str, Any]:
+    fields = descriptor.fields_by_name
+    names = (field.name for field in dataclasses.fields(value))
+    return {name: _write(getattr(value, name), fields[name]) for name in names}
+
+
+def _write(value: Any, field: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_write(item, field) for item in value]
+    if isinstance(value, Enum):
+        return encode_enum(field.enum_type, value)
+    return _plain(value, field.message_type) if dataclasses.is_dataclass(value) else value
+
+
+@cache
+def _readers(kind: Any, descriptor: Any) -> list[tuple[str, Callable[[Any], Any]]]:
+    hints = get_type_hints(kind)
+    names = (field.name for field in dataclasses.fields(kind) if field.init)
+    return [(name, _reader(hints[name], descriptor.fields_by_name[name])) for name in names]
+
+
+@cache
+def _action_tags(descriptor: Any) -> list[tuple[type[Action], dict[str, int]]]:
+    def tags(variant: Any) -> dict[str, int]:
+        fixed = (field for field in dataclasses.fields(variant) if not field.init)
+        return {tag.name: _write(tag.default, descriptor.fields_by_name[tag.name]) for tag in fixed}
+
+    return [(variant, tags(variant)) for variant in get_args(Action)]
+
+
+def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
+    name = field.name
+    optional = NoneType in get_args(hint)
+    if optional:
+        hint = get_args(hint)[0]
+    if get_origin(hint) is Mapping:
+        return lambda message: dict(getattr(message, name))
+    if get_origin(hint) is tuple:
+        item = _converter(get_args(hint)[0], field, optional=False)
+        return lambda message: tuple(map(item, getattr(message, name)))
+    convert = _converter(hint, field, optional=optional)
+    if optional and field.has_presence:
+        return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
+    return lambda message: convert(getattr(message, name))
+
+
+def _converter(hint: Any, field: Any, *, optional: bool) -> Callable[[Any], Any]:
+    if hint == Action:
+        return decode_action
+    if field.message_type:
+        return lambda message: decode(hint, message)
+    if not field.enum_type:
+        return lambda value: value
+    members = {encode_enum(field.enum_type, member): member for member in hint}
+
+    def member(number: int) -> Any:
+        if number not in members and not (optional and number == 0):
+            raise InvalidInputError(f"{field.name} cannot be {number}")
+        return members.get(number)
+
+    return member
+
+
+def _prefix(descriptor: Any) -> str:
+    return str(descriptor.values_by_number[0].name).removesuffix("UNSPECIFIED")

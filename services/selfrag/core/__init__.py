@@ -1,1 +1,0 @@
-"""Pure decisions: tokens, reflections, policy, scores and the loop. Internal."""

@@ -1,3 +1,0 @@
-"""The names of the services."""
-
-SERVICES = ("gateway", "generation", "retrieval", "critique", "selection", "audit")

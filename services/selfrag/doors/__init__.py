@@ -1,1 +1,0 @@
-"""The HTTP doors. Each is a thin layer over the gateway, which it reaches through a `Client`."""

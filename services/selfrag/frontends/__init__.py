@@ -1,0 +1,1 @@
+"""The command line, the web console, the OpenAI-compatible API and MCP. Each calls the gateway."""

@@ -1,0 +1,89 @@
+"""`selfrag audit erase` and `selfrag audit holds`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.frontends.cli.audit.options import naming, reviewing
+from selfrag.frontends.cli.shared import Command, counted, emit_json, json_option, printable
+
+if TYPE_CHECKING:
+    from selfrag.client.audit import AuditClient
+    from selfrag.v1.events_pb2 import Target
+
+
+def _target_options(command: Command) -> Command:
+    request = click.option("--request", "request_id", default="", metavar="ID", help="This request.")
+    document = click.option("--document", "document_id", default="", metavar="ID", help="This document.")
+    return request(document(command))
+
+
+def _target(asked: Any, **others: Any) -> "Target":
+    from selfrag.v1.events_pb2 import Target
+
+    named = {
+        kind: value
+        for kind, value in (others | {"end_user": asked.end_user, "subject": asked.subject}).items()
+        if value
+    }
+    if len(named) != 1 or asked.labels:
+        raise click.UsageError("give exactly one of --request, --user, --subject and --document")
+    return Target(**named)
+
+
+@click.command()
+@_target_options
+@click.option("--reason", default="", metavar="TEXT", help="Kept for good, so name nobody in it.")
+@click.option("--dry-run", is_flag=True, help="Count what would be erased.")
+@json_option
+@naming
+def erase(audit: "AuditClient", asked: Any, reason: str, dry_run: bool, as_json: bool, **target: str) -> None:
+    """Erase, for good, the text of a --request, --user, --subject or --document. The chain still verifies."""
+    done = audit.erase(_target(asked, **target), reason, dry_run=dry_run)
+    if as_json:
+        emit_json(done)
+        return
+    versions = f", and {counted(done.document_versions, 'stored version')}" if target["document_id"] else ""
+    turns = f", and {counted(done.turns, 'turn')} of conversations" if done.turns else ""
+    verb = "Would erase" if dry_run else "Erased"
+    events, requests = counted(done.events, "event"), counted(done.requests, "request")
+    click.echo(f"{verb} the text of {events} in {requests}{versions}{turns}.")
+
+
+@click.group()
+def holds() -> None:
+    """Legal holds, which block erasure and retention."""
+
+
+@holds.command()
+@_target_options
+@click.option("--everything", is_flag=True, help="The whole tenant.")
+@click.option("--reason", required=True, metavar="TEXT")
+@json_option
+@naming
+def place(audit: "AuditClient", asked: Any, reason: str, as_json: bool, **target: Any) -> None:
+    """Hold a --request, --user, --subject or --document, with the requests that are yet to come."""
+    hold = audit.place_hold(_target(asked, **target), reason)
+    emit_json(hold) if as_json else click.echo(f"Placed the hold {hold.id}.")
+
+
+@holds.command()
+@click.argument("hold_id")
+@click.option("--reason", default="", metavar="TEXT")
+@json_option
+@reviewing
+def release(audit: "AuditClient", hold_id: str, reason: str, as_json: bool) -> None:
+    """Release a hold."""
+    receipt = audit.release_hold(hold_id, reason)
+    emit_json(receipt) if as_json else click.echo(f"Released the hold {hold_id}.")
+
+
+@holds.command("list")
+@json_option
+@reviewing
+def list_holds(audit: "AuditClient", as_json: bool) -> None:
+    """List the holds that stand."""
+    for hold in audit.list_holds():
+        kind = hold.target.WhichOneof("target") or "everything"
+        name = "" if kind == "everything" else f" {getattr(hold.target, kind)}"
+        emit_json(hold) if as_json else click.echo(printable(f"{hold.id}  {kind}{name}: {hold.reason}"))

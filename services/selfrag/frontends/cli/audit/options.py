@@ -1,0 +1,107 @@
+"""The options that the audit commands share."""
+
+from functools import wraps
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.shared import Command, connected
+
+OUTCOMES = ("supported", "partially-supported", "unverified", "abstained", "unsupported")
+_NAMES = {"--user": "end_user", "--subject": "subject", "--label": "labels"}
+
+reviewer_option = click.option(
+    "--reviewer", envvar="SELFRAG_REVIEWER", default="", metavar="ID", help="Who you are, for the record."
+)
+
+_FILTER_OPTIONS = [
+    click.option("--from", "--since", "start", metavar="TIME", help="A date, a time, or an age such as 30d."),
+    click.option("--to", "end", metavar="TIME", help="Likewise. A date includes that whole day, in UTC."),
+    click.option("--model", default="", metavar="NAME", help="Only answers by this generator."),
+    click.option("--outcome", type=click.Choice(OUTCOMES, case_sensitive=False)),
+    click.option("--min-support", type=float, metavar="0..1"),
+    click.option("--max-support", type=float, metavar="0..1"),
+    click.option("--document", default="", metavar="ID", help="Only answers that cited this document."),
+    click.option("--document-version", type=click.IntRange(1, 2**31 - 1), metavar="N"),
+    click.option("--needs-review", is_flag=True, help="Only doubtful or unhelpful answers with no review."),
+    click.option("--request", "request_id", default="", metavar="ID", help="Only this request."),
+]
+
+
+def reviewing(command: Command) -> Command:
+    """Call a command with `audit`, the reviewer's client."""
+
+    @wraps(command)
+    def run(asked: Any, **arguments: Any) -> Any:
+        refuse_names()
+        return command(**arguments)
+
+    return naming(run)
+
+
+def refuse_names() -> None:
+    """Ignoring these would pass everybody's records off as one person's."""
+    for flag, name in _NAMES.items():
+        if click.get_current_context().params[name]:
+            raise InvalidInputError(f"{flag} has no effect on this command; --reviewer says who you are")
+
+
+def naming(command: Command) -> Command:
+    """As `reviewing`, and with `asked`, the scope that the options name.
+
+    Here --user and --subject say whose records are meant, and not who is calling.
+    """
+
+    @wraps(command)
+    def run(client: Any, reviewer: str, **arguments: Any) -> Any:
+        audit = client.scoped(end_user=reviewer, subject="", labels={}).audit
+        return command(audit=audit, asked=client.scope, **arguments)
+
+    return reviewer_option(connected(run))
+
+
+def filtered(command: Command) -> Command:
+    """As `reviewing`, and with options that select requests, passed as `where`."""
+
+    @wraps(command)
+    def run(asked: Any, start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
+        from selfrag.frontends.times import parse_time
+        from selfrag.v1.events_pb2 import RequestFilter
+        from selfrag.v1.trace_pb2 import Outcome
+
+        refuse_empty_options()
+        same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
+        where = RequestFilter(
+            collection=asked.collection,
+            end_user=asked.end_user,
+            subject=asked.subject,
+            labels=asked.labels,
+            document_id=arguments.pop("document"),
+            outcome=Outcome.Value(f"OUTCOME_{(outcome or 'unspecified').upper().replace('-', '_')}"),
+            **{name: arguments.pop(name) for name in same},
+        )
+        if start is not None:
+            where.from_time.FromDatetime(parse_time(start))
+        if end is not None:
+            where.to_time.FromDatetime(parse_time(end, end_of_day=True))
+        return command(where=where, **arguments)
+
+    decorated = naming(run)
+    for option in reversed(_FILTER_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def refuse_empty_options() -> None:
+    """A shell variable that was never set must not turn one customer's export into everybody's."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        if (
+            context.params.get(name) == ""
+            and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        ):
+            shown = option.opts[0] if isinstance(option, click.Option) else option.human_readable_name
+            raise InvalidInputError(f"{shown} is empty")

@@ -1,0 +1,177 @@
+"""Reading the record, and reviewing an answer."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.audit.options import filtered, reviewing
+from selfrag.frontends.cli.shared import emit_json, json_option, printable
+
+if TYPE_CHECKING:
+    from selfrag.client.audit import AuditClient
+    from selfrag.v1.audit_pb2 import LoggedEvent, RequestSummary
+    from selfrag.v1.events_pb2 import RequestFilter
+
+_VERDICTS = {"approve": "APPROVED", "correct": "CORRECTED", "reject": "REJECTED"}
+
+
+@click.command("list")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@click.option(
+    "--method", default="", metavar="RPC", help="Only calls of this kind, such as Answer or Verify."
+)
+@json_option
+@filtered
+def list_requests(
+    audit: "AuditClient", where: "RequestFilter", limit: int, method: str, as_json: bool
+) -> None:
+    """List recorded requests, newest first."""
+    where.method, token = _recorded_method(method) if method else "", ""
+    while limit:
+        page = audit.list_requests(where, page_size=min(limit, 200), page_token=token)
+        if not (page.requests or token or page.next_page_token):
+            click.echo("No request matches.", err=True)
+        for summary in page.requests:
+            emit_json(summary) if as_json else click.echo(_summary_line(summary))
+        token = page.next_page_token
+        limit = limit - len(page.requests) if token else 0
+
+
+@click.command()
+@click.argument("request_id")
+@json_option
+@reviewing
+def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
+    """Show one request: its answer, its tree of decisions, and what was said of it."""
+    from selfrag.frontends.cli.render import show_answer, show_verification
+    from selfrag.record.events import trace_of
+
+    found = audit.get_request(request_id)
+    if as_json:
+        emit_json(found)
+        return
+    summary, scope = found.summary, found.summary.scope
+    labels = [f"{key}={value}" for key, value in sorted(scope.labels.items())]
+    facts = {
+        "Time": _time(summary.time),
+        "Call": f"{summary.method} on {scope.collection}" + " (its text was erased)" * summary.erased,
+        "User": scope.end_user,
+        "Subject": scope.subject,
+        "Labels": " ".join(labels),
+        "Model": summary.model,
+        "Question": summary.question,
+    }
+    for name, value in facts.items():
+        if value:
+            click.echo(f"{name:<9} {_one_line(value)}")
+    answered = summary.method == "Answer" and summary.outcome
+    for logged in found.events:
+        result, kind = logged.event.result, logged.event.WhichOneof("payload")
+        if result.HasField("answer"):
+            result.answer.trace.extend(trace_of(each.event for each in found.events))
+            click.echo()
+            show_answer(result.answer)
+            click.echo()
+        elif result.HasField("verification"):
+            show_verification(result.verification)
+        elif kind != "request" and not (answered and kind in ("step", "decision")):
+            click.echo(_event_line(logged))
+
+
+@click.command()
+@click.option("-n", "--last", type=click.IntRange(0, 10_000), default=20, show_default=True)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new events until Ctrl-C.")
+@json_option
+@reviewing
+def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
+    """Print the latest events."""
+    for logged in audit.tail(last, follow=follow):
+        emit_json(logged) if as_json else click.echo(_event_line(logged))
+
+
+@click.command()
+@click.argument("request_id")
+@click.argument("verdict", type=click.Choice(list(_VERDICTS)))
+@click.argument("correction", default="")
+@click.option("--note", default="", metavar="TEXT")
+@json_option
+@reviewing
+def review(
+    audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str, as_json: bool
+) -> None:
+    """Approve an answer, reject it, or correct it with the right one."""
+    from selfrag.v1.events_pb2 import Review, ReviewVerdict
+
+    judged = Review(
+        verdict=ReviewVerdict.Value(f"REVIEW_VERDICT_{_VERDICTS[verdict]}"), correction=correction, note=note
+    )
+    receipt = audit.review(request_id, judged)
+    emit_json(receipt) if as_json else click.echo(f"Recorded as event {receipt.sequence}.")
+
+
+@click.command()
+@json_option
+@reviewing
+def status(audit: "AuditClient", as_json: bool) -> None:
+    """Show the chain's head, and how far Kafka is behind it."""
+    found = audit.status()
+    if as_json:
+        emit_json(found)
+        return
+    head = found.head
+    click.echo(f"Events     {head.sequence}")
+    if head.sequence:
+        click.echo(f"Head       {head.hash}, signed {head.time} by the key {head.key_id}")
+    relayed = found.HasField("published_sequence")
+    click.echo(
+        f"Kafka      {f'{head.sequence - found.published_sequence} events to send' if relayed else 'none'}"
+    )
+    click.echo(f"Retention  {f'{found.retention_days} days' if found.retention_days else 'for ever'}")
+    click.echo(f"Holds      {found.holds}")
+
+
+def _recorded_method(name: str) -> str:
+    """A misspelt name would match nothing, and pass for a record without such calls."""
+    from selfrag.v1 import conversations_pb2, documents_pb2, gateway_pb2
+
+    methods = {
+        method.name.lower(): method.name
+        for module in (gateway_pb2, documents_pb2, conversations_pb2)
+        for service in module.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    } | {"streamanswer": "Answer"}
+    if name.lower() not in methods:
+        raise InvalidInputError(f"--method takes an RPC, such as Answer, Verify or Search, not {name[:80]!r}")
+    return methods[name.lower()]
+
+
+def _summary_line(summary: "RequestSummary") -> str:
+    from selfrag.record.describe import words_for
+    from selfrag.v1.trace_pb2 import Outcome
+
+    outcome = "quoted" if summary.quoted else words_for(Outcome, summary.outcome)
+    state, score = summary.error_code or outcome or summary.method, "-"
+    if summary.HasField("confidence"):
+        score = f"confidence {summary.confidence:.2f}"
+    elif summary.HasField("support") and not summary.quoted:
+        score = f"support {summary.support:.2f}"
+    words = "(erased)" if summary.erased else _one_line(summary.question)[:80]
+    return f"{_time(summary.time)}  {summary.request_id}  {state:<19} {score:<15}  {words}".rstrip()
+
+
+def _event_line(logged: "LoggedEvent") -> str:
+    from selfrag.record.describe import event_detail, event_kind
+
+    event = logged.event
+    detail = _one_line(event_detail(event))[:160] + " (erased)" * logged.erased
+    place = f"{logged.sequence:>7}  {_time(event.time)}  {event.request_id:<32}"
+    return f"{place}  {event_kind(event):<9} {detail}"
+
+
+def _time(stamp: Any) -> str:
+    return f"{stamp.ToDatetime():%Y-%m-%d %H:%M:%S}Z"
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))

@@ -1,0 +1,146 @@
+"""`selfrag audit verify`."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.audit.options import refuse_empty_options, refuse_names, reviewer_option
+from selfrag.frontends.cli.shared import connectable, counted, emit_json, json_option
+from selfrag.runtime.scope import DEFAULT_TENANT
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.record.chain import Json
+    from selfrag.record.proof import Proof
+    from selfrag.record.signatures import PublicKeys
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("--kafka", is_flag=True, help="Check the topic that SELFRAG_KAFKA__ settings name.")
+@click.option("--key", metavar="FILE", help="Trust these public keys (PEM), and not the deployment's.")
+@click.option("--receipt", "receipts", multiple=True, metavar="FILE", help="Answers or receipts, as JSON.")
+@json_option
+@reviewer_option
+@connectable
+def verify(
+    connect: Callable[[], "Client"],
+    reviewer: str,
+    file: str | None,
+    kafka: bool,
+    key: str | None,
+    receipts: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Prove that the log, an export of it (FILE) or its Kafka topic is intact.
+
+    With --key, an export or a topic is checked with no server and no data folder. Only a receipt that
+    was kept outside the log can prove that the log's end is whole.
+    """
+    from selfrag.record.proof import verify_export
+    from selfrag.record.signatures import from_pem
+
+    refuse_names()
+    refuse_empty_options()
+    if kafka and file:
+        raise InvalidInputError("give FILE or --kafka, not both")
+    held = [receipt for path in receipts for receipt in read_receipts(path)]
+    keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
+    if kafka:
+        _verify_topic(click.get_current_context().params["tenant"] or DEFAULT_TENANT, keys, held, as_json)
+        return
+    lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
+    show_proof(verify_export(lines, keys, held), as_json)
+
+
+def _verify_topic(tenant: str, keys: "PublicKeys", receipts: list["Json"], as_json: bool) -> None:
+    from selfrag.client.topic_proof import verify_topic
+    from selfrag.runtime.settings import load_settings
+
+    proof = verify_topic(load_settings().kafka, tenant, keys, receipts)
+    show_proof(proof, as_json)
+    if as_json:
+        return
+    click.echo(f"{proof.unsigned} events follow the last checkpoint, and are not proved.")
+    if proof.first_sequence > 1:
+        click.echo(
+            f"The broker has expired part of the topic. Events before {proof.first_sequence} are not proved; "
+            f"{proof.stranded} of them remain."
+        )
+    if proof.duplicates or proof.unreadable:
+        click.echo(f"Skipped {proof.duplicates} duplicates and {proof.unreadable} unreadable messages.")
+
+
+def show_proof(proof: "Proof", as_json: bool) -> None:
+    if as_json:
+        emit_json({"intact": True} | asdict(proof))
+        return
+    events = proof.last_sequence - proof.first_sequence + 1
+    click.echo(
+        f"Intact: events {proof.first_sequence} to {proof.last_sequence} of the tenant {proof.tenant}, "
+        f"signed {proof.signed_time}.\n"
+        f"Checked {counted(events, 'header')}, {proof.bodies} with a body and {proof.texts} with text, "
+        f"and {counted(proof.receipts, 'receipt')}."
+    )
+
+
+def read_keys(path: str) -> "PublicKeys":
+    from selfrag.record.signatures import from_pem
+
+    text = "".join(_lines(path))
+    try:
+        return from_pem(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+
+
+def read_receipts(path: str) -> Iterator["Json"]:
+    """Read answers or bare receipts: one JSON object, or several, as the CLI or grpcurl prints them."""
+    import json
+
+    from google.protobuf.json_format import ParseDict, ParseError
+
+    from selfrag.v1.receipt_pb2 import Receipt
+
+    text, at = "".join(_lines(path)).strip(), 0
+    try:
+        while True:
+            found, end = json.JSONDecoder().raw_decode(text, at)
+            found = found.get("answer", found)
+            receipt = ParseDict(found.get("receipt") or found.get("head") or found, Receipt())
+            yield {field.name: getattr(receipt, field.name) for field in receipt.DESCRIPTOR.fields}
+            at = next((each for each in range(end, len(text)) if not text[each].isspace()), 0)
+            if not at:
+                return
+    except (AttributeError, ParseError, RecursionError, ValueError):
+        raise InvalidInputError(f"{path} holds something other than answers or receipts in JSON") from None
+
+
+def _export_lines(path: str) -> Iterator[str]:
+    """The wrong file must not be reported as a record that somebody edited."""
+    lines = _lines(path)
+    first = next(lines, "")
+    if not first:
+        raise InvalidInputError(f"{path} is empty")
+    if first.lstrip('"').startswith("sequence"):
+        raise InvalidInputError(f"{path} is a CSV export, which cannot be verified; export it as JSON Lines")
+    yield first
+    yield from lines
+
+
+def _lines(path: str) -> Iterator[str]:
+    """Stream a text file, which Windows may have saved with a BOM, in UTF-16 or with CRLF."""
+    try:
+        with ExitStack() as stack:
+            raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            yield from io.TextIOWrapper(raw, encoding, errors="replace")
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None

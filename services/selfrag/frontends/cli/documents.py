@@ -1,0 +1,129 @@
+"""`selfrag documents`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable, to_json
+from selfrag.limits import BATCH_DOCUMENTS
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+
+
+@click.group()
+def documents() -> None:
+    """List, show and delete documents, and rebuild their index."""
+
+
+@documents.command("list")
+@json_option
+@connected
+def list_documents(client: "Client", as_json: bool) -> None:
+    """List the current documents. Restricted ones need --group."""
+    found = list(client.list_documents())
+    if as_json:
+        emit_json({"documents": [to_json(each) for each in found]})
+    elif found:
+        rows = [(each.id, str(each.version), str(each.chunks), each.title) for each in found]
+        show_table(("ID", "VERSION", "CHUNKS", "TITLE"), rows)
+    else:
+        click.echo("No documents. Add some with `selfrag ingest PATH`.", err=True)
+
+
+@documents.command()
+@click.argument("document_id", metavar="ID")
+@click.option("--version", type=click.IntRange(1, 2**31 - 1), metavar="N", help="A replaced or deleted one.")
+@json_option
+@connected
+def show(client: "Client", document_id: str, version: int | None, as_json: bool) -> None:
+    """Print a document's stored text, which citations quote."""
+    document = client.get_document(document_id, version or 0)
+    if as_json:
+        emit_json(document)
+        return
+    facts = {
+        "id": document.id,
+        "version": f"{document.version}{'' if document.current else ' (replaced or deleted)'}",
+        "title": document.title,
+        "stored": f"{document.create_time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC",
+        "source": document.source,
+        "url": document.url,
+        "metadata": ", ".join(f"{key}={value}" for key, value in sorted(document.metadata.items())),
+        "groups": ", ".join(document.allowed_groups),
+    }
+    for name, value in facts.items():
+        if value:
+            click.echo(f"{name + ':':10}{_cell(value)}")
+    click.echo(f"\n{printable(document.text)}")
+
+
+@documents.command()
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@json_option
+@connected
+def delete(client: "Client", ids: tuple[str, ...], as_json: bool) -> None:
+    """Hide documents from search. Their versions stay readable by number."""
+    ids = tuple(dict.fromkeys(ids))
+    starts = range(0, len(ids), BATCH_DOCUMENTS)
+    changes = [change for start in starts for change in client.delete(*ids[start : start + BATCH_DOCUMENTS])]
+    if as_json:
+        emit_json({"changes": [to_json(change) for change in changes]})
+    for change in changes:
+        if not (as_json or change.error):
+            click.echo(printable(f"deleted {change.document_id}"))
+    if errors := [change.error for change in changes if change.error]:
+        for error in errors[:-1]:
+            click.echo(printable(f"error: {error}"), err=True)
+        raise InvalidInputError(errors[-1])
+
+
+@documents.command()
+@json_option
+@connected
+def collections(client: "Client", as_json: bool) -> None:
+    """List the tenant's collections."""
+    found = client.list_collections()
+    if as_json:
+        emit_json({"collections": [to_json(each) for each in found]})
+    else:
+        rows = [(each.name, str(each.documents), each.embedder) for each in found]
+        show_table(("NAME", "DOCUMENTS", "EMBEDDER"), rows)
+
+
+@documents.command()
+@click.option("--all", "everything", is_flag=True, help="Every collection of the tenant, a line for each.")
+@json_option
+@connected
+def reindex(client: "Client", everything: bool, as_json: bool) -> None:
+    """Rebuild a collection's index, after a change of embedder or the loss of the index."""
+    from rich.console import Console
+
+    if everything and client.scope.collection:
+        raise click.UsageError("choose --all or --collection")
+    for name in (
+        [each.name for each in client.list_collections()] if everything else [client.scope.collection]
+    ):
+        with Console(stderr=True).status("Embedding the collection again"):
+            response = client.scoped(collection=name).reindex()
+        if as_json:
+            emit_json(response, **({"collection": name} if everything else {}))
+        else:
+            counts = f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}."
+            click.echo(f"{name}: {counts}" if everything else counts)
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """One line a row, never wrapped or cut, so that an id can be copied or found with grep."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [header, *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join([*map(set_cell_size, line[:-1], widths), line[-1]]).rstrip())
+
+
+def _cell(value: str) -> str:
+    return printable(value).replace("\n", " ").replace("\t", " ")

@@ -1,0 +1,94 @@
+"""`selfrag eval`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.documents import show_table
+from selfrag.frontends.cli.finetune.training import FILE
+from selfrag.frontends.cli.policy import build_policy, policy_options
+from selfrag.frontends.cli.shared import (
+    connectable,
+    emit_json,
+    filter_option,
+    json_option,
+    multi_pairs,
+    printable,
+)
+from selfrag.limits import SEARCH_PASSAGES
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+
+OUT = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("eval", context_settings={"show_default": True})
+@click.argument("questions", type=FILE)
+@click.option("--report", "page_file", type=OUT, help="Write an HTML report, with every answer.")
+@click.option("--plot", "plot_file", type=OUT, help="Write wrong answers against coverage, as SVG.")
+@click.option("--title", metavar="TEXT", help="Of the report and the plot.  [default: the file's name]")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Ask only the first N questions.")
+@click.option("-k", type=click.IntRange(1, SEARCH_PASSAGES), default=5, help="The passages for recall@k.")
+@policy_options
+@filter_option
+@json_option
+@connectable
+def evaluate(
+    connect: Callable[[], "Client"],
+    questions: Path,
+    page_file: Path | None,
+    plot_file: Path | None,
+    title: str | None,
+    limit: int | None,
+    k: int,
+    preset: str,
+    overrides: tuple[str, ...],
+    filters: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Score your own QUESTIONS beside plain RAG.
+
+    QUESTIONS is CSV or JSON Lines of `question`, `answers` (empty if the documents have none), and
+    optionally `gold_ids`, the documents that hold the answer.
+    """
+    from selfrag.evaluation import comparison, report
+    from selfrag.evaluation.asking import Asker
+    from selfrag.evaluation.question_files import read_pairs
+    from selfrag.runtime.files import replacing
+
+    check_outputs(questions, page_file, plot_file)
+    pairs, policy = read_pairs(questions)[:limit], build_policy(preset, overrides)
+    where = multi_pairs(filters, "--filter")
+    if plot_file and all(pair.long for pair in pairs):
+        raise InvalidInputError("--plot needs questions with short answers, and these are all long")
+    result = comparison.evaluate(Asker(connect(), policy, where, pairs[0]), pairs, k)
+    if as_json:
+        emit_json(result)
+    else:
+        header = ("MEASURE", "SELF-RAG", "PLAIN RAG", "DIFFERENCE", "", "QUESTIONS")
+        show_table(header, [list(map(str, astuple(line))) for line in report.table(result)])
+        click.echo(f"\n{report.summary(result)}")
+    for path, draw in ((page_file, report.page), (plot_file, report.plot)):
+        if path:
+            with replacing(path) as file:
+                file.write(draw(result, printable(title or questions.name)))
+            click.echo(printable(f"Wrote {path}"), err=True)
+
+
+def check_outputs(questions: Path, *outputs: Path | None) -> None:
+    """A run can take hours, so a place that cannot be written is refused first."""
+    taken = [questions.resolve()]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InvalidInputError(f"writing {path} would overwrite the questions or another output")
+        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise InvalidInputError(
+                f"cannot write {path}: it must be a file in a folder that you can write to"
+            )
+        taken.append(path.resolve())

@@ -1,0 +1,82 @@
+"""`selfrag finetune rationales`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.errors import InvalidInputError, PreconditionError
+from selfrag.frontends.cli.finetune.training import FILE, Number
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.finetune.training.rationales import Teacher
+    from selfrag.runtime.settings import Settings
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("pairs", type=FILE)
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The new file.")
+@click.option("--passages", type=click.IntRange(1, 20), default=5, help="The most that the teacher reads.")
+@click.option("--max-new-tokens", type=click.IntRange(1, 1024), default=256, help="For one rationale.")
+@click.option(
+    "--min-supported", type=Number(0, 1), default=0.5, help="The share of sentences that must be supported."
+)
+@json_option
+@connected
+def rationales(client: "Client", pairs: Path, out: Path, as_json: bool, **options: Any) -> None:
+    """Have a teacher explain how the documents give each answer in PAIRS. Run it again to resume.
+
+    The teacher is the model that this command's SELFRAG_GENERATION__* settings name. The file serves as
+    InstructRAG's demonstrations, and as data for `train`.
+    """
+    from selfrag.finetune.training.rationales import Options, synthesise
+    from selfrag.runtime.settings import load_settings
+
+    with open_teacher(load_settings()) as teacher:
+        card = synthesise(client, teacher, pairs, out, Options(**options))
+    dropped = ", ".join(f"{count} {reason}" for reason, count in card["dropped"].items()) or "none"
+    if not card["rationales"]:
+        raise InvalidInputError(
+            f"no rationale was kept ({dropped}); check that the collection holds the answers, "
+            "or name a stronger teacher in SELFRAG_GENERATION__MODEL"
+        )
+    if as_json:
+        emit_json(card)
+    else:
+        kept = f"{card['rationales']} of {card['pairs']}"
+        click.echo(printable(f"Wrote rationales for {kept} pairs to {out}. Dropped: {dropped}."))
+
+
+@contextmanager
+def open_teacher(settings: "Settings") -> Iterator["Teacher"]:
+    """The model is called directly, since no gateway takes a prompt that holds the answer."""
+    import asyncio
+
+    from selfrag.finetune.training.rationales import Draft, Prompt, Teacher
+    from selfrag.generation import backends, budget
+    from selfrag.generation.engine import UNKNOWN, Chat
+
+    async def write(prompt: Prompt, texts: Sequence[str], most: int) -> Draft:
+        read: list[str] = []
+
+        def build(_history: object, fitted: Sequence[str]) -> Chat:
+            read[:] = fitted
+            return Chat(prompt(fitted))
+
+        completion = await engine.complete(*await budget.fit(engine, build, (), texts, most))
+        return Draft(completion.text.replace(UNKNOWN, ""), completion.ended, read)
+
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        try:
+            engine = runner.run(stack.enter_async_context(backends.open_engine(settings)))
+            description = runner.run(engine.describe())
+            if description.markers:
+                raise PreconditionError("the teacher must be an instruction model, not a Self-RAG checkpoint")
+            yield Teacher(description.model, lambda *arguments: runner.run(write(*arguments)))
+        finally:
+            runner.run(stack.aclose())

@@ -1,0 +1,110 @@
+"""`selfrag ingest`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, pairs, printable
+from selfrag.frontends.cli.sources import Failure, scan
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.frontends.cli.transfer import Summary
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--prefix", default="", metavar="TEXT", help='Put this before every id, such as "hr/".')
+@click.option("--replace", is_flag=True, help="Take over ids that another folder holds.")
+@click.option("--sync", is_flag=True, help="Also delete the documents that have left the folder.")
+@click.option("--allow-mass-deletion", is_flag=True, help="Let --sync delete more than half of them.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@click.option("--metadata", multiple=True, metavar="KEY=VALUE", help="Set this on every document.")
+@click.option(
+    "--allowed-group", "allowed_groups", multiple=True, metavar="NAME", help="Show them only to it."
+)
+@click.option("--url-prefix", default="", metavar="URL", help="Cite each document as this and its path.")
+@json_option
+@connected
+def ingest(
+    client: "Client",
+    paths: tuple[str, ...],
+    prefix: str,
+    replace: bool,
+    sync: bool,
+    allow_mass_deletion: bool,
+    dry_run: bool,
+    metadata: tuple[str, ...],
+    allowed_groups: tuple[str, ...],
+    url_prefix: str,
+    as_json: bool,
+) -> None:
+    """Add or update documents from files and folders.
+
+    Takes text, Markdown, HTML, PDF, DOCX, CSV, and JSON Lines of _id, title and text. A file's id is
+    its path below the folder. Unchanged documents cost no embedding.
+    """
+    from selfrag.frontends.cli.transfer import Transfer
+    from selfrag.frontends.cli.uploads import Defaults
+
+    if allow_mass_deletion and not sync:
+        raise click.UsageError("--allow-mass-deletion needs --sync")
+    if "" in paths:
+        # Most likely an unset shell variable, and Path would read it as the working folder.
+        raise click.UsageError("a PATH is empty")
+    defaults = Defaults(pairs(metadata, "--metadata"), allowed_groups, url_prefix)
+    sources = [scan(Path(path), prefix) for path in dict.fromkeys(paths)]
+    for source in sources:
+        if not (source.files or source.failures or sync):
+            source.fail(source.name, "the folder holds no supported files")
+    transfer = Transfer(client, defaults, replace=replace, dry_run=dry_run, on_failure=_show_failure)
+    with _progress(sum(file.size for source in sources for file in source.files)) as advance:
+        for source in sources:
+            transfer.send(source, advance)
+    for source in sources if sync else ():
+        transfer.sync(source, allow_mass_deletion=allow_mass_deletion)
+    summary = transfer.summary
+    if as_json:
+        emit_json(asdict(summary))
+    else:
+        _show_summary(summary)
+    if summary.failed:
+        raise InvalidInputError(f"{summary.failed:,} failed, as named above")
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Ingesting", total=total)
+        yield lambda size: bar.advance(task, size)
+
+
+def _show_failure(failure: Failure) -> None:
+    # While the bar shows, sys.stderr is rich's proxy, which prints above it and reads no markup.
+    print(printable(f"error: {failure.name}: {failure.error}").replace("\n", "\ufffd"), file=sys.stderr)
+
+
+def _show_summary(summary: "Summary") -> None:
+    for document_id in summary.deleted_ids:
+        click.echo(printable(f"{'would delete' if summary.dry_run else 'deleted'} {document_id}"))
+    counts = {
+        name: getattr(summary, name) for name in ("updated", "unchanged", "deleted", "skipped", "failed")
+    }
+    parts = [
+        f"{summary.created:,} created",
+        *(f"{count:,} {name}" for name, count in counts.items() if count),
+    ]
+    lead = "Dry run, so nothing changed" if summary.dry_run else "Documents"
+    click.echo(f"{lead}: {', '.join(parts)}. New chunks: {summary.chunks:,}.")

@@ -1,0 +1,143 @@
+"""`selfrag keys`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.frontends.cli.documents import show_table
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable, to_json
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from selfrag.client import Client
+    from selfrag.v1.keys_pb2 import ApiKey
+
+_ROLES = ("ask", "ingest", "review", "admin")
+_DAY = 86_400
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke API keys."""
+
+
+@keys.command()
+@click.argument("name")
+@click.option(
+    "--role", "roles", multiple=True, required=True, type=click.Choice(_ROLES), help="What it may do."
+)
+@click.option("--delegate", is_flag=True, help="Let it speak for any end user and their groups.")
+@click.option("--all-tenants", is_flag=True, help="Let it work in every tenant.")
+@click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Let it expire.  [default: never]")
+@json_option
+@connected
+def create(
+    client: "Client",
+    name: str,
+    roles: tuple[str, ...],
+    delegate: bool,
+    all_tenants: bool,
+    days: int | None,
+    as_json: bool,
+) -> None:
+    """Print a new key's secret, which is never shown again. --user and --group are the key's own."""
+    import time
+
+    from selfrag.v1.keys_pb2 import ApiKey, Role
+
+    key = ApiKey(
+        name=name,
+        roles=[Role.Value(f"ROLE_{role.upper()}") for role in roles],
+        end_user=client.scope.end_user,
+        groups=client.scope.groups,
+        delegate=delegate,
+        all_tenants=all_tenants,
+    )
+    if days:
+        key.expire_time.FromSeconds(int(time.time()) + days * _DAY)
+    created = client.scoped(end_user="", groups=()).keys.create(key)
+    if as_json:
+        emit_json(created)
+    else:
+        click.echo(f"Created the key {created.key.id} in the tenant {created.receipt.tenant}.", err=True)
+        click.echo(created.secret)
+
+
+@keys.command("list")
+@json_option
+@connected
+def list_keys(client: "Client", as_json: bool) -> None:
+    """List the tenant's keys, oldest first."""
+    found = client.keys.list()
+    if as_json:
+        emit_json({"keys": [to_json(each) for each in found]})
+    elif found:
+        rows = [
+            (
+                key.id,
+                key.name,
+                _rights(key.roles, key.delegate, key.all_tenants),
+                _state(key),
+                key.end_user,
+                ", ".join(key.groups),
+            )
+            for key in found
+        ]
+        show_table(("ID", "NAME", "RIGHTS", "STATE", "USER", "GROUPS"), rows)
+    else:
+        click.echo("No keys. Make one with `selfrag keys create NAME --role ask`.", err=True)
+
+
+@keys.command()
+@click.argument("key_id", metavar="ID")
+@json_option
+@connected
+def revoke(client: "Client", key_id: str, as_json: bool) -> None:
+    """End a key for good. Other gateways stop taking it within SELFRAG_AUTH__CACHE_SECONDS."""
+    revoked = client.keys.revoke(key_id)
+    if as_json:
+        emit_json(revoked)
+    else:
+        click.echo(printable(f"revoked {revoked.key.id} ({revoked.key.name})"))
+
+
+@keys.command()
+@json_option
+@connected
+def whoami(client: "Client", as_json: bool) -> None:
+    """Show what the gateway makes of SELFRAG_TOKEN."""
+    identity = client.keys.whoami()
+    if as_json:
+        emit_json(identity)
+        return
+    scope = identity.scope
+    facts = {
+        "caller": scope.caller if identity.authenticated else "anybody, since this gateway asks for no key",
+        "tenant": scope.tenant,
+        "user": scope.end_user,
+        "groups": ", ".join(scope.groups),
+        "rights": _rights(identity.roles, identity.delegate, identity.all_tenants) or "none",
+    }
+    for name, value in facts.items():
+        if value:
+            click.echo(printable(f"{name + ':':8}{value}"))
+
+
+def _rights(roles: "Iterable[int]", delegate: bool, all_tenants: bool) -> str:
+    from selfrag.record.describe import words_for
+    from selfrag.v1.keys_pb2 import Role
+
+    named = [words_for(Role, role) for role in roles]
+    return ",".join(named + ["delegate"] * delegate + ["all-tenants"] * all_tenants)
+
+
+def _state(key: "ApiKey") -> str:
+    from datetime import UTC, datetime
+
+    if key.HasField("revoke_time"):
+        return f"revoked {key.revoke_time.ToDatetime():%Y-%m-%d}"
+    if not key.HasField("expire_time"):
+        return "active"
+    end = key.expire_time.ToDatetime(UTC)
+    return f"{'until' if end > datetime.now(UTC) else 'expired'} {end:%Y-%m-%d}"

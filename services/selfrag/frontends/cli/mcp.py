@@ -1,0 +1,29 @@
+"""`selfrag mcp`."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.frontends.cli.policy import build_policy, policy_options
+from selfrag.frontends.cli.shared import connected, filter_option, multi_pairs
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+
+
+@click.command("mcp")
+@policy_options
+@filter_option
+@partial(connected, shared=True)
+def mcp(client: "Client", preset: str, overrides: tuple[str, ...], filters: tuple[str, ...]) -> None:
+    """Serve ask, search and verify to an MCP client, over standard input and output."""
+    from selfrag.algorithm.policy_overrides import resolve_policy
+    from selfrag.frontends.mcp import mcp_server
+    from selfrag.v1.policy_pb2 import Policy
+
+    policy = build_policy(preset, overrides)
+    if preset:
+        # A fault here is for whoever starts the server to see, rather than the model at every call.
+        resolve_policy(policy, Policy())
+    mcp_server(client, policy, multi_pairs(filters, "--filter")).run("stdio")

@@ -1,0 +1,27 @@
+"""`selfrag migrate`."""
+
+from pathlib import Path
+
+import click
+
+# A service's tables go by its name, but for these.
+_DATABASES = {"retrieval": "documents"}
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the tables in SELFRAG_DATABASE_URL up to date, as each service also does when it starts."""
+    from selfrag.errors import PreconditionError
+    from selfrag.runtime.database import open_database
+    from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.settings.variables import warn_of_unknown_variables
+
+    warn_of_unknown_variables()
+    settings = load_settings()
+    if settings.database_url is None:
+        # Or a deployment that lacks the setting would migrate an empty folder, and report success.
+        raise PreconditionError("set SELFRAG_DATABASE_URL; a data folder is migrated whenever it is opened")
+    for folder in sorted(Path(__file__).parents[2].glob("*/migrations")):
+        name = _DATABASES.get(folder.parent.name, folder.parent.name)
+        open_database(settings, name, folder).dispose()
+        click.echo(f"The {name} tables are up to date.")

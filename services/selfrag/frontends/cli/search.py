@@ -1,0 +1,87 @@
+"""`selfrag search`."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from selfrag.frontends.cli.shared import (
+    Row,
+    connected,
+    emit_json,
+    filter_option,
+    json_option,
+    multi_pairs,
+    printable,
+    read_batch,
+    run_batch,
+)
+from selfrag.limits import SEARCH_PASSAGES
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.v1.documents_pb2 import SearchResult
+    from selfrag.v1.passage_pb2 import Passage
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--batch", metavar="FILE", help='JSON Lines of id and query, or "-" for standard input.')
+@click.option(
+    "--limit",
+    type=click.IntRange(1, SEARCH_PASSAGES),
+    default=10,
+    show_default=True,
+    help="Passages a query.",
+)
+@click.option("--dense", is_flag=True, help="Rank by the embedder alone, without BM25.")
+@filter_option
+@json_option
+@connected
+def search(
+    client: "Client",
+    text: str | None,
+    batch: str | None,
+    limit: int,
+    dense: bool,
+    filters: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Find the passages that best match TEXT."""
+    from selfrag.v1.documents_pb2 import SearchResult
+
+    if (text is None) == (batch is None):
+        raise click.UsageError("give either TEXT or --batch FILE")
+    where = multi_pairs(filters, "--filter")
+
+    def find(row: Row) -> "SearchResult":
+        return SearchResult(passages=client.search(row["query"], limit=limit, where=where, dense=dense))
+
+    def show(row: Row, result: "SearchResult") -> None:
+        if as_json:
+            emit_json(result, **({} if batch is None else {"id": row["id"]}))
+            return
+        if batch is not None:
+            click.secho(printable(f"{row['id']}: {row['query']}\n"), underline=True)
+        _show_passages(result.passages)
+
+    if batch is None:
+        show({}, find({"query": text}))
+    else:
+        run_batch(read_batch(batch, {"query": str}), find, show)
+
+
+def _show_passages(passages: Sequence["Passage"]) -> None:
+    if not passages:
+        click.echo("No passages.")
+    for rank, passage in enumerate(passages, start=1):
+        place = [
+            f"version {passage.version}",
+            passage.page and f"page {passage.page}",
+            " > ".join(passage.section),
+        ]
+        name = click.style(printable(f"{rank}. {passage.document_id}"), bold=True)
+        click.echo(f"{name}  {printable(', '.join(part for part in place if part))}  ({passage.score:.3f})")
+        text = "\n".join([*(lead_in.text for lead_in in passage.lead_ins), passage.text])
+        click.echo(textwrap.indent(printable(text), "   ") + "\n")

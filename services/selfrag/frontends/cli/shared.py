@@ -1,0 +1,208 @@
+"""What the commands share: the connection, batch input and output."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from selfrag.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+    from selfrag.client import Client, ScopeOptions
+
+Command = Callable[..., Any]
+Row = dict[str, Any]
+
+ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+filter_option = click.option(
+    "--filter", "filters", multiple=True, metavar="KEY=VALUE", help="Use only documents with this metadata."
+)
+
+_CONNECTION_OPTIONS = [
+    click.option("--server", envvar="SELFRAG_SERVER", metavar="HOST:PORT", help="Use this gateway."),
+    click.option("--tenant", envvar="SELFRAG_TENANT", default="", metavar="NAME", help="The tenant."),
+    click.option("--collection", default="", metavar="NAME", help="The collection.  [default: default]"),
+    click.option("--group", "groups", multiple=True, metavar="NAME", help="A group of the end user's."),
+    click.option("--user", "end_user", default="", metavar="ID", help="The end user."),
+    click.option("--subject", default="", metavar="ID", help="Whom this concerns, such as a customer."),
+    click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="A tag, such as a ticket id."),
+]
+
+
+def connected(command: Command, *, shared: bool = False) -> Command:
+    """Add the connection and scope options to a command, and call it with a `client`.
+
+    A command that runs for hours is `shared`: if it holds the data folder, the others work through it.
+    """
+
+    @wraps(command)
+    def run(connect: Callable[[], "Client"], **arguments: Any) -> Any:
+        return command(client=connect(), **arguments)
+
+    return connectable(run, shared=shared)
+
+
+def connectable(command: Command, *, shared: bool = False) -> Command:
+    """As `connected`, for a command that may need no server: it gets `connect`, which returns the client."""
+
+    @wraps(command)
+    def run(server: str | None, **arguments: Any) -> Any:
+        scope: Any = {
+            name: arguments.pop(name) for name in ("tenant", "collection", "groups", "end_user", "subject")
+        }
+        scope["labels"] = pairs(arguments.pop("labels"), "--label")
+        with ExitStack() as stack:
+            connect = cache(lambda: stack.enter_context(_connect(server, scope, shared)))
+            return command(connect=connect, **arguments)
+
+    decorated: Command = run
+    for option in reversed(_CONNECTION_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+@contextmanager
+def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
+    from contextlib import nullcontext
+
+    from selfrag.client import Client
+    from selfrag.client.credentials import credentials
+    from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.settings.variables import warn_of_unknown_variables
+
+    warn_of_unknown_variables()
+    settings = load_settings()
+    if server:
+        # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
+        if not ADDRESS.fullmatch(server):
+            raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
+        gateway: Any = nullcontext(server)
+    else:
+        from selfrag.app.embedded import local_gateway
+
+        gateway = local_gateway(settings, shared=shared)
+    # A first call in this process may have to fetch the models, which no deadline should cut short.
+    timeout = settings.timeout_seconds if server else 24 * 3600
+    with (
+        gateway as address,
+        Client(address, timeout=timeout, **credentials(settings, remote=bool(server)), **scope) as client,
+    ):
+        if settings.token and not scope.get("tenant"):
+            # Commands name the tenant in the files that they write.
+            yield client.scoped(tenant=client.scoped(end_user="", groups=()).keys.whoami().scope.tenant)
+        else:
+            yield client
+
+
+def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
+    """Read KEY=VALUE options, the last value of a key winning."""
+    return {key: values[-1] for key, values in multi_pairs(items, flag).items()}
+
+
+def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
+    """Read KEY=VALUE options, keeping every value of a key."""
+    found: dict[str, list[str]] = {}
+    for item in items:
+        key, equals, value = item.partition("=")
+        if not key or not equals:
+            raise InvalidInputError(f"{flag} takes KEY=VALUE, not {item!r}")
+        found.setdefault(key, []).append(value)
+    return found
+
+
+def read_batch(
+    path: str, required: Mapping[str, type], optional: Mapping[str, type] | None = None
+) -> list[Row]:
+    """Read a JSON Lines file ("-" for standard input), and check every row before any work starts.
+
+    Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
+    """
+    from selfrag.retrieval.formats import read_json_lines
+
+    if not path or (path == "-" and sys.stdin is None):
+        raise InvalidInputError('--batch takes a file, or "-" with something on standard input')
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    rows = []
+    for number, row in read_json_lines(data):
+        if isinstance(row, InvalidInputError):
+            raise InvalidInputError(f"{path}, line {number}: {row} (a batch is JSON Lines)")
+        row = {key: value for key, value in row.items() if value is not None}
+        if missing := [key for key in ("id", *required) if key not in row]:
+            raise InvalidInputError(f"{path}, line {number}: there is no {missing[0]!r}")
+        try:
+            json.dumps(row["id"], allow_nan=False)
+        except ValueError:
+            raise InvalidInputError(f"{path}, line {number}: the id {row['id']} is not valid JSON") from None
+        for key, kind in {**required, **(optional or {})}.items():
+            if key in row and not isinstance(row[key], kind):
+                expected = "a list" if kind is list else "text"
+                raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
+        rows.append(row)
+    if not rows:
+        click.echo(printable(f"warning: {path} has no rows"), err=True)
+    return rows
+
+
+def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[[Row, Any], None]) -> None:
+    """Show each row's result, with progress. A row that is refused is named, and the rest still run."""
+    refused = 0
+    quiet = not sys.stderr.isatty() or sys.stdout.isatty()
+    with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
+        for row in progress:
+            try:
+                show(row, work(row))
+            except InvalidInputError as error:
+                refused += 1
+                click.echo(printable(f"error: id {row['id']!r}: {error}"), err=True)
+    if refused:
+        raise InvalidInputError(f"{refused} of {len(rows)} rows were refused")
+
+
+def to_json(message: "Message") -> Row:
+    """The protobuf JSON mapping, with snake_case names and default values printed."""
+    from google.protobuf.json_format import MessageToDict
+
+    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
+
+
+def emit_json(value: "Message | Row", **extra: Any) -> None:
+    """Print one object on one line, with the `extra` keys first."""
+    line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
+    # Some line readers split on these, and terminals obey the C1 controls.
+    click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+def exit_now(status: int) -> NoReturn:
+    """End the process once its stores are closed, although other threads may be inside a model or gRPC.
+
+    An ordinary exit would wait for them, and can abort if one of them wakes in a dying interpreter.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def printable(text: str) -> str:
+    """Replace the characters with which users' text could steer a terminal."""
+    return re.sub(
+        "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text.replace("\r\n", "\n")
+    )

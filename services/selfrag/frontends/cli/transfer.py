@@ -1,0 +1,136 @@
+"""One run of `selfrag ingest`: sends the sources, syncs them, and keeps count. Imported when it runs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from selfrag import limits
+from selfrag.client import Client
+from selfrag.errors import NotFoundError
+from selfrag.frontends.cli import uploads
+from selfrag.frontends.cli.sources import Failure, File, Source, display
+from selfrag.v1 import documents_pb2 as pb
+
+
+@dataclass
+class Summary:
+    """What `--json` prints."""
+
+    dry_run: bool
+    created: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    deleted: int = 0
+    skipped: int = 0
+    failed: int = 0
+    chunks: int = 0
+    deleted_ids: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+
+class Transfer:
+    def __init__(
+        self,
+        client: Client,
+        defaults: uploads.Defaults,
+        *,
+        replace: bool,
+        dry_run: bool,
+        on_failure: Callable[[Failure], None],
+    ) -> None:
+        self.summary = Summary(dry_run)
+        self._client = client
+        self._defaults = defaults
+        self._replace = replace
+        self._on_failure = on_failure
+        self._files: dict[str, Path] = {}
+        self._stored: dict[str, pb.Change.ValueType] = {}
+        self._groups = {*client.scope.groups, *defaults.allowed_groups}
+
+    def send(self, source: Source, advance: Callable[[int], None]) -> None:
+        self.summary.skipped += source.skipped
+        for failure in source.failures:
+            self._fail(failure)
+        for batch in uploads.batches(self._uploads(source)):
+            documents = [upload.document for upload in batch]
+            guarded = documents[0].HasField("file") and not self._replace
+            changes = self._client.upsert(documents, same_source_only=guarded, dry_run=self.summary.dry_run)
+            for upload, change in zip(batch, changes, strict=True):
+                self._count(upload, change)
+            advance(sum(upload.size for upload in batch))
+
+    def sync(self, source: Source, *, allow_mass_deletion: bool) -> None:
+        """Delete what has left the source. Call it once every source has been sent."""
+        if not source.syncable:
+            return
+        if not source.complete:
+            self._fail(Failure(source.name, "nothing was removed, because a part of it could not be read"))
+            return
+        held = [each for each in self._list(source) if self._stored.get(each) != pb.CHANGE_CREATED]
+        done = {*self._stored, *self.summary.deleted_ids}
+        departed = [each for each in source.departed(held) if each not in done]
+        if source.is_mass_deletion(len(departed), len(held)) and not allow_mass_deletion:
+            error = (
+                f"--sync would remove {len(departed):,} of its {len(held):,} documents, so it removed none; "
+                "if that is meant, add --allow-mass-deletion"
+            )
+            self._fail(Failure(source.name, error))
+            return
+        for start in range(0, len(departed), limits.BATCH_DOCUMENTS):
+            ids = departed[start : start + limits.BATCH_DOCUMENTS]
+            if not self.summary.dry_run:
+                ids = [
+                    each.document_id for each in self._client.delete(*ids) if each.change == pb.CHANGE_DELETED
+                ]
+            self.summary.deleted += len(ids)
+            self.summary.deleted_ids += ids
+
+    def _uploads(self, source: Source) -> Iterator[uploads.Upload]:
+        for file in source.files:
+            if not (file.holds_records or self._is_first_with_its_id(file)):
+                continue
+            for item in uploads.read(source, file, self._defaults):
+                if isinstance(item, Failure):
+                    self._fail(item)
+                else:
+                    yield item
+
+    def _is_first_with_its_id(self, file: File) -> bool:
+        """A file that was merely named twice is no failure."""
+        path = file.path.parent.resolve() / file.path.name
+        first = self._files.get(file.document_id)
+        if first is None:
+            self._files[file.document_id] = path
+        elif first != path:
+            error = f"its id is also that of {display(first)}; ingest it apart, with --prefix or --replace"
+            self._fail(Failure(display(file.path), error))
+        return first is None
+
+    def _list(self, source: Source) -> list[str]:
+        """The source's ids under the prefix, as seen through every group that this run named."""
+        groups, ids = sorted(self._groups), set[str]()
+        for start in range(0, len(groups) or 1, limits.TAGS):
+            client = self._client.scoped(groups=groups[start : start + limits.TAGS])
+            try:
+                ids.update(each.id for each in client.list_documents(source.name))
+            except NotFoundError:  # No document has made the collection yet.
+                return []
+        return sorted(each for each in ids if each.startswith(source.prefix))
+
+    def _count(self, upload: uploads.Upload, change: pb.DocumentChange) -> None:
+        if change.change == pb.CHANGE_FAILED:
+            self._fail(Failure(upload.name, change.error))
+            return
+        self._stored.setdefault(change.document_id, change.change)
+        self._groups.update(upload.document.allowed_groups)
+        self.summary.created += change.change == pb.CHANGE_CREATED
+        self.summary.updated += change.change == pb.CHANGE_UPDATED
+        if change.change == pb.CHANGE_UNCHANGED:
+            self.summary.unchanged += 1
+        else:
+            self.summary.chunks += change.chunks
+
+    def _fail(self, failure: Failure) -> None:
+        self.summary.failed += 1
+        self.summary.failures.append(failure)
+        self._on_failure(failure)

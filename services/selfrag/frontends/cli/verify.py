@@ -1,0 +1,71 @@
+"""`selfrag verify`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.policy import build_policy, policy_options
+from selfrag.frontends.cli.shared import (
+    Row,
+    connected,
+    emit_json,
+    filter_option,
+    json_option,
+    multi_pairs,
+    printable,
+    read_batch,
+    run_batch,
+)
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--evidence", multiple=True, metavar="TEXT", help="Judge against this, not the collection.")
+@click.option("--question", default="", metavar="TEXT", help="The question that the text answers.")
+@click.option("--batch", metavar="FILE", help="JSON Lines of id, claim, and optional evidence and question.")
+@policy_options
+@filter_option
+@json_option
+@connected
+def verify(
+    client: "Client",
+    text: str | None,
+    evidence: tuple[str, ...],
+    question: str,
+    batch: str | None,
+    preset: str,
+    overrides: tuple[str, ...],
+    filters: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Judge any text, sentence by sentence, against evidence or the collection."""
+    from selfrag.frontends.cli.render import show_verification
+
+    if (text is None) == (batch is None):
+        raise click.UsageError("give the text to verify, or --batch FILE")
+    policy, where = build_policy(preset, overrides), multi_pairs(filters, "--filter")
+
+    def work(row: Row) -> Any:
+        texts = row.get("evidence", evidence or None)
+        if not all(isinstance(each, str) for each in texts or ()):
+            raise InvalidInputError("'evidence' must be a list of texts")
+        return client.verify(
+            row["claim"], texts, question=row.get("question", question), policy=policy, where=where
+        )
+
+    def show(row: Row, result: Any) -> None:
+        if as_json:
+            emit_json(result, **({"id": row["id"]} if batch else {}))
+            return
+        if batch:
+            click.secho(printable(f"\n{row['id']}"), bold=True)
+        show_verification(result)
+
+    if batch is not None:
+        run_batch(read_batch(batch, {"claim": str}, {"evidence": list, "question": str}), work, show)
+    else:
+        show({}, work({"claim": text}))

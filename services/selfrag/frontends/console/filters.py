@@ -1,0 +1,91 @@
+"""The search form, read as a `RequestFilter`."""
+
+from urllib.parse import urlencode
+
+from starlette.datastructures import QueryParams
+
+from selfrag.errors import InvalidInputError
+from selfrag.frontends.times import parse_time
+from selfrag.record.describe import words_for
+from selfrag.v1.events_pb2 import RequestFilter
+from selfrag.v1.trace_pb2 import OUTCOME_INFERRED, OUTCOME_UNSPECIFIED, Outcome
+
+# Only a sentence is inferred, and never a whole request.
+OUTCOMES = {words_for(Outcome, each): each for each in Outcome.values() if each and each != OUTCOME_INFERRED}
+# The empty choice is questions, because opening a source is a recorded call too, and would bury them.
+CALLS = {
+    "": "Questions",
+    "Verify": "Verifications",
+    "Search": "Searches",
+    "GetDocument": "Document reads",
+    "UpsertDocuments": "Document uploads",
+    "DeleteDocuments": "Document deletions",
+    "Reindex": "Re-indexing",
+    "all": "Every call",
+}
+
+_TEXTS = {
+    "user": "end_user",
+    "subject": "subject",
+    "model": "model",
+    "collection": "collection",
+    "document": "document_id",
+    "request": "request_id",
+}
+_NAMES = {*_TEXTS, "from", "to", "label", "outcome", "min_support", "max_support", "version", "call"}
+
+
+def read_filter(fields: QueryParams) -> RequestFilter:
+    # A misspelt name would widen the search, and with it an export, unnoticed.
+    if unknown := sorted(set(fields) - _NAMES - {"page"}):
+        raise InvalidInputError(f"there is no filter {unknown[0][:40]!r}")
+    given = {name: value.strip() for name, value in fields.items() if value.strip()}
+    call, outcome = given.get("call", ""), given.get("outcome")
+    if call not in CALLS:
+        raise InvalidInputError(f"there is no kind of call {call[:40]!r}")
+    if outcome and outcome not in OUTCOMES:
+        raise InvalidInputError(f"there is no outcome {outcome[:40]!r}; choose from {', '.join(OUTCOMES)}")
+    where = RequestFilter(
+        method="" if call == "all" else call or "Answer",
+        outcome=OUTCOMES[outcome] if outcome else OUTCOME_UNSPECIFIED,
+        labels=_labels(fields.getlist("label")),
+        document_version=_version(given["version"]) if "version" in given else 0,
+        min_support=_support(given.get("min_support")),
+        max_support=_support(given.get("max_support")),
+    )
+    for name, field in _TEXTS.items():
+        setattr(where, field, given.get(name, ""))
+    if "from" in given:
+        where.from_time.FromDatetime(parse_time(given["from"]))
+    if "to" in given:
+        where.to_time.FromDatetime(parse_time(given["to"], end_of_day=True))
+    return where
+
+
+def filter_query(fields: QueryParams) -> str:
+    """The same filter, for a link."""
+    return urlencode([(name, value) for name, value in fields.multi_items() if value and name in _NAMES])
+
+
+def _labels(texts: list[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for text in filter(None, map(str.strip, texts)):
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise InvalidInputError(f"a label is written KEY=VALUE, not {text[:40]!r}")
+        if labels.setdefault(key, value) != value:
+            raise InvalidInputError(f"the label {key[:40]!r} is given two values, and a request has one")
+    return labels
+
+
+def _support(text: str | None) -> float | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        raise InvalidInputError(f"support is a number from 0 to 1, not {str(text)[:40]!r}") from None
+
+
+def _version(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise InvalidInputError(f"a version is a whole number from 1, not {text[:40]!r}")
+    return int(text)

@@ -1,0 +1,116 @@
+"""One HTTP request as a page's handler sees it. Handlers block on the gateway, so they run in threads."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from selfrag.client import Client
+from selfrag.errors import InvalidInputError, PermissionDeniedError, SelfRagError, UnauthenticatedError
+from selfrag.frontends.console.identity import NOBODY, Identity, token_of
+from selfrag.frontends.console.templating import render
+from selfrag.frontends.statuses import http_status
+from selfrag.runtime.scope import DEFAULT_TENANT
+
+_LOCAL_PATH = re.compile(r"/[a-z][!-\[\]-~]*")
+
+
+class Visit:
+    def __init__(self, request: Request, fields: QueryParams) -> None:
+        self.request = request
+        self.identity = NOBODY
+        self.client: Client = request.app.state.client
+        if not request.app.state.sign_in:
+            claimed = Identity.claimed(request)
+            self._become(replace(claimed, tenant=claimed.tenant or DEFAULT_TENANT))
+        self.path = request.path_params
+        self.fields = fields
+        """A GET's query, or a POST's form."""
+
+    def authenticate(self) -> None:
+        if self.request.app.state.sign_in:
+            self.client = self.client.with_token(token_of(self.request))
+            try:
+                self._become(Identity.claimed(self.request).checked(self.client))
+            except (InvalidInputError, PermissionDeniedError):
+                # The claims were another token's, and would otherwise shut this one out of every page.
+                self._become(Identity().checked(self.client))
+
+    def _become(self, identity: Identity) -> None:
+        self.identity = identity
+        self.client = identity.scope(self.client)
+
+    @property
+    def return_path(self) -> str:
+        """The page to go on to after signing in, which is never on another site."""
+        url = self.request.url
+        here = f"{url.path}?{url.query}".removesuffix("?")
+        path = self.field("next") if self.request.method == "POST" else here
+        return path if _LOCAL_PATH.fullmatch(path) else ""
+
+    def field(self, name: str) -> str:
+        # Browsers send every line end as CRLF.
+        return self.fields.get(name, "").replace("\r\n", "\n").strip()
+
+    def page(self, template: str, error: SelfRagError | None = None, /, **context: Any) -> Response:
+        status = http_status(error) if error else HTTPStatus.OK
+        return self.respond(template, status, str(error or ""), **context)
+
+    def respond(self, template: str, status: HTTPStatus, problem: str, **context: Any) -> Response:
+        shared = {"identity": self.identity, "fields": self.fields, "status": status, "problem": problem}
+        return HTMLResponse(render(template, shared | context), status)
+
+
+def route(method: str, path: str, handler: Callable[[Visit], Response], *, public: bool = False) -> Route:
+    def serve(visit: Visit) -> Response:
+        try:
+            if not public:
+                visit.authenticate()
+            return handler(visit)
+        except SelfRagError as error:
+            if isinstance(error, UnauthenticatedError) or public:
+                return _sign_in_page(visit, error)
+            return visit.page("error.html", error)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            fields = QueryParams(await request.body()) if method == "POST" else request.query_params
+        except ClientDisconnect:
+            return Response(status_code=HTTPStatus.BAD_REQUEST)
+        return await run_in_threadpool(serve, Visit(request, fields))
+
+    return Route(path, endpoint, methods=[method])
+
+
+def _sign_in_page(visit: Visit, error: SelfRagError) -> Response:
+    visit.identity = NOBODY
+    tried = token_of(visit.request) or visit.field("token")
+    problem = str(error) if tried else ""
+    response = visit.respond("sign_in.html", http_status(error), problem, return_path=visit.return_path)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def see(path: str) -> Response:
+    """Answer a POST, so that reloading the next page repeats nothing."""
+    return RedirectResponse(path, HTTPStatus.SEE_OTHER)
+
+
+def failure_page(request: Request, error: Exception) -> Response:
+    visit = Visit(request, QueryParams())
+    if not isinstance(error, HTTPException):
+        problem = "the console failed; the server's log has the details"
+        return visit.respond("error.html", HTTPStatus.INTERNAL_SERVER_ERROR, problem)
+    status = HTTPStatus(error.status_code)
+    problem = "there is no such page" if status == HTTPStatus.NOT_FOUND else status.description
+    response = visit.respond("error.html", status, problem)
+    response.headers.update(error.headers or {})
+    return response

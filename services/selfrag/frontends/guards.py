@@ -1,0 +1,73 @@
+"""Keeps other web sites out, since a browser lets any of them send requests to a loopback port."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from selfrag.frontends.address import split_address
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With "no-referrer", browsers would send our own forms with the origin "null".
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class HostGuard:
+    """Comes before every door."""
+
+    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+        self.app = app
+        self._hosts = hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        app = self.app
+        if not self._is_ours(split_address(Headers(scope=scope).get("host", ""))[0]):
+            app = PlainTextResponse("This host name is not listed in SELFRAG_CONSOLE__HOSTS.", 421)
+        await app(scope, receive, send_guarded)
+
+    def _is_ours(self, host: str) -> bool:
+        # DNS rebinding needs a name, so a bare address is safe.
+        with suppress(ValueError):
+            ip_address(host)
+            return True
+        return host in self._hosts
+
+
+class SiteGuard:
+    """Comes before a door that a browser could use without presenting a token of its own."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app, headers = self.app, Headers(scope=scope)
+        if _from_another_site(headers) and not _follows_a_link(scope["method"], headers):
+            app = PlainTextResponse("Requests from other sites are refused.", 403)
+        await app(scope, receive, send)
+
+
+def _from_another_site(headers: Headers) -> bool:
+    """Another port of this host counts too. A POST with neither header did not come from a browser."""
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2].lower() != headers["host"].lower()
+
+
+def _follows_a_link(method: str, headers: Headers) -> bool:
+    """Reading is recorded under the reader's name, so a hidden image or frame must not do it."""
+    return method == "GET" and headers.get("sec-fetch-dest") == "document"

@@ -1,0 +1,141 @@
+"""An answer as Markdown, for a client that shows text alone.
+
+Square brackets are the platform's voice: `[1]` cites, and `[unverified]` and its kind name an outcome.
+Those in documents and in the generator's words are escaped, so neither can forge a mark, a link or an image.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from selfrag.frontends.sources import Source, Sources, nearest
+from selfrag.record.describe import words_for
+from selfrag.text.answers import separator, trust
+from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse
+from selfrag.v1.passage_pb2 import Citation
+from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
+
+_SOURCES, _NEAREST = "Sources:", "Nearest passages:"
+# An underscore between letters is no markup, and is common in file names.
+_MARKUP = re.compile(r"[\\\[<`*~]|(?<![^\W_])_|_(?![^\W_])")
+_FENCED = re.compile(r"```\w*\n[^`]*\n[ \t]*```")
+_ACTIVE = re.compile(r"(?P<code>`[^`\n|]+`(?!`))|[\\\[<`~]")
+_ESCAPE = re.compile(r"\\([\\\[<`*~_])")
+_OUTCOMES = "|".join(filter(None, (words_for(Outcome, each) for each in Outcome.values())))
+_MARKS = re.compile(rf" (?:\[(?:\d+|quoted|{_OUTCOMES})\])+")
+_ENDING = re.compile(rf"\n\n(?:\[(?:confidence [\d.]+|incomplete)\]|(?:{_SOURCES}|{_NEAREST})\n\n\[1\] )")
+_BLOCK_QUOTE = re.compile(r"^> ?(.*?)(?:  )?$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Link:
+    """A web address that supports the prose from code point `start` to `end`."""
+
+    url: str
+    title: str
+    start: int
+    end: int
+
+
+class Prose:
+    """Grows as the parts of an answer arrive."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.links: list[Link] = []
+        self._sources = Sources()
+        self._last: Segment | None = None
+
+    def write(self, part: StreamAnswerResponse) -> str:
+        """Return what the part added to `text`."""
+        added = self._ending(part.answer) if part.HasField("answer") else self._segment(part.segment)
+        self.text += added
+        return added
+
+    def _segment(self, segment: Segment) -> str:
+        gap, self._last = separator(self._last, segment), segment
+        words = _words(segment)
+        start = len(self.text) + len(gap)
+        for citation in segment.citations:
+            link = Link(_web_url(citation), citation.title or citation.document_id, start, start + len(words))
+            if link.url and link not in self.links:
+                self.links.append(link)
+        marks = " ".join(filter(None, [self._sources.markers(segment), _mark(segment)]))
+        if not marks:
+            return gap + words
+        if words.startswith("|") and words.endswith("|"):
+            return f"{gap}{words[:-1]}{marks} |"  # Past the last cell, a table would hide them.
+        return gap + words + ("\n" if "\n" in words and not segment.quoted else " ") + marks
+
+    def _ending(self, answer: AnswerResponse) -> str:
+        if answer.outcome == OUTCOME_ABSTAINED:
+            said = _escaped(f"{answer.text} {answer.abstention.hint}")
+            return "\n\n".join([f"{said} [abstained]", *_listed(_NEAREST, nearest(answer.abstention))])
+        paragraphs = [_escaped(gap.notice) for gap in answer.gaps]
+        if words := trust(answer):
+            paragraphs.append(f"[{words}]")
+        paragraphs += _listed(_SOURCES, self._sources.listed)
+        return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)
+
+
+def bare(prose: str) -> str:
+    """The words of an earlier answer, without what `Prose` added."""
+    said = _BLOCK_QUOTE.sub(r"\1", _ENDING.split(prose, maxsplit=1)[0])
+    return _ESCAPE.sub(r"\1", _MARKS.sub("", said))
+
+
+def _words(segment: Segment) -> str:
+    if not segment.HasField("opening"):
+        return _block_quote(segment.text.splitlines()) if segment.quoted else _escaped(segment.text)
+    if segment.quoted:
+        return f"“{_escaped(segment.text)}”"
+    # A draft keeps its emphasis, and its code if the fence is closed. Links, images and HTML are escaped.
+    if _FENCED.fullmatch(segment.text):
+        return segment.text
+    return _ACTIVE.sub(lambda found: found[0] if found["code"] else "\\" + found[0], segment.text)
+
+
+def _mark(segment: Segment) -> str:
+    if segment.quoted:
+        return "[quoted]"
+    unmarked = segment.reply or segment.framing or segment.outcome == OUTCOME_SUPPORTED
+    return "" if unmarked else f"[{words_for(Outcome, segment.outcome)}]"
+
+
+def _listed(heading: str, sources: Sequence[Source]) -> list[str]:
+    paragraphs = [heading] if sources else []
+    for number, source in enumerate(sources, 1):
+        lines = [*source.lead_ins, *(f"“{source.words}”".splitlines() if source.words else [])]
+        paragraphs.append(f"[{number}] {_place(source.citation)}\n{_block_quote(lines)}".rstrip())
+    return paragraphs
+
+
+def _block_quote(lines: Iterable[str]) -> str:
+    """Every line has the prefix, so none can pass for the platform's own. Two spaces keep a line break."""
+    indented = [" " * (len(line) - len(line.lstrip(" "))) + _escaped(line) for line in lines]
+    return "\n".join(
+        f"> {line}".rstrip() + ("  " if line.strip() and following.strip() else "")
+        for line, following in zip(indented, [*indented[1:], ""], strict=False)
+    )
+
+
+def _place(citation: Citation) -> str:
+    url = _web_url(citation)
+    parts = [
+        _escaped(citation.document_id),
+        f"version {citation.version}",
+        _escaped(" > ".join(citation.section)),
+        f"page {citation.page}" if citation.page else "",
+        f"<{url}>" if url else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _web_url(citation: Citation) -> str:
+    on_the_web = citation.url.lower().startswith(("http://", "https://"))
+    return quote(citation.url, safe="%/:?#[]@!$&'()*+,;=") if on_the_web else ""
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,71 @@
+"""Reviewers' calls, passed on to audit."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import grpc
+
+from selfrag.gateway.peers import Peers
+from selfrag.gateway.recording import add_trace_ids
+from selfrag.runtime.rpc import Context, error_from_status, time_remaining
+from selfrag.v1 import audit_pb2 as pb
+from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
+from selfrag.v1.recall_pb2 import EraseTurnsRequest
+from selfrag.v1.retrieval_pb2 import EraseDocumentRequest
+
+
+def _unary(method: str) -> Any:
+    async def forward(self: "AuditProxy", request: Any, context: Context) -> Any:
+        add_trace_ids(request.scope, context)
+        return await getattr(self.peers.audit, method)(request)
+
+    return forward
+
+
+def _streaming(method: str) -> Any:
+    async def forward(self: "AuditProxy", request: Any, context: Context) -> AsyncGenerator[Any]:
+        add_trace_ids(request.scope, context)
+        call = getattr(self.peers.audit, method)(request, timeout=time_remaining())
+        try:
+            async for response in call:
+                yield response
+        except grpc.aio.AioRpcError as error:
+            raise error_from_status(error, "the audit service") from None
+        finally:
+            call.cancel()
+
+    return forward
+
+
+class AuditProxy(AuditServiceServicer):
+    def __init__(self, peers: Peers) -> None:
+        self.peers = peers
+
+    ListRequests = _unary("ListRequests")
+    GetRequest = _unary("GetRequest")
+    Export = _streaming("Export")
+    Tail = _streaming("Tail")
+    AddReview = _unary("AddReview")
+    Replay = _streaming("Replay")
+    PlaceHold = _unary("PlaceHold")
+    ReleaseHold = _unary("ReleaseHold")
+    ListHolds = _unary("ListHolds")
+    GetStatistics = _unary("GetStatistics")
+    GetStatus = _unary("GetStatus")
+
+    async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
+        """Audit goes first, since it knows the holds. A repeat finishes an erasure that was cut short."""
+        add_trace_ids(request.scope, context)
+        scope, target = request.scope, request.target
+        document = EraseDocumentRequest(scope=scope, id=target.document_id, dry_run=True)
+        if target.document_id:
+            # Refuses an unknown collection while nothing is lost.
+            await self.peers.retrieval.EraseDocument(document)
+        response = await self.peers.audit.Erase(request)
+        if target.document_id:
+            document.dry_run = request.dry_run
+            response.document_versions = (await self.peers.retrieval.EraseDocument(document)).versions
+        # After the document, so that no turn can cite it any more.
+        turns = EraseTurnsRequest(scope=scope, target=target, dry_run=request.dry_run)
+        response.turns = (await self.peers.recall.EraseTurns(turns)).turns
+        return response

@@ -1,0 +1,80 @@
+"""The interceptor that every public call passes. Behind it, a request's scope can be trusted."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import grpc
+
+from selfrag.errors import PermissionDeniedError
+from selfrag.gateway.identity.authentication import Authenticator, KeyCache
+from selfrag.gateway.identity.limits import Queue, Rates
+from selfrag.gateway.identity.principal import Principal
+from selfrag.gateway.identity.rules import RULES
+from selfrag.gateway.peers import Peers
+from selfrag.gateway.validation import validate_scope
+from selfrag.runtime.rpc import Context, time_remaining
+from selfrag.runtime.settings import Settings
+from selfrag.v1.scope_pb2 import REACH_UNSPECIFIED, Scope
+
+current_principal: ContextVar[Principal] = ContextVar("current_principal")
+
+
+class AuthInterceptor(grpc.aio.ServerInterceptor):
+    def __init__(self, settings: Settings, peers: Peers) -> None:
+        issuer = None
+        if settings.auth.oidc_issuer:
+            from selfrag.gateway.identity.oidc import (
+                Issuer,
+            )  # Slow to import, and a laptop has no use for it.
+
+            issuer = Issuer(settings.auth)
+        self.keys = KeyCache(peers.key_lookup.FindKey, settings.auth.cache_seconds)
+        self._authenticate = Authenticator(settings.auth, self.keys, issuer)
+        self._rates = Rates(settings.limits.requests_per_second)
+        self._queue = Queue(settings.limits.max_running, settings.limits.max_waiting)
+
+    async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
+        handler, method = await continuation(details), details.method
+        # Health checks and reflection are gRPC's own, and tell nothing of any tenant.
+        if handler is None or method.startswith("/grpc."):
+            return handler
+
+        async def unary(request: Any, context: Context) -> Any:
+            async with self._admitted(method, request.scope, context):
+                return await handler.unary_unary(request, context)
+
+        async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
+            async with (
+                self._admitted(method, request.scope, context),
+                aclosing(handler.unary_stream(request, context)) as responses,
+            ):
+                async for response in responses:
+                    if RULES[method].endless:
+                        await self._authenticate(context)
+                    yield response
+
+        codecs = handler.request_deserializer, handler.response_serializer
+        if handler.response_streaming:
+            return grpc.unary_stream_rpc_method_handler(stream, *codecs)
+        return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+
+    @asynccontextmanager
+    async def _admitted(self, method: str, scope: Scope, context: Context) -> AsyncIterator[None]:
+        principal = await self._authenticate(context)
+        if (rule := RULES.get(method)) is None:
+            raise PermissionDeniedError(f"no role may call {method}")
+        service, _, name = method.rpartition("/")
+        principal.require(rule.roles, name)
+        principal.claim(scope)
+        scope.reach = principal.reach if service.endswith(".AuditService") else REACH_UNSPECIFIED
+        validate_scope(scope)
+        current_principal.set(principal)
+        if rule.limited:
+            self._rates.take(scope.tenant)
+        if rule.limited and not rule.endless:
+            async with self._queue.place(scope.tenant, time_remaining()):
+                yield
+        else:
+            yield

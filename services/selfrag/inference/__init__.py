@@ -1,0 +1,1 @@
+"""Fetches models, converts them once, and runs them without torch."""

@@ -1,0 +1,101 @@
+"""Runs a converted embedder or critic."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer, normalizers
+
+from selfrag.inference.store import Kind, Model, prepare
+from selfrag.inference.worker import thread_count
+from selfrag.runtime.settings import ModelSettings
+
+Floats = NDArray[np.float32]
+
+
+class Encoder:
+    """Loads on first use, so a command pays only for the models that it needs.
+
+    Inputs run one at a time. On a CPU that wastes nothing on padding, and it keeps a result from
+    depending on its neighbours in a batch, as int8 scales otherwise would.
+    """
+
+    def __init__(self, kind: Kind, name: str, settings: ModelSettings) -> None:
+        self._kind = kind
+        self._name = name
+        self._settings = settings
+
+    @cached_property
+    def model(self) -> Model:
+        return prepare(self._kind, self._name, self._settings.cache_dir)
+
+    @property
+    def window(self) -> int:
+        """The most tokens in one input, special tokens included."""
+        return int(self.model.manifest["window"])
+
+    def load(self) -> None:
+        self.run(self.encode("ready"))
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def encode(self, first: str, second: str | None = None) -> Encoding:
+        """Tokenise a text or a pair, cutting the longer one to fit the window."""
+        whole = self._tokenizer.encode(first, second)
+        # A large vocabulary is slow to load, so the second copy waits for an input that needs it.
+        return whole if len(whole) <= self.window else self._truncating_tokenizer.encode(first, second)
+
+    def run(self, encoding: Encoding) -> Floats:
+        inputs = {"input_ids": encoding.ids, "token_type_ids": encoding.type_ids}
+        feed = {each.name: np.array([inputs[each.name]], np.int64) for each in self._session.get_inputs()}
+        output: Floats = self._session.run(None, feed)[0][0]
+        return output
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return _text_only(load_tokenizer(self.model))
+
+    @cached_property
+    def _truncating_tokenizer(self) -> Tokenizer:
+        tokenizer = _text_only(load_tokenizer(self.model))
+        tokenizer.enable_truncation(self.window)
+        return tokenizer
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self.model.folder / "model.onnx", thread_count(self._settings.threads))
+
+
+def open_session(path: Path, threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # A thread that spins after a run would take a core from the next model.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def load_tokenizer(model: Model) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def _text_only(tokenizer: Tokenizer) -> Tokenizer:
+    """Break up "[SEP]" and its kind in users' text: a Unigram vocabulary holds them as pieces too."""
+    special = [each.content for each in tokenizer.get_added_tokens_decoder().values() if each.special]
+    broken = [normalizers.Replace(token, f"{token[0]} {token[1:]}") for token in special]
+    tokenizer.normalizer = normalizers.Sequence([*filter(None, [tokenizer.normalizer]), *broken])
+    return tokenizer
+
+
+def softmax(logits: Floats) -> NDArray[np.float64]:
+    weights: NDArray[np.float64] = np.exp(logits.astype(np.float64) - logits.max())
+    return weights / float(weights.sum())

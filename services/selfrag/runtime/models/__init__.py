@@ -1,1 +1,0 @@
-"""Embedded models: converted once, then run without torch."""

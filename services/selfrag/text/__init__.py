@@ -1,0 +1,1 @@
+"""Sentences, passages and document structure, and reading text files."""

@@ -1,0 +1,43 @@
+"""How an answer reads. Every frontend joins and labels its segments with these functions."""
+
+from collections.abc import Sequence
+
+from selfrag.v1.gateway_pb2 import GAP_KIND_UNANSWERED_PART, AnswerResponse, Segment
+from selfrag.v1.reflection_pb2 import GROUP_IS_SUP
+
+
+def separator(before: Segment | None, segment: Segment) -> str:
+    """A draft keeps its layout. Otherwise a quote is a paragraph of its own, and sentences run on."""
+    if segment.HasField("opening"):
+        return segment.opening
+    if before is None:
+        return ""
+    return "\n\n" if before.quoted or segment.quoted else " "
+
+
+def joined(segments: Sequence[Segment]) -> str:
+    return "".join(separator(*pair) + pair[1].text for pair in zip([None, *segments], segments, strict=False))
+
+
+def is_quoted(segment: Segment) -> bool:
+    """Records of loop version 1 lack the field. There only a quote has full support that nobody judged."""
+    judged = any(reflection.group == GROUP_IS_SUP for reflection in segment.reflections)
+    return segment.quoted or (segment.support == 1 and not judged)
+
+
+def is_all_quoted(answer: AnswerResponse) -> bool:
+    return bool(answer.segments) and all(map(is_quoted, answer.segments))
+
+
+def is_reply(answer: AnswerResponse) -> bool:
+    return any(segment.reply for segment in answer.segments)
+
+
+def trust(answer: AnswerResponse) -> str:
+    """The confidence in words, if there is one.
+
+    An answer that lacks a part has confidence 0, which a reader would take to mean that the rest is wrong.
+    """
+    if any(gap.kind == GAP_KIND_UNANSWERED_PART for gap in answer.gaps):
+        return "incomplete"
+    return f"confidence {answer.confidence:.2f}" if answer.HasField("confidence") else ""
