@@ -135,10 +135,15 @@ def judged(group, probability, source=Source.CRITIC):
     return encode(Reflection, reflect(group, source, MODEL, {yes: probability, no: 1 - probability}))
 
 
-class Generation(GenerationServiceServicer):
+class Scripted:
     def __init__(self, script):
         self.script = script
 
+    async def warm(self):
+        """It has no model to load."""
+
+
+class Generation(Scripted, GenerationServiceServicer):
     async def Describe(self, request, context):
         return generation.DescribeResponse(
             model=MODEL, parallel=self.script.parallel, small=self.script.small
@@ -200,10 +205,7 @@ class Generation(GenerationServiceServicer):
         return generation.MakeClaimsResponse(claims=request.sentences)
 
 
-class Critique(CritiqueServiceServicer):
-    def __init__(self, script):
-        self.script = script
-
+class Critique(Scripted, CritiqueServiceServicer):
     async def JudgeRetrieve(self, request, context):
         await self.script.called("JudgeRetrieve", request, context)
         return critique.JudgeRetrieveResponse(reflections=[judged(Group.RETRIEVE, self.script.retrieve)])
@@ -276,10 +278,7 @@ class Critique(CritiqueServiceServicer):
         )
 
 
-class Retrieval(DocumentServiceServicer, RetrievalServiceServicer, RecallServiceServicer):
-    def __init__(self, script):
-        self.script = script
-
+class Retrieval(Scripted, DocumentServiceServicer, RetrievalServiceServicer, RecallServiceServicer):
     async def EraseDocument(self, request, context):
         await self.script.called("EraseDocument", request, context)
         return EraseDocumentResponse()

@@ -1,4 +1,4 @@
-"""The Self-RAG loop's behaviour, through the real gateway and selection, with scripted models."""
+"""The Self-RAG loop's behaviour, with scripted models."""
 
 import pytest
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from selfrag.algorithm import policy as core
+from selfrag.algorithm import policy as presets
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.policy_pb2 import Policy, RetrievalMode
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE
@@ -45,7 +45,7 @@ def ranks(answer):
 
 
 def test_the_defaults_are_the_papers():
-    policy = core.preset("paper")
+    policy = presets.preset("paper")
     assert (policy.retrieve_threshold, policy.passages, policy.beam_width, policy.max_segments) == (
         0.2,
         5,
@@ -152,9 +152,9 @@ def test_a_later_segment_searches_again_or_goes_without(script, client):
 def test_the_docs_give_every_field_with_its_range_and_presets():
     page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text(encoding="utf-8")
     rows = {cells[1].strip("` "): cells for line in page.splitlines() if len(cells := line.split("|")) == 9}
-    for name in (each.name for each in fields(core.Policy) if each.name != "preset"):
-        values = [getattr(core.preset(each), name) for each in ("balanced", "strict", "creative", "paper")]
+    for name in (each.name for each in fields(presets.Policy) if each.name != "preset"):
+        values = [getattr(presets.preset(each), name) for each in ("balanced", "strict", "creative", "paper")]
         shown = [f"{v:g}" if type(v) in (int, float) else str(getattr(v, "name", v)).lower() for v in values]
         assert [cell.strip() or shown[0] for cell in rows[name][3:7]] == shown, name
-        if name in core.RANGES:
-            assert rows[name][2].strip() == "{} to {}".format(*core.RANGES[name])
+        if name in presets.RANGES:
+            assert rows[name][2].strip() == "{} to {}".format(*presets.RANGES[name])
