@@ -3,7 +3,7 @@ RELEASE ?= HEAD
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install tools test lint breaking stubs lock
+.PHONY: demo cluster install tools test test-all test-slow lint breaking stubs lock
 
 install: .venv/installed
 
@@ -12,9 +12,14 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
 
-# Programs that some tests start, from conda-forge.
+# Programs that the slow tests start, from conda-forge and Maven Central.
 CONDA := micromamba create --yes --quiet --channel conda-forge --prefix
-tools: .tools/llama.cpp/bin/llama-server .tools/deploy/bin/helm
+tools: .tools/llama.cpp/bin/llama-server .tools/deploy/bin/helm .tools/kafka
+
+.tools/kafka: tests/support/kafka-jars/pom.xml
+	rm -rf $@ $@.partial
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@.partial
+	mv $@.partial $@
 
 .tools/llama.cpp/bin/llama-server:
 	$(CONDA) $(CURDIR)/.tools/llama.cpp 'llama.cpp=9222=cpu*'
@@ -28,8 +33,19 @@ demo: install
 	$(BIN)/selfrag ingest examples/bank
 	$(BIN)/selfrag ask --batch examples/questions.jsonl
 
+# The seven services as separate processes, on PostgreSQL and Apache Kafka.
+cluster: install .tools/kafka
+	$(BIN)/python -m scripts.cluster
+
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
 test: install
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check

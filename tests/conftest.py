@@ -16,6 +16,17 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+SLOW_FIXTURES = {"kafka_broker", "mock_cluster", "postgres_server", "secured"}
+SLOW_FOLDERS = {"deploy", "faults"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # Some tests ask for PostgreSQL by a parameter, and get its fixture only when they run.
+        parameters = map(str, item.callspec.params.values()) if hasattr(item, "callspec") else ()
+        on_postgres = not {"postgres", "postgresql"}.isdisjoint(parameters)
+        if on_postgres or SLOW_FIXTURES & set(item.fixturenames) or item.path.parent.name in SLOW_FOLDERS:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,20 +15,20 @@ from selfrag.v1 import policy_pb2, selection_pb2, trace_pb2
 
 POOL = selection_pb2.DESCRIPTOR.pool
 DEFINED = [
-    each
+    kind
     for module in (actions, policy, reflections, steps, tokens)
-    for each in vars(module).values()
-    if isinstance(each, type) and each.__module__ == module.__name__
+    for kind in vars(module).values()
+    if isinstance(kind, type) and kind.__module__ == module.__name__
 ]
 
 
-@pytest.mark.parametrize("kind", [each for each in DEFINED if issubclass(each, Enum)])
+@pytest.mark.parametrize("kind", [kind for kind in DEFINED if issubclass(kind, Enum)])
 def test_every_enum_has_exactly_the_values_of_its_proto(kind):
     descriptor = POOL.FindEnumTypeByName(f"selfrag.v1.{kind.__name__}")
     assert {encode_enum(descriptor, member) for member in kind} == set(descriptor.values_by_number) - {0}
 
 
-@pytest.mark.parametrize("kind", [each for each in DEFINED if dataclasses.is_dataclass(each)])
+@pytest.mark.parametrize("kind", [kind for kind in DEFINED if dataclasses.is_dataclass(kind)])
 def test_every_dataclass_field_is_in_its_proto_with_the_same_shape(kind):
     name = (
         "Action"
@@ -36,11 +36,11 @@ def test_every_dataclass_field_is_in_its_proto_with_the_same_shape(kind):
         else {"Selection": "SelectResponse"}.get(kind.__name__, kind.__name__)
     )
     fields = POOL.FindMessageTypeByName(f"selfrag.v1.{name}").fields_by_name
-    for each in dataclasses.fields(kind):
-        field, hint = fields[each.name], str(each.type)
-        assert field.is_repeated == ("tuple[" in hint or "Mapping[" in hint), each.name
+    for member in dataclasses.fields(kind):
+        field, hint = fields[member.name], str(member.type)
+        assert field.is_repeated == ("tuple[" in hint or "Mapping[" in hint), member.name
         if "None" in hint:
-            assert field.has_presence or field.enum_type, each.name
+            assert field.has_presence or field.enum_type, member.name
 
 
 @pytest.mark.parametrize(("name", "kinds"), [("Policy", [policy.Policy]), ("Action", get_args(Action))])

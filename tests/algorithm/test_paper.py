@@ -152,8 +152,10 @@ def test_a_later_segment_searches_again_or_goes_without(script, client):
 def test_the_docs_give_every_field_with_its_range_and_presets():
     page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text(encoding="utf-8")
     rows = {cells[1].strip("` "): cells for line in page.splitlines() if len(cells := line.split("|")) == 9}
-    for name in (each.name for each in fields(presets.Policy) if each.name != "preset"):
-        values = [getattr(presets.preset(each), name) for each in ("balanced", "strict", "creative", "paper")]
+    for name in (member.name for member in fields(presets.Policy) if member.name != "preset"):
+        values = [
+            getattr(presets.preset(preset), name) for preset in ("balanced", "strict", "creative", "paper")
+        ]
         shown = [f"{v:g}" if type(v) in (int, float) else str(getattr(v, "name", v)).lower() for v in values]
         assert [cell.strip() or shown[0] for cell in rows[name][3:7]] == shown, name
         if name in presets.RANGES:

@@ -135,9 +135,9 @@ def judges(draw):
 def test_a_score_is_in_range_and_ignores_the_judges_order_and_the_mass_outside_the_group(drawn, scale):
     group, masses = drawn
     score, least = RANGES[group]
-    value = score([judged(group, *each) for each in masses])
+    value = score([judged(group, *mass) for mass in masses])
     assert least - 1e-9 <= value <= 1 + 1e-9
-    assert score([judged(group, *(scale * m for m in each)) for each in masses[::-1]]) == approx(
+    assert score([judged(group, *(scale * m for m in mass)) for mass in masses[::-1]]) == approx(
         value, abs=1e-9
     )
 

@@ -16,8 +16,10 @@ from selfrag.runtime.settings import Settings
 from selfrag.v1.events_pb2 import Target
 from tests.audit.conftest import deploy
 from tests.support.kafka import eventually
+from tests.support.kafka_server import kafka_tool
 from tests.support.relays import events, proved, relay_log, settled
 
+CONSOLE_CONSUMER = "org.apache.kafka.tools.consumer.ConsoleConsumer"
 IN_TWO_YEARS = time.time() + 2 * 365 * 86_400
 
 
@@ -36,9 +38,9 @@ def test_a_plain_consumer_reads_cloudevents_whose_data_is_the_export(relayed, to
         assert len(consumer.partitions_for_topic(topic.name)) == 3
         messages = [next(consumer) for _ in range(count)]
 
-    own = [each for each in messages if each.key == answer.request_id.encode()]
-    envelopes = [json.loads(each.value) for each in own]
-    assert [each["data"] for each in envelopes] == exported[: answer.receipt.sequence]
+    own = [message for message in messages if message.key == answer.request_id.encode()]
+    envelopes = [json.loads(message.value) for message in own]
+    assert [envelope["data"] for envelope in envelopes] == exported[: answer.receipt.sequence]
     body = exported[0]["body"]
     traceparent = f"00-{body['scope']['trace_id']}-0000000000000001-01"
     assert envelopes[0] == {
@@ -57,10 +59,22 @@ def test_a_plain_consumer_reads_cloudevents_whose_data_is_the_export(relayed, to
         "content-type": b"application/cloudevents+json; charset=UTF-8",
         "traceparent": traceparent.encode(),
     }
-    kinds = {each["type"].removeprefix("selfrag.audit.v1.") for each in envelopes}
+    kinds = {envelope["type"].removeprefix("selfrag.audit.v1.") for envelope in envelopes}
     assert kinds == {"request", "step", "decision", "result"}
     assert decode(own[-1].value).event().result.answer.outcome == answer.outcome
-    assert decode(next(each.value for each in messages if each.key == b"default")).kind == "checkpoint"
+    assert (
+        decode(next(message.value for message in messages if message.key == b"default")).kind == "checkpoint"
+    )
+
+
+def test_kafkas_own_console_consumer_reads_the_stream(relayed, topic):
+    answer = relayed.ask()
+    envelopes = settled(relayed, topic)
+    place = "--bootstrap-server", topic.brokers, "--topic", topic.name
+    printed = kafka_tool(CONSOLE_CONSUMER, *place, "--from-beginning", "--max-messages", len(envelopes))
+    read = [json.loads(line) for line in printed.splitlines()]
+    assert events(read) == events(envelopes)
+    assert events(read)[0]["subject"] == answer.request_id
 
 
 @pytest.mark.parametrize("include_text", [False, True])
@@ -69,7 +83,7 @@ def test_text_stays_off_the_topic_unless_a_setting_puts_it_there(tmp_path, topic
         deployment.ask("What is Zoë's limit?", end_user="zoe@example.com", subject="account-77")
         settled(deployment, topic)
         assert bool(proved(deployment, topic).texts) == include_text
-    sent = b"".join(each.key + each.value for each in topic.messages()).decode()
+    sent = b"".join(message.key + message.value for message in topic.messages()).decode()
     for words in ("Zoë", "zoe@example.com", "account-77", "It is 500", "policy.md", '"salt"'):
         assert (words in sent) == include_text, words
 
@@ -103,8 +117,8 @@ def test_shutdown_sends_what_is_left_and_a_restart_repeats_no_event(tmp_path, to
         with deploy(tmp_path, kafka=topic.options(checkpoint_seconds=3600)) as deployment:
             last = deployment.ask().receipt.sequence
         envelopes = topic.envelopes()
-        assert [each["data"]["sequence"] for each in events(envelopes)] == list(range(1, last + 1))
-        assert f"default/checkpoint/{last}" in {each["id"] for each in envelopes}
+        assert [envelope["data"]["sequence"] for envelope in events(envelopes)] == list(range(1, last + 1))
+        assert f"default/checkpoint/{last}" in {envelope["id"] for envelope in envelopes}
 
 
 def test_a_backlog_of_many_pages_goes_out_with_its_bare_headers(tmp_path, topic, monkeypatch):
@@ -116,7 +130,7 @@ def test_a_backlog_of_many_pages_goes_out_with_its_bare_headers(tmp_path, topic,
     with deploy(tmp_path, kafka=topic.options()) as deployment:
         envelopes = settled(deployment, topic)
         proof = proved(deployment, topic)
-    assert Counter(each["type"] for each in envelopes)["selfrag.audit.v1.header"] == retired
+    assert Counter(envelope["type"] for envelope in envelopes)["selfrag.audit.v1.header"] == retired
     assert (proof.first_sequence, proof.bodies) == (1, proof.last_sequence - retired)
 
 
@@ -142,7 +156,7 @@ def test_an_oversized_event_loses_its_text_and_then_its_body_but_the_topic_verif
         proof = proved(deployment, topic, [receipt])
     assert "body" in found[0]["data"] and "text" not in found[0]["data"]
     assert found[-1]["type"] == "selfrag.audit.v1.erasure" and "body" not in found[-1]["data"]
-    assert proof.bodies == proof.last_sequence - sum("omission" in each for each in found)
+    assert proof.bodies == proof.last_sequence - sum("omission" in entry for entry in found)
     assert "Event default/1 is too large for Kafka, and goes without its text" in relay_log(caplog)
 
 
@@ -150,7 +164,7 @@ def test_two_replicas_publish_each_event_once(tmp_path, topic, postgres_url):
     KeyFile(tmp_path / "keys.json").create()
     shared = {"database_url": postgres_url, "audit": {"keys_file": tmp_path / "keys.json"}}
     with deploy(tmp_path, kafka=topic.options(), **shared) as deployment, deployment.replica() as other:
-        receipts = [each.answer("Why?").receipt for _ in range(10) for each in (deployment.client, other)]
+        receipts = [client.answer("Why?").receipt for _ in range(10) for client in (deployment.client, other)]
         settled(deployment, topic)
         proof = proved(deployment, topic, receipts)
         eventually(lambda: deployment.audit.status().published_sequence == proof.last_sequence)

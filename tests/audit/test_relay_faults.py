@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 from google.protobuf.json_format import MessageToJson
-from kafka import KafkaAdminClient, errors
+from kafka import errors
 
 from selfrag import Client, UnavailableError
 from selfrag.audit.publisher import Publisher
@@ -18,10 +18,12 @@ from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from tests.audit.conftest import deploy
 from tests.frontends.cli.process import COMMAND, rows, selfrag
-from tests.support.kafka import PRODUCE, eventually
+from tests.support.kafka import PRODUCE, Topic, admin_client
+from tests.support.kafka_server import running_kafka
 from tests.support.ports import free_port
 from tests.support.relays import events, proved, relay_log, settled
 from tests.support.scripted import Doc, Line, scripted_gateway
+from tests.support.waiting import eventually
 
 IN_TWO_YEARS = time.time() + 2 * 365 * 86_400
 
@@ -67,7 +69,7 @@ def test_200_answers_reach_the_topic_through_a_broker_outage_and_sigkill(
         replicas = [stack.enter_context(Replica(variables)) for _ in range(1 + (database == "postgres"))]
         for replica in replicas:
             replica.wait()
-        addresses = {"audit": f"ipv4:{','.join(each.address for each in replicas)}"}
+        addresses = {"audit": f"ipv4:{','.join(replica.address for replica in replicas)}"}
         gateway = stack.enter_context(scripted_gateway(script, tmp_path / "gateway", addresses=addresses))
         client = stack.enter_context(Client(gateway, timeout=120))
 
@@ -92,7 +94,7 @@ def test_200_answers_reach_the_topic_through_a_broker_outage_and_sigkill(
                 for at, replica in enumerate(replicas, 1):
                     asked[70 * at].result()
                     replica.crash()
-            answers = [each.result() for each in asked]
+            answers = [future.result() for future in asked]
             assert eventually(status).published_sequence == before
         finally:
             kafka_broker.resume()
@@ -102,8 +104,8 @@ def test_200_answers_reach_the_topic_through_a_broker_outage_and_sigkill(
         envelopes = topic.wait_for(final.head.sequence)
 
     by_request = {}
-    for each in {each["id"]: each for each in events(envelopes)}.values():
-        by_request.setdefault(each["subject"], []).append(each["type"].rpartition(".")[2])
+    for envelope in {envelope["id"]: envelope for envelope in events(envelopes)}.values():
+        by_request.setdefault(envelope["subject"], []).append(envelope["type"].rpartition(".")[2])
     assert len({answer.request_id for answer in answers}) == 200
     for answer in answers:
         trace = [entry.WhichOneof("entry") for entry in answer.trace]
@@ -176,35 +178,41 @@ def test_failed_connections_leave_no_threads_behind(mock_cluster):
     eventually(lambda: set(threading.enumerate()) <= before)
 
 
-def test_a_message_that_the_broker_finds_too_large_gives_way_to_a_smaller_one(mock_cluster):
-    topic = mock_cluster.topic()
-    publisher = Publisher(Settings(kafka=topic.options()))
-    mock_cluster.refuse(PRODUCE, errors.MessageSizeTooLargeError)
-    publisher.publish([iter([Message(b"key", b"large", []), Message(b"key", b"small", [])])])
-    publisher.close()
-    assert [each.value for each in topic.messages()] == [b"small"]
+def test_events_that_the_broker_finds_too_large_lose_their_text_and_no_others_do(tmp_path, topic, caplog):
+    topic.create(configs={"max.message.bytes": "4000"})
+    with deploy(tmp_path) as before:
+        receipts = [before.ask(question).receipt for question in ["Why?"] * 5 + ["Why? " * 700]]
+    with deploy(tmp_path, kafka=topic.options(include_text=True)) as deployment:
+        published = events(settled(deployment, topic))
+        proof = proved(deployment, topic, receipts)
+    assert proof.bodies == proof.last_sequence
+    small = [event["data"] for event in published if event["data"]["sequence"] <= receipts[-2].sequence]
+    assert all("text" in record for record in small if "commitment" in record["body"])
+    large = f"Event default/{receipts[-2].sequence + 1} is too large for Kafka, and goes without its text"
+    assert large in relay_log(caplog)
 
 
-def test_the_relay_carries_on_where_it_may_not_create_the_topic(tmp_path, mock_cluster, caplog, monkeypatch):
-    monkeypatch.setattr(KafkaAdminClient, "create_topics", _refusing(errors.TopicAuthorizationFailedError))
-    topic = mock_cluster.topic(exists=False)
-    with deploy(tmp_path, kafka=topic.options()) as deployment:
-        deployment.ask()
-        eventually(lambda: deployment.audit.status().published_sequence)
-    [line] = relay_log(caplog)
-    assert f"may not create the topic {topic.name} (TopicAuthorizationFailedError)" in line
+@pytest.mark.slow
+def test_killing_a_partitions_leader_under_load_loses_nothing(tmp_path):
+    with running_kafka(3) as nodes:
+        topic = Topic(",".join(node.address for node in nodes))
+        with deploy(tmp_path, kafka=topic.options()) as deployment, ThreadPoolExecutor(4) as pool:
+            topic.wait_for(deployment.ask().receipt.sequence)
+            with admin_client(topic) as admin:
+                [partition, *_] = admin.describe_topics([topic.name])[0]["partitions"]
+            assert len(partition["replica_nodes"]) == 3
+            answers = [pool.submit(deployment.ask) for _ in range(150)]
+            answers[50].result()
+            nodes[partition["leader_id"] - 1].kill()
+            receipts = [answer.result().receipt for answer in answers] + [deployment.ask().receipt]
+            eventually(lambda: deployment.audit.status().published_sequence >= receipts[-1].sequence)
+            proof = proved(deployment, topic, receipts)
+    assert (proof.first_sequence, proof.receipts, proof.bodies) == (1, 151, proof.last_sequence)
 
 
-def test_a_topic_that_cannot_be_created_as_asked_is_not_left_to_the_brokers_defaults(
-    mock_cluster, monkeypatch
-):
-    monkeypatch.setattr(KafkaAdminClient, "create_topics", _refusing(errors.InvalidReplicationFactorError))
+def test_a_topic_that_cannot_be_created_as_asked_is_not_left_to_the_brokers_defaults(topic):
     with pytest.raises(UnavailableError, match="InvalidReplicationFactor"):
-        Publisher(Settings(kafka=mock_cluster.topic(exists=False).options())).connect()
-
-
-def _refusing(error):
-    return lambda *_arguments, **_options: {"topics": [{"error_code": error.errno}]}
+        Publisher(Settings(kafka=topic.options(replication_factor=2))).connect()
 
 
 def _connects(publisher):

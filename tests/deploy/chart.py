@@ -19,11 +19,11 @@ TRAINING = (
 
 def render(*options):
     text = output("helm", "template", "selfrag", CHART, "--namespace=rag", *options)
-    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+    return [resource for resource in yaml.load_all(text, yaml.CSafeLoader) if resource]
 
 
 def of_kind(objects, *kinds):
-    return {each["metadata"]["name"]: each for each in objects if each["kind"] in kinds}
+    return {resource["metadata"]["name"]: resource for resource in objects if resource["kind"] in kinds}
 
 
 def secrets_of(objects):
@@ -35,15 +35,15 @@ def secrets_of(objects):
 
 def pod_containers(workload):
     spec = workload["spec"]["template"]["spec"]
-    return {each["name"]: each for each in (*spec.get("initContainers", ()), *spec["containers"])}
+    return {member["name"]: member for member in (*spec.get("initContainers", ()), *spec["containers"])}
 
 
 def containers(workload, secrets, folder):
     """The containers of the selfrag image, with their secrets filled in and their volumes under `folder`."""
     pod = workload["metadata"]["name"]
     volumes = {
-        each["name"]: _volume(each, secrets, folder, pod)
-        for each in workload["spec"]["template"]["spec"]["volumes"]
+        volume["name"]: _volume(volume, secrets, folder, pod)
+        for volume in workload["spec"]["template"]["spec"]["volumes"]
     }
 
     def value(variable):
@@ -55,12 +55,12 @@ def containers(workload, secrets, folder):
         name: Container(
             f"{pod}.{name}",
             pod,
-            each["args"],
-            {variable["name"]: value(variable) for variable in each["env"]},
-            {mount["mountPath"]: volumes[mount["name"]] for mount in each["volumeMounts"]},
+            member["args"],
+            {variable["name"]: value(variable) for variable in member["env"]},
+            {mount["mountPath"]: volumes[mount["name"]] for mount in member["volumeMounts"]},
         )
-        for name, each in pod_containers(workload).items()
-        if each["image"].startswith("selfrag:")
+        for name, member in pod_containers(workload).items()
+        if member["image"].startswith("selfrag:")
     }
 
 

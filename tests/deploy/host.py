@@ -114,8 +114,8 @@ class Host:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         return {
             "args": [
-                each if each == sys.executable else moved(each)
-                for each in (*container.entrypoint, *container.args)
+                argument if argument == sys.executable else moved(argument)
+                for argument in (*container.entrypoint, *container.args)
             ],
             "env": os.environ | {"PATH": path} | {name: moved(text) for name, text in container.env.items()},
             "cwd": ROOT,
@@ -124,7 +124,7 @@ class Host:
 
 def understood(container):
     """Give the real parser, settings and guards a container's command, and return what they read."""
-    command, arguments = selfrag, [container.moved(each) for each in container.args]
+    command, arguments = selfrag, [container.moved(argument) for argument in container.args]
     while isinstance(command, click.Group):
         _, command, arguments = command.resolve_command(click.Context(command), arguments)
     with patch.dict(os.environ, container.env), patch("selfrag.runtime.settings.variables.logger") as logger:

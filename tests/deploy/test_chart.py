@@ -58,8 +58,8 @@ def read(folder, *options):
     }
 
 
-def component(each):
-    return each["metadata"]["labels"]["app.kubernetes.io/component"]
+def component(resource):
+    return resource["metadata"]["labels"]["app.kubernetes.io/component"]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -90,10 +90,16 @@ def test_a_service_gets_only_the_secrets_that_it_uses(tmp_path):
     def holders(secret):
         return {name for (_, name), (_, _, settings) in found.items() if secret(settings)}
 
-    assert holders(lambda each: each.auth.root_key) == {"gateway"}
-    assert holders(lambda each: each.audit.keys_file) == {"audit", "retrieval"}
-    assert holders(lambda each: each.kafka.sasl_password) == {"audit", "finetune"}
-    assert holders(lambda each: each.database_url) == {"audit", "retrieval", "finetune", "migrate", "train"}
+    assert holders(lambda settings: settings.auth.root_key) == {"gateway"}
+    assert holders(lambda settings: settings.audit.keys_file) == {"audit", "retrieval"}
+    assert holders(lambda settings: settings.kafka.sasl_password) == {"audit", "finetune"}
+    assert holders(lambda settings: settings.database_url) == {
+        "audit",
+        "retrieval",
+        "finetune",
+        "migrate",
+        "train",
+    }
     assert not of_kind(render(*VARIANTS["production"]), "Secret")
 
 
@@ -126,7 +132,9 @@ def test_tgi_is_the_default_and_serves_what_generation_expects(tmp_path, model, 
     wanted = read(tmp_path, *options)["generation", "generation"][2].generation
     tgi = pod_containers(of_kind(render(*options), "Deployment")["selfrag-generation"])["tgi"]
     assert (wanted.backend, wanted.revision) == ("tgi", revision)
-    assert {each for each in tgi["args"] if each.startswith(("--model-id", "--revision"))} == flags
+    assert {
+        argument for argument in tgi["args"] if argument.startswith(("--model-id", "--revision"))
+    } == flags
     needed = {f"--hostname={wanted.url.host}", f"--port={wanted.url.port}"}
     assert {*needed, f"--max-top-n-tokens={wanted.top_logprobs}"} <= set(tgi["args"])
     assert tgi["resources"]["limits"]["nvidia.com/gpu"] == 1
@@ -163,8 +171,8 @@ def test_an_empty_list_of_peers_admits_nobody():
     objects = render(*PRODUCTION, "--set-json=networkPolicy.gatewayFrom=[],networkPolicy.metricsFrom=[]")
     rules = [
         rule
-        for each in of_kind(objects, "NetworkPolicy").values()
-        for rule in each["spec"].get("ingress", ())
+        for resource in of_kind(objects, "NetworkPolicy").values()
+        for rule in resource["spec"].get("ingress", ())
     ]
     assert all(rule["from"] and rule["ports"] == [{"port": 50051}] for rule in rules)
 
@@ -198,7 +206,7 @@ def test_the_trial_runs_on_its_own_secrets_and_its_job_gates(host, postgres_url,
     options |= {"settings.FINETUNE__NAME_MODEL": "none", "training.gateArgs": "{--latency-margin=1000}"}
     objects = render(*TRIAL, *TRAINING, *(f"--set={name}={value}" for name, value in options.items()))
     secrets, workloads = secrets_of(objects), of_kind(objects, "Deployment", "Job")
-    [job] = [each for each in workloads.values() if component(each) == "training"]
+    [job] = [resource for resource in workloads.values() if component(resource) == "training"]
     deployments = of_kind(objects, "Deployment")
     host.pods = set(of_kind(objects, "Service")) & set(deployments)
     host.replaced[secrets["selfrag"]["database-url"]] = postgres_url
@@ -222,8 +230,8 @@ def test_the_trial_runs_on_its_own_secrets_and_its_job_gates(host, postgres_url,
                     host.start(replace(container, entrypoint=cluster.COMMAND))
                 if asked := pod_containers(workload)[name].get("startupProbe"):
                     probes.append((container.pod, asked["grpc"]["port"]))
-        for each in probes:
-            host.wait_for(lambda each=each: probe(*each))
+        for target in probes:
+            host.wait_for(lambda target=target: probe(*target))
 
         with Client(host.address("selfrag-gateway", 50051), token=secrets["selfrag"]["root-key"]) as client:
             client.upsert(DocumentInput(id=doc.id, text=doc.text) for doc in cluster.DOCS)

@@ -22,7 +22,7 @@ def compose(folder, *profiles, **variables):
     """The services, read from a copy of the file that has these variables in its .env."""
     shutil.copy(ROOT / "docker-compose.yml", folder)
     (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
-    chosen = [f"--profile={each}" for each in profiles]
+    chosen = [f"--profile={profile}" for profile in profiles]
     bare = {"PATH": os.environ["PATH"], "HOME": str(folder)}
     text = output("docker-compose", *chosen, "config", "--format=json", cwd=folder, env=bare)
     return json.loads(text)["services"]
@@ -32,13 +32,13 @@ def containers(services, folder):
     found = {}
     for name, service in services.items():
         if service["image"] == f"selfrag:{VERSION}":
-            named = (each for each in service["volumes"] if each["type"] == "volume")
+            named = (volume for volume in service["volumes"] if volume["type"] == "volume")
             found[name] = Container(
                 name,
                 name,
                 service["command"] or [],
                 service.get("environment", {}),
-                {each["target"]: folder / each["source"] for each in named},
+                {volume["target"]: folder / volume["source"] for volume in named},
                 service["entrypoint"] or ["selfrag"],
             )
             for path in found[name].mounts.values():
@@ -50,7 +50,7 @@ def containers(services, folder):
 def test_each_profile_has_one_generator_and_settings_that_load(tmp_path, profiles, backend):
     services = compose(tmp_path, *profiles)
     ours = containers(services, tmp_path)
-    read = {name: understood(each) for name, each in ours.items() if each.args}
+    read = {name: understood(member) for name, member in ours.items() if member.args}
 
     [name] = [name for name, (options, _) in read.items() if options["services"] == ("generation",)]
     assert read[name][1].generation.backend == backend
@@ -141,7 +141,9 @@ def test_the_topology_answers_and_its_events_reach_the_topic(host, postgres_url,
         assert fetch(f"http://{host.address('gateway', 8051)}/").is_success
 
         envelopes = topic.wait_for(int(answer["receipt"]["sequence"]))
-        kinds = {each["type"] for each in envelopes if each.get("subject") == answer["request_id"]}
+        kinds = {
+            envelope["type"] for envelope in envelopes if envelope.get("subject") == answer["request_id"]
+        }
         assert kinds == {f"selfrag.audit.v1.{kind}" for kind in ("request", "step", "decision", "result")}
         assert "Intact" in selfrag("audit", "verify", "--kafka")
 

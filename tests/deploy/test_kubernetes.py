@@ -38,7 +38,7 @@ def with_hook(namespace, migrate, *arguments):
 def wait_for_pods(namespace, *components):
     def admitted():
         refused = namespace.get("events", "--field-selector=reason=FailedCreate")
-        assert not [each["message"] for each in refused]
+        assert not [entry["message"] for entry in refused]
         return {pod["metadata"]["labels"][COMPONENT] for pod in namespace.get("pods")} >= set(components)
 
     eventually(admitted)
@@ -71,12 +71,12 @@ def test_production_installs_rolls_a_checkpoint_out_and_rolls_it_back(cluster, h
     [(migrated, deployments_by_then)] = said
     assert ("audit tables are up to date" in migrated, deployments_by_then) == (True, 0)
     wait_for_pods(namespace, *SERVICES, "training")
-    scaled = {each["spec"]["scaleTargetRef"]["name"] for each in namespace.get("hpa")}
+    scaled = {resource["spec"]["scaleTargetRef"]["name"] for resource in namespace.get("hpa")}
     assert scaled == {f"selfrag-{name}" for name in ("gateway", "retrieval", "critique", "selection")}
     headless = {
         name
-        for name, each in of_kind(namespace.get("services"), "Service").items()
-        if each["spec"]["clusterIP"] == "None"
+        for name, resource in of_kind(namespace.get("services"), "Service").items()
+        if resource["spec"]["clusterIP"] == "None"
     }
     assert headless == {f"selfrag-{name}" for name in SERVICES if name != "gateway"}
 
@@ -99,7 +99,7 @@ def test_the_trial_keeps_its_secrets_and_its_size_through_an_upgrade(cluster):
 
     def secrets():
         found = namespace.get("secrets", f"--selector={COMPONENT}=trial")
-        return {name: each["data"] for name, each in of_kind(found, "Secret").items()}
+        return {name: resource["data"] for name, resource in of_kind(found, "Secret").items()}
 
     namespace.helm("install", "first", CHART, *TRIAL)
     wait_for_pods(namespace, *SERVICES, "finetune", "postgres", "qdrant", "kafka")
@@ -110,7 +110,7 @@ def test_the_trial_keeps_its_secrets_and_its_size_through_an_upgrade(cluster):
     assert secrets() == made
     assert not namespace.get("hpa")
     [job] = namespace.get("jobs", f"--selector={COMPONENT}=training")
-    limits = [each["resources"]["limits"] for each in pod_containers(job).values()]
-    assert {each.get("nvidia.com/gpu", "0") for each in limits} == {"0"}
+    limits = [member["resources"]["limits"] for member in pod_containers(job).values()]
+    assert {entry.get("nvidia.com/gpu", "0") for entry in limits} == {"0"}
     namespace.helm("uninstall", "first")
     assert secrets() == {"selfrag": made["selfrag"]}

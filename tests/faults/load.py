@@ -39,7 +39,7 @@ class Load:
         eventually(lambda: all(now > then + 1 for now, then in zip(self._counts, before, strict=True)))
 
     def check_answers(self):
-        assert {(each.text, each.outcome) for each in self.answers + self.segments} == {
+        assert {(answer.text, answer.outcome) for answer in self.answers + self.segments} == {
             (ANSWER, OUTCOME_SUPPORTED)
         }
         assert lost(self._client, self.answers) == []

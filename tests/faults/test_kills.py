@@ -91,7 +91,9 @@ def test_a_critic_that_dies_while_judging_support_leaves_a_failure_and_no_answer
         cluster.kill("critique")
         assert isinstance(call.exception(), UnavailableError)
     newest = client.audit.list_requests().requests[0]
-    kinds = [each.event.WhichOneof("payload") for each in client.audit.get_request(newest.request_id).events]
+    kinds = [
+        logged.event.WhichOneof("payload") for logged in client.audit.get_request(newest.request_id).events
+    ]
     assert ("failure" in kinds, "result" in kinds) == (True, False)
 
 
@@ -131,7 +133,9 @@ def test_a_kill_during_a_batch_leaves_each_document_whole(cluster, postgres, cli
     def state():
         found = client.search("old new limit", limit=200) + client.search(f"limit is {last}")
         return {
-            (each.document_id, each.version, each.text.split()[1]) for each in found if "limit" in each.text
+            (entry.document_id, entry.version, entry.text.split()[1])
+            for entry in found
+            if "limit" in entry.text
         }
 
     last = "stuck"

@@ -217,7 +217,7 @@ def test_verify_judges_each_sentence_and_the_weakest_counts(script, client):
     result = client.verify(
         "One fact. Another fact. A lie.", ["Some evidence."], policy=Policy(support_threshold=0.7)
     )
-    assert [(each.support, each.outcome, len(each.citations)) for each in result.segments] == [
+    assert [(segment.support, segment.outcome, len(segment.citations)) for segment in result.segments] == [
         (0.9, trace.OUTCOME_SUPPORTED, 1),
         (0.6, trace.OUTCOME_PARTIALLY_SUPPORTED, 1),
         (0.01, trace.OUTCOME_UNSUPPORTED, 0),

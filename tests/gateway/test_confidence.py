@@ -49,7 +49,7 @@ def test_the_record_holds_the_confidence_with_its_signals_and_its_aggregator(scr
     script.docs = [Doc("a", [Line("Five.", confidence=0.7)])]
     answer = client.answer("Q")
     events = client.audit.get_request(answer.request_id, omit_text=True).events
-    [step] = (each.event.step for each in events if each.event.step.HasField("confidence"))
+    [step] = (logged.event.step for logged in events if logged.event.step.HasField("confidence"))
     assert (step.confidence, dict(step.signals), step.aggregator) == (0.7, {"scripted": 0.7}, AGGREGATOR)
     assert client.get_answer(answer.request_id).confidence == 0.7
 

@@ -56,7 +56,7 @@ def deployment(tmp_path_factory):
         with in_background(run(settings)) as running, Client(running.address, timeout=600) as client:
             client.upsert([DocumentInput(id="expenses", text=DOCUMENT)])
             yield chat, client
-            assert {each.result for each in client.audit.replay()} == {audit.REPLAY_RESULT_IDENTICAL}
+            assert {replayed.result for replayed in client.audit.replay()} == {audit.REPLAY_RESULT_IDENTICAL}
 
 
 @pytest.fixture

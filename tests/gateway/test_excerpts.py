@@ -68,8 +68,10 @@ def test_a_procedure_is_quoted_whole_and_in_order_from_one_passage_in_its_middle
     assert not answer.gaps
     stored = client.get_document("handbook.md").text
     citations = answer.segments[0].citations
-    assert [stored[each.start : each.end] for each in citations] == [each.quote for each in citations]
-    assert all(any(step in each.quote for each in citations) for step in STEPS)
+    assert [stored[citation.start : citation.end] for citation in citations] == [
+        citation.quote for citation in citations
+    ]
+    assert all(any(step in citation.quote for citation in citations) for step in STEPS)
 
 
 def test_a_list_past_the_limit_is_cut_between_items_and_says_so(script, client):
@@ -100,7 +102,7 @@ def test_erasure_reaches_quotes_lead_ins_parts_and_gaps_and_the_request_still_re
     assert not any(word in "".join(client.audit.export()) for word in words)
     with pytest.raises(NotFoundError):
         client.scoped(end_user="ana").get_answer(answer.request_id)
-    assert [each.result for each in client.audit.replay()] == [audit.REPLAY_RESULT_IDENTICAL]
+    assert [replayed.result for replayed in client.audit.replay()] == [audit.REPLAY_RESULT_IDENTICAL]
 
 
 def test_erasing_a_glossary_reaches_a_request_that_only_borrowed_a_definition_from_it(script, client):

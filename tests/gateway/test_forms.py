@@ -17,7 +17,7 @@ BOTH = "How much leave do I get and may I take gifts?"
 def _small_generator_and_exact_replay(script, client):
     script.small = True
     yield
-    assert {each.result for each in client.audit.replay()} == {audit.REPLAY_RESULT_IDENTICAL}
+    assert {replayed.result for replayed in client.audit.replay()} == {audit.REPLAY_RESULT_IDENTICAL}
 
 
 def leave(*lines):
@@ -103,7 +103,10 @@ def test_the_rule_stands_alone_where_no_verdict_may_be_given(script, client, ver
 def test_a_verdict_that_the_rule_does_not_state_is_marked_as_inferred(script, client):
     script.form, script.docs, script.verdict = Form.VERDICT, [gifts()], Line("No.", support=0.1)
     answer = client.answer("May I take gifts of wine?")
-    assert [each.outcome for each in answer.segments] == [trace.OUTCOME_INFERRED, trace.OUTCOME_SUPPORTED]
+    assert [segment.outcome for segment in answer.segments] == [
+        trace.OUTCOME_INFERRED,
+        trace.OUTCOME_SUPPORTED,
+    ]
     assert answer.outcome == trace.OUTCOME_PARTIALLY_SUPPORTED
 
 

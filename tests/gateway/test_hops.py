@@ -11,7 +11,7 @@ QUESTION = "In which town is the firm that prints our cards based?"
 
 
 def replayed(client, answer):
-    [result] = (each for each in client.audit.replay() if each.request_id == answer.request_id)
+    [result] = (replayed for replayed in client.audit.replay() if replayed.request_id == answer.request_id)
     return result.result
 
 
@@ -29,7 +29,7 @@ def test_a_hop_finds_the_second_passage_and_the_segment_cites_both(chain, client
     chain.joint = Line("Ghent")
     answer = client.answer(QUESTION, explain=True)
     assert (answer.text, answer.outcome) == ("Ghent", trace.OUTCOME_SUPPORTED)
-    assert [each.document_id for each in answer.segments[0].citations] == ["cards", "inkwell"]
+    assert [segment.document_id for segment in answer.segments[0].citations] == ["cards", "inkwell"]
     hop = next(entry.step for entry in answer.trace if entry.step.action.hop)
     judged = [request.query for name, request in chain.calls if name == "JudgeRelevance"]
     assert judged == [QUESTION, hop.query]
@@ -42,7 +42,7 @@ def test_a_hop_finds_the_second_passage_and_the_segment_cites_both(chain, client
 def test_each_hop_starts_from_the_last_and_the_policy_bounds_them(chain, client, max_hops, read):
     assert client.answer(QUESTION, policy=Policy(max_hops=max_hops)).outcome == trace.OUTCOME_ABSTAINED
     widest = max((request.passages for name, request in chain.calls if name == "Generate"), key=len)
-    assert [each.document_id for each in widest] == read
+    assert [passage.document_id for passage in widest] == read
 
 
 def test_no_hop_starts_from_a_passage_that_is_barely_relevant(chain, client):
@@ -61,7 +61,10 @@ def test_a_deduction_is_marked_as_inferred_and_cites_each_premise(script, client
     answer = client.answer("Who died first, Ada or Babbage?")
     [segment] = answer.segments
     assert (segment.text, segment.outcome) == ("Ada", trace.OUTCOME_INFERRED)
-    assert [each.quote for each in segment.citations] == ["Ada died in 1852.", "Babbage died in 1871."]
+    assert [citation.quote for citation in segment.citations] == [
+        "Ada died in 1852.",
+        "Babbage died in 1871.",
+    ]
     assert answer.outcome == trace.OUTCOME_PARTIALLY_SUPPORTED
     assert replayed(client, answer) == audit.REPLAY_RESULT_IDENTICAL
 
@@ -78,7 +81,7 @@ def test_a_deduction_is_refused_if_contradicted_doubted_or_not_allowed(script, c
 @pytest.mark.parametrize(("relevance", "outcomes"), [(0.9, [trace.OUTCOME_INFERRED]), (0.2, [])])
 def test_a_choice_may_be_deduced_from_one_clearly_relevant_passage(script, client, relevance, outcomes):
     script.docs = [Doc("a", [Line("yes", support=0.05, choice=0, believed=0.9)], relevance)]
-    assert [each.outcome for each in client.answer("Is it?", choices=["yes", "no"]).segments] == outcomes
+    assert [forms.outcome for forms in client.answer("Is it?", choices=["yes", "no"]).segments] == outcomes
 
 
 def test_a_rationale_is_returned_with_each_sentence_judged(script, client):
@@ -87,12 +90,12 @@ def test_a_rationale_is_returned_with_each_sentence_judged(script, client):
     script.from_words = Line("Five.")
     answer = client.answer("What is the fee?", rationale=True)
     assert (answer.text, answer.outcome) == ("Five.", trace.OUTCOME_SUPPORTED)
-    assert [(each.outcome, bool(each.citations)) for each in answer.rationale] == [
+    assert [(sentence.outcome, bool(sentence.citations)) for sentence in answer.rationale] == [
         (trace.OUTCOME_SUPPORTED, True),
         (trace.OUTCOME_UNSUPPORTED, False),
     ]
     [explained] = (request for name, request in script.calls if name == "Explain")
-    assert [each.document_id for each in explained.passages] == ["a", "noise"]
+    assert [passage.document_id for passage in explained.passages] == ["a", "noise"]
     [concluded] = (request for name, request in script.calls if name == "Generate")
     assert concluded.passages[-1].text == "Document 2 gives the fee."
     assert client.get_answer(answer.request_id).rationale == answer.rationale
@@ -105,4 +108,4 @@ def test_a_conclusion_is_judged_against_the_documents_and_never_its_rationale(sc
     answer = client.answer("What is the fee?", rationale=True)
     assert (answer.outcome, list(answer.rationale)) == (trace.OUTCOME_ABSTAINED, [])
     judged = [request for name, request in script.calls if name == "JudgeSupport"]
-    assert {each.document_id for request in judged for each in request.passages} == {"a"}
+    assert {passage.document_id for request in judged for passage in request.passages} == {"a"}

@@ -19,6 +19,7 @@ from selfrag.app import SERVICES
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.support.ports import free_port
 from tests.support.scripted import Critique, Doc, Generation, Line, Script
+from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "tests.support.cluster"]
@@ -121,7 +122,9 @@ class Cluster:
     def has_callers(self, name):
         """Whether a connection to the process is open. Linux only."""
         rows = (
-            line.split() for each in Path("/proc/net").glob("tcp*") for line in each.read_text().splitlines()
+            line.split()
+            for table in Path("/proc/net").glob("tcp*")
+            for line in table.read_text().splitlines()
         )
         return any(row[1].endswith(f":{self.ports[name]:04X}") and row[3] == "01" for row in rows)
 
@@ -157,15 +160,6 @@ class Cluster:
 
     def _addresses(self, service):
         return [f"127.0.0.1:{self.ports[name]}" for name, run in self.layout.items() if service in run]
-
-
-def eventually(condition):
-    """Wait for a function to return something true, and return that."""
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return result
 
 
 def _held(call):

@@ -38,7 +38,7 @@ class Postgres:
         while time.monotonic() < deadline:
             # It refuses to start until the last process of a killed server has gone.
             if self._process is None or self._process.poll() is not None:
-                self._process = self._spawn("postgres", *(f"--{each}" for each in options))
+                self._process = self._spawn("postgres", *(f"--{option}" for option in options))
             with suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
                 return
             time.sleep(0.05)

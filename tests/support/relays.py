@@ -11,13 +11,13 @@ def settled(deployment, topic, tenant="default"):
 
 
 def events(envelopes):
-    found = (each for each in envelopes if not each["type"].endswith(".checkpoint"))
-    return sorted(found, key=lambda each: (each["tenant"], each["data"]["sequence"]))
+    found = (envelope for envelope in envelopes if not envelope["type"].endswith(".checkpoint"))
+    return sorted(found, key=lambda event: (event["tenant"], event["data"]["sequence"]))
 
 
 def proved(deployment, topic, receipts=(), tenant="default"):
     keys = from_pem(deployment.audit.status().public_keys)
-    return verify_topic(topic.settings, tenant, keys, [as_json(each) for each in receipts])
+    return verify_topic(topic.settings, tenant, keys, [as_json(receipt) for receipt in receipts])
 
 
 def as_json(receipt):
@@ -26,4 +26,4 @@ def as_json(receipt):
 
 def relay_log(caplog):
     sources = "selfrag.audit.relay", "selfrag.audit.publisher"
-    return [each.getMessage() for each in caplog.records if each.name.startswith(sources)]
+    return [record.getMessage() for record in caplog.records if record.name.startswith(sources)]

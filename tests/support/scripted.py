@@ -172,13 +172,13 @@ class Generation(Scripted, GenerationServiceServicer):
     async def Explain(self, request, context):
         await self.script.called("Explain", request, context)
         sentences = [Candidate(text=line.text, claim=line.text) for line in self.script.rationale]
-        rationale = Candidate(text=" ".join(each.text for each in sentences))
+        rationale = Candidate(text=" ".join(sentence.text for sentence in sentences))
         return generation.ExplainResponse(rationale=rationale, sentences=sentences)
 
     async def Generate(self, request, context):
         script, at = self.script, len(request.question.prefix)
         await script.called("Generate", request, context)
-        if not all(each.document_id for each in request.passages):
+        if not all(passage.document_id for passage in request.passages):
             line, final = script.from_words, False
         elif request.rejected or len(request.passages) != 1:
             line = (
@@ -212,14 +212,16 @@ class Critique(Scripted, CritiqueServiceServicer):
 
     async def JudgeRelevance(self, request, context):
         await self.script.called("JudgeRelevance", request, context)
-        reflections = [judged(Group.IS_REL, self.script.doc(each).relevance) for each in request.passages]
+        reflections = [
+            judged(Group.IS_REL, self.script.doc(passage).relevance) for passage in request.passages
+        ]
         return critique.JudgeRelevanceResponse(reflections=reflections)
 
     async def JudgeSupport(self, request, context):
         await self.script.called("JudgeSupport", request, context)
         line = self.script.line(request.text)
         support = line.support if line and request.passages else 0.0
-        citations = [sentences(each)[0].cite() for each in request.passages]
+        citations = [sentences(passage)[0].cite() for passage in request.passages]
         reflections = [judged(Group.IS_SUP, support)]
         if line and line.believed:
             reflections.append(judged(Group.IS_CONSISTENT, line.consistent))

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,10 +27,23 @@ _LINGER_MILLISECONDS = 10
 logger = logging.getLogger(__name__)
 
 
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """Do nothing, since we wait on each message instead.
+
+        `close` flushes first. If that times out, it raises and leaves the producer's thread retrying.
+        """
+
+
 @dataclass
 class _Outgoing:
     message: Message
     smaller: Iterator[Message]
+
+    @property
+    def size(self) -> int:
+        message = self.message
+        return len(message.key) + len(message.value) + sum(len(value) for _, value in message.headers)
 
     def shrink(self, refusal: Exception) -> None:
         if (message := next(self.smaller, None)) is None:
@@ -50,26 +63,26 @@ class Publisher:
     def connect(self) -> None:
         if self._producer is not None:
             return
-        patience = int(self._settings.timeout_seconds * 1000)
+        timeout_ms = int(self._settings.timeout_seconds * 1000)
         with explained(self._settings):
             self._create_topic()
             self._producer = connect(
-                KafkaProducer,
+                _Producer,
                 self._settings,
                 acks="all",
                 enable_idempotence=True,
                 batch_size=min(_BATCH_BYTES, self._settings.max_message_bytes),
                 linger_ms=_LINGER_MILLISECONDS,
                 max_request_size=self._settings.max_message_bytes,
-                max_block_ms=patience,
-                request_timeout_ms=patience // 2,
-                delivery_timeout_ms=patience,
+                max_block_ms=timeout_ms,
+                request_timeout_ms=timeout_ms // 2,
+                delivery_timeout_ms=timeout_ms,
                 metrics_enabled=False,
             )
 
     def publish(self, choices: Iterable[Iterator[Message]]) -> None:
         """Send the first message of each iterator, or a later one where that is too large."""
-        waiting = [_Outgoing(next(each), each) for each in choices]
+        waiting = [_Outgoing(next(forms), forms) for forms in choices]
         while waiting:
             self.connect()
             try:
@@ -83,15 +96,12 @@ class Publisher:
         """Drop whatever is not acknowledged. Another thread may call this, to end a `publish`."""
         producer, self._producer = self._producer, None
         if producer is not None:
-            # On its own, close() gives up at the first pending message and leaves its thread retrying.
-            producer._sender.force_close()
-            with suppress(errors.KafkaError):
-                producer.close(timeout=1)
+            producer.close(timeout=0)
 
     def _attempt(self, batch: list[_Outgoing]) -> list[_Outgoing]:
         """Return what must be sent again because of a message that was too large."""
         producer = self._producer
-        futures = [self._send(producer, each) for each in batch]
+        futures = [self._send(producer, outgoing) for outgoing in batch]
         deadline = time.monotonic() + self._settings.timeout_seconds
         failures: list[tuple[_Outgoing, Exception]] = []
         for outgoing, future in zip(batch, futures, strict=True):
@@ -100,10 +110,12 @@ class Publisher:
             except errors.KafkaError as error:
                 failures.append((outgoing, error))
         too_large = [(outgoing, error) for outgoing, error in failures if isinstance(error, _TOO_LARGE)]
-        if failures and not too_large:
-            raise failures[0][1]
-        for outgoing, refusal in too_large:
+        if too_large:
+            # One refusal fails every pending message with the same error. Only the largest surely caused it.
+            outgoing, refusal = max(too_large, key=lambda failure: failure[0].size)
             outgoing.shrink(refusal)
+        elif failures:
+            raise failures[0][1]
         return [outgoing for outgoing, _ in failures]
 
     def _send(self, producer: Any, outgoing: _Outgoing) -> Any:

@@ -44,8 +44,11 @@ def group_lag(settings: KafkaSettings, group: str) -> int:
             admin.list_partition_offsets(dict.fromkeys(partitions, edge))
             for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
         )
-    done = {each: max(starts[each].offset, committed.get(each, starts[each]).offset) for each in partitions}
-    return sum(max(0, ends[each].offset - done[each]) for each in partitions)
+    done = {
+        partition: max(starts[partition].offset, committed.get(partition, starts[partition]).offset)
+        for partition in partitions
+    }
+    return sum(max(0, ends[partition].offset - done[partition]) for partition in partitions)
 
 
 def _partitions(admin: Any, settings: KafkaSettings) -> list[Any]:
@@ -54,7 +57,7 @@ def _partitions(admin: Any, settings: KafkaSettings) -> list[Any]:
         raise NotFoundError(f"there is no topic {settings.topic} at {settings.brokers}")
     if found["error_code"]:
         raise errors.for_code(found["error_code"])
-    return [TopicPartition(settings.topic, each["partition_index"]) for each in found["partitions"]]
+    return [TopicPartition(settings.topic, partition["partition_index"]) for partition in found["partitions"]]
 
 
 class Scan:
@@ -62,7 +65,7 @@ class Scan:
 
     def __init__(self, consumer: Any, settings: KafkaSettings) -> None:
         self._consumer = consumer
-        self._patience = settings.timeout_seconds
+        self._timeout = settings.timeout_seconds
         # The consumer's own lookup has no time limit.
         with closing(connect(KafkaAdminClient, settings)) as admin:
             partitions = _partitions(admin, settings)
@@ -70,21 +73,20 @@ class Scan:
         self._positions: dict[Any, int] = consumer.beginning_offsets(partitions)
         for partition, offset in self._positions.items():
             consumer.seek(partition, offset)
-        self.expired = {each.partition for each, offset in self._positions.items() if offset > 0}
+        self.expired = {partition.partition for partition, offset in self._positions.items() if offset > 0}
         """The partitions whose oldest messages the broker has deleted."""
 
     def to_end(self) -> Iterator[Any]:
         """Yield ConsumerRecords up to the end as it is now, and perhaps beyond. A second call carries on."""
         ends = self._consumer.end_offsets(list(self._positions))
-        deadline = time.monotonic() + self._patience
-        while behind := [each for each, end in ends.items() if self._positions[each] < end]:
-            # A batch is taken whole, because Tansu reports the start of the last one as the end.
-            for messages in self._consumer.poll(_POLL_MILLISECONDS, max_records=2**31).values():
+        deadline = time.monotonic() + self._timeout
+        while behind := [partition for partition, end in ends.items() if self._positions[partition] < end]:
+            for messages in self._consumer.poll(_POLL_MILLISECONDS).values():
                 yield from messages
             for partition in behind:
                 position = self._consumer.position(partition, _POLL_MILLISECONDS) or 0
                 if position > self._positions[partition]:
-                    self._positions[partition], deadline = position, time.monotonic() + self._patience
+                    self._positions[partition], deadline = position, time.monotonic() + self._timeout
             if time.monotonic() > deadline:
                 raise errors.KafkaTimeoutError(f"partition {behind[0].partition} sent nothing before its end")
 

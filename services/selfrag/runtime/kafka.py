@@ -14,37 +14,39 @@ from selfrag.errors import InvalidInputError, UnavailableError
 from selfrag.runtime.settings import KafkaSettings
 
 _CAUSE = re.compile(r"(?:Connection failed|Connection lost|attempts left\)): (.+)")
+# Kafka closes the connection after a wrong login, often before its reason has been read.
+_REFUSED_LOGIN = re.compile("SaslAuthenticationFailed|socket disconnected")
 _TIMEOUT = re.compile("time(?:d ?)?out", re.IGNORECASE)
 
 
-class _Complaints(logging.Handler):
+class _FailureCause(logging.Handler):
     """Takes the library's log, which has a line for every retry, and passwords and messages at DEBUG.
 
     Only that log says why a connection or a send kept failing: the exception is a bare timeout.
     """
 
-    refusal = ""
+    cause = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         found = _CAUSE.search(record.getMessage())
         # The last attempt gets only what time is left, so its timeout must not hide an earlier cause.
-        if found and not (self.refusal and _TIMEOUT.search(found[1])):
-            self.refusal = found[1]
+        if found and not (self.cause and _TIMEOUT.search(found[1])):
+            self.cause = found[1]
 
 
-_complaints = _Complaints()
+_failure = _FailureCause()
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     """What a producer, a consumer and an admin client all take. Certificates are read anew each time."""
     if not settings.servers:
         raise InvalidInputError("no broker is configured: set SELFRAG_KAFKA__BROKERS")
-    patience = int(settings.timeout_seconds * 1000)
+    timeout_ms = int(settings.timeout_seconds * 1000)
     options: dict[str, Any] = {
         "bootstrap_servers": settings.servers,
         "client_id": "selfrag",
-        "bootstrap_timeout_ms": patience,
-        "request_timeout_ms": patience,
+        "bootstrap_timeout_ms": timeout_ms,
+        "request_timeout_ms": timeout_ms,
         "reconnect_backoff_max_ms": 2_000,
         "security_protocol": "SSL" if settings.tls else "PLAINTEXT",
     }
@@ -66,7 +68,7 @@ def connect(kind: Callable[..., Any], settings: KafkaSettings, **options: Any) -
     """Make a KafkaProducer, KafkaConsumer or KafkaAdminClient. Call it within `explained`."""
     library = logging.getLogger("kafka")
     library.setLevel(logging.WARNING)
-    library.addHandler(_complaints)
+    library.addHandler(_failure)
     library.propagate = False
     # A constructor that reaches no broker leaves its thread and sockets behind.
     with ExitStack() as unless_connected:
@@ -83,13 +85,15 @@ def connect(kind: Callable[..., Any], settings: KafkaSettings, **options: Any) -
 
 @contextmanager
 def explained(settings: KafkaSettings) -> Iterator[None]:
-    _complaints.refusal = ""
+    _failure.cause = ""
     try:
         yield
     except KafkaError as error:
-        cause = (isinstance(error, KafkaTimeoutError) and _complaints.refusal) or str(error)
+        cause = (isinstance(error, KafkaTimeoutError) and _failure.cause) or str(error)
         if settings.sasl_password:
             cause = cause.replace(settings.sasl_password.get_secret_value(), "***")
+            if _REFUSED_LOGIN.search(cause):
+                cause += "; check SELFRAG_KAFKA__SASL_USERNAME, SASL_PASSWORD and SASL_MECHANISM"
         raise UnavailableError(
             f"cannot use the topic {settings.topic} at {settings.brokers}: {' '.join(cause.split())[:300]}"
         ) from None
