@@ -1,4 +1,5 @@
 # `docker compose up` runs on a CPU, and `docker compose --profile gpu up` runs the generator on TGI.
+# `docker compose --profile cpu --profile monitoring up` adds Prometheus and Grafana.
 # Further settings go in a file named .env. See docs/deploy.md.
 name: selfrag
 
@@ -221,7 +222,37 @@ services:
     command: [--config=/etc/collector.yaml]
     volumes: [./infra/collector.yaml:/etc/collector.yaml:ro]
 
+  prometheus:
+    image: docker.io/prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./infra/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ./infra/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 15s
+
+  grafana:
+    image: docker.io/grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-admin}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./infra/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./infra/grafana/dashboard.json:/etc/grafana/dashboards/selfrag.json:ro
+    depends_on: {prometheus: {condition: service_healthy}}
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 15s
+
 volumes:
+  prometheus:
   keys:
   models:
   postgres:

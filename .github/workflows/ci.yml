@@ -28,6 +28,9 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: examples/go/go.mod
       - run: docker info
       - run: .ci/run
 

@@ -40,6 +40,8 @@ tgi:
   image: selfrag-tgi:0.1.0
   # Further flags of the launcher, such as --quantize=eetq.
   args: []
+  # The disk that a pod asks for when models.claim is empty. TGI keeps .bin weights and their conversion.
+  modelStorage: 60Gi
   resources:
     requests: {cpu: 2, memory: 32Gi}
     limits: {memory: 32Gi, nvidia.com/gpu: 1}
@@ -49,6 +51,7 @@ models:
   claim: ""
   # Never call the hub.
   offline: false
+  # TGI converts .bin weights in place, so a read-only claim must hold safetensors already.
   readOnly: false
 
 # Each takes replicas or autoscaling, resources, settings, strategy, nodeSelector, tolerations and affinity.
@@ -90,6 +93,8 @@ networkPolicy:
   # With any egress rule, the pods reach only each other, DNS and what the rules name.
   egress: []
 
+# Further variables for every selfrag and TGI container, such as HTTPS_PROXY, HF_ENDPOINT or SSL_CERT_FILE.
+env: []
 # For every pod of the selfrag image, such as to mount the authority of a broker's certificate.
 volumes: []
 volumeMounts: []

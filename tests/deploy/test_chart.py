@@ -140,6 +140,26 @@ def test_tgi_is_the_default_and_serves_what_generation_expects(tmp_path, model, 
     assert tgi["resources"]["limits"]["nvidia.com/gpu"] == 1
 
 
+def test_tgi_can_write_its_tokenizer_and_asks_for_disk_unless_the_models_have_a_claim():
+    def tgi(*options):
+        return pod_containers(of_kind(render(*PRODUCTION, *options), "Deployment")["selfrag-generation"])[
+            "tgi"
+        ]
+
+    writable = {mount["mountPath"] for mount in tgi()["volumeMounts"] if not mount["readOnly"]}
+    assert tgi()["workingDir"] in writable
+    assert tgi()["resources"]["requests"]["ephemeral-storage"] == "60Gi"
+    assert "ephemeral-storage" not in tgi("--set=models.claim=shelf")["resources"]["requests"]
+
+
+def test_a_proxy_variable_reaches_every_container():
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.example:3128"}
+    objects = render(*PRODUCTION, *TRAINING, f"--set-json=env={json.dumps([proxy])}")
+    workloads = of_kind(objects, "Deployment", "Job").values()
+    found = [container for workload in workloads for container in pod_containers(workload).values()]
+    assert len(found) > 7 and all(proxy in container["env"] for container in found)
+
+
 def test_an_air_gapped_release_reads_its_models_from_the_claim(tmp_path):
     found = read(tmp_path, *PRODUCTION, "--set=models.claim=shelf,models.offline=true")
     for name in ("generation", "retrieval", "critique", "finetune"):

@@ -7,6 +7,7 @@ import shutil
 import tomllib
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -86,6 +87,17 @@ def test_images_are_pinned_ports_stay_on_loopback_and_servers_have_health_checks
     assert {name: services[name]["image"] for name in chart["trial"]["images"]} == chart["trial"]["images"]
     assert f"FROM {services['tgi']['image']}\n" in (ROOT / "infra/tgi.Dockerfile").read_text()
     assert chart["image"] == f"selfrag:{VERSION}"
+
+
+def test_the_monitoring_profile_scrapes_every_service_and_mounts_files_that_exist(tmp_path):
+    assert "prometheus" not in compose(tmp_path)
+    services = compose(tmp_path, "cpu", "monitoring")
+    [job] = yaml.safe_load((ROOT / "infra/prometheus.yaml").read_text())["scrape_configs"]
+    served = {name for name, container in containers(services, tmp_path).items() if container.args}
+    assert set(job["static_configs"][0]["targets"]) == {f"{name}:9464" for name in served}
+    volumes = services["prometheus"]["volumes"] + services["grafana"]["volumes"]
+    files = [Path(volume["source"]).relative_to(tmp_path) for volume in volumes if volume["type"] == "bind"]
+    assert len(files) == 4 and all((ROOT / file).exists() for file in files)
 
 
 def test_the_workflow_passes_actionlint():

@@ -105,7 +105,7 @@ class Cluster:
         for name in (names or self.layout) if wait else ():
             self.wait_for(name, "Serving")
 
-    def wait_for(self, name, words):
+    def wait_for(self, name, words, seconds=PATIENCE):
         """Wait until a process has logged these words."""
 
         def logged():
@@ -113,7 +113,7 @@ class Cluster:
             assert words in log or not ended, f"{name} ended: {log}"
             return words in log
 
-        eventually(logged)
+        eventually(logged, seconds)
 
     def log(self, name):
         """What the process has logged since it last started."""

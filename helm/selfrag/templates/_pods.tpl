@@ -143,6 +143,8 @@ failureThreshold: 720
 name: tgi
 image: {{ $root.Values.tgi.image | quote }}
 restartPolicy: Always
+{{- /* The router saves its fast tokenizer under the working folder, and does without it if it cannot. */}}
+workingDir: /tmp
 args:
   - {{ printf "--model-id=%s" (first $model) | quote }}
   {{- if and (rest $model) (not (hasPrefix "/" (first $model))) }}
@@ -157,7 +159,12 @@ args:
   - {{ quote . }}
   {{- end }}
 {{ include "selfrag.env" (list $root "tgi" dict) }}
-resources: {{ toJson $root.Values.tgi.resources }}
+{{- $resources := deepCopy $root.Values.tgi.resources }}
+{{- if not $root.Values.models.claim }}
+  {{- /* Without a claim the weights are on the node's disk, and a pod that did not ask for room is evicted. */}}
+  {{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" ($root.Values.tgi.modelStorage | default "60Gi"))) }}
+{{- end }}
+resources: {{ toJson $resources }}
 {{ include "selfrag.container" (list $root "tgi") }}
 {{- /* The kubelet's own HTTP probe cannot reach loopback. */}}
 {{- $health := toJson (dict "command" (list "curl" "--fail" "--silent" "http://127.0.0.1:8080/health")) }}

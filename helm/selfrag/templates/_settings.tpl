@@ -135,4 +135,7 @@ env:
   - {name: {{ first $reader }}, valueFrom: {secretKeyRef: {{ toJson $reference }}}}
   {{- end }}
   {{- end }}
+  {{- range $values.env }}
+  - {{ toJson . }}
+  {{- end }}
 {{- end }}
