@@ -42,7 +42,7 @@ class Deployment:
 
     def verify(self, lines=None, receipts=()):
         keys = from_pem(self.audit.status().public_keys)
-        held = [{f.name: getattr(each, f.name) for f in Receipt.DESCRIPTOR.fields} for each in receipts]
+        held = [{f.name: getattr(receipt, f.name) for f in Receipt.DESCRIPTOR.fields} for receipt in receipts]
         return verify_export(self.audit.export() if lines is None else lines, keys, held)
 
     def records(self, where=None):
@@ -89,7 +89,7 @@ def embedded(tmp_path):
         yield deployment
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def log(request, tmp_path):
     options = {}
     if request.param == "postgres":

@@ -36,7 +36,7 @@ def two_requests(deployment):
 
 
 def recorded_ids(deployment):
-    return {each.request_id for each in deployment.audit.list_requests().requests}
+    return {summary.request_id for summary in deployment.audit.list_requests().requests}
 
 
 @pytest.mark.parametrize("kind", TARGETS)
@@ -57,7 +57,7 @@ def test_erasure_takes_all_of_the_text_and_nobody_elses_and_the_chain_still_veri
     summary = log.audit.get_request(gone.request_id).summary
     assert (summary.erased, summary.question, summary.scope.subject, summary.support) == (True, "", "", 0.9)
     assert not log.audit.list_requests(RequestFilter(subject="GONE-subject")).requests
-    assert {each.result for each in log.audit.replay()} == {REPLAY_RESULT_IDENTICAL}
+    assert {replayed.result for replayed in log.audit.replay()} == {REPLAY_RESULT_IDENTICAL}
     with pytest.raises(selfrag.NotFoundError, match="erased"):
         log.client.scoped(end_user="GONE-user").get_answer(gone.request_id)
 
@@ -130,7 +130,7 @@ def test_a_hold_blocks_erasure_and_retention_until_it_is_released(log, held):
     hold = log.audit.place_hold(
         TARGETS[held](gone) if held in TARGETS else Target(everything=True), "Case 12"
     )
-    assert [(each.id, each.reason) for each in log.audit.list_holds()] == [(hold.id, "Case 12")]
+    assert [(listed.id, listed.reason) for listed in log.audit.list_holds()] == [(hold.id, "Case 12")]
     for target in TARGETS.values():
         with pytest.raises(selfrag.PreconditionError, match=hold.id):
             log.audit.erase(target(gone))
@@ -187,7 +187,7 @@ def test_a_hold_keeps_whole_every_request_that_names_its_document(log, use):
     log.script.docs = [Doc("other.md", [Line("It is 500.")])]
     log.ask()
     log.retain(time.time() + 400 * DAY)
-    assert [each.scope.end_user for each in log.audit.list_requests().requests] == ["GONE-user"]
+    assert [summary.scope.end_user for summary in log.audit.list_requests().requests] == ["GONE-user"]
     log.verify()
 
 

@@ -138,7 +138,7 @@ def test_rotation_needs_no_restart_and_keeps_the_old_text_and_receipts(log):
     new = log.ask("After")
     assert old.receipt.key_id != new.receipt.key_id
     assert log.verify(receipts=[old.receipt, new.receipt]).receipts == 2
-    assert [each.question for each in log.audit.list_requests().requests] == ["After", "Before"]
+    assert [summary.question for summary in log.audit.list_requests().requests] == ["After", "Before"]
 
 
 async def test_keys_are_private_and_lost_ones_are_not_silently_replaced(embedded):

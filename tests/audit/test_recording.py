@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
 
 
 def events_of(deployment, request_id):
-    return [each.event for each in deployment.audit.get_request(request_id).events]
+    return [logged.event for logged in deployment.audit.get_request(request_id).events]
 
 
 def wait_for_failure(deployment):
@@ -123,7 +123,7 @@ def test_a_streamed_segment_is_on_the_record_before_it_arrives(embedded):
     embedded.script.before["Generate"] = hold_the_second
     stream = embedded.client.stream_answer("Q")
     assert next(stream).segment.text == "One."
-    assert "One." in [each.event.step.candidate.text for each in embedded.audit.tail(100)]
+    assert "One." in [logged.event.step.candidate.text for logged in embedded.audit.tail(100)]
     go_on.set()
     assert list(stream)[-1].answer.receipt.sequence > 0
     embedded.verify()
@@ -199,7 +199,7 @@ def test_requests_that_race_with_one_key_all_get_one_answer(log):
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda _: log.client.answer("Q", idempotency_key="k"), range(4)))
     assert len({answer.request_id for answer in answers}) == 1
-    assert sorted(each.error_code for each in log.audit.list_requests().requests) == [
+    assert sorted(summary.error_code for summary in log.audit.list_requests().requests) == [
         "",
         *["ALREADY_EXISTS"] * 3,
     ]
@@ -222,7 +222,7 @@ def test_an_answer_is_not_found_by_another_tenant_user_or_lesser_groups(embedded
     request_id = owner.answer("Q").request_id
     for call in (
         owner.scoped(**other).get_answer,
-        lambda each: owner.scoped(**other).send_feedback(each, helpful=True),
+        lambda request_id: owner.scoped(**other).send_feedback(request_id, helpful=True),
     ):
         with pytest.raises(selfrag.NotFoundError, match="there is no request"):
             call(request_id)
@@ -267,5 +267,5 @@ def test_a_change_whose_outcome_is_unknown_still_names_its_documents(embedded):
     # The scripted retrieval service cannot delete, so the call breaks after it has left the gateway.
     with pytest.raises(selfrag.SelfRagError):
         embedded.client.delete("a.md", "b.md")
-    changes = [each.event for each in embedded.audit.tail(10) if each.event.HasField("document_change")]
+    changes = [logged.event for logged in embedded.audit.tail(10) if logged.event.HasField("document_change")]
     assert list(map(event_detail, changes)) == ["may have changed a.md", "may have changed b.md"]

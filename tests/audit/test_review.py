@@ -18,7 +18,7 @@ def ask_from(deployment, question, *docs, **scope):
 
 
 def found(deployment, **where):
-    return [each.question for each in deployment.audit.list_requests(RequestFilter(**where)).requests]
+    return [summary.question for summary in deployment.audit.list_requests(RequestFilter(**where)).requests]
 
 
 def test_requests_are_found_by_each_field_and_by_several(log):
@@ -50,7 +50,7 @@ def test_pages_neither_skip_nor_repeat_while_requests_arrive(log):
     questions, token = [], ""
     while True:
         page = log.audit.list_requests(page_size=2, page_token=token)
-        questions += [each.question for each in page.requests]
+        questions += [summary.question for summary in page.requests]
         log.ask("Meanwhile")
         if not (token := page.next_page_token):
             break
@@ -74,7 +74,7 @@ def test_reviewers_reads_are_events(embedded):
     embedded.audit.list_requests()
     embedded.audit.get_request(answer.request_id)
     embedded.records()
-    reads = [each.event for each in embedded.audit.tail(4)]
+    reads = [logged.event for logged in embedded.audit.tail(4)]
     assert [event.read.method for event in reads] == ["ListRequests", "GetRequest", "Export", "Tail"]
     assert {event.scope.end_user for event in reads} == {"reviewer"}
     assert list(reads[0].read.request_ids) == [reads[1].request_id] == [answer.request_id]
@@ -134,7 +134,7 @@ def test_the_recorded_policy_reproduces_every_decision_with_no_model(log):
         for options in asked:
             log.client.answer("Q", **options)
     calls = len(log.script.calls)
-    assert [each.result for each in log.audit.replay()] == [pb.REPLAY_RESULT_IDENTICAL] * 15
+    assert [replayed.result for replayed in log.audit.replay()] == [pb.REPLAY_RESULT_IDENTICAL] * 15
     assert len(log.script.calls) == calls
 
 
@@ -145,7 +145,7 @@ def test_another_policy_lists_what_would_change_and_what_it_cannot_know(embedded
     assert firm.result == pb.REPLAY_RESULT_SAME_ANSWER
     assert weak.result == pb.REPLAY_RESULT_UNDECIDED
     assert [action.candidate_kind for action in weak.missing] == [trace.CANDIDATE_KIND_REVISION]
-    assert [each.reason for each in weak.rejections] == ["IsSup 0.600 is below 0.8"]
+    assert [rejection.reason for rejection in weak.rejections] == ["IsSup 0.600 is below 0.8"]
 
     _, weak = embedded.audit.replay(
         Policy(preset="strict", max_hops=0, max_revisions=0, max_retries=0, allow_quotes=False)
@@ -162,4 +162,4 @@ def test_another_policy_lists_what_would_change_and_what_it_cannot_know(embedded
 def test_replay_leaves_out_the_platforms_own_traffic(embedded):
     asked = embedded.ask()
     embedded.ask(purpose="PURPOSE_FINETUNE")
-    assert [each.request_id for each in embedded.audit.replay("strict")] == [asked.request_id]
+    assert [replayed.request_id for replayed in embedded.audit.replay("strict")] == [asked.request_id]

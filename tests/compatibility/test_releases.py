@@ -14,6 +14,8 @@ from selfrag.frontends.cli import selfrag
 from selfrag.v1 import audit_pb2 as audit
 from tests.compatibility.store import handbook, settings_for
 
+pytestmark = pytest.mark.slow
+
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 GIFTS = "Which gifts are not acceptable?"
 
@@ -51,7 +53,7 @@ def command(address, *arguments):
 
 def test_every_answer_reads_as_it_did_and_replays_exactly(client, stored):
     assert {name: client.get_answer(name).text for name in stored["answers"]} == stored["answers"]
-    replayed = {each.request_id: each.result for each in client.audit.replay()}
+    replayed = {replay.request_id: replay.result for replay in client.audit.replay()}
     assert {replayed[name] for name in stored["answers"]} == {audit.REPLAY_RESULT_IDENTICAL}
 
 

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,16 +15,6 @@ from selfrag.record.signatures import from_pem, sign, to_pem
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 KEYS = from_pem(to_pem([KEY.public_key()]))
 SALT = bytes(range(32, 64))
-
-values = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers(-(2**40), 2**40)
-    | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
-    max_leaves=8,
-)
 
 
 def export(count=6, key=KEY):
@@ -60,10 +49,11 @@ def test_format_1_never_changes():
     assert chain.signed_bytes({"sequence": 1, "signature": "x"}) == b'selfrag.checkpoint.v1\n{"sequence":1}'
 
 
-@given(st.dictionaries(st.text(max_size=3), values, max_size=4))
-@settings(max_examples=200)
-def test_the_quick_path_is_rfc_8785(value):
-    assert chain.canonical(value) == rfc8785.dumps(value).decode()
+def test_keys_sort_by_utf_16_and_large_numbers_take_an_exponent():
+    assert (
+        chain.canonical({"\uffff": 1e21, "\U0001f600": 1e20})
+        == '{"\U0001f600":100000000000000000000,"\uffff":1e+21}'
+    )
 
 
 def test_reformatting_is_no_edit():

@@ -70,12 +70,12 @@ def test_a_killed_servers_address_is_not_used(tmp_path):
 def test_a_command_waits_for_a_server_that_has_no_address_yet(tmp_path):
     with (folder := DataFolder(tmp_path)).locked():
         threading.Timer(0.3, folder.advertise, ["host:1"]).start()
-        with local_gateway(Settings(data_dir=tmp_path), patience=60) as address:
+        with local_gateway(Settings(data_dir=tmp_path), wait_seconds=60) as address:
             assert address == "host:1"
 
 
 def test_a_command_gives_up_on_a_folder_that_another_command_keeps(tmp_path):
-    gateway = local_gateway(Settings(data_dir=tmp_path), patience=0)
+    gateway = local_gateway(Settings(data_dir=tmp_path), wait_seconds=0)
     with DataFolder(tmp_path).locked(), pytest.raises(FolderInUseError), gateway:
         pass
 

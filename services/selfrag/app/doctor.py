@@ -51,7 +51,7 @@ class Finding:
 class Deployment:
     settings: Settings
     server: str | None
-    """A gateway's address. With one, checks go through it and the settings say nothing about it."""
+    """A gateway's address. If it is set, checks go through it, and the local settings do not describe it."""
     tenant: str
     resources: ExitStack
 
@@ -74,20 +74,20 @@ def diagnose(settings: Settings, server: str | None = None, tenant: str = "") ->
         deployment = Deployment(settings, server, tenant, resources)
         for name, check in CHECKS.items():
             try:
-                yield from (Finding(name, *each) for each in check(deployment))
+                yield from (Finding(name, *finding) for finding in check(deployment))
             except SelfRagError as error:
                 yield Finding(name, "problem", str(error))
 
 
 def check_generator(deployment: Deployment) -> Findings:
     if deployment.server:
-        unaided = Policy(
+        no_retrieval = Policy(
             retrieval_mode=RETRIEVAL_MODE_NEVER,
             max_new_tokens=_REPLY_TOKENS,
             max_draft_tokens=_REPLY_TOKENS,
             max_segments=1,
         )
-        answer = deployment.client.answer(_TEST_PROMPT, policy=unaided, explain=True)
+        answer = deployment.client.answer(_TEST_PROMPT, policy=no_retrieval, explain=True)
         generator = next(entry.step.generator for entry in answer.trace if entry.step.HasField("generator"))
         policy, replies = answer.policy, any(entry.step.candidate.text for entry in answer.trace)
     else:
@@ -125,16 +125,16 @@ def _advice(generator: Generator, policy: Policy) -> Findings:
 
 
 async def _describe_generator(settings: Settings) -> tuple[Generator, bool]:
-    """Also say whether it writes anything."""
+    """Return the generator's description, and whether it replied with any text."""
     from selfrag.generation.service import open_service
 
     context: Any = None
     async with open_service(settings) as servicer:
         await servicer.warm()
-        asked = GenerateRequest(
+        request = GenerateRequest(
             question=Question(text=_TEST_PROMPT), max_new_tokens=_REPLY_TOKENS, plain=True
         )
-        reply = await servicer.Generate(asked, context)
+        reply = await servicer.Generate(request, context)
         return reply.cost.generator, bool(reply.candidate.text)
 
 
@@ -162,17 +162,18 @@ async def _load_critics(settings: Settings) -> None:
 
 
 def check_documents(deployment: Deployment) -> Findings:
-    """A search crosses the database, the embedder and the index, and checks that they match."""
-    collections = [each for each in deployment.client.list_collections() if each.documents]
+    """A search uses the database, the embedder and the index, so it shows whether they match."""
+    collections = [collection for collection in deployment.client.list_collections() if collection.documents]
     if not collections:
         yield "warning", "there are no documents; add some with `selfrag ingest`"
-    for each in collections:
+    for collection in collections:
         try:
-            deployment.client.scoped(collection=each.name).search("test", limit=1)
+            deployment.client.scoped(collection=collection.name).search("test", limit=1)
         except SelfRagError as error:
-            yield "problem", f"collection {each.name}: {error}"
+            yield "problem", f"collection {collection.name}: {error}"
         else:
-            yield "ok", f"collection {each.name}: {each.documents} documents, embedded by {each.embedder}"
+            contents = f"{collection.documents} documents, embedded by {collection.embedder}"
+            yield "ok", f"collection {collection.name}: {contents}"
 
 
 def check_audit(deployment: Deployment) -> Findings:

@@ -14,18 +14,18 @@ from selfrag.runtime.settings import Settings
 
 T = TypeVar("T")
 
-# A server locks the folder a moment before it has an address to leave there.
+# A server locks the folder a moment before it writes its address there.
 _LOCK_WAIT_SECONDS = 5
 _POLL_SECONDS = 0.1
 
 
 @contextmanager
 def local_gateway(
-    settings: Settings, patience: float = _LOCK_WAIT_SECONDS, *, shared: bool = False
+    settings: Settings, wait_seconds: float = _LOCK_WAIT_SECONDS, *, shared: bool = False
 ) -> Iterator[str]:
     """Yield the address of a gateway over the settings' data folder. Other commands use a `shared` one."""
     private = settings.model_copy(update={"listen": "127.0.0.1:0", "health_listen": None})
-    deadline, address = time.monotonic() + patience, ""
+    deadline, address = time.monotonic() + wait_seconds, ""
     with ExitStack() as stack:
         while not address:
             try:

@@ -49,7 +49,7 @@ async def _serve(settings: Settings, names: Collection[str], serve_http: ServeHt
 
 
 async def _once_available(step: Callable[[], Awaitable[T]]) -> T:
-    """Outlast a server that is down, with one line for each cause. A wrong setting still ends the process."""
+    """Retry while a server is down, logging each cause once. A wrong setting still ends the process."""
     cause = ""
     while True:
         try:
@@ -72,7 +72,7 @@ async def _until_signalled() -> AsyncIterator[None]:
     def handle(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        with suppress(RuntimeError):  # So has the loop.
+        with suppress(RuntimeError):  # The event loop has already closed.
             loop.call_soon_threadsafe(expire)
 
     try:

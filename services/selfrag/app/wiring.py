@@ -1,4 +1,4 @@
-"""The wiring: builds services from settings, and serves them over gRPC."""
+"""Builds the services from the settings, and serves them over gRPC."""
 
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
@@ -46,7 +46,7 @@ async def run(
 ) -> AsyncIterator[Running]:
     """Run services in this process. With `shared`, other commands on the data folder use its gateway.
 
-    Beside a gateway the others listen privately, so callers can reach only the gateway.
+    Services that share a process with the gateway listen privately, so callers reach only the gateway.
     """
     has_gateway = "gateway" in names
     _refuse_open_address(settings, gateway=has_gateway)
@@ -73,8 +73,10 @@ async def run(
         inner = [name for name in SERVICES if name in names and name != "gateway"]
         servicers = [await stack.enter_async_context(_open_service(name, settings)) for name in inner]
         if has_gateway:
+            from selfrag.gateway.metrics import start_counting
             from selfrag.gateway.service import open_service as open_gateway
 
+            start_counting()
             if servicers:
                 address = stack.enter_context(_private_address(settings))
                 await start(Server(address, servicers, settings.timeout_seconds))

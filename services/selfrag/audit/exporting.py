@@ -18,7 +18,7 @@ from selfrag.v1.scope_pb2 import Scope
 
 Matcher = Callable[[sa.Connection, Keys], search.Condition]
 
-_PAGE = 500
+_PAGE_SIZE = 500
 _MESSAGE_CHARACTERS = 1_000_000
 _POLL_SECONDS = 0.25
 
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.25
 async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> AsyncIterator[list[str]]:
     """Yield lines up to the head, and then a checkpoint that also signs how much they show.
 
-    The head is read with the last page, so an erasure that overtakes the export is in it too.
+    The head is read with the last page, so an erasure that happens during the export is included.
     """
     tenant, contents, whole = request.scope.tenant, chain.Contents(), matcher is None
 
@@ -39,14 +39,16 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
 
     def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[str], int, Json]:
         nonlocal whole
-        records, lines = reading.after(connection, tenant, after, _PAGE), []
+        records, lines = reading.after(connection, tenant, after, _PAGE_SIZE), []
         ids = {record.request_id for record in records if record.request_id}
         shown = search.among(connection, matcher(connection, keys), ids) if matcher else None
-        closed = set() if request.omit_text else audiences.closed(connection, keys, request.scope, ids)
-        whole = whole and not closed
+        unreadable = (
+            set() if request.omit_text else audiences.unreadable(connection, keys, request.scope, ids)
+        )
+        whole = whole and not unreadable
         for record in records:
             body = record.body is not None and (shown is None or record.request_id in shown)
-            body = body and record.request_id not in closed
+            body = body and record.request_id not in unreadable
             text = body and record.sealed is not None and not request.omit_text
             contents.add(record.sequence, body=body, text=text)
             lines.append(record.line(keys, body=body, text=text))
@@ -56,8 +58,8 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
     after, full = first - 1, True
     while full:
         lines, after, head = await log.read(partial(page, after))
-        full = len(lines) == _PAGE
-        for part in _bounded(lines):
+        full = len(lines) == _PAGE_SIZE
+        for part in _as_messages(lines):
             yield part
     # The hash comes from the signed head and never from the rows, which are what is being proved.
     fields = unsigned_checkpoint(tenant, head["sequence"], head["hash"]) | {
@@ -71,10 +73,14 @@ async def export(log: Log, request: ExportRequest, matcher: Matcher | None) -> A
 
 async def tail(log: Log, scope: Scope, after: int, *, follow: bool) -> AsyncIterator[list[LoggedEvent]]:
     def page(after: int, connection: sa.Connection, keys: Keys) -> tuple[list[LoggedEvent], int]:
-        records = reading.after(connection, scope.tenant, after, _PAGE // 10)
-        closed = audiences.closed(connection, keys, scope, [each.request_id or "" for each in records])
+        records = reading.after(connection, scope.tenant, after, _PAGE_SIZE // 10)
+        unreadable = audiences.unreadable(
+            connection, keys, scope, [record.request_id or "" for record in records]
+        )
         events = [
-            each.event(keys) for each in records if each.body is not None and each.request_id not in closed
+            record.event(keys)
+            for record in records
+            if record.body is not None and record.request_id not in unreadable
         ]
         return events, records[-1].sequence if records else after
 
@@ -89,7 +95,7 @@ async def tail(log: Log, scope: Scope, after: int, *, follow: bool) -> AsyncIter
         after = last
 
 
-def _bounded(lines: list[str]) -> list[list[str]]:
+def _as_messages(lines: list[str]) -> list[list[str]]:
     """Group lines into messages that any gRPC client accepts with its default limit."""
     parts: list[list[str]] = []
     size = _MESSAGE_CHARACTERS

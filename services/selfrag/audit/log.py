@@ -64,9 +64,8 @@ class Log:
         waiting = self._waiting[tenant]
         while waiting:
             batch, waiting[:] = waiting[:_APPENDS_AT_ONCE], waiting[_APPENDS_AT_ONCE:]
-            for (_, done), result in zip(
-                batch, await self._commit(tenant, [each for each, _ in batch]), strict=True
-            ):
+            results = await self._commit(tenant, [request for request, _ in batch])
+            for (_, done), result in zip(batch, results, strict=True):
                 if not done.cancelled():
                     done.set_exception(result) if isinstance(result, Exception) else done.set_result(result)
         del self._waiting[tenant]

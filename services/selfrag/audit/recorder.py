@@ -39,8 +39,8 @@ class RecorderServicer(RecorderServiceServicer):
         read = annotation(scope, request_id, read=Read(method="Answer" if retry else "GetAnswer"))
 
         def find(writer: Writer) -> AnswerResponse:
-            opening, answer = _recorded(writer, scope, request_id)
-            if retry and not _repeats(opening, scope, request.retry):
+            first_event, answer = _recorded(writer, scope, request_id)
+            if retry and not _repeats(first_event, scope, request.retry):
                 raise InvalidInputError("the idempotency key was already used for a different request")
             recording.annotate(writer, read)
             return answer
@@ -67,22 +67,22 @@ def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[Event, Ans
     if row["erased"]:
         raise NotFoundError(f"the request {request_id} was erased")
     records = reading.of_requests(writer.connection, writer.tenant, [request_id])
-    opening, *events = (record.event(writer.keys).event for record in records)
-    if not recording.could_have_asked(scope, opening):
+    first_event, *events = (record.event(writer.keys).event for record in records)
+    if not recording.could_have_asked(scope, first_event):
         raise recording.no_such_request(request_id)
     answer = next((event.result.answer for event in events if event.result.HasField("answer")), None)
     if answer is None:
         raise NotFoundError(f"the request {request_id} has no answer")
     answer.receipt.CopyFrom(Receipt(**json.loads(row["receipt"])))
     answer.trace.extend(trace_of(events))
-    return opening, answer
+    return first_event, answer
 
 
-def _repeats(opening: Event, scope: Scope, retry: AnswerRequest) -> bool:
-    """Labels may differ, since callers put attempt numbers and times in them."""
+def _repeats(first_event: Event, scope: Scope, retry: AnswerRequest) -> bool:
+    """Whether a retry is the same request. Labels may differ, since callers put attempt numbers in them."""
 
-    def essence(asked: AnswerRequest, within: Scope) -> list[object]:
+    def compared_fields(request: AnswerRequest, its_scope: Scope) -> list[object]:
         names = ("question", "history", "choices", "policy", "filter", "strategy", "conversation_id")
-        return [within.collection, within.subject, *(getattr(asked, name) for name in names)]
+        return [its_scope.collection, its_scope.subject, *(getattr(request, name) for name in names)]
 
-    return essence(opening.request.answer, opening.scope) == essence(retry, scope)
+    return compared_fields(first_event.request.answer, first_event.scope) == compared_fields(retry, scope)

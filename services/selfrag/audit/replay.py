@@ -20,52 +20,55 @@ _LOOPS = {1: loop_v1.select, loop.VERSION: loop.select}
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _RecordedStrategy:
     strategy: Strategy | None
 
 
 def replay(events: Sequence[Event], policy: policy_pb2.Policy) -> pb.ReplayResponse:
     """Bodies are enough, so a request can be replayed even after its text was erased."""
-    asked = events[0].request
+    request = events[0].request
     recorded = next(event.result.answer for event in events if event.HasField("result"))
     decisions = [event.decision for event in events if event.HasField("decision")]
-    released = [each.candidate_id for each in decisions if each.kind == DECISION_KIND_RELEASE]
+    released = [decision.candidate_id for decision in decisions if decision.kind == DECISION_KIND_RELEASE]
 
-    if (select := _LOOPS.get(asked.loop_version or 1)) is None:
+    if (select := _LOOPS.get(request.loop_version or 1)) is None:
         raise PreconditionError(
             f"a newer selfrag decided the request {events[0].request_id}; replay it there"
         )
-    # These follow the generator rather than the preset, so they stay as they were.
-    parallel, small = not asked.policy.early_stopping, asked.policy.extractive
+    # These depend on the generator and not on the preset, so they keep their recorded values.
+    parallel, small = not request.policy.early_stopping, request.policy.extractive
     effective = resolve_policy(
-        policy, asked.policy, parallel=parallel, small=small, drafts=asked.policy.draft
+        policy, request.policy, parallel=parallel, small=small, drafts=request.policy.draft
     )
     selection = select(
         decode(Policy, effective),
         [decode(Step, event.step) for event in events if event.HasField("step")],
-        multiple_choice=asked.closed,
-        strategy=decode(_Asked, asked.answer).strategy,
+        multiple_choice=request.closed,
+        strategy=decode(_RecordedStrategy, request.answer).strategy,
     )
-    again = encode(SelectResponse, selection)
-    marks = [(release.candidate_id, release.outcome) for release in again.released]
-    if again.actions:
+    replayed = encode(SelectResponse, selection)
+    releases = [(release.candidate_id, release.outcome) for release in replayed.released]
+    if replayed.actions:
         result = pb.REPLAY_RESULT_UNDECIDED
-    elif marks != list(zip(released, (segment.outcome for segment in recorded.segments), strict=True)):
+    elif releases != list(zip(released, (segment.outcome for segment in recorded.segments), strict=True)):
         result = pb.REPLAY_RESULT_CHANGED
+    elif list(replayed.decisions) == decisions:
+        result = pb.REPLAY_RESULT_IDENTICAL
     else:
-        result = (
-            pb.REPLAY_RESULT_IDENTICAL if list(again.decisions) == decisions else pb.REPLAY_RESULT_SAME_ANSWER
-        )
+        result = pb.REPLAY_RESULT_SAME_ANSWER
     # A quote is judged whole, and released a section at a time.
     steps = (event.step for event in events)
-    judged = {*released, *(s.candidate.id for s in steps if any(one.id in released for one in s.sentences))}
+    quotes = (step for step in steps if any(section.id in released for section in step.sentences))
+    judged = {*released, *(step.candidate.id for step in quotes)}
     return pb.ReplayResponse(
         request_id=events[0].request_id,
         result=result,
         recorded_outcome=recorded.outcome,
-        outcome=again.verdict.outcome,
-        missing=again.actions,
+        outcome=replayed.verdict.outcome,
+        missing=replayed.actions,
         rejections=[
-            d for d in again.decisions if d.kind == DECISION_KIND_REJECT and d.candidate_id in judged
+            decision
+            for decision in replayed.decisions
+            if decision.kind == DECISION_KIND_REJECT and decision.candidate_id in judged
         ],
     )

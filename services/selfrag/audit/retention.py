@@ -22,7 +22,7 @@ async def apply_retention(log: Log, settings: Settings, now: float) -> None:
     before = int((now - settings.audit.retention_days * 86_400) * 1e6)
 
     def retire(writer: Writer) -> int:
-        # The table is the relay's outbox, so what Kafka has yet to take must stay.
+        # The table is the relay's outbox, so events that Kafka has not acknowledged must stay.
         event = new_event(Scope(tenant=writer.tenant), "")
         return removal.retire(writer, event, before, published_only=bool(settings.kafka.brokers))
 

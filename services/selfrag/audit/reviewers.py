@@ -25,10 +25,10 @@ from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.scope_pb2 import REACH_OWN, Scope
 
-_PAGE_SIZE, _LARGEST_PAGE = 50, 500
-_LONGEST_TAIL = 10_000
+_PAGE_SIZE, _MAX_PAGE_SIZE = 50, 500
+_MAX_TAIL = 10_000
 _REPLAYED_AT_ONCE = 50
-_REVIEWERS_OWN = ("read", "review")
+_REVIEWER_EVENTS = ("read", "review")
 
 
 class ReviewersServicer(AuditServiceServicer):
@@ -39,7 +39,7 @@ class ReviewersServicer(AuditServiceServicer):
     async def ListRequests(
         self, request: pb.ListRequestsRequest, context: Context
     ) -> pb.ListRequestsResponse:
-        validation.check_range("the page size", request.page_size, _LARGEST_PAGE)
+        validation.check_range("the page size", request.page_size, _MAX_PAGE_SIZE)
         matcher, size, token = (
             self._matcher(request.scope, request.filter),
             request.page_size or _PAGE_SIZE,
@@ -49,22 +49,24 @@ class ReviewersServicer(AuditServiceServicer):
             raise InvalidInputError("the page token did not come from ListRequests")
 
         def find(connection: sa.Connection, keys: Keys) -> pb.ListRequestsResponse:
-            wanted = matcher(connection, keys) & audiences.is_open(keys, request.scope)
-            rows = search.newest(connection, wanted, int(token) if token else None, size + 1)
+            where = matcher(connection, keys) & audiences.is_readable(keys, request.scope)
+            rows = search.newest(connection, where, int(token) if token else None, size + 1)
             return pb.ListRequestsResponse(
                 requests=search.summaries(connection, keys, request.scope.tenant, rows[:size]),
                 next_page_token=str(rows[size - 1]["sequence"]) if len(rows) > size else "",
             )
 
         page = await self._log.read(find)
-        shown = [each.request_id for each in page.requests]
-        await self._note(request.scope, Read(method="ListRequests", filter=request.filter, request_ids=shown))
+        shown = [summary.request_id for summary in page.requests]
+        await self._record_read(
+            request.scope, Read(method="ListRequests", filter=request.filter, request_ids=shown)
+        )
         return page
 
     async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         tenant, request_id = request.scope.tenant, request.request_id
         if request.scope.reach == REACH_OWN or (request.scope.reach and not request.omit_text):
-            await self._log.read(partial(_require_reach, request.scope, request_id))
+            await self._log.read(partial(_require_access, request.scope, request_id))
         if text := not request.omit_text:
             read = annotation(request.scope, request_id, read=Read(method="GetRequest"))
             await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
@@ -73,13 +75,15 @@ class ReviewersServicer(AuditServiceServicer):
             row = recording.find(connection, tenant, request_id)
             [summary] = search.summaries(connection, keys, tenant, [row], text=text)
             records = reading.of_requests(connection, tenant, [request_id])
-            events = [each.event(keys, text=text) for each in records]
+            events = [record.event(keys, text=text) for record in records]
             if request.scope.reach == REACH_OWN:
                 summary.ClearField("review")
-                events = [each for each in events if each.event.WhichOneof("payload") not in _REVIEWERS_OWN]
+                events = [
+                    logged for logged in events if logged.event.WhichOneof("payload") not in _REVIEWER_EVENTS
+                ]
             elif text:
                 # A request that is still running may have found a restricted document since the first check.
-                _require_reach(request.scope, request_id, connection, keys)
+                _require_access(request.scope, request_id, connection, keys)
             return pb.GetRequestResponse(summary=summary, events=events)
 
         return await self._log.read(find)
@@ -87,13 +91,13 @@ class ReviewersServicer(AuditServiceServicer):
     async def Export(self, request: pb.ExportRequest, context: Context) -> AsyncGenerator[pb.ExportResponse]:
         matcher = self._matcher(request.scope, request.filter) if request.filter.ListFields() else None
         if not request.omit_text:
-            await self._note(request.scope, Read(method="Export", filter=request.filter))
+            await self._record_read(request.scope, Read(method="Export", filter=request.filter))
         async for lines in exporting.export(self._log, request, matcher):
             yield pb.ExportResponse(lines=lines)
 
     async def Tail(self, request: pb.TailRequest, context: Context) -> AsyncGenerator[pb.TailResponse]:
-        validation.check_range("the number of events", request.last, _LONGEST_TAIL)
-        receipt = await self._note(request.scope, Read(method="Tail"))
+        validation.check_range("the number of events", request.last, _MAX_TAIL)
+        receipt = await self._record_read(request.scope, Read(method="Tail"))
         after = max(0, receipt.sequence - request.last)
         async for events in exporting.tail(self._log, request.scope, after, follow=request.follow):
             yield pb.TailResponse(events=events)
@@ -103,7 +107,7 @@ class ReviewersServicer(AuditServiceServicer):
         event = annotation(request.scope, request.request_id, review=request.review)
 
         def add(writer: Writer) -> None:
-            _require_reach(request.scope, request.request_id, writer.connection, writer.keys)
+            _require_access(request.scope, request.request_id, writer.connection, writer.keys)
             row = recording.find(writer.connection, writer.tenant, request.request_id)
             if row["erased"] or row["method"] != "Answer" or not row["result_sequence"]:
                 raise PreconditionError(f"the request {row['id']} has no answer to review, or was erased")
@@ -122,7 +126,7 @@ class ReviewersServicer(AuditServiceServicer):
             for record in reading.of_requests(connection, request.scope.tenant, list(events)):
                 events[record.request_id or ""].append(record.event(keys, text=False).event)
             last = rows[-1]["sequence"] if rows else 0
-            return [replay(each, request.policy) for each in events.values()], last
+            return [replay(recorded, request.policy) for recorded in events.values()], last
 
         results, after = await self._log.read(partial(page, 0))
         while results:
@@ -132,7 +136,7 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
         validation.check_target(request.target, everything=False)
-        validation.check_words("the reason", request.reason)
+        validation.check_text("the reason", request.reason)
         erase = partial(removal.erase, request=request, template=annotation(request.scope))
         response, receipt = await self._log.write(request.scope.tenant, erase)
         if not request.dry_run:
@@ -142,21 +146,21 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def PlaceHold(self, request: pb.PlaceHoldRequest, context: Context) -> pb.PlaceHoldResponse:
         validation.check_target(request.target, everything=True)
-        validation.check_words("the reason", request.reason, required=True)
+        validation.check_text("the reason", request.reason, required=True)
         event = annotation(request.scope, hold=Hold(target=request.target, reason=request.reason))
         hold, receipt = await self._log.write(request.scope.tenant, partial(holds.place, event=event))
         return pb.PlaceHoldResponse(hold=hold, receipt=receipt)
 
     async def ReleaseHold(self, request: pb.ReleaseHoldRequest, context: Context) -> pb.ReleaseHoldResponse:
-        validation.check_words("the reason", request.reason)
+        validation.check_text("the reason", request.reason)
         event = annotation(request.scope, hold=Hold(id=request.id, reason=request.reason, released=True))
         _, receipt = await self._log.write(request.scope.tenant, partial(holds.release, event=event))
         return pb.ReleaseHoldResponse(receipt=receipt)
 
     async def ListHolds(self, request: pb.ListHoldsRequest, context: Context) -> pb.ListHoldsResponse:
-        await self._note(request.scope, Read(method="ListHolds"))
+        await self._record_read(request.scope, Read(method="ListHolds"))
         return pb.ListHoldsResponse(
-            holds=await self._log.read(partial(holds.standing, tenant=request.scope.tenant))
+            holds=await self._log.read(partial(holds.active, tenant=request.scope.tenant))
         )
 
     async def GetStatistics(
@@ -164,7 +168,9 @@ class ReviewersServicer(AuditServiceServicer):
     ) -> pb.GetStatisticsResponse:
         validation.check_range("a bucket's seconds", request.bucket_seconds, 366 * 86_400)
         matcher, seconds = self._matcher(request.scope, request.filter), request.bucket_seconds or 3600
-        buckets = await self._log.read(lambda at, keys: search.statistics(at, matcher(at, keys), seconds))
+        buckets = await self._log.read(
+            lambda connection, keys: search.statistics(connection, matcher(connection, keys), seconds)
+        )
         return pb.GetStatisticsResponse(buckets=buckets)
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
@@ -178,27 +184,27 @@ class ReviewersServicer(AuditServiceServicer):
                 public_keys=to_pem(keys.public.values()),
                 published_sequence=acknowledged if self._settings.kafka.brokers else None,
                 retention_days=self._settings.audit.retention_days,
-                holds=len(holds.standing(connection, keys, tenant)),
+                holds=len(holds.active(connection, keys, tenant)),
             )
 
         return await self._log.read(status)
 
-    def _matcher(self, scope: Scope, wanted: RequestFilter) -> exporting.Matcher:
-        validation.check_filter(wanted)
-        return partial(search.matching, scope=scope, wanted=wanted, settings=self._settings.audit)
+    def _matcher(self, scope: Scope, where: RequestFilter) -> exporting.Matcher:
+        validation.check_filter(where)
+        return partial(search.matching, scope=scope, wanted=where, settings=self._settings.audit)
 
-    async def _note(self, scope: Scope, read: Read) -> Receipt:
+    async def _record_read(self, scope: Scope, read: Read) -> Receipt:
         event = annotation(scope, read=read)
         return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
 
 
-def _require_reach(scope: Scope, request_id: str, connection: sa.Connection, keys: Keys) -> None:
-    """A request that is out of reach looks like one that was never made."""
+def _require_access(scope: Scope, request_id: str, connection: sa.Connection, keys: Keys) -> None:
+    """Raise the same error for a request that the scope may not read as for one that does not exist."""
     row = recording.find(connection, scope.tenant, request_id)
     if scope.reach == REACH_OWN:
-        [opening] = reading.at(connection, scope.tenant, [row["sequence"]]).values()
-        allowed = recording.could_have_asked(scope, opening.event(keys).event)
+        [first_record] = reading.at(connection, scope.tenant, [row["sequence"]]).values()
+        allowed = recording.could_have_asked(scope, first_record.event(keys).event)
     else:
-        allowed = not audiences.closed(connection, keys, scope, [request_id])
+        allowed = not audiences.unreadable(connection, keys, scope, [request_id])
     if not allowed:
         raise recording.no_such_request(request_id)

@@ -33,7 +33,7 @@ async def open_log(settings: Settings) -> AsyncIterator[Log]:
     engine = await asyncio.to_thread(open_database, settings, "audit", MIGRATIONS)
     log = Log(Database(engine, "audit"), key_file)
     try:
-        # New keys for a log that has events would only hide that the real ones are lost.
+        # Keys are created only for an empty log. Otherwise they would hide that the real ones are lost.
         if settings.audit.keys_file is None and not key_file.path.exists() and not await log.tenants():
             with suppress(AlreadyExistsError):
                 key_file.create()
@@ -53,7 +53,7 @@ async def open_service(settings: Settings) -> AsyncIterator[AuditServicer]:
         if settings.kafka.brokers:
             from selfrag.audit.relay import relaying
 
-            # Its own connections, so that a slow broker can never hold one that an append needs.
+            # The relay has its own connections, so a slow broker never holds one that an append needs.
             engine = await asyncio.to_thread(open_database, settings, "audit", MIGRATIONS)
             await stack.enter_async_context(relaying(engine, log.key_file, settings))
         yield AuditServicer(log, settings)

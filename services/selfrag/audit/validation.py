@@ -7,12 +7,12 @@ from selfrag.v1.events_pb2 import REVIEW_VERDICT_CORRECTED, RequestFilter, Revie
 _TIMESTAMPS = range(-62_135_596_800, 253_402_300_800)
 
 
-def check_range(what: str, value: int, most: int) -> None:
-    if not 0 <= value <= most:
-        raise InvalidInputError(f"{what} must be from 0 to {most:,}, not {value}")
+def check_range(what: str, value: int, maximum: int) -> None:
+    if not 0 <= value <= maximum:
+        raise InvalidInputError(f"{what} must be from 0 to {maximum:,}, not {value}")
 
 
-def check_words(what: str, text: str, *, required: bool = False) -> None:
+def check_text(what: str, text: str, *, required: bool = False) -> None:
     if required and not text.strip():
         raise InvalidInputError(f"{what} is empty")
     if len(text) > limits.NOTE_CHARACTERS:
@@ -25,7 +25,7 @@ def check_filter(wanted: RequestFilter) -> None:
     if wanted.ByteSize() > limits.NOTE_CHARACTERS:
         raise InvalidInputError(f"the filter is larger than {limits.NOTE_CHARACTERS:,} bytes")
     if not all(
-        each.seconds in _TIMESTAMPS and 0 <= each.nanos < 1e9 for each in (wanted.from_time, wanted.to_time)
+        time.seconds in _TIMESTAMPS and 0 <= time.nanos < 1e9 for time in (wanted.from_time, wanted.to_time)
     ):
         raise InvalidInputError("the filter's times must lie in the years 1 to 9999")
     if wanted.HasField("to_time") and wanted.to_time.ToMicroseconds() < wanted.from_time.ToMicroseconds():
@@ -44,12 +44,12 @@ def check_review(review: Review) -> None:
     corrects = review.verdict == REVIEW_VERDICT_CORRECTED
     if review.correction and not corrects:
         raise InvalidInputError("only a review that corrects can have a correction")
-    check_words("the correction", review.correction, required=corrects)
-    check_words("the note", review.note)
+    check_text("the correction", review.correction, required=corrects)
+    check_text("the note", review.note)
 
 
 def check_target(target: Target, *, everything: bool) -> None:
     kind = target.WhichOneof("target")
     if not kind or not getattr(target, kind) or (target.everything and not everything):
         raise InvalidInputError("name a request, an end user, a subject or a document")
-    check_words("the name", str(getattr(target, kind)))
+    check_text("the name", str(getattr(target, kind)))

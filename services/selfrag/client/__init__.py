@@ -42,7 +42,7 @@ class AnswerOptions(TypedDict, total=False):
     """In place of `history`: a conversation that the platform keeps."""
     choices: Sequence[str]
     instructions: str
-    """Wishes for tone and format, for a generator that drafts."""
+    """The tone and format to answer in. Only a generator that drafts reads them."""
     policy: str | Policy
     """A preset's name, or a policy."""
     where: Where
@@ -224,7 +224,7 @@ class Client:
     def reindex(self) -> documents.ReindexResponse:
         """Embed the whole collection again. It takes as long as ingesting did, and has no timeout."""
         request = documents.ReindexRequest(scope=self.scope)
-        return self._connection.call(self._documents.Reindex, request, patient=True)
+        return self._connection.call(self._documents.Reindex, request, long_running=True)
 
     def _answer_request(self, question: str, options: AnswerOptions) -> gateway.AnswerRequest:
         return gateway.AnswerRequest(

@@ -38,12 +38,12 @@ class AuditClient:
         request = pb.ExportRequest(
             scope=self._scope, filter=where, omit_text=omit_text, from_sequence=from_sequence
         )
-        for response in self._stream(self._stub.Export, request, patient=True):
+        for response in self._stream(self._stub.Export, request, long_running=True):
             yield from response.lines
 
     def tail(self, last: int = 10, *, follow: bool = False) -> Iterator[pb.LoggedEvent]:
         request = pb.TailRequest(scope=self._scope, last=last, follow=follow)
-        for response in self._stream(self._stub.Tail, request, patient=True):
+        for response in self._stream(self._stub.Tail, request, long_running=True):
             yield from response.events
 
     def review(self, request_id: str, review: Review) -> Receipt:
@@ -55,11 +55,11 @@ class AuditClient:
     ) -> Iterator[pb.ReplayResponse]:
         """Decide recorded questions again. With no policy, each one's own is used."""
         request = pb.ReplayRequest(scope=self._scope, filter=where, policy=as_policy(policy))
-        return self._stream(self._stub.Replay, request, patient=True)
+        return self._stream(self._stub.Replay, request, long_running=True)
 
     def erase(self, target: Target, reason: str = "", *, dry_run: bool = False) -> pb.EraseResponse:
         request = pb.EraseRequest(scope=self._scope, target=target, reason=reason, dry_run=dry_run)
-        return self._call(self._stub.Erase, request, patient=True)
+        return self._call(self._stub.Erase, request, long_running=True)
 
     def place_hold(self, target: Target, reason: str) -> Hold:
         request = pb.PlaceHoldRequest(scope=self._scope, target=target, reason=reason)

@@ -18,8 +18,8 @@ from selfrag.v1.policy_pb2 import Policy
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
-# For calls that last as long as their data. With no deadline at all, the server would apply its own.
-_PATIENCE = 365 * 86_400
+# For calls whose duration depends on the data. Without any deadline, the server would apply its own.
+_LONG_TIMEOUT_SECONDS = 365 * 86_400
 _TLS = "grpcs://"
 # What a header can hold. Peers refuse headers of more than 16 kilobytes.
 _TOKEN = re.compile(r"[!-~]{1,15000}")
@@ -50,19 +50,27 @@ class Connection:
         method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
         request: Request,
         *,
-        patient: bool = False,
+        long_running: bool = False,
     ) -> Response:
         with self._errors():
-            return method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._headers())
+            return method(
+                request,
+                timeout=_LONG_TIMEOUT_SECONDS if long_running else self._timeout,
+                metadata=self._headers(),
+            )
 
     def stream(
         self,
         method: "grpc.UnaryStreamMultiCallable[Request, Response]",
         request: Request,
         *,
-        patient: bool = False,
+        long_running: bool = False,
     ) -> "Stream[Response]":
-        call: Any = method(request, timeout=_PATIENCE if patient else self._timeout, metadata=self._headers())
+        call: Any = method(
+            request,
+            timeout=_LONG_TIMEOUT_SECONDS if long_running else self._timeout,
+            metadata=self._headers(),
+        )
         return Stream(self._messages(call), call.cancel)
 
     def _messages(self, call: Any) -> Iterator[Any]:

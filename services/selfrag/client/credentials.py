@@ -12,7 +12,7 @@ class Credentials(TypedDict):
 
 
 def credentials(settings: Settings, *, remote: bool = True) -> Credentials:
-    """The data folder's own gateway is reached over loopback, and is the only one to be sent the root key."""
+    """The root key is sent only to the data folder's own gateway, which is reached over loopback."""
     secret = settings.token or (None if remote else settings.auth.root_key)
     return Credentials(
         token=secret.get_secret_value() if secret else None, ca_file=settings.tls.ca_file if remote else None

@@ -24,5 +24,5 @@ class KeyClient:
         return self._call(self._stub.RevokeKey, pb.RevokeKeyRequest(scope=self._scope, id=key_id))
 
     def whoami(self) -> pb.GetIdentityResponse:
-        """What the gateway makes of this client's token and scope."""
+        """Return the identity and roles that the gateway gives this client's token and scope."""
         return self._call(self._identity.GetIdentity, pb.GetIdentityRequest(scope=self._scope))

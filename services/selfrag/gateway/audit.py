@@ -1,13 +1,12 @@
 """Reviewers' calls, passed on to audit."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
-
-import grpc
 
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import add_trace_ids
-from selfrag.runtime.rpc import Context, error_from_status, time_remaining
+from selfrag.runtime.rpc import Context, read_stream
 from selfrag.v1 import audit_pb2 as pb
 from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
 from selfrag.v1.recall_pb2 import EraseTurnsRequest
@@ -25,14 +24,10 @@ def _unary(method: str) -> Any:
 def _streaming(method: str) -> Any:
     async def forward(self: "AuditProxy", request: Any, context: Context) -> AsyncGenerator[Any]:
         add_trace_ids(request.scope, context)
-        call = getattr(self.peers.audit, method)(request, timeout=time_remaining())
-        try:
-            async for response in call:
+        responses = read_stream(getattr(self.peers.audit, method), request, "the audit service")
+        async with aclosing(responses):
+            async for response in responses:
                 yield response
-        except grpc.aio.AioRpcError as error:
-            raise error_from_status(error, "the audit service") from None
-        finally:
-            call.cancel()
 
     return forward
 
@@ -59,13 +54,13 @@ class AuditProxy(AuditServiceServicer):
         scope, target = request.scope, request.target
         document = EraseDocumentRequest(scope=scope, id=target.document_id, dry_run=True)
         if target.document_id:
-            # Refuses an unknown collection while nothing is lost.
+            # This dry run fails for an unknown collection, before anything has been erased.
             await self.peers.retrieval.EraseDocument(document)
         response = await self.peers.audit.Erase(request)
         if target.document_id:
             document.dry_run = request.dry_run
             response.document_versions = (await self.peers.retrieval.EraseDocument(document)).versions
-        # After the document, so that no turn can cite it any more.
+        # Turns are erased after the document, so that no new turn can cite it.
         turns = EraseTurnsRequest(scope=scope, target=target, dry_run=request.dry_run)
         response.turns = (await self.peers.recall.EraseTurns(turns)).turns
         return response

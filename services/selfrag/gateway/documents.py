@@ -51,7 +51,7 @@ class DocumentProxy(DocumentServiceServicer):
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
         async with recorded(self._peers, request.scope, context, "GetDocument") as record:
-            # Named first, since an error may quote the id, and erasing the document must find that.
+            # The id is recorded first, because an error may quote it and erasure must find that event.
             named = Read(method="GetDocument", document_id=request.id[: limits.ID_CHARACTERS])
             read = record.add(read=named).read
             response = await self._documents.GetDocument(request)

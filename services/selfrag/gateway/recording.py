@@ -20,10 +20,11 @@ from selfrag.errors import (
     SelfRagError,
     UnavailableError,
 )
+from selfrag.gateway.metrics import count_events
 from selfrag.gateway.peers import Peers
 from selfrag.record.events import new_event
 from selfrag.runtime.rpc import Context, time_remaining
-from selfrag.runtime.telemetry import count_events, current_ids
+from selfrag.runtime.telemetry import current_ids
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2 import AppendRequest

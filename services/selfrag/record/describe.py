@@ -30,12 +30,17 @@ def event_detail(event: Event) -> str:
 def _parts(event: Event) -> list[object]:
     match event.WhichOneof("payload"):
         case "request":
-            asked = event.request
-            return [asked.method, asked.answer.question, asked.verify.text, *asked.search.queries]
+            request = event.request
+            return [request.method, request.answer.question, request.verify.text, *request.search.queries]
         case "step":
             step = event.step
-            reflections = [*step.reflections, *(each for hit in step.hits for each in hit.reflections)]
-            likeliest = [max(each.probabilities.items(), key=lambda pair: pair[1]) for each in reflections]
+            reflections = [
+                *step.reflections,
+                *(reflection for hit in step.hits for reflection in hit.reflections),
+            ]
+            likeliest = [
+                max(reflection.probabilities.items(), key=lambda pair: pair[1]) for reflection in reflections
+            ]
             judgments = [f"{token} {probability:.2f}" for token, probability in likeliest]
             return [
                 step.candidate.id or step.action.candidate_id,

@@ -2,6 +2,9 @@
 
 Both halves have the shape of the event's protobuf JSON. A string goes to the text unless its field
 is marked `impersonal`, so a field that is added later is erasable by default.
+
+The JSON is written here because `json_format.MessageToDict` would change the hashed bytes (it writes 0, 3, 6
+or 9 digits of a second, and the log always has 6), and alone takes twice as long as the whole split.
 """
 
 import base64
@@ -28,7 +31,7 @@ SOURCE_LABEL = "selfrag.source"
 
 @dataclass(frozen=True)
 class Name:
-    """A name in the text, and the place in the body that awaits its random id."""
+    """A name that goes in the text, and the place in the body where its random id will be written."""
 
     kind: str
     value: str
@@ -54,9 +57,9 @@ def new_event(scope: Scope, request_id: str, **payload: Any) -> Event:
 
 
 def annotation(scope: Scope, request_id: str = "", **payload: Any) -> Event:
-    """An event about a request or the log. It names who called, and no subject.
+    """Build an event about a request or the log. It names the caller, but no subject.
 
-    Another subject's name would show in this request's export, and an erased one would come back.
+    The caller's subject would leak into that request's export, or bring back a name that was erased.
     """
     event = new_event(scope, request_id, **payload)
     for name in ("subject", "labels", "groups"):
@@ -89,57 +92,57 @@ def merged(body: Any, text: Any) -> Any:
 
 
 def _split(message: Message, names: list[Name]) -> tuple[Json, Json]:
-    """Every answer waits for this, so what a field's descriptor implies is worked out once."""
+    """Return the message's body and text, and add the names that it holds to `names`."""
     body: Json = {}
     text: Json = {}
     for descriptor, value in message.ListFields():
-        key, shape, convert, kind = _rule(descriptor)
+        key, shape, convert, kind = _field_rule(descriptor)
         if shape == "body":
             body[key] = convert(value) if convert else value
         elif shape == "message":
-            body[key], words = _split(value, names)
-            if words:
-                text[key] = words
+            body[key], inner_text = _split(value, names)
+            if inner_text:
+                text[key] = inner_text
         elif shape == "text":
             text[key] = convert(value) if convert else value
             if kind:
                 names.append(Name(kind, value, body, key))
         else:
-            halves = [_split(each, names) for each in value]
-            body[key] = [each for each, _ in halves]
-            if any(words for _, words in halves):
-                text[key] = [words for _, words in halves]
+            halves = [_split(item, names) for item in value]
+            body[key] = [item_body for item_body, _ in halves]
+            if any(inner_text for _, inner_text in halves):
+                text[key] = [inner_text for _, inner_text in halves]
     return body, text
 
 
 @cache
-def _rule(
+def _field_rule(
     descriptor: Any,
 ) -> tuple[str, Literal["body", "text", "message", "messages"], Converter | None, str]:
-    """A field's name, where it goes, what makes its value JSON, and the kind of name that it is, if any."""
+    """Return a field's JSON key, where it goes, its converter, and its kind of name if it has one."""
     inner, options = descriptor.message_type, descriptor.GetOptions().Extensions
     is_map = inner is not None and inner.GetOptions().map_entry
     if inner is not None and not is_map and inner.full_name != "google.protobuf.Timestamp":
         return descriptor.name, "messages" if descriptor.is_repeated else "message", None, ""
     convert = _converter(inner.fields_by_name["value"] if is_map else descriptor)
     if descriptor.is_repeated:
-        convert = partial(_each_value if is_map else _each_item, convert or (lambda value: value))
-    wordy = is_map or descriptor.type in (descriptor.TYPE_STRING, descriptor.TYPE_BYTES)
-    personal = wordy and not options[options_pb2.impersonal]
+        convert = partial(_convert_map if is_map else _convert_list, convert or (lambda value: value))
+    is_text = is_map or descriptor.type in (descriptor.TYPE_STRING, descriptor.TYPE_BYTES)
+    personal = is_text and not options[options_pb2.impersonal]
     return descriptor.name, "text" if personal else "body", convert, options[options_pb2.name_kind]
 
 
-def _each_value(convert: Converter, values: Any) -> Json:
-    return {name: convert(values[name]) for name in values}
+def _convert_map(convert: Converter, values: Any) -> Json:
+    return {key: convert(value) for key, value in values.items()}
 
 
-def _each_item(convert: Converter, values: Any) -> list[Any]:
+def _convert_list(convert: Converter, values: Any) -> list[Any]:
     return list(map(convert, values))
 
 
 def _converter(descriptor: Any) -> Converter | None:
     if descriptor.message_type:
-        return lambda stamp: f"{_second(stamp.seconds)}.{stamp.nanos // 1000:06d}Z"
+        return lambda stamp: f"{_format_second(stamp.seconds)}.{stamp.nanos // 1000:06d}Z"
     if descriptor.enum_type:
         known = {value.number: value.name for value in descriptor.enum_type.values}
         return lambda number: known.get(number, number)
@@ -152,7 +155,7 @@ def _converter(descriptor: Any) -> Converter | None:
 
 
 @lru_cache(16)
-def _second(seconds: int) -> str:
+def _format_second(seconds: int) -> str:
     return Timestamp(seconds=seconds).ToJsonString().removesuffix("Z")
 
 

@@ -45,10 +45,10 @@ class Delivery:
 
 
 def encode_record(tenant: str, sequence: int, line: str, body: Json, omission: Json | None = None) -> Message:
-    """The attributes come from `body`, which the line may lack."""
+    """The CloudEvent's attributes are read from `body`, because the line may leave the body out."""
     attributes = {"time": body.get("time"), "subject": body.get("request_id")}
     scope = body.get("scope", {})
-    # A call that was not traced has no span, and a repeated message should be the same bytes.
+    # An untraced call has no span id. The sequence stands in, so a resent message has the same bytes.
     parent = f"00-{scope.get('trace_id')}-{scope.get('span_id') or f'{sequence:016x}'}-01"
     if _TRACEPARENT.fullmatch(parent):
         attributes["traceparent"] = parent
@@ -63,7 +63,7 @@ def encode_checkpoint(head: Json) -> Message:
 
 
 def unsigned_omission(tenant: str, sequence: int) -> Json:
-    # It is signed as checkpoints are, so the empty hash keeps it from passing for one.
+    # An omission is signed like a checkpoint. Its empty hash stops it from being mistaken for one.
     return {"tenant": tenant, "sequence": sequence, "hash": "", "omitted": "body"}
 
 

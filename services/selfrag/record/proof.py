@@ -19,7 +19,7 @@ class Proof:
     tenant: str
     first_sequence: int
     last_sequence: int
-    """Signed for. It is one less than the first when there is no event."""
+    """The last event that the checkpoint signs. With no events, it is one less than the first."""
     signed_time: str
     bodies: int
     texts: int
@@ -52,7 +52,7 @@ class Verifier:
         self._bodies = self._texts = 0
 
     def add(self, record: Json) -> None:
-        self._check_alone(record)
+        self._check_record(record)
         sequence = record["sequence"]
         if not self.first:
             self.tenant, self.first, self.last = record["tenant"], sequence, sequence - 1
@@ -122,15 +122,17 @@ class Verifier:
                 f"event {self.last} differs from its {kind}: rewriting began after event {proved}"
             )
 
-    def _check_alone(self, record: Json) -> None:
+    def _check_record(self, record: Json) -> None:
         sequence = record.get("sequence")
-        place = self.last + 1 if self.first else sequence
+        position = self.last + 1 if self.first else sequence
         try:
             fault = _fault(record)
         except (AttributeError, RecursionError, TypeError, ValueError):
             fault = "its fields have the wrong types"
         if fault:
-            raise BrokenChainError(f"event {place if isinstance(place, int) else 1} was edited: {fault}")
+            raise BrokenChainError(
+                f"event {position if isinstance(position, int) else 1} was edited: {fault}"
+            )
 
 
 def verify_export(lines: Iterable[str], keys: PublicKeys, receipts: Sequence[Json] = ()) -> Proof:
@@ -171,10 +173,10 @@ class _Removals:
     """Finds bodies and texts that are gone with no retention or erasure event to account for them."""
 
     def __init__(self) -> None:
-        self._first_bare = self._last_bare = 0
-        self._bare = self._retired = 0
+        self._first_bodiless = self._last_bodiless = 0
+        self._bodiless = self._retired = 0
         self._first = 0
-        # A byte for each event from the first, since in an export without text most of them count.
+        # One byte per event is smaller than a set, since in an export without text most events are flagged.
         self._textless = bytearray()
 
     def add(self, record: Json) -> None:
@@ -182,25 +184,25 @@ class _Removals:
         self._first = self._first or sequence
         self._textless.append(body is not None and "commitment" in body and "text" not in record)
         if body is None:
-            self._first_bare, self._last_bare = self._first_bare or sequence, sequence
-            self._bare += 1
+            self._first_bodiless, self._last_bodiless = self._first_bodiless or sequence, sequence
+            self._bodiless += 1
             return
         for erased in map(int, body.get("erasure", {}).get("sequences", ())):
             if self._first <= erased < sequence:
                 self._textless[erased - self._first] = False
         self._retired += int(body.get("retention", {}).get("events", 0))
         through = int(body.get("retention", {}).get("through_sequence", 0))
-        if through >= self._last_bare:
-            self._first_bare = 0
-        elif self._first_bare:
-            self._first_bare = max(self._first_bare, through + 1)
+        if through >= self._last_bodiless:
+            self._first_bodiless = 0
+        elif self._first_bodiless:
+            self._first_bodiless = max(self._first_bodiless, through + 1)
 
     def fault(self, *, with_text: bool) -> str:
-        if self._first_bare:
-            return f"event {self._first_bare} has lost its body, and no retention event accounts for that"
-        # Retention passes over what is held, so its range alone would excuse the loss of exactly those.
-        if self._bare > self._retired:
-            return f"{self._bare} events lack a body, and retention events account for {self._retired}"
+        if self._first_bodiless:
+            return f"event {self._first_bodiless} has lost its body, and no retention event accounts for that"
+        # Retention skips held events, so its range alone would excuse their loss. Check the count too.
+        if self._bodiless > self._retired:
+            return f"{self._bodiless} events lack a body, and retention events account for {self._retired}"
         if with_text and (at := self._textless.find(1)) >= 0:
             return f"event {self._first + at} has lost its text, and no erasure event accounts for that"
         return ""

@@ -26,7 +26,7 @@ def sign(key: Ed25519PrivateKey, fields: Mapping[str, Any]) -> Json:
 
 
 def signature_fault(keys: PublicKeys, checkpoint: Mapping[str, Any]) -> str:
-    """Say what is wrong with a checkpoint's signature, or nothing."""
+    """Return what is wrong with a checkpoint's signature, or "" if it is valid."""
     key = keys.get(str(checkpoint.get("key_id")))
     if key is None:
         return f"is signed by the key {str(checkpoint.get('key_id'))[:32]!r}, which is not a given public key"

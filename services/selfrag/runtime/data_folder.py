@@ -1,4 +1,4 @@
-"""The embedded stores admit one process. It locks the folder, and a server leaves its address there."""
+"""Only one process may open the embedded stores. It locks the folder, and writes its address there."""
 
 import json
 import os

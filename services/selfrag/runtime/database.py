@@ -1,7 +1,6 @@
 """Opens a service's tables: SQLite in the data folder, or the database that the settings name."""
 
 import asyncio
-import importlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
@@ -13,6 +12,7 @@ from alembic.config import Config
 from alembic.runtime.environment import EnvironmentContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 
 from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.runtime.settings import Settings
@@ -23,8 +23,8 @@ T = TypeVar("T")
 _MIGRATION_LOCK = 0x5E1F4A6
 _VALUES_AT_ONCE = 1_000
 # Indexes on random ids dirty the same pages again and again, so fewer checkpoints write far less.
-_ROOM = ("wal_autocheckpoint=8000", "cache_size=-16000")
-# A server that vanishes closes no connection. With these, one is given up after about 30 seconds.
+_CACHE_PRAGMAS = ("wal_autocheckpoint=8000", "cache_size=-16000")
+# A server that vanishes does not close its connections. These settings drop one after about 30 seconds.
 _CONNECTION_DEFAULTS: dict[str, str | tuple[str, ...]] = {
     "connect_timeout": "5",
     "keepalives_idle": "15",
@@ -32,7 +32,7 @@ _CONNECTION_DEFAULTS: dict[str, str | tuple[str, ...]] = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
-_IDLE_WRITER = "30s"
+_IDLE_WRITE_TIMEOUT = "30s"
 _READ_ONLY_TRANSACTION = "25006"
 
 
@@ -48,14 +48,14 @@ def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
     except sa.exc.DBAPIError as error:
         engine.dispose()
         # A server may come back. Waiting would not mend a damaged file or a missing privilege.
-        passing = engine.dialect.name != "sqlite" and _is_outage(error)
-        kind = UnavailableError if passing else PreconditionError
+        temporary = engine.dialect.name != "sqlite" and _is_outage(error)
+        kind = UnavailableError if temporary else PreconditionError
         raise kind(f"cannot open the {name} database: {_cause(error)}") from None
     return engine
 
 
 class Database:
-    """Transactions, whose outages are UnavailableError. `read` and `write` run one off the event loop."""
+    """Runs transactions, and raises UnavailableError in an outage. `read` and `write` use a thread."""
 
     def __init__(self, engine: sa.Engine, name: str) -> None:
         self._engine = engine
@@ -127,7 +127,7 @@ def insert_new(
     connection: sa.Connection, table: sa.Table, rows: dict[str, Any] | list[dict[str, Any]]
 ) -> None:
     """Insert each row unless one with its key exists."""
-    dialect: Any = importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
@@ -160,10 +160,12 @@ def _connect(text: str) -> sa.Engine:
     def begin(connection: sa.Connection) -> None:
         # A replica that vanishes in mid-write would keep its locks, a chain's among them, for hours.
         if connection.get_execution_options().get("writes"):
-            connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITER}'")
+            connection.exec_driver_sql(
+                f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITE_TIMEOUT}'"
+            )
 
     @sa.event.listens_for(engine, "handle_error")
-    def leave_a_standby(context: sa.engine.ExceptionContext) -> None:
+    def disconnect_from_standby(context: sa.engine.ExceptionContext) -> None:
         # After a failover, only new connections reach the new primary.
         if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_TRANSACTION:
             context.is_disconnect = True
@@ -179,7 +181,13 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         # secure_delete overwrites what is erased; without it the bytes would linger in free pages.
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", *_ROOM):
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+            *_CACHE_PRAGMAS,
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")

@@ -1,4 +1,4 @@
-"""The key file. It holds generations of keys: the last one signs and encrypts, and all of them read."""
+"""The key file holds generations of keys. The newest signs and encrypts; all verify and decrypt."""
 
 import base64
 import hashlib
@@ -26,11 +26,14 @@ _NONCE_BYTES = 12
 
 class Keys:
     def __init__(self, stored: Json) -> None:
-        # Never rotated, because the log is searched by what it made.
+        # The index key is never rotated, because the log is searched by the hashes that it made.
         self._index = _key(stored["index"])
         generations = [
-            (Ed25519PrivateKey.from_private_bytes(_key(each["signing"])), AESGCM(_key(each["encryption"])))
-            for each in stored["generations"]
+            (
+                Ed25519PrivateKey.from_private_bytes(_key(generation["signing"])),
+                AESGCM(_key(generation["encryption"])),
+            )
+            for generation in stored["generations"]
         ]
         self._signing = generations[-1][0]
         self.public = {signatures.key_id(key.public_key()): key.public_key() for key, _ in generations}
@@ -41,22 +44,24 @@ class Keys:
         return signatures.sign(self._signing, fields)
 
     def blind(self, *parts: str) -> str:
-        """A stand-in for a name, by which it can be looked up but not read."""
+        """Return a keyed hash of a name (a blind index), by which it can be looked up but not read."""
         return hashlib.blake2b(json.dumps(parts).encode(), key=self._index, digest_size=20).hexdigest()
 
-    def seal(self, plain: bytes, place: str) -> bytes:
-        """Encrypt with the current key. The result opens only for the same `place`."""
+    def seal(self, plain: bytes, location: str) -> bytes:
+        """Encrypt with the current key. The result opens only for the same `location`."""
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._ciphers[self.current].encrypt(nonce, plain, place.encode())
+        return nonce + self._ciphers[self.current].encrypt(nonce, plain, location.encode())
 
-    def open(self, key_id: str, sealed: bytes, place: str) -> bytes | None:
+    def open(self, key_id: str, sealed: bytes, location: str) -> bytes | None:
         """Return None for bytes that were tampered with."""
         if key_id not in self._ciphers:
             raise PreconditionError(
                 f"the audit key file lacks the key {key_id}; restore the file that has it"
             )
         try:
-            return self._ciphers[key_id].decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place.encode())
+            return self._ciphers[key_id].decrypt(
+                sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], location.encode()
+            )
         except (InvalidTag, ValueError):
             return None
 

@@ -30,7 +30,7 @@ CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
 ]
 # Calls that change nothing, or that their server does only once. Without a method, the whole service.
-_REPEATABLE = [
+_IDEMPOTENT = [
     *(
         {"service": f"selfrag.v1.{name}Service"}
         for name in ("Generation", "Critique", "Selection", "KeyLookup")
@@ -48,7 +48,7 @@ _RETRY = {
 }
 _PEER_OPTIONS = [
     *CHANNEL_OPTIONS,
-    ("grpc.service_config", json.dumps({"methodConfig": [{"name": _REPEATABLE, "retryPolicy": _RETRY}]})),
+    ("grpc.service_config", json.dumps({"methodConfig": [{"name": _IDEMPOTENT, "retryPolicy": _RETRY}]})),
     # A replica whose machine vanishes closes no connection, and would keep its share of the calls.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
@@ -60,9 +60,9 @@ SERVER_OPTIONS = [*MESSAGE_OPTIONS, ("grpc.http2.min_ping_interval_without_data_
 # A status travels in a header, which peers limit to a few kilobytes.
 _MESSAGE_CHARACTERS = 600
 # Present on a status that selfrag raised, as opposed to one from the transport.
-_OURS = ("selfrag-error", "1")
-# A service that answers has already tried again where that could help.
-_FINAL = ("grpc-retry-pushback-ms", "-1")
+_RAISED_BY_SELFRAG = ("selfrag-error", "1")
+# A service that returns an error has already retried where that could help.
+_DO_NOT_RETRY = ("grpc-retry-pushback-ms", "-1")
 # With `follow`, this stream never finishes, so a server that stops does not wait for it.
 _TAIL = "/selfrag.v1.AuditService/Tail"
 # gRPC reports each of these as a failure to connect, in a long line.
@@ -86,13 +86,14 @@ def time_remaining() -> float | None:
 def error_from_status(error: Any, peer: str) -> SelfRagError:
     """Turn a failed call back into the error that its server raised."""
     kind = next(
-        (each for each in SelfRagError.__subclasses__() if each.code == error.code().name), SelfRagError
+        (error_type for error_type in SelfRagError.__subclasses__() if error_type.code == error.code().name),
+        SelfRagError,
     )
-    if _OURS in tuple(error.trailing_metadata() or ()):
+    if _RAISED_BY_SELFRAG in tuple(error.trailing_metadata() or ()):
         return kind(error.details())
-    # A server that stops cancels the calls that it cannot finish. One's own cancelling raises no such error.
+    # A stopping server cancels unfinished calls. Cancelling our own call does not raise this error.
     if kind in (UnavailableError, CancelledError):
-        causes = [cause for sign, cause in _TLS_FAULTS.items() if sign in (error.details() or "")]
+        causes = [cause for marker, cause in _TLS_FAULTS.items() if marker in (error.details() or "")]
         return UnavailableError(": ".join([f"cannot reach {peer}", *causes[:1]]))
     return kind(f"the call to {peer} failed: {error.details()}")
 
@@ -112,7 +113,7 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
         while self._waits:
             self._waits.pop().reschedule(0)
 
-    async def settle(self, seconds: float) -> None:
+    async def wait_for_handlers(self, seconds: float) -> None:
         """Wait for the handlers that are still running. A cancelled one may have a record to write."""
         if self._calls:
             await asyncio.wait(self._calls, timeout=seconds)
@@ -163,12 +164,14 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
             yield
         except SelfRagError as error:
             await context.abort(
-                grpc.StatusCode[error.code], str(error)[:_MESSAGE_CHARACTERS], (_OURS, _FINAL)
+                grpc.StatusCode[error.code],
+                str(error)[:_MESSAGE_CHARACTERS],
+                (_RAISED_BY_SELFRAG, _DO_NOT_RETRY),
             )
         except Exception as error:
             logger.exception("%s failed", method)
             message = f"{method} failed with {type(error).__name__}; the server's log has the details"
-            await context.abort(grpc.StatusCode.INTERNAL, message, (_OURS,))
+            await context.abort(grpc.StatusCode.INTERNAL, message, (_RAISED_BY_SELFRAG,))
         finally:
             self._calls.remove(ended)
             ended.set_result(None)

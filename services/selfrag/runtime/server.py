@@ -38,9 +38,9 @@ _ADD_TO_SERVER: dict[type, Callable[[Any, grpc.aio.Server], None]] = {
     retrieval.RetrievalServiceServicer: retrieval.add_RetrievalServiceServicer_to_server,
     selection.SelectionServiceServicer: selection.add_SelectionServiceServicer_to_server,
 }
-_SETTLE_SECONDS = 4
+_HANDLER_WAIT_SECONDS = 4
 # Without this, a second server would silently share the port and half of the calls.
-_OWN_PORT = ("grpc.so_reuseport", 0)
+_EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
 
 
 class Server:
@@ -57,7 +57,7 @@ class Server:
         max_connection_seconds: float | None = None,
         health_listen: str | None = None,
     ) -> None:
-        options = [*SERVER_OPTIONS, _OWN_PORT]
+        options = [*SERVER_OPTIONS, _EXCLUSIVE_PORT]
         if max_connection_seconds:
             # Calls in flight on an old connection may take as long as they need.
             options.append(("grpc.max_connection_age_ms", int(1000 * max_connection_seconds)))
@@ -75,7 +75,7 @@ class Server:
         self.address = _bind(self._server, listen, "--listen", credentials)
         # The HTTP frontends and this machine's commands cannot use a certificate that is for a public name.
         self._plain = _bind(self._server, "127.0.0.1:0", "--listen") if credentials and auth else self.address
-        self._probes = grpc.aio.server(options=[_OWN_PORT]) if health_listen else None
+        self._probes = grpc.aio.server(options=[_EXCLUSIVE_PORT]) if health_listen else None
         if self._probes and health_listen:
             health_pb2_grpc.add_HealthServicer_to_server(self._health, self._probes)
             self.health_address = _bind(self._probes, health_listen, "SELFRAG_HEALTH_LISTEN")
@@ -101,7 +101,7 @@ class Server:
         self._interceptor.drain()
         await self._server.stop(grace)
         # gRPC returns once the calls have ended, which is before a cancelled call's handler has.
-        await self._interceptor.settle(_SETTLE_SECONDS)
+        await self._interceptor.wait_for_handlers(_HANDLER_WAIT_SECONDS)
         if self._probes:
             await self._probes.stop(None)
 
@@ -115,8 +115,8 @@ def _bind(
 ) -> str:
     """Return the address, with the port that was chosen."""
     host, _, port = listen.rpartition(":")
-    in_files = listen.startswith("unix:")
-    if not in_files and (not host or not port.isdecimal() or int(port) > 65535):
+    is_unix_socket = listen.startswith("unix:")
+    if not is_unix_socket and (not host or not port.isdecimal() or int(port) > 65535):
         raise PreconditionError(f"cannot listen on {listen!r}: give HOST:PORT")
     try:
         bound = (
@@ -126,7 +126,7 @@ def _bind(
         raise PreconditionError(
             f"cannot listen on {listen}: the port is in use or the host is not this machine; see {setting}"
         ) from None
-    return listen if in_files else f"{host}:{bound}"
+    return listen if is_unix_socket else f"{host}:{bound}"
 
 
 def _register(servicer: object, server: grpc.aio.Server) -> list[str]:

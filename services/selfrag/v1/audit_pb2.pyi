@@ -95,7 +95,7 @@ class RequestSummary(_message.Message):
     confidence: _builtins.float
     """The probability that the answer is right and whole. Unset where the answer has none."""
     quoted: _builtins.bool
-    """Every segment of the answer is a quote, so its `support` is no critic's judgment."""
+    """Every segment of the answer is a quote, so no critic judged its `support`."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -476,7 +476,7 @@ class ReplayResponse(_message.Message):
     """Unset with REPLAY_RESULT_UNDECIDED."""
     @_builtins.property
     def missing(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.Action]:
-        """What the policy needs next and the record lacks."""
+        """The actions that the policy needs next, whose results are not in the record."""
 
     @_builtins.property
     def rejections(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.Decision]:
@@ -544,7 +544,7 @@ class EraseResponse(_message.Message):
     events: _builtins.int
     document_versions: _builtins.int
     turns: _builtins.int
-    """Of conversations, each with its memories."""
+    """The conversation turns that were erased, each with its memories."""
     @_builtins.property
     def receipt(self) -> _receipt_pb2.Receipt: ...
     def __init__(
@@ -688,7 +688,7 @@ class ListHoldsResponse(_message.Message):
     HOLDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def holds(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Hold]:
-        """Those that stand, oldest first."""
+        """The active holds, oldest first."""
 
     def __init__(
         self,

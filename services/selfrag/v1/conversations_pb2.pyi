@@ -47,11 +47,11 @@ class Conversation(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
-        """Of its creation or latest turn."""
+        """The time of its creation or latest turn."""
 
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When it goes unless it has another turn. Unset means never."""
+        """When it expires, unless it gets another turn. Unset means never."""
 
     def __init__(
         self,
@@ -202,7 +202,7 @@ class GetConversationResponse(_message.Message):
 
     @_builtins.property
     def memories(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]:
-        """Its own that have not lapsed: the summary, and then the others, oldest first."""
+        """This conversation's unexpired memories: the summary first, and then the others, oldest first."""
 
     def __init__(
         self,
@@ -342,7 +342,7 @@ class AddStatementResponse(_message.Message):
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
-    """Names the turn."""
+    """The id of the new turn."""
     def __init__(
         self,
         *,

@@ -103,7 +103,7 @@ class ConversationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AddStatement(self, request, context):
-        """Tells a conversation a fact, as a turn that gets no answer.
+        """Adds a fact to a conversation, as a turn that gets no answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

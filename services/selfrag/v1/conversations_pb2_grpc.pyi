@@ -44,7 +44,7 @@ class ConversationServiceStub:
     DeleteConversation: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.DeleteConversationRequest, _conversations_pb2.DeleteConversationResponse]
     """Removes its turns and memories. The audit record keeps its own copy until that is erased."""
     AddStatement: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.AddStatementRequest, _conversations_pb2.AddStatementResponse]
-    """Tells a conversation a fact, as a turn that gets no answer."""
+    """Adds a fact to a conversation, as a turn that gets no answer."""
     DeleteTurn: _grpc.UnaryUnaryMultiCallable[_conversations_pb2.DeleteTurnRequest, _conversations_pb2.DeleteTurnResponse]
     """Removes one turn with its memories, and the turns that were answered from its words."""
 
@@ -64,7 +64,7 @@ class ConversationServiceAsyncStub(ConversationServiceStub):
     DeleteConversation: _aio.UnaryUnaryMultiCallable[_conversations_pb2.DeleteConversationRequest, _conversations_pb2.DeleteConversationResponse]  # type: ignore[assignment]
     """Removes its turns and memories. The audit record keeps its own copy until that is erased."""
     AddStatement: _aio.UnaryUnaryMultiCallable[_conversations_pb2.AddStatementRequest, _conversations_pb2.AddStatementResponse]  # type: ignore[assignment]
-    """Tells a conversation a fact, as a turn that gets no answer."""
+    """Adds a fact to a conversation, as a turn that gets no answer."""
     DeleteTurn: _aio.UnaryUnaryMultiCallable[_conversations_pb2.DeleteTurnRequest, _conversations_pb2.DeleteTurnResponse]  # type: ignore[assignment]
     """Removes one turn with its memories, and the turns that were answered from its words."""
 
@@ -111,7 +111,7 @@ class ConversationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _conversations_pb2.AddStatementRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_conversations_pb2.AddStatementResponse, _abc.Awaitable[_conversations_pb2.AddStatementResponse]]:
-        """Tells a conversation a fact, as a turn that gets no answer."""
+        """Adds a fact to a conversation, as a turn that gets no answer."""
 
     @_abc_1.abstractmethod
     def DeleteTurn(

@@ -84,7 +84,7 @@ class JudgeRelevanceRequest(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     context: _builtins.str
-    """For a follow-up: the earlier words that the query is also read with."""
+    """For a follow-up: earlier words of the conversation, which are read together with the query."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -141,7 +141,7 @@ class JudgeSupportRequest(_message.Message):
     """The segment as it was written, and as a statement that stands alone."""
     claim: _builtins.str
     drafted: _builtins.bool
-    """It is a sentence of a draft, so it may assert nothing, and then no support is judged."""
+    """The segment is a sentence of a draft. If it asserts nothing, its support is not judged."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -321,7 +321,7 @@ class CompleteResponse(_message.Message):
 
     TEXT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """The fragment itself where the reader has nothing to add."""
+    """The fragment is returned unchanged if the reader model has nothing to add."""
     def __init__(
         self,
         *,
@@ -496,7 +496,7 @@ class JudgeFormResponse(_message.Message):
 
     @_builtins.property
     def parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Empty unless the question has several."""
+        """The question's parts. Empty unless it has several."""
 
     def __init__(
         self,

@@ -106,7 +106,7 @@ class CritiqueServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Complete(self, request, context):
-        """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s".
+        """Widens a fragment such as "1970s" to the whole phrase that the reader model finds: "early 1970s".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

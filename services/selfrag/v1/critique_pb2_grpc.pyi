@@ -38,7 +38,7 @@ class CritiqueServiceStub:
     JudgeSupport: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]
     JudgeUtility: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]
     Complete: _grpc.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]
-    """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
+    """Widens a fragment such as "1970s" to the whole phrase that the reader model finds: "early 1970s"."""
     Quote: _grpc.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]
     """Picks the sentences of some passages that answer a question."""
     JudgeForm: _grpc.UnaryUnaryMultiCallable[_critique_pb2.JudgeFormRequest, _critique_pb2.JudgeFormResponse]
@@ -56,7 +56,7 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     JudgeSupport: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeSupportRequest, _critique_pb2.JudgeSupportResponse]  # type: ignore[assignment]
     JudgeUtility: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeUtilityRequest, _critique_pb2.JudgeUtilityResponse]  # type: ignore[assignment]
     Complete: _aio.UnaryUnaryMultiCallable[_critique_pb2.CompleteRequest, _critique_pb2.CompleteResponse]  # type: ignore[assignment]
-    """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
+    """Widens a fragment such as "1970s" to the whole phrase that the reader model finds: "early 1970s"."""
     Quote: _aio.UnaryUnaryMultiCallable[_critique_pb2.QuoteRequest, _critique_pb2.QuoteResponse]  # type: ignore[assignment]
     """Picks the sentences of some passages that answer a question."""
     JudgeForm: _aio.UnaryUnaryMultiCallable[_critique_pb2.JudgeFormRequest, _critique_pb2.JudgeFormResponse]  # type: ignore[assignment]
@@ -101,7 +101,7 @@ class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _critique_pb2.CompleteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_critique_pb2.CompleteResponse, _abc.Awaitable[_critique_pb2.CompleteResponse]]:
-        """Widens a fragment such as "1970s" to the whole phrase that a reader finds: "early 1970s"."""
+        """Widens a fragment such as "1970s" to the whole phrase that the reader model finds: "early 1970s"."""
 
     @_abc_1.abstractmethod
     def Quote(

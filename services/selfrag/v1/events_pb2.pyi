@@ -171,7 +171,7 @@ class Request(_message.Message):
     conversation_id: _builtins.str
     """For a call of ConversationService."""
     statement: _builtins.str
-    """What AddStatement was told."""
+    """The text that was sent to AddStatement."""
     @_builtins.property
     def answer(self) -> _gateway_pb2.AnswerRequest: ...
     @_builtins.property
@@ -209,7 +209,7 @@ Global___Request: _TypeAlias = Request  # noqa: Y015
 
 @_typing.final
 class Result(_message.Message):
-    """The outcome of a call: what was returned, less the receipt and the trace."""
+    """The outcome of a call: what was returned, without the receipt and the trace."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -379,7 +379,7 @@ class RequestFilter(_message.Message):
     """The generator's name, with or without "@revision"."""
     outcome: _trace_pb2.Outcome.ValueType
     min_support: _builtins.float
-    """On the weakest checked segment, and both inclusive."""
+    """Inclusive bounds on the IsSup of the weakest checked segment."""
     max_support: _builtins.float
     document_id: _builtins.str
     """Answers that cited this document of the scope's collection."""
@@ -450,7 +450,7 @@ class Target(_message.Message):
     document_id: _builtins.str
     """In the scope's collection."""
     everything: _builtins.bool
-    """The whole tenant. For holds alone."""
+    """The whole tenant. Only a hold can have this target."""
     def __init__(
         self,
         *,

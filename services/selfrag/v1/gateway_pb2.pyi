@@ -89,7 +89,7 @@ class AnswerRequest(_message.Message):
     conversation_id: _builtins.str
     """In place of `history`: a conversation of the scope's end user, from ConversationService."""
     instructions: _builtins.str
-    """Wishes for tone and format. Only a generator that drafts reads them, and they switch no check off."""
+    """The tone and format to answer in. Only a generator that drafts reads them, and they disable no check."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -98,7 +98,7 @@ class AnswerRequest(_message.Message):
 
     @_builtins.property
     def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Makes the question closed: the answer is one of these, chosen by vote."""
+        """Makes the question multiple-choice: the answer is one of these, chosen by vote."""
 
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy: ...

@@ -72,7 +72,7 @@ class GatewayServiceServicer:
     """
 
     def Answer(self, request, context):
-        """The last message of StreamAnswer.
+        """Returns the whole answer, which is the same as the last message of StreamAnswer.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

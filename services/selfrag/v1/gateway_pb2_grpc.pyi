@@ -34,7 +34,7 @@ class GatewayServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GatewayServiceAsyncStub: ...
     Answer: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.AnswerRequest, _gateway_pb2.AnswerResponse]
-    """The last message of StreamAnswer.
+    """Returns the whole answer, which is the same as the last message of StreamAnswer.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     """
     StreamAnswer: _grpc.UnaryStreamMultiCallable[_gateway_pb2.AnswerRequest, _gateway_pb2.StreamAnswerResponse]
@@ -57,7 +57,7 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Answer: _aio.UnaryUnaryMultiCallable[_gateway_pb2.AnswerRequest, _gateway_pb2.AnswerResponse]  # type: ignore[assignment]
-    """The last message of StreamAnswer.
+    """Returns the whole answer, which is the same as the last message of StreamAnswer.
     buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
     """
     StreamAnswer: _aio.UnaryStreamMultiCallable[_gateway_pb2.AnswerRequest, _gateway_pb2.StreamAnswerResponse]  # type: ignore[assignment]
@@ -83,7 +83,7 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.AnswerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.AnswerResponse, _abc.Awaitable[_gateway_pb2.AnswerResponse]]:
-        """The last message of StreamAnswer.
+        """Returns the whole answer, which is the same as the last message of StreamAnswer.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
 

@@ -116,7 +116,7 @@ class DescribeResponse(_message.Message):
     parallel: _builtins.bool
     """Whether several candidates at once cost little more than one."""
     small: _builtins.bool
-    """Its profile is "small": it chooses well and writes badly."""
+    """Its profile is "small": it can choose between options, but writes prose badly."""
     drafts: _builtins.bool
     """It is a capable instruction model, and no Self-RAG checkpoint."""
     @_builtins.property
@@ -155,7 +155,7 @@ class ReflectRequest(_message.Message):
     def question(self) -> _question_pb2.Question: ...
     @_builtins.property
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]:
-        """For Retrieve, the evidence in hand. For IsRel and IsSup, the evidence to judge."""
+        """For Retrieve, the previous segment's evidence. For IsRel and IsSup, the evidence to judge."""
 
     @_builtins.property
     def candidate(self) -> _trace_pb2.Candidate:
@@ -293,7 +293,7 @@ class ResolveResponse(_message.Message):
     QUESTION_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     question: _builtins.str
-    """The question itself where the model had nothing faithful to offer."""
+    """The question is returned unchanged if the model gave no faithful rewrite."""
     @_builtins.property
     def cost(self) -> Global___Cost: ...
     def __init__(

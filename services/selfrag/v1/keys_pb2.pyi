@@ -33,7 +33,7 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     ROLE_INGEST: _Role.ValueType  # 2
     ROLE_REVIEW: _Role.ValueType  # 3
     ROLE_ADMIN: _Role.ValueType  # 4
-    """Includes the others."""
+    """Includes the other roles."""
 
 class Role(_Role, metaclass=_RoleEnumTypeWrapper): ...
 
@@ -42,7 +42,7 @@ ROLE_ASK: Role.ValueType  # 1
 ROLE_INGEST: Role.ValueType  # 2
 ROLE_REVIEW: Role.ValueType  # 3
 ROLE_ADMIN: Role.ValueType  # 4
-"""Includes the others."""
+"""Includes the other roles."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
 @_typing.final
@@ -64,7 +64,7 @@ class ApiKey(_message.Message):
     name: _builtins.str
     """What the key is for."""
     end_user: _builtins.str
-    """Whom its calls are made for. Empty means "key:" and its id."""
+    """The end user of its calls. Empty means "key:" and its id."""
     delegate: _builtins.bool
     """It may name any end user and groups in a scope. Such a key has none of its own."""
     all_tenants: _builtins.bool

@@ -212,7 +212,7 @@ class IdentityServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def GetIdentity(self, request, context):
-        """What the gateway makes of this call's key or token, and of its scope.
+        """Returns the identity, roles and scope that the gateway gives this call's key or token.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

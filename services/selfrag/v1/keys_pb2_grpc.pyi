@@ -96,13 +96,13 @@ class IdentityServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> IdentityServiceAsyncStub: ...
     GetIdentity: _grpc.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]
-    """What the gateway makes of this call's key or token, and of its scope."""
+    """Returns the identity, roles and scope that the gateway gives this call's key or token."""
 
 @_typing.type_check_only
 class IdentityServiceAsyncStub(IdentityServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetIdentity: _aio.UnaryUnaryMultiCallable[_keys_pb2.GetIdentityRequest, _keys_pb2.GetIdentityResponse]  # type: ignore[assignment]
-    """What the gateway makes of this call's key or token, and of its scope."""
+    """Returns the identity, roles and scope that the gateway gives this call's key or token."""
 
 class IdentityServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -111,6 +111,6 @@ class IdentityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _keys_pb2.GetIdentityRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_keys_pb2.GetIdentityResponse, _abc.Awaitable[_keys_pb2.GetIdentityResponse]]:
-        """What the gateway makes of this call's key or token, and of its scope."""
+        """Returns the identity, roles and scope that the gateway gives this call's key or token."""
 
 def add_IdentityServiceServicer_to_server(servicer: IdentityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -32,7 +32,7 @@ class _MemoryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryKind
     """A question and its verified answer."""
     MEMORY_KIND_RATIONALE: _MemoryKind.ValueType  # 2
     MEMORY_KIND_SUMMARY: _MemoryKind.ValueType  # 3
-    """Of turns that have left the window."""
+    """A summary of the turns that have left the window of recent turns."""
     MEMORY_KIND_GAP: _MemoryKind.ValueType  # 4
     """A question that found no answer."""
     MEMORY_KIND_STATEMENT: _MemoryKind.ValueType  # 5
@@ -45,7 +45,7 @@ MEMORY_KIND_ANSWER: MemoryKind.ValueType  # 1
 """A question and its verified answer."""
 MEMORY_KIND_RATIONALE: MemoryKind.ValueType  # 2
 MEMORY_KIND_SUMMARY: MemoryKind.ValueType  # 3
-"""Of turns that have left the window."""
+"""A summary of the turns that have left the window of recent turns."""
 MEMORY_KIND_GAP: MemoryKind.ValueType  # 4
 """A question that found no answer."""
 MEMORY_KIND_STATEMENT: MemoryKind.ValueType  # 5
@@ -54,7 +54,7 @@ Global___MemoryKind: _TypeAlias = MemoryKind  # noqa: Y015
 
 @_typing.final
 class Memory(_message.Message):
-    """Something that a conversation left behind."""
+    """Something that is remembered from a conversation."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -99,7 +99,7 @@ Global___Memory: _TypeAlias = Memory  # noqa: Y015
 
 @_typing.final
 class Recalled(_message.Message):
-    """A memory as the record holds it. Its words stay with its conversation, and go when that does."""
+    """A memory in the audit log. Its text is kept only with its conversation, and is deleted with that."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -84,7 +84,7 @@ class Passage(_message.Message):
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Its document's. Empty means that the whole tenant may read it."""
+        """Its document's allowed groups. Empty means that the whole tenant may read it."""
 
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Block]:

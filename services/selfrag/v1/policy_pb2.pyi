@@ -147,8 +147,8 @@ class Policy(_message.Message):
     min_utility: _builtins.float
     """Hard constraint: an answer whose IsUse is below this is never released. -1 to 1."""
     min_conviction: _builtins.float
-    """Hard constraint: the least that the generator must believe its opening segment, as the sequence
-    score times its own IsUse. 0 to 1.
+    """Hard constraint: the minimum generator confidence of the first segment, which is its sequence
+    score times the generator's own IsUse. 0 to 1.
     """
     max_revisions: _builtins.int
     """Rewrites of an unsupported segment before it is dropped."""
@@ -157,7 +157,7 @@ class Policy(_message.Message):
     use_critics: _builtins.bool
     """Have the independent critics judge. Without them every judgment is the generator's own."""
     absent_scores_zero: _builtins.bool
-    """Count a missing judgment as 0, rather than ranking rivals on the judgments that they share."""
+    """Count a missing judgment as 0, rather than ranking candidates on the judgments that they share."""
     allow_unsupported: _builtins.bool
     """Release a segment whose IsSup is below `min_support`, marked as unsupported and with no citation."""
     allow_inferred: _builtins.bool

@@ -57,9 +57,9 @@ class Question(_message.Message):
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     context: _builtins.str
-    """Earlier words that the question may lean on: the user's last turns, or the part before this one."""
+    """Earlier words that the question may refer to: the user's last turns, or the part before this one."""
     instructions: _builtins.str
-    """The caller's wishes for tone and format."""
+    """The tone and format that the caller asked for."""
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Turn]:
         """Oldest first."""

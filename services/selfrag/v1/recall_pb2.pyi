@@ -157,7 +157,9 @@ class RememberRequest(_message.Message):
     text: _builtins.str
     """The question or the statement."""
     retry: _builtins.bool
-    """The answer was given earlier. If the conversation has changed since, its turn may have been deleted."""
+    """The answer is a retry's recorded one. If the conversation has changed since, its turn may have been
+    deleted.
+    """
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -347,7 +349,7 @@ class StoredSource(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     version_key: _builtins.str
     start: _builtins.int
-    """Of the quote, in the document."""
+    """The quote's position in the document."""
     def __init__(
         self,
         *,

@@ -81,7 +81,7 @@ class RecallServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def EraseTurns(self, request, context):
-        """Removes what the tenant's conversations hold of a target, once audit has found no hold on it.
+        """Erases a target from the tenant's conversations, once audit has found no legal hold on it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

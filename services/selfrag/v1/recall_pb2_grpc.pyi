@@ -38,7 +38,7 @@ class RecallServiceStub:
     Remember: _grpc.UnaryUnaryMultiCallable[_recall_pb2.RememberRequest, _recall_pb2.RememberResponse]
     """Adds a turn. Sending the same request id again adds nothing."""
     EraseTurns: _grpc.UnaryUnaryMultiCallable[_recall_pb2.EraseTurnsRequest, _recall_pb2.EraseTurnsResponse]
-    """Removes what the tenant's conversations hold of a target, once audit has found no hold on it."""
+    """Erases a target from the tenant's conversations, once audit has found no legal hold on it."""
 
 @_typing.type_check_only
 class RecallServiceAsyncStub(RecallServiceStub):
@@ -50,7 +50,7 @@ class RecallServiceAsyncStub(RecallServiceStub):
     Remember: _aio.UnaryUnaryMultiCallable[_recall_pb2.RememberRequest, _recall_pb2.RememberResponse]  # type: ignore[assignment]
     """Adds a turn. Sending the same request id again adds nothing."""
     EraseTurns: _aio.UnaryUnaryMultiCallable[_recall_pb2.EraseTurnsRequest, _recall_pb2.EraseTurnsResponse]  # type: ignore[assignment]
-    """Removes what the tenant's conversations hold of a target, once audit has found no hold on it."""
+    """Erases a target from the tenant's conversations, once audit has found no legal hold on it."""
 
 class RecallServiceServicer(metaclass=_abc_1.ABCMeta):
     """Retrieval's side of a conversation. Only the gateway calls it."""
@@ -83,6 +83,6 @@ class RecallServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _recall_pb2.EraseTurnsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recall_pb2.EraseTurnsResponse, _abc.Awaitable[_recall_pb2.EraseTurnsResponse]]:
-        """Removes what the tenant's conversations hold of a target, once audit has found no hold on it."""
+        """Erases a target from the tenant's conversations, once audit has found no legal hold on it."""
 
 def add_RecallServiceServicer_to_server(servicer: RecallServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

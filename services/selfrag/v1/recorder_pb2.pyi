@@ -38,7 +38,7 @@ class AppendRequest(_message.Message):
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]:
-        """Of one request, in order."""
+        """The events of one request, in order."""
 
     def __init__(
         self,

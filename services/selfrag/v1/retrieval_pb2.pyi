@@ -103,7 +103,7 @@ class SurroundResponse(_message.Message):
     PASSAGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]:
-        """Those that are current and visible, less the given ones."""
+        """The surrounding passages that are current and visible, without the given ones."""
 
     def __init__(
         self,

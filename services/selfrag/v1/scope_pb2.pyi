@@ -26,21 +26,21 @@ class _Reach:
 class _ReachEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reach.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     REACH_UNSPECIFIED: _Reach.ValueType  # 0
-    """The whole tenant's."""
+    """All of the tenant's requests."""
     REACH_GROUPS: _Reach.ValueType  # 1
-    """That of requests which found no document that is closed to the scope's groups."""
+    """Requests that found only documents which the scope's groups may read."""
     REACH_OWN: _Reach.ValueType  # 2
-    """That of the end user's own requests, without what reviewers added."""
+    """The end user's own requests, without what reviewers added."""
 
 class Reach(_Reach, metaclass=_ReachEnumTypeWrapper):
     """Whose recorded text a caller may read."""
 
 REACH_UNSPECIFIED: Reach.ValueType  # 0
-"""The whole tenant's."""
+"""All of the tenant's requests."""
 REACH_GROUPS: Reach.ValueType  # 1
-"""That of requests which found no document that is closed to the scope's groups."""
+"""Requests that found only documents which the scope's groups may read."""
 REACH_OWN: Reach.ValueType  # 2
-"""That of the end user's own requests, without what reviewers added."""
+"""The end user's own requests, without what reviewers added."""
 Global___Reach: _TypeAlias = Reach  # noqa: Y015
 
 class _Purpose:

@@ -256,7 +256,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     """Not checked against documents."""
     OUTCOME_ABSTAINED: _Outcome.ValueType  # 4
     OUTCOME_UNSUPPORTED: _Outcome.ValueType  # 5
-    """Checked and found wanting. An answer holds such a segment only if the policy allows it."""
+    """Checked, and not supported. An answer holds such a segment only if the policy allows it."""
     OUTCOME_INFERRED: _Outcome.ValueType  # 6
     """For a segment: a deduction that no passage states. Its citations are the premises, and its answer
     counts as partially supported.
@@ -272,7 +272,7 @@ OUTCOME_UNVERIFIED: Outcome.ValueType  # 3
 """Not checked against documents."""
 OUTCOME_ABSTAINED: Outcome.ValueType  # 4
 OUTCOME_UNSUPPORTED: Outcome.ValueType  # 5
-"""Checked and found wanting. An answer holds such a segment only if the policy allows it."""
+"""Checked, and not supported. An answer holds such a segment only if the policy allows it."""
 OUTCOME_INFERRED: Outcome.ValueType  # 6
 """For a segment: a deduction that no passage states. Its citations are the premises, and its answer
 counts as partially supported.
@@ -310,7 +310,7 @@ class _SentenceRoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Sentence
     DESCRIPTOR: _descriptor.EnumDescriptor
     SENTENCE_ROLE_UNSPECIFIED: _SentenceRole.ValueType  # 0
     SENTENCE_ROLE_CLAIM: _SentenceRole.ValueType  # 1
-    """It says something that the passages must bear out."""
+    """It says something that the passages must support."""
     SENTENCE_ROLE_FRAMING: _SentenceRole.ValueType  # 2
     """It asserts nothing: a heading, the lead-in of a list, or a courtesy."""
     SENTENCE_ROLE_REFUSAL: _SentenceRole.ValueType  # 3
@@ -321,7 +321,7 @@ class SentenceRole(_SentenceRole, metaclass=_SentenceRoleEnumTypeWrapper):
 
 SENTENCE_ROLE_UNSPECIFIED: SentenceRole.ValueType  # 0
 SENTENCE_ROLE_CLAIM: SentenceRole.ValueType  # 1
-"""It says something that the passages must bear out."""
+"""It says something that the passages must support."""
 SENTENCE_ROLE_FRAMING: SentenceRole.ValueType  # 2
 """It asserts nothing: a heading, the lead-in of a list, or a courtesy."""
 SENTENCE_ROLE_REFUSAL: SentenceRole.ValueType  # 3
@@ -498,7 +498,7 @@ class Step(_message.Message):
     def reflections(self) -> _containers.RepeatedCompositeFieldContainer[_reflection_pb2.Reflection]: ...
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
-        """Found by a search, best first, judged for relevance, cited by the support critic, or in hand from
+        """Found by a search, best first, judged for relevance, cited by the support critic, or kept from
         the turn before. For a follow-up that took words from earlier answers: the documents that those cited.
         """
 
@@ -530,7 +530,7 @@ class Step(_message.Message):
 
     @_builtins.property
     def parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The parts of a question that has several, and their number, which outlasts their erasure."""
+        """The parts of a question that has several, and their count, which remains after the text is erased."""
 
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
@@ -679,13 +679,13 @@ class Candidate(_message.Message):
     final: _builtins.bool
     """The answer ends here."""
     choice: _builtins.int
-    """For a closed question: the index of the choice."""
+    """For a multiple-choice question: the index of the choice."""
     model: _builtins.str
     """The writer, as "name@revision"."""
     fragment_words: _builtins.int
     """The words in a text that is no whole sentence, such as "Denver". 0 for a whole sentence."""
     draft: _builtins.str
-    """What the generator wrote, where the reader completed that into `text`."""
+    """What the generator wrote, if the reader model completed that into `text`."""
     cut_short: _builtins.bool
     """For a quote: its list was too long to give whole. For a draft: the token limit ended it here."""
     opening: _builtins.str

@@ -27,7 +27,9 @@ class Authority:
         return self._sign(name, key, x509.SubjectAlternativeName([named])), file
 
     def _sign(self, name, key, *extensions):
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (self.name, name))
+        issuer, subject = (
+            x509.Name.from_rfc4514_string(f"CN={common_name}") for common_name in (self.name, name)
+        )
         start, end = (datetime.now(UTC) + timedelta(days) for days in (-1, 1))
         builder = x509.CertificateBuilder(
             issuer, subject, key.public_key(), x509.random_serial_number(), start, end

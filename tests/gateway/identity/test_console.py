@@ -32,7 +32,9 @@ def test_a_review_is_recorded_under_the_keys_user_whatever_the_form_says(deploym
     with signed_in(deployment.url, create(root, "review", end_user="cy").secret) as web:
         assert web.post(f"/requests/{request_id}/review", verdict="approved", reviewer="bo").status == 200
     [review] = [
-        each.event for each in root.audit.get_request(request_id).events if each.event.HasField("review")
+        logged.event
+        for logged in root.audit.get_request(request_id).events
+        if logged.event.HasField("review")
     ]
     assert review.scope.end_user == "cy"
 

@@ -109,7 +109,7 @@ def test_an_asker_reads_their_own_record_without_the_reviews(root, case):
     root.audit.review(case.closed, Review(verdict="REVIEW_VERDICT_REJECTED", note="Between us."))
     own = case.insider.audit.get_request(case.closed)
     assert SECRET in own.summary.answer and not own.summary.review
-    assert not {"read", "review"} & {each.event.WhichOneof("payload") for each in own.events}
+    assert not {"read", "review"} & {logged.event.WhichOneof("payload") for logged in own.events}
     for omit_text in (False, True):
         with pytest.raises(NotFoundError):
             case.insider.audit.get_request(case.plain, omit_text=omit_text)
@@ -125,6 +125,7 @@ def test_the_console_shows_a_reviewer_what_their_groups_open(deployment, root, c
         assert (case.closed in web.http.get("/requests").text) is shown
 
 
+@pytest.mark.slow
 def test_the_real_models_answer_an_insider_alone_on_postgresql(tmp_path, postgres_url):
     KeyFile(keys_file := tmp_path / "keys.json").create()
     stores = {"data_dir": tmp_path, "database_url": postgres_url, "audit": {"keys_file": keys_file}}
@@ -137,4 +138,7 @@ def test_the_real_models_answer_an_insider_alone_on_postgresql(tmp_path, postgre
         insider, outsider = (holder(root, "ask", "review", groups=[group]) for group in ("board", "staff"))
         assert "Zanzibar" in insider.answer(question, conversation_id=insider.conversations.create().id).text
         assert outsider.answer(question).abstention.reason
-        assert ["Zanzibar" in "".join(each.audit.export()) for each in (insider, outsider)] == [True, False]
+        assert ["Zanzibar" in "".join(reader.audit.export()) for reader in (insider, outsider)] == [
+            True,
+            False,
+        ]

@@ -166,7 +166,7 @@ def path(method):
 def leaks(reply, owner, sent=""):
     """A refusal may repeat what was sent."""
     marks = SECRET, owner.tenant, owner.request, owner.conversation
-    return [each for each in marks if each in reply and each not in sent]
+    return [mark for mark in marks if mark in reply and mark not in sent]
 
 
 def state(owner):

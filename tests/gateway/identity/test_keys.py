@@ -41,8 +41,11 @@ def test_a_keys_life_is_on_the_record_and_its_secret_is_nowhere(deployment, root
         app.answer("Why?")
     assert root.keys.list() == [root.keys.revoke(made.key.id).key] == [revoked]
     assert (revoked.end_user, revoked.groups) == ("", [])
-    events = [each.event for each in root.audit.tail(100) if each.event.HasField("api_key")]
-    assert [(each.api_key, each.scope.caller) for each in events] == [(made.key, "root"), (revoked, "root")]
+    events = [logged.event for logged in root.audit.tail(100) if logged.event.HasField("api_key")]
+    assert [(event.api_key, event.scope.caller) for event in events] == [
+        (made.key, "root"),
+        (revoked, "root"),
+    ]
     lines = list(root.audit.export())
     verify_export(lines, from_pem(root.audit.status().public_keys))
     stored = b"".join(file.read_bytes() for file in deployment.folder.glob("audit.db*"))
@@ -50,6 +53,7 @@ def test_a_keys_life_is_on_the_record_and_its_secret_is_nowhere(deployment, root
     assert made.secret.encode() not in stored + "".join(lines).encode()
 
 
+@pytest.mark.slow
 def test_another_gateway_on_postgresql_drops_a_revoked_key(script, tmp_path, postgres_url):
     settings = {"auth": AUTH | {"cache_seconds": 0.2}, "database_url": postgres_url}
     KeyFile(keys_file := tmp_path / "keys.json").create()

@@ -54,7 +54,7 @@ class Calls:
 
     async def _call(self, name):
         try:
-            async with self.queue.place(name[0]):
+            async with self.queue.slot(name[0]):
                 self.started.append(name)
                 await asyncio.Future()
         except OverloadedError:
@@ -89,7 +89,7 @@ async def test_callers_who_leave_lose_no_place(order):
     await calls.end(*order)
     await calls.start("a3")
     with pytest.raises(DeadlineError):
-        async with queue.place("a", 0):
+        async with queue.slot("a", 0):
             pass
     await calls.start("a4", "a5")
     assert (calls.started, calls.refused) == (["a1", "a3"], ["a5"])
@@ -113,7 +113,7 @@ def test_overload_is_refused_while_the_admitted_still_wait(script, tmp_path):
             assert client.keys.list() == []
         finally:
             go.set()
-        assert [each.result().text for each in finished] == ["A fact."] * 3
+        assert [call.result().text for call in finished] == ["A fact."] * 3
 
 
 def test_a_tenants_rate_holds_on_every_door_and_spares_its_neighbour_and_revocation(script, tmp_path):

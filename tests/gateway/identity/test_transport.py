@@ -84,11 +84,11 @@ def test_plaintext_an_unknown_authority_and_another_name_all_fail(secured):
         (f"localhost:{port}", secured.public.file),
     ]:
         # For a name with two addresses, gRPC reports whichever failure came last.
-        told = (refusal(address, ca_file) for _ in range(20))
-        assert any("certificate" in each for each in told) is bool(ca_file or "grpcs" in address)
+        refusals = (refusal(address, ca_file) for _ in range(20))
+        assert any("certificate" in message for message in refusals) is bool(ca_file or "grpcs" in address)
 
 
-def test_the_doors_loopback_port_asks_for_a_key_too(secured):
+def test_the_frontends_loopback_port_asks_for_a_key_too(secured):
     with Client(secured.gateway.address) as client, pytest.raises(UnauthenticatedError):
         client.keys.whoami()
 

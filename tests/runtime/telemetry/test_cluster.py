@@ -27,6 +27,8 @@ from tests.support.ports import free_port
 
 COMMAND = [sys.executable, "-m", "tests.runtime.telemetry.command"]
 NAMES = (*SERVICES, "finetune")
+pytestmark = pytest.mark.slow
+
 TEXT, SECRET = "zanzibarmarker", "sesamemarker"
 ROOT_KEY = SECRET * 3
 SIGNED = {"authorization": f"Bearer {ROOT_KEY}"}
@@ -123,9 +125,9 @@ def test_one_trace_crosses_every_service_and_kafka_and_is_the_audit_logs(watched
     eventually(lambda: "selfrag.v1.AuditService/GetRequest" in calls().values())
     # The consumer's own calls are recorded too, so their results come back to it in this trace.
     assert {span.parent_id for span in consumer} <= {root.id, *calls()}
-    events = [each.event for each in watched.client.audit.get_request(answer.request_id).events]
+    events = [logged.event for logged in watched.client.audit.get_request(answer.request_id).events]
     assert {event.scope.trace_id for event in events if not event.HasField("read")} == {trace_id}
-    [line] = [each for each in logged(watched, "gateway") if each.get("span_id") == root.id]
+    [line] = [entry for entry in logged(watched, "gateway") if entry.get("span_id") == root.id]
     assert (line["trace_id"], line["method"], line["status"]) == (trace_id, root.name, "OK")
 
 
@@ -145,13 +147,13 @@ def test_a_trace_goes_through_the_http_door_and_through_a_stream(watched):
 def test_every_query_of_the_dashboard_and_the_alerts_returns_data(watched):
     panels = json.loads((INFRA / "grafana" / "dashboard.json").read_text())["panels"]
     [group] = yaml.safe_load((INFRA / "alerts.yaml").read_text())["groups"]
-    queries = {each["expr"].replace("$__rate_interval", "5m") for p in panels for each in p["targets"]}
+    queries = {target["expr"].replace("$__rate_interval", "5m") for p in panels for target in p["targets"]}
     # Without its threshold, a rule has a value even while all is well.
     queries |= {re.fullmatch(r"(?s)(.+) [<>] [\d.]+", rule["expr"])[1] for rule in group["rules"]}
     client = watched.client
 
     def values(query):
-        return [float(each["value"][1]) for each in watched.api("query", query=query)["result"]]
+        return [float(series["value"][1]) for series in watched.api("query", query=query)["result"]]
 
     def all_answered():
         client.answer(QUESTION, history=[Turn(role="user", text="Which bank is this?")])
@@ -159,7 +161,7 @@ def test_every_query_of_the_dashboard_and_the_alerts_returns_data(watched):
         fetch(watched.url)
         statuses = [traced(watched, f"please {word}")[1] for word in ("crash", "overload")]
         assert statuses == ["INTERNAL", "RESOURCE_EXHAUSTED"]
-        queries.difference_update([each for each in queries if any(map(math.isfinite, values(each)))])
+        queries.difference_update([query for query in queries if any(map(math.isfinite, values(query)))])
         return not queries
 
     eventually(lambda: values("sum(up)") == [len(NAMES)])
@@ -222,7 +224,9 @@ def test_no_text_or_secret_reaches_a_log_a_span_or_a_metric(watched):
     password = psycopg.conninfo.conninfo_to_dict(url)["password"]
     seen = {"spans": watched.receiver.received.decode("latin-1")}
     seen |= {name: watched.cluster.log(name) + scrape(watched.metrics[name]) for name in NAMES}
-    assert [(name, each) for name in seen for each in (TEXT, SECRET, password) if each in seen[name]] == []
+    assert [
+        (name, marker) for name in seen for marker in (TEXT, SECRET, password) if marker in seen[name]
+    ] == []
 
 
 def broken_file():

@@ -12,8 +12,9 @@ from selfrag import Client, DeadlineError, InvalidInputError, UnavailableError
 from selfrag.app.embedded import in_background
 from selfrag.app.wiring import run
 from selfrag.client.topic import group_lag, open_consumer
+from selfrag.gateway.metrics import count_events
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.telemetry import count_events, gauging
+from selfrag.runtime.telemetry import gauging
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
@@ -45,7 +46,7 @@ def test_each_answer_counts_once_and_other_traffic_does_not(observe, serve, scri
         page = seen.scrape()
         assert total(page, "gen_ai_client_token_usage_sum", gen_ai_token_type="input") == 10 * generated
         assert total(page, "gen_ai_client_token_usage_sum", gen_ai_token_type="output") == 2 * generated
-        steps = [each.step for each in first.trace if each.HasField("step")]
+        steps = [entry.step for entry in first.trace if entry.HasField("step")]
         assert total(page, "selfrag_stage_duration_seconds_count") == len(steps)
         assert total(page, "selfrag_stage_duration_seconds_count", stage="search") == script.count("Search")
 
@@ -107,7 +108,7 @@ def test_calls_count_by_status_and_only_the_servers_faults_fail_their_spans(obse
     for status in ("OK", "INVALID_ARGUMENT", "UNAVAILABLE", "DEADLINE_EXCEEDED"):
         assert total(page, CALLS, selfrag_public="true", rpc_status_code=status) == 1
     seen.stack.close()
-    failed = {each.attributes["rpc.status_code"]: each.failed for each in seen.spans if not each.parent_id}
+    failed = {span.attributes["rpc.status_code"]: span.failed for span in seen.spans if not span.parent_id}
     assert failed == {"OK": False, "INVALID_ARGUMENT": False, "UNAVAILABLE": True, "DEADLINE_EXCEEDED": True}
 
 
@@ -126,9 +127,10 @@ def test_answers_and_the_drain_go_on_while_the_collector_never_replies(observe, 
         with serve() as client:
             assert client.answer("Q?").text == "One. Two."
         seen.stack.close()
-        assert "flush" in {each.name for each in threading.enumerate()}
+        assert "flush" in {thread.name for thread in threading.enumerate()}
 
 
+@pytest.mark.slow
 def test_the_backlog_shows_while_the_broker_is_down(observe, serve, mock_cluster):
     seen, topic = observe(), mock_cluster.topic()
     mock_cluster.stop()
@@ -139,6 +141,7 @@ def test_the_backlog_shows_while_the_broker_is_down(observe, serve, mock_cluster
         eventually(lambda: total(seen.scrape(), "selfrag_relay_backlog") == 0)
 
 
+@pytest.mark.slow
 def test_lag_is_what_the_group_has_not_committed(topic):
     topic.create()
     topic.write([(0, b"a"), (0, b"b"), (0, b"c"), (1, b"d")], one_by_one=True)
@@ -149,7 +152,7 @@ def test_lag_is_what_the_group_has_not_committed(topic):
     assert group_lag(topic.settings, topic.name) == 2
 
 
-def test_a_level_that_cannot_be_read_is_absent_and_holds_up_no_scrape(observe):
+def test_a_gauge_that_cannot_be_read_is_absent_and_holds_up_no_scrape(observe):
     seen, go_on = observe(), threading.Event()
 
     def stuck():
@@ -165,6 +168,7 @@ def test_a_level_that_cannot_be_read_is_absent_and_holds_up_no_scrape(observe):
         assert [total(seen.scrape(), "selfrag_consumer_lag") for _ in range(2)] == [None, None]
 
 
+@pytest.mark.slow
 def test_the_real_generators_calls_follow_the_genai_conventions(observe, tmp_path):
     seen = observe()
     with (
@@ -176,8 +180,8 @@ def test_the_real_generators_calls_follow_the_genai_conventions(observe, tmp_pat
         client.answer("What is the daily limit?", plain=True)
         page = seen.scrape()
     seen.stack.close()
-    assert [total(page, "selfrag_cache_lookups_total", result=each) for each in ("miss", "hit")] == [1, 1]
-    span, _ = [each for each in seen.spans if "gen_ai.operation.name" in each.attributes]
+    assert [total(page, "selfrag_cache_lookups_total", result=lookup) for lookup in ("miss", "hit")] == [1, 1]
+    span, _ = [span for span in seen.spans if "gen_ai.operation.name" in span.attributes]
     model = span.attributes["gen_ai.response.model"].partition("@")[0]
     assert span.name == f"chat {model}" != "chat "
     assert (

@@ -74,7 +74,9 @@ def scrape(address):
 def total(page, name, **labels):
     """The sum of the samples with this name and these labels, or None if there is none."""
     samples = (sample for family in text_string_to_metric_families(page) for sample in family.samples)
-    found = [each.value for each in samples if each.name == name and labels.items() <= each.labels.items()]
+    found = [
+        sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+    ]
     return sum(found) if found else None
 
 
@@ -114,4 +116,7 @@ def prometheus(folder, addresses):
 
 
 def _plain(attributes):
-    return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in attributes}
+    return {
+        attribute.key: getattr(attribute.value, attribute.value.WhichOneof("value"))
+        for attribute in attributes
+    }

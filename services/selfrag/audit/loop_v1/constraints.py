@@ -1,75 +1,82 @@
-"""The hard constraints on a candidate. Each function names the one that is broken, or returns nothing."""
+"""The hard constraints on a candidate. Each check returns why the candidate fails, or None if it passes."""
 
 from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.constraints import Rejection
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.run import comparison
 from selfrag.algorithm.scores import CLEARLY_RELEVANT
-from selfrag.audit.loop_v1.paths import Path, Segment
+from selfrag.audit.loop_v1.hypotheses import Hypothesis, Segment
 
 _BARELY_RELEVANT = 0.05
-# What a deduction needs, since no critic vouches for its last step.
-_CONVICTION = 0.7
-_CONSISTENCY = 0.5
+# A deduction must reach these scores, since no critic checks its last step.
+_DEDUCTION_CONFIDENCE = 0.7
+_DEDUCTION_CONSISTENCY = 0.5
 
 
-def unpromising(before: Path, segment: Segment, policy: Policy) -> str:
-    """What is known as soon as a candidate is written, so that no critic need be asked."""
-    if fault := _below("IsRel", segment.scores.relevance, policy.relevance_threshold):
-        return fault
-    opening = bool(segment.passages) and not before.segments
-    return _below("conviction", segment.conviction, policy.min_conviction) if opening else ""
+def check_generated(prefix: Hypothesis, segment: Segment, policy: Policy) -> Rejection | None:
+    """Check what is known as soon as a candidate is written, before any critic reads it."""
+    if rejection := _check_at_least("IsRel", segment.scores.relevance, policy.relevance_threshold):
+        return rejection
+    if segment.passages and not prefix.segments:
+        return _check_at_least("conviction", segment.generator_confidence, policy.min_conviction)
+    return None
 
 
-def useless(before: Path, segment: Segment, policy: Policy) -> str:
-    path = before.then(segment, policy)
+def check_usefulness(prefix: Hypothesis, segment: Segment, policy: Policy) -> Rejection | None:
+    hypothesis = prefix.extended(segment, policy)
     # A written answer may come to the point in a later sentence. A quote opens with its best one.
-    if path.is_useful(policy) or not (path.finished or segment.kind is CandidateKind.QUOTE):
-        return ""
-    return _below("IsUse", segment.scores.utility, policy.min_utility) or "IsUse was not judged"
+    if hypothesis.is_useful(policy) or not (hypothesis.finished or segment.kind is CandidateKind.QUOTE):
+        return None
+    rejection = _check_at_least("IsUse", segment.scores.utility, policy.min_utility)
+    return rejection or Rejection("IsUse was not judged")
 
 
-def unsupported(segment: Segment, policy: Policy) -> str:
-    return "" if policy.allow_unsupported else _below("IsSup", segment.scores.support, policy.min_support)
+def check_support(segment: Segment, policy: Policy) -> Rejection | None:
+    if policy.allow_unsupported:
+        return None
+    return _check_at_least("IsSup", segment.scores.support, policy.min_support)
 
 
-def long_shot(before: Path, segment: Segment, policy: Policy, *, fallback: bool) -> str:
-    """Try enough unlikely passages and one will pass by chance, so an answer from one must be sure."""
-    if before.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
-        return ""
-    fault = (
-        "likelier candidates failed"
+def check_unlikely_passage(
+    prefix: Hypothesis, segment: Segment, policy: Policy, *, fallback: bool
+) -> Rejection | None:
+    """Among many unlikely passages one may pass by chance, so an answer from one must be sure."""
+    if prefix.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
+        return None
+    rejection = (
+        Rejection("likelier candidates failed")
         if fallback
-        else _below("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
+        else _check_at_least("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
     )
-    return fault and f"{fault}, and the judges are not sure of this answer"
+    return rejection and Rejection(f"{rejection.reason}, and the judges are not sure of this answer")
 
 
 def may_be_deduced(segment: Segment, policy: Policy) -> bool:
     """Whether the generator is sure enough, and has read enough, for the premises to be checked."""
     chosen = segment.candidate.choice is not None
-    # A choice comes with no IsUse of the generator's, and with nothing to show that the passage bears on it.
-    conviction = segment.scores.sequence if chosen else segment.conviction
-    least = max(CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
-    convinced = (conviction or 0) >= max(_CONVICTION, policy.min_conviction)
+    # A choice has no IsUse from the generator, and nothing in it shows that the passage is related.
+    generator_confidence = segment.scores.sequence if chosen else segment.generator_confidence
+    minimum = max(CLEARLY_RELEVANT if chosen else _BARELY_RELEVANT, policy.relevance_threshold)
+    confident = (generator_confidence or 0) >= max(_DEDUCTION_CONFIDENCE, policy.min_conviction)
     return (
-        convinced and (segment.scores.relevance or 0) >= least and len(segment.passages) >= _premises(segment)
+        confident
+        and (segment.scores.relevance or 0) >= minimum
+        and len(segment.passages) >= _min_premises(segment)
     )
 
 
-def unfounded(segment: Segment, premises: int, consistency: float | None) -> str:
-    if premises < _premises(segment):
-        return "it draws on too few passages"
-    return (
-        "consistency was not judged"
-        if consistency is None
-        else _below("consistency", consistency, _CONSISTENCY)
-    )
+def check_premises(segment: Segment, premises: int, consistency: float | None) -> Rejection | None:
+    if premises < _min_premises(segment):
+        return Rejection("it draws on too few passages")
+    if consistency is None:
+        return Rejection("consistency was not judged")
+    return _check_at_least("consistency", consistency, _DEDUCTION_CONSISTENCY)
 
 
-def _premises(segment: Segment) -> int:
+def _min_premises(segment: Segment) -> int:
     """A choice such as "yes" is seldom a passage's own word, so it may be deduced from one."""
     return 2 if segment.candidate.choice is None else 1
 
 
-def _below(name: str, score: float | None, least: float) -> str:
-    return comparison(name, score, least) if score is not None and score < least else ""
+def _check_at_least(name: str, score: float | None, minimum: float) -> Rejection | None:
+    return Rejection(comparison(name, score, minimum)) if score is not None and score < minimum else None

@@ -4,21 +4,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.evidence import Passage
 from selfrag.algorithm.extensions.plain_rag import plain_rag
 from selfrag.algorithm.policy import Policy, Strategy
 from selfrag.algorithm.run import PendingError, Run
 from selfrag.algorithm.scores import CLEARLY_RELEVANT
 from selfrag.algorithm.steps import AbstentionReason, DecisionKind, Outcome, Selection, Step, Verdict
-from selfrag.audit.loop_v1.beam import best_path, release
-from selfrag.audit.loop_v1.candidates import Proposals
+from selfrag.audit.loop_v1.beam import beam_search, release
+from selfrag.audit.loop_v1.candidates import CandidatePool
 from selfrag.audit.loop_v1.context import with_context
-from selfrag.audit.loop_v1.evidence import Passage, Searches
-from selfrag.audit.loop_v1.instruct import explain
-from selfrag.audit.loop_v1.memories import Memories
-from selfrag.audit.loop_v1.paths import Path
-from selfrag.audit.loop_v1.plans import Plan, plan
+from selfrag.audit.loop_v1.evidence import Searches
+from selfrag.audit.loop_v1.hypotheses import Hypothesis
+from selfrag.audit.loop_v1.instruct_rag import write_rationale
+from selfrag.audit.loop_v1.memory import Memories
+from selfrag.audit.loop_v1.plans import Plan, plan_candidates
 
-_NEAREST = 3
+_NEAREST_PASSAGES = 3
 _ABSTENTIONS = {
     AbstentionReason.NO_PASSAGES: "the search found no passage",
     AbstentionReason.NOT_RELEVANT: "no passage is relevant",
@@ -42,40 +43,49 @@ def select(
 
 def _self_rag(run: Run) -> Verdict:
     memories = Memories(run)
-    if in_hand := memories.in_hand():
-        openings = Proposals(run, Path()).attempt(plan(run, in_hand, opening=True))
-        if best := best_path(run, [path for path in openings if path.segments[0].is_sure(run.policy)]):
+    if last_cited := memories.last_cited():
+        initial = CandidatePool(run, Hypothesis()).generate(
+            plan_candidates(run, last_cited, first_segment=True)
+        )
+        if best := beam_search(
+            run, [hypothesis for hypothesis in initial if hypothesis.segments[0].is_sure(run.policy)]
+        ):
             return replace(_finish(run, best), continued=True)
         run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
-    searches, opening = Searches(run, after="", remembered=tuple(memories.sources)), Proposals(run, Path())
+    searches = Searches(run, after="", remembered=tuple(memories.sources))
+    pool = CandidatePool(run, Hypothesis())
     evidence = searches.evidence()
-    for openings in _openings(run, evidence, searches, opening, memories):
-        if best := best_path(run, openings):
+    for initial in _first_segments(run, evidence, searches, pool, memories):
+        if best := beam_search(run, initial):
             return _finish(run, best)
-    return _abstain(run, searches, opening, tried=evidence is None or bool(evidence))
+    return _abstain(run, searches, pool, tried=evidence is None or bool(evidence))
 
 
-def _openings(
-    run: Run, evidence: tuple[Passage, ...] | None, searches: Searches, opening: Proposals, memories: Memories
-) -> Iterator[list[Path]]:
+def _first_segments(
+    run: Run,
+    evidence: tuple[Passage, ...] | None,
+    searches: Searches,
+    pool: CandidatePool,
+    memories: Memories,
+) -> Iterator[list[Hypothesis]]:
     """Yield the candidates for the first segment, round after round, for as long as none gives an answer."""
     if evidence is None:
-        yield opening.attempt(memories.statements())
-    yield opening.attempt(plan(run, evidence, opening=True))
+        yield pool.generate(memories.statements())
+    yield pool.generate(plan_candidates(run, evidence, first_segment=True))
     if evidence is None:
         return
     hops = 0
     for joint in _hops(run, evidence, searches):
         hops += 1
-        yield opening.attempt([Plan(CandidateKind.JOINT, joint)])
-    yield opening.infer()
-    yield opening.revise()
-    # A hop was a fresh attempt too.
+        yield pool.generate([Plan(CandidateKind.JOINT, joint)])
+    yield pool.deduce()
+    yield pool.revise()
+    # Each hop counts as one of the retries.
     for _ in range(run.policy.max_retries - hops if evidence else 0):
         run.decide(DecisionKind.RETRY, "no answer survived, so the query is rewritten")
-        yield opening.attempt(plan(run, searches.search()[:1], opening=True))
-    yield opening.attempt(memories.statements())
+        yield pool.generate(plan_candidates(run, searches.search()[:1], first_segment=True))
+    yield pool.generate(memories.statements())
 
 
 def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterator[tuple[Passage, ...]]:
@@ -93,32 +103,30 @@ def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterat
 
 
 def _instruct_rag(run: Run) -> Verdict:
-    searches, opening = (
-        Searches(run, after="", remembered=tuple(Memories(run).sources)),
-        Proposals(run, Path()),
-    )
+    searches = Searches(run, after="", remembered=tuple(Memories(run).sources))
+    pool = CandidatePool(run, Hypothesis())
     run.decide(DecisionKind.RETRIEVE, "InstructRAG always retrieves")
     relevant = searches.search()
     # The model is shown the irrelevant passages too, since telling them apart is its job here.
-    rationale, conclusions = explain(run, searches.seen, relevant) if relevant else ((), [])
-    if best := best_path(run, opening.attempt(conclusions) or opening.infer()):
+    rationale, conclusions = write_rationale(run, searches.seen, relevant) if relevant else ((), [])
+    if best := beam_search(run, pool.generate(conclusions) or pool.deduce()):
         return replace(_finish(run, best), rationale=rationale)
-    return _abstain(run, searches, opening, tried=bool(relevant))
+    return _abstain(run, searches, pool, tried=bool(relevant))
 
 
-def _finish(run: Run, best: Path) -> Verdict:
+def _finish(run: Run, best: Hypothesis) -> Verdict:
     best = with_context(run, best)
     release(run, best)
     outcome = best.outcome(run.policy)
-    run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.tip)
+    run.decide(DecisionKind.FINISH, outcome.name.lower().replace("_", " "), candidate=best.last_id)
     return Verdict(outcome, run.decided(DecisionKind.RETRIEVE))
 
 
-def _abstain(run: Run, searches: Searches, opening: Proposals, *, tried: bool) -> Verdict:
+def _abstain(run: Run, searches: Searches, pool: CandidatePool, *, tried: bool) -> Verdict:
     if tried:
-        reason = AbstentionReason.NOT_SUPPORTED if opening.unsupported else AbstentionReason.NOT_USEFUL
+        reason = AbstentionReason.NOT_SUPPORTED if pool.unsupported else AbstentionReason.NOT_USEFUL
     else:
         reason = AbstentionReason.NOT_RELEVANT if searches.seen else AbstentionReason.NO_PASSAGES
     run.decide(DecisionKind.ABSTAIN, _ABSTENTIONS[reason])
-    nearest = tuple(each.id for each in searches.seen[:_NEAREST])
+    nearest = tuple(passage.id for passage in searches.seen[:_NEAREST_PASSAGES])
     return Verdict(Outcome.ABSTAINED, run.decided(DecisionKind.RETRIEVE), reason, nearest)

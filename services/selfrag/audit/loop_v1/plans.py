@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from selfrag.algorithm.actions import CandidateKind, Classify
+from selfrag.algorithm.evidence import Passage
 from selfrag.algorithm.run import Run
 from selfrag.algorithm.scores import open_score
-from selfrag.audit.loop_v1.evidence import Passage
 
-_RIVAL = 0.8
-_LIKELY = 2
+_JOINT_FIRST_RELEVANCE = 0.8
+_LIKELY_CANDIDATES = 2
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,34 @@ class Plan:
     """Tried only because likelier candidates failed."""
 
 
-def plan(run: Run, evidence: Sequence[Passage] | None, *, opening: bool) -> list[Plan]:
+def plan_candidates(run: Run, evidence: Sequence[Passage] | None, *, first_segment: bool) -> list[Plan]:
     """List the candidates, most promising first. No `evidence` at all is a segment without retrieval."""
     policy = run.policy
     if evidence is None:
         return [Plan(CandidateKind.NO_RETRIEVAL)]
-    quoting = bool(evidence) and opening and _is_open(run)
+    quoting = bool(evidence) and first_segment and _is_open(run)
     written = [Plan(CandidateKind.PASSAGE, (passage,)) for passage in evidence]
     if len(joint := tuple(evidence[: policy.joint_passages])) > 1:
-        # Where the second passage rivals the first, either may hold only half of the answer.
-        rivals = (joint[1].relevance or 0) >= _RIVAL and not quoting
-        written.insert(0 if rivals else 1, Plan(CandidateKind.JOINT, joint))
+        # If the second passage is highly relevant too, each may hold only half of the answer.
+        joint_first = (joint[1].relevance or 0) >= _JOINT_FIRST_RELEVANCE and not quoting
+        written.insert(0 if joint_first else 1, Plan(CandidateKind.JOINT, joint))
     if policy.early_stopping:
         written = [
-            replace(each, fallback=at >= _LIKELY) for at, each in enumerate(written[: policy.max_candidates])
+            replace(plan, fallback=at >= _LIKELY_CANDIDATES)
+            for at, plan in enumerate(written[: policy.max_candidates])
         ]
     plans = []
-    for each in written:
-        plans += [each, *[replace(each, kind=CandidateKind.QUOTE)] * (quoting and len(each.passages) == 1)]
-    return plans + [Plan(CandidateKind.NO_RETRIEVAL)] * policy.allow_unverified
+    for plan in written:
+        plans.append(plan)
+        if quoting and len(plan.passages) == 1:
+            plans.append(replace(plan, kind=CandidateKind.QUOTE))
+    if policy.allow_unverified:
+        plans.append(Plan(CandidateKind.NO_RETRIEVAL))
+    return plans
 
 
 def _is_open(run: Run) -> bool:
-    # It is the critics that pick a quote, and judge that it answers the question.
+    # Quoting needs the critics, because they pick the quote and judge whether it answers the question.
     if run.multiple_choice or not (run.policy.allow_quotes and run.policy.use_critics):
         return False
     [step] = run.need(Classify(critic=False))

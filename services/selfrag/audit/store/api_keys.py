@@ -25,7 +25,7 @@ def revoke(writer: Writer, event: Event, key_id: str) -> ApiKey:
     key = ApiKey.FromString(stored)
     if not key.HasField("revoke_time"):
         key.revoke_time.CopyFrom(event.time)
-        # From here on only the log names them, where erasure reaches.
+        # After this only the log names the user and groups, and the log can be erased.
         key.ClearField("end_user")
         key.ClearField("groups")
         event.api_key.CopyFrom(key)
@@ -36,7 +36,7 @@ def revoke(writer: Writer, event: Event, key_id: str) -> ApiKey:
 
 def of_tenant(connection: sa.Connection, tenant: str) -> list[ApiKey]:
     stored = sa.select(api_keys.c.key).filter_by(tenant=tenant).order_by(api_keys.c.sequence)
-    return [ApiKey.FromString(each) for each in connection.scalars(stored)]
+    return [ApiKey.FromString(serialized) for serialized in connection.scalars(stored)]
 
 
 def find(connection: sa.Connection, digest: str) -> FindKeyResponse:

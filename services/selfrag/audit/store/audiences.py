@@ -1,4 +1,4 @@
-"""Which requests a reviewer's groups open.
+"""Decides which requests a reviewer may read, from the reviewer's groups.
 
 An audience is the allowed groups of a document that a request found. The request's text may repeat that
 document's words, so a reader must belong to every one of its audiences.
@@ -18,14 +18,14 @@ from selfrag.v1.events_pb2 import Event
 from selfrag.v1.scope_pb2 import Scope
 
 
-def note(writer: Writer, events: Sequence[Event]) -> None:
+def save(writer: Writer, events: Sequence[Event]) -> None:
     tenant, blind = writer.tenant, writer.keys.blind
     found = {
         (event.request_id, *sorted(hit.allowed_groups))
         for event in events
         for hit in (*event.step.hits, *event.step.sources)
     }
-    # One of these may come from another conversation's memory, and be in no step's hits.
+    # An abstention's nearest passages may come from another conversation's memory, and be in no step's hits.
     found |= {
         (event.request_id, *sorted(passage.allowed_groups))
         for event in events
@@ -55,31 +55,31 @@ def _of_conversation(writer: Writer, conversation_id: str) -> list[dict[str, str
     key = tags.conversation_key(conversation_id)
     name_id = tags.known_ids(writer.connection, writer.keys, writer.tenant, [key]).get(key, "")
     turns = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, name_id=name_id)
-    theirs = (
+    inherited = (
         sa.select(*audiences.c["tenant", "audience", "member"]).distinct().filter_by(tenant=writer.tenant)
     )
     return [
-        row._asdict() for row in writer.connection.execute(theirs.where(audiences.c.request_id.in_(turns)))
+        row._asdict() for row in writer.connection.execute(inherited.where(audiences.c.request_id.in_(turns)))
     ]
 
 
-def is_open(keys: Keys, scope: Scope) -> sa.ColumnElement[bool]:
+def is_readable(keys: Keys, scope: Scope) -> sa.ColumnElement[bool]:
     """The condition on `requests` that the scope may read their text."""
     if not scope.reach:
         return sa.true()
-    mine = [keys.blind(scope.tenant, "group", group) for group in scope.groups]
-    shut_out = (
+    own_groups = [keys.blind(scope.tenant, "group", group) for group in scope.groups]
+    excluding = (
         sa.select(audiences.c.audience)
         .where(audiences.c.tenant == requests.c.tenant, audiences.c.request_id == requests.c.id)
         .group_by(audiences.c.audience)
-        .having(sa.func.count().filter(audiences.c.member.in_(mine)) == 0)
+        .having(sa.func.count().filter(audiences.c.member.in_(own_groups)) == 0)
     )
-    return ~shut_out.exists()
+    return ~excluding.exists()
 
 
-def closed(connection: sa.Connection, keys: Keys, scope: Scope, request_ids: Collection[str]) -> set[str]:
-    """Those of some requests whose text the scope may not read."""
+def unreadable(connection: sa.Connection, keys: Keys, scope: Scope, request_ids: Collection[str]) -> set[str]:
+    """Return the ids of the given requests whose text the scope may not read."""
     if not scope.reach:
         return set()
     named = requests.c.tenant == scope.tenant, requests.c.id.in_(request_ids)
-    return set(connection.scalars(sa.select(requests.c.id).where(*named, ~is_open(keys, scope))))
+    return set(connection.scalars(sa.select(requests.c.id).where(*named, ~is_readable(keys, scope))))

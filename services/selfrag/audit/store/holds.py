@@ -23,7 +23,7 @@ def target_key(target: Target, collection: str) -> tags.Key | None:
 
 
 def place(writer: Writer, event: Event) -> Hold:
-    """Place the hold in `event`. One on a name also covers the requests that are yet to come."""
+    """Place the hold in `event`. A hold on a name also covers that name's future requests."""
     target, key = event.hold.target, target_key(event.hold.target, event.scope.collection)
     if target.request_id:
         recording.find(writer.connection, writer.tenant, target.request_id)
@@ -47,7 +47,7 @@ def release(writer: Writer, event: Event) -> None:
     writer.append([event])
 
 
-def standing(connection: sa.Connection, keys: Keys, tenant: str) -> list[Hold]:
+def active(connection: sa.Connection, keys: Keys, tenant: str) -> list[Hold]:
     sequences = list(connection.scalars(sa.select(holds.c.sequence).where(holds.c.tenant == tenant)))
     placed = reading.at(connection, tenant, sequences)
     return [placed[sequence].event(keys).event.hold for sequence in sorted(placed)]
@@ -73,13 +73,13 @@ def covered(tenant: str, hold_id: str | None = None) -> sa.ColumnElement[bool]:
 
 def refuse_if_held(connection: sa.Connection, tenant: str, name_id: str, sequences: Collection[int]) -> None:
     def covers(hold_id: str | None) -> bool:
-        mine = sa.exists().where(records.c.tenant == tenant, covered(tenant, hold_id))
-        checks = (sa.select(mine.where(records.c.sequence.in_(part))) for part in in_parts(sequences))
+        exists = sa.exists().where(records.c.tenant == tenant, covered(tenant, hold_id))
+        checks = (sa.select(exists.where(records.c.sequence.in_(part))) for part in in_parts(sequences))
         return any(connection.scalar(check) for check in checks)
 
     placed = connection.execute(sa.select(holds).filter_by(tenant=tenant).order_by(holds.c.sequence)).all()
     any_covers = bool(placed) and covers(None)
     for hold in placed:
-        outright = hold.name_id == name_id or not (hold.name_id or hold.request_id)
-        if outright or (any_covers and covers(hold.id)):
+        direct = hold.name_id == name_id or not (hold.name_id or hold.request_id)
+        if direct or (any_covers and covers(hold.id)):
             raise PreconditionError(f"the legal hold {hold.id} covers this, so nothing was erased")

@@ -1,4 +1,4 @@
-"""The log as the relay's outbox. Unlike its neighbours, this opens its own transactions."""
+"""The log as the relay's outbox. Unlike the rest of the store, it opens its own transactions."""
 
 import json
 import zlib
@@ -41,7 +41,7 @@ class Outbox:
 
     @contextmanager
     def claim(self, tenant: str) -> Iterator[bool]:
-        """Yield whether this replica may publish for the tenant. The claim only spares duplicates."""
+        """Yield whether this replica may publish for the tenant. This only serves to avoid duplicates."""
         if self._engine.dialect.name != "postgresql":
             yield True
             return
@@ -56,7 +56,7 @@ class Outbox:
             head = read_head(connection, keys, tenant)
             acknowledged = connection.scalar(sa.select(published.c.sequence).filter_by(tenant=tenant)) or 0
             records = reading.after(connection, tenant, acknowledged, _PAGE)
-        return Page(head, acknowledged, [each for each in records if each.sequence <= head["sequence"]])
+        return Page(head, acknowledged, [record for record in records if record.sequence <= head["sequence"]])
 
     def acknowledge(self, tenant: str, sequence: int) -> None:
         """Move the cursor, but never back."""

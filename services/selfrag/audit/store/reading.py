@@ -34,7 +34,7 @@ class Record:
     sealed: bytes | None
 
     def line(self, keys: Keys, *, body: bool = True, text: bool = True) -> str:
-        """The record as docs/audit-format.md has it. Stored bytes pass unchecked, for a verifier to judge."""
+        """Return the export line of docs/audit-format.md. Stored bytes are left for a verifier to check."""
         header = {
             "format": chain.FORMAT,
             "tenant": self.tenant,
@@ -47,24 +47,24 @@ class Record:
         if body and self.body is not None:
             line += f',"body":{self.body}'
             if text and self.sealed is not None:
-                salt, words = self._opened(keys) or (b"", "{}")
-                line += f',"salt":"{salt.hex()}","text":{words}'
+                salt, text_json = self._decrypted(keys) or (b"", "{}")
+                line += f',"salt":"{salt.hex()}","text":{text_json}'
         # Some readers end a line at these, which can only be inside a string.
         for character in "\x85\u2028\u2029":
             line = line.replace(character, f"\\u{ord(character):04x}")
         return line + "}"
 
     def event(self, keys: Keys, *, text: bool = True) -> LoggedEvent:
-        opened = self._opened(keys) if text else None
+        decrypted = self._decrypted(keys) if text else None
         intact = self.body is not None and chain.digest(self.body) == self.digest
-        if not intact or (text and self.sealed is not None and opened is None):
+        if not intact or (text and self.sealed is not None and decrypted is None):
             raise BrokenChainError(f"event {self.sequence} was edited; run `selfrag audit verify`")
-        event = join(json.loads(self.body or ""), json.loads(opened[1]) if opened else None)
+        event = join(json.loads(self.body or ""), json.loads(decrypted[1]) if decrypted else None)
         return LoggedEvent(
             sequence=self.sequence, event=event, erased=bool(event.commitment) and self.sealed is None
         )
 
-    def _opened(self, keys: Keys) -> tuple[bytes, str] | None:
+    def _decrypted(self, keys: Keys) -> tuple[bytes, str] | None:
         if self.key_id is None or self.sealed is None:
             return None
         plain = keys.open(self.key_id, self.sealed, f"{self.tenant}/{self.sequence}")

@@ -20,35 +20,35 @@ from selfrag.v1.scope_pb2 import Scope
 
 Row = dict[str, Any]
 
-_BLANK: Row = {
+_NEW_ROW: Row = {
     **dict.fromkeys(("result_sequence", "support", "confidence", "seconds", "idempotency", "receipt")),
     **dict.fromkeys(("events", "outcome", "rating", "review"), 0),
     **dict.fromkeys(("retrieved", "erased"), False),
     "error_code": "",
 }
-_MINE = requests.c.tenant == sa.bindparam("name")
-_BY_ID = sa.select(requests).where(_MINE, requests.c.id.in_(sa.bindparam("ids", expanding=True)))
-_BY_KEY = sa.select(requests).where(_MINE, requests.c.idempotency == sa.bindparam("key"))
-_UPDATE = requests.update().where(_MINE, requests.c.id == sa.bindparam("request"))
+_OF_TENANT = requests.c.tenant == sa.bindparam("name")
+_BY_ID = sa.select(requests).where(_OF_TENANT, requests.c.id.in_(sa.bindparam("ids", expanding=True)))
+_BY_KEY = sa.select(requests).where(_OF_TENANT, requests.c.idempotency == sa.bindparam("key"))
+_UPDATE = requests.update().where(_OF_TENANT, requests.c.id == sa.bindparam("request"))
 
 
 def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | SelfRagError]:
     """Write several calls' events at once. Return the receipt for each, or why it alone was refused."""
     connection, tenant = writer.connection, writer.tenant
     found = connection.execute(
-        _BY_ID, {"name": tenant, "ids": [each.events[0].request_id for each in appends]}
+        _BY_ID, {"name": tenant, "ids": [append.events[0].request_id for append in appends]}
     )
     rows = {row.id: row._asdict() for row in found}
     stored = set(rows)
     events: list[Event] = []
     refusals: dict[int, SelfRagError] = {}
-    for at, append in enumerate(appends):
+    for index, append in enumerate(appends):
         try:
-            events += _take(writer, rows, append, writer.sequence + len(events) + 1)
+            events += _new_events(writer, rows, append, writer.sequence + len(events) + 1)
         except (AlreadyExistsError, InvalidInputError, NotFoundError) as error:
-            refusals[at] = error
+            refusals[index] = error
     writer.append(events, erased={name for name, row in rows.items() if row["erased"]})
-    audiences.note(writer, events)
+    audiences.save(writer, events)
     for row in rows.values():
         if row["result_sequence"] and not row["receipt"]:
             row["receipt"] = json.dumps(writer.head)
@@ -56,7 +56,7 @@ def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | Self
         connection.execute(requests.insert(), new)
     if stored:
         connection.execute(_UPDATE, [rows[name] | {"name": tenant, "request": name} for name in stored])
-    return [refusals.get(at, writer.head) for at in range(len(appends))]
+    return [refusals.get(index, writer.head) for index in range(len(appends))]
 
 
 def annotate(writer: Writer, event: Event) -> None:
@@ -64,7 +64,7 @@ def annotate(writer: Writer, event: Event) -> None:
     row = find(writer.connection, writer.tenant, event.request_id)
     [sequence] = writer.append([event], erased=[row["id"]] if row["erased"] else ())
     if not event.HasField("read"):
-        _project(row, event, sequence)
+        _update_row(row, event, sequence)
         writer.connection.execute(_UPDATE, row | {"name": writer.tenant, "request": row["id"]})
 
 
@@ -79,8 +79,8 @@ def find(connection: sa.Connection, tenant: str, request_id: str) -> Row:
     return row._asdict()
 
 
-def could_have_asked(scope: Scope, opening: Event) -> bool:
-    return opening.scope.end_user == scope.end_user and set(opening.scope.groups) <= set(scope.groups)
+def could_have_asked(scope: Scope, first_event: Event) -> bool:
+    return first_event.scope.end_user == scope.end_user and set(first_event.scope.groups) <= set(scope.groups)
 
 
 def find_retry(connection: sa.Connection, keys: Keys, scope: Scope, idempotency_key: str) -> Row | None:
@@ -93,7 +93,7 @@ def no_such_request(request_id: str) -> NotFoundError:
     return NotFoundError(f"there is no request {request_id[:64]!r} on the record")
 
 
-def _take(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence: int) -> list[Event]:
+def _new_events(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence: int) -> list[Event]:
     """Return the events that are not in the log yet, and bring the request's row up to date."""
     first = append.events[0]
     known = rows.get(first.request_id)
@@ -101,14 +101,14 @@ def _take(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence:
         raise InvalidInputError(f"earlier events of the request {first.request_id} are not in the log")
     source = first.scope.labels.get(SOURCE_LABEL, "")
     if not known and source.isalnum():
-        # Its source's erasure is past, so nothing would ever remove the words that it repeats.
+        # If its source was already erased, no later erasure would remove the words that it repeats.
         origin = writer.connection.execute(_BY_ID, {"name": writer.tenant, "ids": [source]}).first()
         if origin and origin.erased:
             raise NotFoundError(f"the request {source}, which this one repeats, was erased")
-    row: Row = dict(known or _BLANK | {"tenant": writer.tenant, "id": first.request_id})
+    row: Row = dict(known or _NEW_ROW | {"tenant": writer.tenant, "id": first.request_id})
     events = list(append.events[row["events"] - append.offset :])
-    for at, event in enumerate(events):
-        _project(row, event, sequence + at)
+    for index, event in enumerate(events):
+        _update_row(row, event, sequence + index)
     row["events"] += len(events)
     if append.idempotency_key and row["result_sequence"] and not row["idempotency"]:
         row["idempotency"] = _idempotency(writer.keys, append.scope, append.idempotency_key)
@@ -119,7 +119,7 @@ def _take(writer: Writer, rows: dict[str, Row], append: AppendRequest, sequence:
     return events
 
 
-def _project(row: Row, event: Event, sequence: int) -> None:
+def _update_row(row: Row, event: Event, sequence: int) -> None:
     row["last_time"] = time = event.time.ToMicroseconds()
     match event.WhichOneof("payload"):
         case "request":
@@ -132,7 +132,7 @@ def _project(row: Row, event: Event, sequence: int) -> None:
         case "result":
             answer, verification = event.result.answer, event.result.verification
             segments = [*answer.segments, *verification.segments]
-            checked = [each for each in segments if each.outcome != trace.OUTCOME_UNVERIFIED]
+            checked = [segment for segment in segments if segment.outcome != trace.OUTCOME_UNVERIFIED]
             weakest = min(checked, key=lambda segment: segment.support, default=None)
             row |= {
                 "result_sequence": sequence,

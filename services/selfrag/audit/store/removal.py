@@ -29,8 +29,8 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     request_ids |= _derived(writer, request_ids)
     owners = {tag.sequence: "" for tag in tagged}
     for part in in_parts(request_ids):
-        theirs = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
-        owners |= dict(connection.execute(theirs.where(records.c.tenant == tenant)).all())
+        query = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
+        owners |= dict(connection.execute(query.where(records.c.tenant == tenant)).all())
 
     holds.refuse_if_held(connection, tenant, name_id, owners)
     sequences = [
@@ -42,7 +42,7 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     if request.dry_run:
         return response
 
-    _forget(writer, owners)
+    _delete_text(writer, owners)
     for part in in_parts(request_ids):
         connection.execute(
             requests.update().where(requests.c.tenant == tenant, requests.c.id.in_(part)), {"erased": True}
@@ -53,10 +53,10 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     for numbers in list(in_parts(sorted(sequences))) or [[]]:
         event = Event()
         event.CopyFrom(template)
-        whole = sorted({owners[number] for number in numbers} - {""})
+        erased_requests = sorted({owners[number] for number in numbers} - {""})
         kind = target.WhichOneof("target") or ""
         event.erasure.CopyFrom(
-            Erasure(kind=kind, request_ids=whole, sequences=numbers, reason=request.reason)
+            Erasure(kind=kind, request_ids=erased_requests, sequences=numbers, reason=request.reason)
         )
         events.append(event)
     writer.append(events)
@@ -66,7 +66,7 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
 def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -> int:
     """Remove some of what is older than `before` and under no hold. Return how many events that was."""
     connection, tenant = writer.connection, writer.tenant
-    # A review keeps its request, since erasure finds the review through the request's names.
+    # A recent review keeps its request from expiring, since erasure finds it through the request's names.
     active = sa.exists().where(
         requests.c.tenant == tenant, requests.c.id == records.c.request_id, requests.c.last_time >= before
     )
@@ -83,7 +83,7 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
     found = dict(connection.execute(due.order_by(records.c.time).limit(RETIRED_AT_ONCE)).all())
     if not found:
         return 0
-    _forget(writer, found)
+    _delete_text(writer, found)
     for part in in_parts(found):
         connection.execute(
             records.update().where(_rows(records, tenant, part)),
@@ -100,14 +100,14 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
 
 def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
     """The requests that repeated these ones' questions, to repair their answers."""
-    labels = [tags.label_key(SOURCE_LABEL, each) for each in request_ids]
+    labels = [tags.label_key(SOURCE_LABEL, request_id) for request_id in request_ids]
     name_ids = tags.known_ids(writer.connection, writer.keys, writer.tenant, labels).values()
     labelled = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, role=tags.PARTY)
     found = (labelled.where(tags_table.c.name_id.in_(part)) for part in in_parts(name_ids))
-    return {request_id for each in found for request_id in writer.connection.scalars(each)}
+    return {request_id for query in found for request_id in writer.connection.scalars(query)}
 
 
-def _forget(writer: Writer, sequences: Collection[int]) -> None:
+def _delete_text(writer: Writer, sequences: Collection[int]) -> None:
     """Delete the events' text and tags, and every name that nothing else refers to."""
     connection, tenant = writer.connection, writer.tenant
     name_ids: set[str] = set()

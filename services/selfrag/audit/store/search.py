@@ -22,6 +22,20 @@ Condition = sa.ColumnElement[bool]
 Rows = Sequence[dict[str, Any]]
 
 _BUCKETS = 2_000
+# The columns that a summary copies as they are.
+_SUMMARY_COLUMNS = (
+    "method",
+    "outcome",
+    "support",
+    "confidence",
+    "retrieved",
+    "model",
+    "seconds",
+    "error_code",
+    "rating",
+    "review",
+    "erased",
+)
 # A caller's question, as opposed to the platform's own traffic.
 QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
 
@@ -80,7 +94,7 @@ def oldest(connection: sa.Connection, condition: Condition, after: int, limit: i
 
 
 def _first(connection: sa.Connection, condition: Condition, order: sa.ColumnElement[Any], limit: int) -> Rows:
-    """Sorting the keys alone lets an index do it, however many requests match."""
+    """Select and sort only the keys first, so that an index does the work however many requests match."""
     key = requests.c.tenant, requests.c.sequence
     found = connection.execute(sa.select(*key).where(condition).order_by(order).limit(limit)).all()
     if not found:
@@ -96,38 +110,25 @@ def among(connection: sa.Connection, condition: Condition, request_ids: set[str]
 def summaries(
     connection: sa.Connection, keys: Keys, tenant: str, rows: Rows, *, text: bool = True
 ) -> list[RequestSummary]:
-    wanted = [each for row in rows for each in (row["sequence"], row["result_sequence"]) if each]
+    wanted = [sequence for row in rows for sequence in (row["sequence"], row["result_sequence"]) if sequence]
     events = {
         at: record.event(keys, text=text) for at, record in reading.at(connection, tenant, wanted).items()
     }
     found = []
     for row in rows:
-        opening, closing = events[row["sequence"]], events.get(row["result_sequence"])
-        asked, scope = opening.event.request, opening.event.scope
-        answer = closing.event.result.answer if closing else AnswerResponse()
-        if opening.erased:
+        first, result = events[row["sequence"]], events.get(row["result_sequence"])
+        request, scope = first.event.request, first.event.scope
+        answer = result.event.result.answer if result else AnswerResponse()
+        if first.erased:
             scope.end_user = scope.subject = ""
-        copied = (
-            "method",
-            "outcome",
-            "support",
-            "confidence",
-            "retrieved",
-            "model",
-            "seconds",
-            "error_code",
-            "rating",
-            "review",
-        )
         summary = RequestSummary(
             request_id=row["id"],
-            time=opening.event.time,
+            time=first.event.time,
             scope=scope,
-            question=asked.answer.question or asked.verify.text or next(iter(asked.search.queries), ""),
+            question=request.answer.question or request.verify.text or next(iter(request.search.queries), ""),
             answer=answer.text,
             quoted=is_all_quoted(answer),
-            erased=row["erased"],
-            **{name: row[name] for name in copied},
+            **{name: row[name] for name in _SUMMARY_COLUMNS},
         )
         found.append(summary)
     return found

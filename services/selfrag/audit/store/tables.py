@@ -74,9 +74,9 @@ requests = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("sequence", sa.BigInteger, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
-    # Of the last event, review or feedback. Retention counts from it.
+    # The time of the last event, review or feedback. Retention counts from it.
     sa.Column("last_time", sa.BigInteger, nullable=False),
-    # How many of the gateway's events are in, which is how a repeated append is known.
+    # How many of the gateway's events are stored. A repeated append is recognised by it.
     sa.Column("events", sa.Integer, nullable=False),
     sa.Column("collection", sa.Text, nullable=False),
     sa.Column("method", sa.Text, nullable=False),
@@ -99,7 +99,7 @@ requests = sa.Table(
     sa.Index("audit_requests_by_idempotency", "tenant", "idempotency", unique=True),
 )
 
-# The holds that stand. One with neither a name nor a request covers its whole tenant.
+# The active legal holds. One with neither a name nor a request covers its whole tenant.
 holds = sa.Table(
     "audit_holds",
     schema,

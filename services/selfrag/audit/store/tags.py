@@ -1,4 +1,4 @@
-"""The names that an event holds, and how closely each is bound to its request."""
+"""Tags link an event to the names in it. A tag's role decides how much erasing that name removes."""
 
 import secrets
 from collections.abc import Collection, Iterator
@@ -12,8 +12,8 @@ from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE
 
-# The event alone names it. Erasing the name takes that event's text, and the other roles take the
-# whole request's: a document that a search merely listed must not cost an answer its record.
+# Only this event names it, as when a search lists a document. Erasing the name erases this event's text
+# and keeps the answer's. For the other roles, it erases the whole request's text.
 MENTION = "mention"
 # The request's end user, subject, label or conversation.
 PARTY = "party"
@@ -43,8 +43,8 @@ def conversation_key(conversation_id: str) -> Key:
     return "conversation", conversation_id
 
 
-def close_tags(event: Event) -> Iterator[Tag]:
-    """Yield the tags that bind the whole request."""
+def request_tags(event: Event) -> Iterator[Tag]:
+    """Yield the tags whose erasure removes the whole request's text."""
     scope, result = event.scope, event.result
 
     def document(document_id: str, role: str, version: int = 0) -> Tag:
@@ -85,7 +85,8 @@ def ids(connection: sa.Connection, keys: Keys, tenant: str, wanted: Collection[K
     new = {key: secrets.token_hex(12) for key in wanted if key not in known}
     if new:
         rows = [
-            {"tenant": tenant, "blind": keys.blind(tenant, *key), "id": each} for key, each in new.items()
+            {"tenant": tenant, "blind": keys.blind(tenant, *key), "id": name_id}
+            for key, name_id in new.items()
         ]
         connection.execute(names.insert(), rows)
     return known | new

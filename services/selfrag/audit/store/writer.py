@@ -39,7 +39,7 @@ class Writer:
         if row is None:
             insert_new(connection, chains, {"tenant": tenant})
             row = connection.execute(_LOCK, {"name": tenant}).one()
-        self.head = _trusted(keys, tenant, row.head)
+        self.head = _verified_head(keys, tenant, row.head)
         """The signed checkpoint."""
 
     @property
@@ -54,30 +54,36 @@ class Writer:
         sequences = range(self.sequence + 1, self.sequence + 1 + len(events))
         if not events:
             return sequences
-        parts = [Split(split(e).body) if e.request_id in erased else _split(e) for e in events]
-        tagged = [
-            set() if e.request_id in erased else _tags(e, part) for e, part in zip(events, parts, strict=True)
+        parts = [
+            Split(split(event).body) if event.request_id in erased else _split(event) for event in events
         ]
-        ids = tags.ids(self.connection, self.keys, self.tenant, {tag.key for each in tagged for tag in each})
+        tagged = [
+            set() if event.request_id in erased else _tags(event, part)
+            for event, part in zip(events, parts, strict=True)
+        ]
+        ids = tags.ids(
+            self.connection, self.keys, self.tenant, {tag.key for tag_set in tagged for tag in tag_set}
+        )
         rows: dict[sa.Table, list[dict[str, Any]]] = {records: [], texts: [], tags_table: []}
         previous = self.head["hash"]
         for sequence, event, part, its_tags in zip(sequences, events, parts, tagged, strict=True):
-            place = {"tenant": self.tenant, "sequence": sequence}
+            row_key = {"tenant": self.tenant, "sequence": sequence}
             for name in part.names:
                 name.holder[name.key] = ids[tags.name_key(name.kind, name.value, event.scope.collection)]
             if part.text:
                 salt, text = os.urandom(SALT_BYTES), chain.canonical(part.text)
                 part.body["commitment"] = chain.commitment(salt, text)
                 sealed = self.keys.seal(salt + text.encode(), f"{self.tenant}/{sequence}")
-                rows[texts].append(place | {"key_id": self.keys.current, "sealed": sealed})
+                rows[texts].append(row_key | {"key_id": self.keys.current, "sealed": sealed})
             body = chain.canonical(part.body)
             header = {"previous_hash": previous, "digest": chain.digest(body)}
             previous = chain.link(self.tenant, sequence, previous, header["digest"])
             time = None if event.WhichOneof("payload") in _PERMANENT else event.time.ToMicroseconds()
-            about = place | {"request_id": event.request_id or None}
+            about = row_key | {"request_id": event.request_id or None}
             rows[records].append(about | header | {"hash": previous, "body": body, "time": time})
             rows[tags_table] += [
-                about | {"name_id": ids[t.key], "role": t.role, "version": t.version} for t in its_tags
+                about | {"name_id": ids[tag.key], "role": tag.role, "version": tag.version}
+                for tag in its_tags
             ]
         try:
             for table, values in rows.items():
@@ -94,7 +100,7 @@ class Writer:
 
 def read_head(connection: sa.Connection, keys: Keys, tenant: str) -> Json:
     """The head as it was signed. Before the first event it is sequence 0, and has no signature."""
-    return _trusted(keys, tenant, connection.scalar(_HEAD, {"name": tenant}))
+    return _verified_head(keys, tenant, connection.scalar(_HEAD, {"name": tenant}))
 
 
 def unsigned_checkpoint(tenant: str, sequence: int, head_hash: str) -> Json:
@@ -102,8 +108,8 @@ def unsigned_checkpoint(tenant: str, sequence: int, head_hash: str) -> Json:
     return {"tenant": tenant, "sequence": sequence, "hash": head_hash, "time": time}
 
 
-def _trusted(keys: Keys, tenant: str, stored: str | None) -> Json:
-    """Signing on top of an unchecked head would lend the key to whoever can write to the database."""
+def _verified_head(keys: Keys, tenant: str, stored: str | None) -> Json:
+    """Verify the stored head, or anyone who can write to the database could have a forged chain signed."""
     if stored is None:
         return {"tenant": tenant, "sequence": 0, "hash": chain.GENESIS}
     try:
@@ -127,6 +133,6 @@ def _split(event: Event) -> Split:
 
 
 def _tags(event: Event, part: Split) -> set[tags.Tag]:
-    close = set(tags.close_tags(event))
+    of_request = set(tags.request_tags(event))
     named = {tags.name_key(name.kind, name.value, event.scope.collection) for name in part.names}
-    return close | {tags.Tag(key, tags.MENTION) for key in named - {tag.key for tag in close}}
+    return of_request | {tags.Tag(key, tags.MENTION) for key in named - {tag.key for tag in of_request}}

@@ -26,7 +26,7 @@ _LOOKUP_SECONDS = 10
 
 
 class KeyCache:
-    """Remembers each lookup for some seconds from its start, which bounds the life of a revoked key."""
+    """Caches a key for some seconds from the start of its lookup. A revoked key works no longer than that."""
 
     def __init__(self, find: FindKey, seconds: float) -> None:
         self._find = find
@@ -41,12 +41,12 @@ class KeyCache:
             if not cached and len(self._lookups) >= _LOOKUPS_AT_ONCE:
                 raise OverloadedError("too many unknown keys are being checked; try again shortly")
             self._lookups[hashed] = lookup = asyncio.create_task(self._look_up(hashed))
-            # Its callers may all have left by the time that it fails.
+            # Retrieve the exception here, since every caller may have been cancelled before it fails.
             lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._lookups[hashed])
 
     def clear(self) -> None:
-        """A lookup that is under way writes to the old entries, so it cannot bring one back."""
+        """Replace the dict, so that a lookup in progress writes to the old one and cannot restore a key."""
         self._found = OrderedDict()
 
     async def _look_up(self, hashed: str) -> FindKeyResponse:

@@ -1,4 +1,4 @@
-"""The interceptor that every public call passes. Behind it, a request's scope can be trusted."""
+"""Authenticates, authorises and limits every public call. After it, a request's scope is trusted."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
@@ -25,9 +25,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
     def __init__(self, settings: Settings, peers: Peers) -> None:
         issuer = None
         if settings.auth.oidc_issuer:
-            from selfrag.gateway.identity.oidc import (
-                Issuer,
-            )  # Slow to import, and a laptop has no use for it.
+            from selfrag.gateway.identity.oidc import Issuer  # It is slow to import.
 
             issuer = Issuer(settings.auth)
         self.keys = KeyCache(peers.key_lookup.FindKey, settings.auth.cache_seconds)
@@ -74,7 +72,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         if rule.limited:
             self._rates.take(scope.tenant)
         if rule.limited and not rule.endless:
-            async with self._queue.place(scope.tenant, time_remaining()):
+            async with self._queue.slot(scope.tenant, time_remaining()):
                 yield
         else:
             yield

@@ -1,4 +1,4 @@
-"""How much a gateway takes on: a rate for each tenant, and one bounded queue that they share."""
+"""Limits the gateway's load, with a rate for each tenant and one bounded queue that they share."""
 
 import asyncio
 import time
@@ -13,13 +13,17 @@ _BURST_SECONDS = 5
 
 
 class Rates:
-    """A token bucket for each tenant."""
+    """A token bucket for each tenant.
+
+    It is written here because `limits` has no token bucket, and the one in `throttled-py` refills only once
+    a second, by the wall clock, and rounds the wait up to whole seconds.
+    """
 
     def __init__(self, per_second: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._rate = per_second
         self._burst = max(1.0, per_second * _BURST_SECONDS)
         self._clock = clock
-        # The tokens left, and when. The longest idle come first.
+        # Each tenant's tokens and when they were counted, least recently used first.
         self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def take(self, tenant: str) -> None:
@@ -42,9 +46,9 @@ class Rates:
 
 
 class Queue:
-    """One tenant may use all of it, but cannot keep another out.
+    """A fair queue. One tenant may fill it, but cannot keep another tenant out.
 
-    A free place goes to the waiting tenant with the fewest calls running. When the queue is full, a
+    A free slot goes to the waiting tenant with the fewest calls running. When the queue is full, a
     newcomer displaces the last call of a tenant that has more waiting.
     """
 
@@ -52,21 +56,21 @@ class Queue:
         self._max_running = max_running
         self._max_waiting = max_waiting
         self._running = Counter[str]()
-        # Each is told whether it has a place. The tenant that was served longest ago comes first.
+        # A future's result is whether its call got a slot. The tenant served longest ago comes first.
         self._waiting: dict[str, deque[asyncio.Future[bool]]] = {}
 
     @asynccontextmanager
-    async def place(self, tenant: str, patience: float | None = None) -> AsyncIterator[None]:
+    async def slot(self, tenant: str, max_wait: float | None = None) -> AsyncIterator[None]:
         if self._running.total() < self._max_running:
             self._running[tenant] += 1
         else:
-            await self._wait(tenant, patience)
+            await self._wait(tenant, max_wait)
         try:
             yield
         finally:
             self._release(tenant)
 
-    async def _wait(self, tenant: str, patience: float | None) -> None:
+    async def _wait(self, tenant: str, max_wait: float | None) -> None:
         if sum(map(len, self._waiting.values())) >= self._max_waiting:
             longest = max(self._waiting, key=self._length, default=tenant)
             if self._length(longest) <= self._length(tenant) + 1:
@@ -75,7 +79,7 @@ class Queue:
         turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(tenant, deque()).append(turn)
         try:
-            await asyncio.wait([turn], timeout=patience)
+            await asyncio.wait([turn], timeout=max_wait)
             if not turn.done():
                 raise DeadlineError("the deadline passed while the call waited in the gateway's queue")
         except BaseException:
@@ -91,9 +95,9 @@ class Queue:
         self._running -= Counter([tenant])
         if self._waiting:
             chosen = min(self._waiting, key=self._running.__getitem__)
-            self._waiting[chosen] = line = self._waiting.pop(chosen)
+            self._waiting[chosen] = waiters = self._waiting.pop(chosen)
             self._running[chosen] += 1
-            self._remove(chosen, line[0]).set_result(True)
+            self._remove(chosen, waiters[0]).set_result(True)
 
     def _length(self, tenant: str) -> int:
         return len(self._waiting.get(tenant, ()))

@@ -18,22 +18,29 @@ from selfrag.runtime.settings.security import AuthSettings
 from selfrag.runtime.tls import is_loopback, read_authority
 from selfrag.v1.keys_pb2 import Role
 
-# No shared secret and no "none": only the issuer can make these.
+# Only public-key algorithms are allowed, so that nobody but the issuer can sign a token.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-# An issuer's own "admin" must not become ours.
+# Role names are prefixed, so that the issuer's own "admin" role does not make a selfrag admin.
 _ROLES = {f"selfrag.{words_for(Role, role)}": role for role in Role.values() if role}
 _CLOCK_SKEW_SECONDS = 30
 _FETCH_SECONDS = 5
 # The keys are fetched again when they are this old, or when a token names another one.
 FRESH_SECONDS = 300
+# The least time between two fetches.
 PAUSE_SECONDS = 5
-# While the issuer is down.
+# While the issuer is down, the cached keys are used until they are this old.
 USABLE_SECONDS = 3600
 
 logger = logging.getLogger(__name__)
 
 
 class Issuer:
+    """Verifies tokens, and caches the issuer's keys.
+
+    PyJWT's `PyJWKClient` is not used because it blocks the event loop, and refuses every token once its
+    cache expires while the issuer is down.
+    """
+
     def __init__(self, settings: AuthSettings) -> None:
         self._settings = settings
         self._url = settings.oidc_issuer or ""
@@ -77,7 +84,7 @@ class Issuer:
     async def _key(self, key_id: str | None) -> dict[str, Any]:
         def matching() -> list[dict[str, Any]]:
             usable = time.monotonic() - self._fetched < USABLE_SECONDS
-            return [each for each in self._keys if usable and key_id in (None, each.get("kid"))]
+            return [key for key in self._keys if usable and key_id in (None, key.get("kid"))]
 
         stale = time.monotonic() - self._fetched > FRESH_SECONDS
         # Whoever has a usable key does not wait for somebody else's fetch.
@@ -98,13 +105,13 @@ class Issuer:
                 httpx2.AsyncClient(verify=self._trust, trust_env=not _is_local(self._url)) as http,
             ):
                 discovery = await http.get(f"{self._url.rstrip('/')}/.well-known/openid-configuration")
-                described = discovery.raise_for_status().json()
-                if described["issuer"] != self._url:
-                    raise ValueError(f"it calls itself {described['issuer']!r}")
-                if not _is_secure(described["jwks_uri"]):
+                metadata = discovery.raise_for_status().json()
+                if metadata["issuer"] != self._url:
+                    raise ValueError(f"it calls itself {metadata['issuer']!r}")
+                if not _is_secure(metadata["jwks_uri"]):
                     raise ValueError("its jwks_uri is not an https URL")
-                keys = (await http.get(described["jwks_uri"])).raise_for_status().json()["keys"]
-                self._keys = [each for each in keys if each.get("use", "sig") == "sig"]
+                keys = (await http.get(metadata["jwks_uri"])).raise_for_status().json()["keys"]
+                self._keys = [key for key in keys if key.get("use", "sig") == "sig"]
         except (httpx2.HTTPError, TimeoutError, AttributeError, KeyError, TypeError, ValueError) as error:
             logger.warning("Cannot get the keys of the OIDC issuer %s: %r", self._url, error)
             self._tried = time.monotonic()
@@ -122,21 +129,21 @@ def _principal(claims: dict[str, Any], settings: AuthSettings) -> Principal:
     def names(claim: str) -> tuple[str, ...]:
         value = _claim(claims, claim)
         return tuple(
-            each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)
+            item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)
         )
 
-    roles = (word for each in names(settings.oidc_roles_claim) for word in each.split())
+    roles = (word for entry in names(settings.oidc_roles_claim) for word in entry.split())
     return Principal(
         caller=f"oidc:{name('sub')}",
         tenant=settings.oidc_tenant or name(settings.oidc_tenant_claim),
-        roles=frozenset(_ROLES[each] for each in roles if each in _ROLES),
+        roles=frozenset(_ROLES[role] for role in roles if role in _ROLES),
         end_user=name(settings.oidc_user_claim),
         groups=names(settings.oidc_groups_claim),
     )
 
 
 def _claim(claims: Any, path: str) -> Any:
-    """A claim's name may hold dots, as a URL does. Otherwise they lead into objects."""
+    """Look up a claim by its exact name, which may hold dots, or else by a dotted path into objects."""
     if not isinstance(claims, dict):
         return None
     if path in claims:

@@ -39,7 +39,10 @@ class Principal:
 
     @property
     def reach(self) -> Reach.ValueType:
-        """An admin could make a key with any groups, so holding them to their own would protect nothing."""
+        """Whose recorded text it may read.
+
+        An admin reads all, since they could make a key with any groups.
+        """
         if self.has(ROLE_ADMIN):
             return REACH_UNSPECIFIED
         return REACH_GROUPS if self.has(ROLE_REVIEW) else REACH_OWN
@@ -51,7 +54,7 @@ class Principal:
             raise PermissionDeniedError(f"{what} needs the {names} role, which this key or token lacks")
 
     def claim(self, scope: Scope) -> None:
-        """Refuse what a scope names and is not the caller's, and fill in what it leaves out."""
+        """Refuse a scope that names what the caller may not use, and fill in its empty fields."""
         if scope.tenant not in ("", self.tenant) and not self.all_tenants:
             raise PermissionDeniedError(f"this key or token is for the tenant {self.tenant!r} alone")
         if not self.delegate:

@@ -102,18 +102,18 @@ class KafkaSettings(Section):
 
     @property
     def servers(self) -> list[str]:
-        return [each.strip() for each in self.brokers.split(",")] if self.brokers else []
+        return [server.strip() for server in self.brokers.split(",")] if self.brokers else []
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        for host, _, port in (each.rpartition(":") for each in self.servers):
+        for host, _, port in (server.rpartition(":") for server in self.servers):
             if not host or set(host) & set("/@ ") or not port.isdecimal() or not 0 < int(port) < 2**16:
                 raise ValueError("BROKERS takes HOST:PORT, or several with commas between them")
         if not self.tls and (self.tls_ca_file or self.tls_cert_file):
             raise ValueError("a certificate is set, but TLS is not true")
         if not self.tls_cert_file and (self.tls_key_file or self.tls_key_password):
             raise ValueError("a TLS key needs its TLS_CERT_FILE")
-        if len({not each for each in (self.sasl_mechanism, self.sasl_username, self.sasl_password)}) > 1:
+        if len({not value for value in (self.sasl_mechanism, self.sasl_username, self.sasl_password)}) > 1:
             raise ValueError("set all of SASL_MECHANISM, SASL_USERNAME and SASL_PASSWORD, or none")
         return self
 
@@ -122,7 +122,7 @@ class FinetuneSettings(Section):
     consumer_group: str = "selfrag-finetune"
     # Unset means the audit topic's name and ".dead-letter".
     dead_letter_topic: str | None = None
-    # Between commas.
+    # A comma-separated list.
     excluded_tenants: str = ""
     low_support: float = Field(default=0.5, ge=0, le=1)
     supported_share: float = Field(default=0.5, ge=0, le=1)
@@ -130,7 +130,7 @@ class FinetuneSettings(Section):
     teacher: str | None = None
 
     def excludes(self, tenant: str) -> bool:
-        return tenant in (each.strip() for each in self.excluded_tenants.split(","))
+        return tenant in (name.strip() for name in self.excluded_tenants.split(","))
 
 
 class Addresses(Section):

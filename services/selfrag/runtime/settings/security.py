@@ -13,9 +13,9 @@ class AuthSettings(Section):
     enabled: bool = False
     # Lets a gateway with no authentication, or another service with no mutual TLS, leave loopback.
     allow_unauthenticated: bool = False
-    # The operator's key, which makes the first others.
+    # The operator's key, with which the first API keys are created.
     root_key: SecretStr | None = None
-    # Also how long a revoked key may still work.
+    # How long an API key is cached, and so how long a revoked key may still work.
     cache_seconds: float = Field(default=10, ge=0, le=300)
     oidc_issuer: str | None = None
     oidc_audience: str | None = None
@@ -41,7 +41,7 @@ class AuthSettings(Section):
 
 
 class TlsSettings(Section):
-    # For the gateway and its HTTP doors.
+    # For the gateway and its HTTP frontends.
     cert_file: UserPath | None = None
     key_file: UserPath | None = None
     # For a command or the finetune consumer: who signed the gateway's certificate.
@@ -66,7 +66,7 @@ class LimitSettings(Section):
     # For each gateway, shared fairly between the tenants.
     max_running: int = Field(default=64, ge=1)
     max_waiting: int = Field(default=256, ge=0)
-    # A client that must connect again looks the address up again, and so finds new replicas.
+    # Connections are closed at this age, so that clients look the address up again and find new replicas.
     max_connection_seconds: float = Field(default=120, ge=1, le=86_400)
 
 
@@ -74,6 +74,6 @@ class ConsoleSettings(Section):
     enabled: bool = True
     # Unset means 127.0.0.1:8051 beside a gateway on its default port, and a free port beside any other.
     listen: str | None = None
-    # Further names, between commas, by which browsers reach it.
+    # Other host names by which browsers reach it, separated by commas.
     hosts: str = ""
     allow_unauthenticated: bool = False

@@ -24,7 +24,7 @@ def warn_of_unknown_variables() -> None:
     known = [*_OPTIONS, *_names(Settings, _PREFIX)]
     read = {*_OPTIONS, *(_PREFIX + name.upper() for name in Settings.model_fields)}
     in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ
-    for name in sorted(each.upper() for each, value in os.environ.items() if value):
+    for name in sorted(variable.upper() for variable, value in os.environ.items() if value):
         if not name.startswith(_PREFIX) or name.partition("__")[0] in read:
             continue
         if in_cluster and _SERVICE_LINK.search(name):

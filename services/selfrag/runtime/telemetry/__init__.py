@@ -4,7 +4,7 @@ The services call only these functions. Until `observed` turns telemetry on, the
 OpenTelemetry is not imported. Nothing passed to them may hold a user's words or a secret.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
     from selfrag.runtime.settings import Settings
+    from selfrag.runtime.telemetry.meters import Meters
     from selfrag.runtime.telemetry.pipelines import Telemetry
-    from selfrag.v1.events_pb2 import Event
 
 _active: "Telemetry | None" = None
 
@@ -24,14 +24,14 @@ def observed(settings: "Settings", names: Collection[str]) -> Iterator[None]:
     from selfrag.runtime.telemetry.logs import guarded_logs
 
     global _active
-    wanted = settings.telemetry
+    telemetry = settings.telemetry
     service = f"selfrag-{next(iter(names))}" if len(names) == 1 else "selfrag"
     with ExitStack() as stack:
         stack.enter_context(guarded_logs(settings, service, current_ids))
-        if wanted.otlp_endpoint or wanted.metrics_listen or wanted.log_format == "json":
+        if telemetry.otlp_endpoint or telemetry.metrics_listen or telemetry.log_format == "json":
             from selfrag.runtime.telemetry.pipelines import open_telemetry
 
-            _active = stack.enter_context(open_telemetry(wanted, service))
+            _active = stack.enter_context(open_telemetry(telemetry, service))
         try:
             yield
         finally:
@@ -39,7 +39,7 @@ def observed(settings: "Settings", names: Collection[str]) -> Iterator[None]:
 
 
 def server_interceptors(servicers: Collection[object]) -> list[Any]:
-    """They go first, so that they see what the others refuse."""
+    """A server puts these before its other interceptors, so that refused calls are counted too."""
     return _active.server_interceptors(servicers) if _active else []
 
 
@@ -57,7 +57,7 @@ def current_ids() -> tuple[str, str]:
 
 
 def trace_headers() -> tuple[tuple[str, str], ...]:
-    """What makes a call part of the current trace."""
+    """Return the headers that make a call part of the current trace."""
     return _active.spans.headers() if _active else ()
 
 
@@ -66,10 +66,13 @@ def consuming(message: Any, group: str) -> AbstractContextManager[object]:
     return _active.spans.consuming(message, group) if _active else nullcontext()
 
 
-def count_events(opening: "Event", committed: "Sequence[Event]") -> None:
-    """Derive metrics from a call's events, once they are on the record."""
+def set_span_attribute(name: str, value: str) -> None:
     if _active:
-        _active.answers.count(opening, committed)
+        _active.spans.set_attribute(name, value)
+
+
+def active_meters() -> "Meters | None":
+    return _active.meters if _active else None
 
 
 def count_lookup(cache: str, *, hit: bool) -> None:
@@ -80,5 +83,5 @@ def count_lookup(cache: str, *, hit: bool) -> None:
 def gauging(
     name: Literal["relay.backlog", "consumer.lag"], read: Callable[[], int]
 ) -> AbstractContextManager[object]:
-    """Report a level that `read` fetches at each scrape. It may block, and it may fail."""
-    return _active.meters.levels[name].reading(read) if _active else nullcontext()
+    """Report a gauge whose value `read` fetches at each scrape. `read` may block or fail."""
+    return _active.meters.gauges[name].reading(read) if _active else nullcontext()

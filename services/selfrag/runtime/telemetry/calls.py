@@ -13,7 +13,7 @@ from selfrag.runtime.telemetry.meters import Meters
 from selfrag.runtime.telemetry.spans import HEADER, Spans, mark_failed, remote_parent
 from selfrag.v1.generation_pb2 import Cost
 
-# The other statuses refuse a call that the caller could have made differently.
+# Any other status is the caller's fault, and does not mark the span as failed.
 _SERVER_FAULTS = {"UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
 # A caller's timer and ours differ a little, so a cancellation this near the deadline is the deadline.
 _DEADLINE_SLACK = 0.05
@@ -40,14 +40,14 @@ class ServerTracer(grpc.aio.ServerInterceptor):
 
         async def serve(request: Any, context: Any) -> Any:
             started, status = time.perf_counter(), "OK"
-            with self._spans.start(method, SpanKind.SERVER, _named(method), parent) as span:
+            with self._spans.start(method, SpanKind.SERVER, _rpc_attributes(method), parent) as span:
                 try:
                     return await inner(request, context)
                 except BaseException as error:
                     status = _status(error, context)
                     raise
                 finally:
-                    self._ended(span, method, status, time.perf_counter() - started)
+                    self._record_call(span, method, status, time.perf_counter() - started)
 
         wrap: Any = (
             grpc.unary_stream_rpc_method_handler
@@ -56,11 +56,11 @@ class ServerTracer(grpc.aio.ServerInterceptor):
         )
         return wrap(serve, handler.request_deserializer, handler.response_serializer)
 
-    def _ended(self, span: Span, method: str, status: str, seconds: float) -> None:
+    def _record_call(self, span: Span, method: str, status: str, seconds: float) -> None:
         span.set_attribute("rpc.status_code", status)
         if status in _SERVER_FAULTS:
             mark_failed(span, status)
-        labels = {**_named(method), "rpc.status_code": status, "selfrag.public": self._public}
+        labels = {**_rpc_attributes(method), "rpc.status_code": status, "selfrag.public": self._public}
         self._meters.calls.record(seconds, labels)
         if self._logged:
             fields = {"method": method, "status": status, "seconds": round(seconds, 6)}
@@ -74,7 +74,7 @@ class ClientTracer(grpc.aio.UnaryUnaryClientInterceptor):
 
     async def intercept_unary_unary(self, continuation: Any, details: Any, request: Any) -> Any:
         method, started, status = details.method.decode()[1:], time.perf_counter(), "CANCELLED"
-        with self._spans.start(method, SpanKind.CLIENT, _named(method)) as span:
+        with self._spans.start(method, SpanKind.CLIENT, _rpc_attributes(method)) as span:
             try:
                 call = await continuation(_with_trace(details, self._spans), request)
                 reply = await call
@@ -83,14 +83,14 @@ class ClientTracer(grpc.aio.UnaryUnaryClientInterceptor):
             else:
                 status = "OK"
                 if isinstance(cost := getattr(reply, "cost", None), Cost) and cost.usage.ByteSize():
-                    self._model_ran(span, cost, time.perf_counter() - started)
+                    self._record_model_call(span, cost, time.perf_counter() - started)
             finally:
                 span.set_attribute("rpc.status_code", status)
                 if status != "OK":
                     mark_failed(span, status)
         return call
 
-    def _model_ran(self, span: Span, cost: Cost, seconds: float) -> None:
+    def _record_model_call(self, span: Span, cost: Cost, seconds: float) -> None:
         operation = "text_completion" if cost.generator.native else "chat"
         name = cost.generator.model.rpartition("@")[0] or cost.generator.model
         model = {
@@ -117,7 +117,7 @@ class StreamPropagator(grpc.aio.UnaryStreamClientInterceptor):
         return await continuation(_with_trace(details, self._spans), request)
 
 
-def _named(method: str) -> dict[str, Any]:
+def _rpc_attributes(method: str) -> dict[str, Any]:
     return {"rpc.system.name": "grpc", "rpc.method": method}
 
 

@@ -1,6 +1,6 @@
 """A serving process's log, as text or JSON, with no secret and none of a user's words.
 
-A log is beyond the reach of erasure. Our own messages are written to be safe. An exception's message
+Erasure cannot remove text from a log. Our own messages are written to be safe. An exception's message
 or a library's may quote whatever it was given, so those are withheld, and their origin is shown.
 """
 
@@ -38,10 +38,10 @@ class _Formatter(logging.Formatter):
     def __init__(self, settings: Settings, service: str, ids: Callable[[], tuple[str, str]]) -> None:
         super().__init__()
         self._json = settings.telemetry.log_format == "json"
-        self._open = settings.telemetry.log_unredacted
+        self._unredacted = settings.telemetry.log_unredacted
         self._service = service
         self._ids = ids
-        secrets = {each for each in _secrets(settings) if len(each) >= _SHORTEST_SECRET}
+        secrets = {secret for secret in _secrets(settings) if len(secret) >= _SHORTEST_SECRET}
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def format(self, record: logging.LogRecord) -> str:
@@ -67,14 +67,14 @@ class _Formatter(logging.Formatter):
     def _message(self, record: logging.LogRecord) -> str:
         # If a record cannot be formatted, logging prints its arguments as they are.
         with suppress(Exception):
-            if self._open:
+            if self._unredacted:
                 return record.getMessage()
             if record.name.startswith(_SAFE_LOGGERS):
                 return str(record.msg) % tuple(map(_safe, record.args)) if record.args else str(record.msg)
         return f"{record.name} logged a message at {record.pathname}:{record.lineno}, which is withheld"
 
     def _traceback(self, error: BaseException) -> str:
-        lines = traceback.format_exception(error) if self._open else _frames(error, set())
+        lines = traceback.format_exception(error) if self._unredacted else _frames(error, set())
         return "".join(lines).rstrip()
 
     def _masked(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Every metric. A label's values come from the code or the settings, and never from a request."""
+"""The metrics that any service has. Label values come from code or settings, never from a request."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +8,10 @@ from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
 _TOKENS = tuple(4**power for power in range(9))
-_SCORES = tuple(tenths / 10 for tenths in range(1, 11))
 _READ_SECONDS = 1
 
 
-class Level:
+class PolledGauge:
     """A gauge that is read from a store at each scrape.
 
     A scrape waits only briefly, and a slow read serves the next one. After a read that failed the
@@ -53,28 +52,23 @@ class Level:
 
 class Meters:
     def __init__(self, meter: Meter) -> None:
-        def histogram(name: str, unit: str, description: str, bounds: Sequence[float]) -> Histogram:
-            return meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=bounds)
-
-        def timer(name: str, description: str) -> Histogram:
-            return histogram(name, "s", description, _SECONDS)
-
-        counter = meter.create_counter
-        self.calls = timer("rpc.server.call.duration", "gRPC calls served")
-        self.http_requests = timer("http.server.request.duration", "HTTP requests served")
-        self.model_calls = timer("gen_ai.client.operation.duration", "Calls that ran the generator")
-        self.tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens in such a call", _TOKENS)
-        self.stages = timer("selfrag.stage.duration", "Steps of an answer, waiting included")
-        self.answer_seconds = timer("selfrag.answer.duration", "Whole answers")
-        self.answers = counter("selfrag.answers", "{answer}", "Answers, abstentions included")
-        self.abstentions = counter("selfrag.abstentions", "{answer}", "Abstentions")
-        self.support = histogram(
-            "selfrag.answer.support", "", "IsSup of an answer's weakest checked segment", _SCORES
-        )
-        self.turns = counter("selfrag.conversation.turns", "{answer}", "Answers within a conversation")
-        self.cache_lookups = counter("selfrag.cache.lookups", "{lookup}", "Lookups in a cache")
-        levels = {
+        self.counter = meter.create_counter
+        self._meter = meter
+        self.calls = self.timer("rpc.server.call.duration", "gRPC calls served")
+        self.http_requests = self.timer("http.server.request.duration", "HTTP requests served")
+        self.model_calls = self.timer("gen_ai.client.operation.duration", "Calls that ran the generator")
+        self.tokens = self.histogram("gen_ai.client.token.usage", "{token}", "Tokens in such a call", _TOKENS)
+        self.cache_lookups = self.counter("selfrag.cache.lookups", "{lookup}", "Lookups in a cache")
+        gauges = {
             "relay.backlog": "Events in the log that Kafka has not acknowledged",
             "consumer.lag": "Messages on the topic that the finetune group has not committed",
         }
-        self.levels = {name: Level(meter, f"selfrag.{name}", text) for name, text in levels.items()}
+        self.gauges = {name: PolledGauge(meter, f"selfrag.{name}", text) for name, text in gauges.items()}
+
+    def histogram(self, name: str, unit: str, description: str, bounds: Sequence[float]) -> Histogram:
+        return self._meter.create_histogram(
+            name, unit, description, explicit_bucket_boundaries_advisory=bounds
+        )
+
+    def timer(self, name: str, description: str) -> Histogram:
+        return self.histogram(name, "s", description, _SECONDS)

@@ -19,7 +19,6 @@ from opentelemetry.trace import Tracer
 
 from selfrag.errors import PreconditionError
 from selfrag.runtime.settings.telemetry import TelemetrySettings
-from selfrag.runtime.telemetry.answers import AnswerCounter
 from selfrag.runtime.telemetry.calls import ClientTracer, ServerTracer, StreamPropagator
 from selfrag.runtime.telemetry.meters import Meters
 from selfrag.runtime.telemetry.spans import Spans
@@ -29,7 +28,7 @@ from selfrag.v1.gateway_pb2_grpc import GatewayServiceServicer
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
-# A collector that is down must not hold up a drain.
+# A collector that is down must not delay shutdown.
 _FLUSH_SECONDS = 2
 
 logger = logging.getLogger(__name__)
@@ -39,13 +38,10 @@ class Telemetry:
     def __init__(self, tracer: Tracer, meter: Meter, *, log_calls: bool) -> None:
         self.spans = Spans(tracer)
         self.meters = Meters(meter)
-        self.answers = AnswerCounter(self.meters)
         self._log_calls = log_calls
 
     def server_interceptors(self, servicers: Collection[object]) -> list[Any]:
-        public = any(isinstance(each, GatewayServiceServicer) for each in servicers)
-        if public:
-            self.answers.start()
+        public = any(isinstance(servicer, GatewayServiceServicer) for servicer in servicers)
         return [ServerTracer(self.spans, self.meters, public=public, logged=public and self._log_calls)]
 
     def client_interceptors(self) -> list[Any]:

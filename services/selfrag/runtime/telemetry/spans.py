@@ -31,6 +31,9 @@ class Spans:
             return "", ""
         return f"{span.trace_id:032x}", f"{span.span_id:016x}" if span.trace_flags.sampled else ""
 
+    def set_attribute(self, name: str, value: str) -> None:
+        get_current_span().set_attribute(name, value)
+
     def headers(self) -> tuple[tuple[str, str], ...]:
         carrier: dict[str, str] = {}
         _propagator.inject(carrier)
@@ -57,7 +60,7 @@ class Spans:
 
 
 def remote_parent(header: str | bytes | None) -> Context:
-    """`tracestate` and `baggage` are left behind: they are free text."""
+    """Read `traceparent` only. `tracestate` and `baggage` are free text, so they are dropped."""
     text = header.decode("latin-1") if isinstance(header, bytes) else header
     return _propagator.extract({HEADER: text or ""})
 

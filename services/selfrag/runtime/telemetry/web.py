@@ -23,7 +23,7 @@ class HttpTracer:
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
         started, status = time.perf_counter(), HTTPStatus.INTERNAL_SERVER_ERROR.value
 
-        async def send_noted(message: "Message") -> None:
+        async def send_and_keep_status(message: "Message") -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = int(message["status"])
@@ -32,7 +32,7 @@ class HttpTracer:
         parent = remote_parent(dict(scope["headers"]).get(HEADER.encode()))
         with self._spans.start(method, SpanKind.SERVER, {}, parent) as span:
             try:
-                await self._app(scope, receive, send_noted)
+                await self._app(scope, receive, send_and_keep_status)
             finally:
                 labels: dict[str, Any] = {"http.request.method": method, "http.response.status_code": status}
                 # A mount is a route too, and has no endpoint. Every mount's prefix is a constant.

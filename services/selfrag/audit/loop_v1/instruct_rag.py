@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from selfrag.algorithm.actions import CandidateKind, Generate, JudgeSupport
+from selfrag.algorithm.evidence import Passage
 from selfrag.algorithm.run import Run, comparison
 from selfrag.algorithm.scores import support_score
 from selfrag.algorithm.steps import DecisionKind, Outcome, Release
-from selfrag.audit.loop_v1.evidence import Passage
-from selfrag.audit.loop_v1.paths import support_outcome
+from selfrag.audit.loop_v1.hypotheses import support_outcome
 from selfrag.audit.loop_v1.plans import Plan
 
 
-def explain(
+def write_rationale(
     run: Run, passages: Sequence[Passage], relevant: tuple[Passage, ...]
 ) -> tuple[tuple[Release, ...], list[Plan]]:
     """Return the rationale with each sentence judged, and the candidate that concludes it.

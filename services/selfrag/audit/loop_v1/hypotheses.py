@@ -1,14 +1,14 @@
-"""Segments, the paths that they form, and which of them is better."""
+"""A hypothesis is a possible answer, whole or in part, as a sequence of judged segments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.evidence import Passage
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.reflections import Reflection
 from selfrag.algorithm.scores import Scores, hypothesis_scores
 from selfrag.algorithm.steps import Candidate, Outcome
-from selfrag.audit.loop_v1.evidence import Passage
 
 _SURE_UTILITY = 0.5
 
@@ -19,15 +19,15 @@ class Segment:
     kind: CandidateKind
     passages: tuple[Passage, ...]
     scores: Scores
-    outlook: tuple[Reflection, ...] = field(default=(), compare=False)
+    next_retrieve: tuple[Reflection, ...] = field(default=(), compare=False)
     """Retrieve for the next segment, where the generator gave it with this one."""
-    conviction: float | None = None
-    """The generator's own belief that there is an answer, and that this is it. From 0 to 1."""
+    generator_confidence: float | None = None
+    """The generator's own IsUse times the sequence probability, from 0 to 1."""
     inferred: bool = False
 
     @property
     def support(self) -> float | None:
-        """A quote supports itself, but gets no rank for that. What the user told us supports nothing."""
+        """A quote has 1, which ranking ignores. An answer from the user's own words has none."""
         if self.kind is CandidateKind.STATEMENT:
             return None
         return 1.0 if self.kind in (CandidateKind.QUOTE, CandidateKind.CONTEXT) else self.scores.support
@@ -40,26 +40,26 @@ class Segment:
         return self.outcome(policy) is Outcome.SUPPORTED and (self.scores.utility or 0) >= _SURE_UTILITY
 
     def is_useful(self, policy: Policy) -> bool:
-        """Whether the answer up to here is. A quote has no other merit, so it must have been judged."""
+        """Whether the answer up to here is useful. A quote counts only once its IsUse is judged."""
         if self.scores.utility is None:
             return self.kind is not CandidateKind.QUOTE
         return self.scores.utility >= policy.min_utility
 
 
 @dataclass(frozen=True)
-class Path:
+class Hypothesis:
     segments: tuple[Segment, ...] = ()
     finished: bool = False
 
     @property
-    def tip(self) -> str:
+    def last_id(self) -> str:
         return self.segments[-1].candidate.id if self.segments else ""
 
-    def then(self, segment: Segment, policy: Policy) -> "Path":
+    def extended(self, segment: Segment, policy: Policy) -> "Hypothesis":
         segments = (*self.segments, segment)
-        return Path(segments, segment.candidate.final or len(segments) >= policy.max_segments)
+        return Hypothesis(segments, segment.candidate.final or len(segments) >= policy.max_segments)
 
-    def ended(self) -> "Path":
+    def ended(self) -> "Hypothesis":
         return replace(self, finished=True)
 
     def is_useful(self, policy: Policy) -> bool:
@@ -80,29 +80,35 @@ def support_outcome(support: float | None, policy: Policy) -> Outcome:
     return Outcome.SUPPORTED if support >= policy.support_threshold else Outcome.PARTIALLY_SUPPORTED
 
 
-def tiers(paths: Sequence[Path], policy: Policy) -> list[list[Path]]:
-    """An unchecked answer never beats a checked one, unless its missing IsSup already costs it rank."""
+def checked_then_unchecked(hypotheses: Sequence[Hypothesis], policy: Policy) -> list[list[Hypothesis]]:
+    """Group them so that checked answers outrank unchecked ones, unless a missing IsSup scores 0."""
     if policy.absent_scores_zero:
-        return [list(paths)]
+        return [list(hypotheses)]
     return [
-        [path for path in paths if (path.outcome(policy) is Outcome.UNVERIFIED) == unverified]
+        [
+            hypothesis
+            for hypothesis in hypotheses
+            if (hypothesis.outcome(policy) is Outcome.UNVERIFIED) == unverified
+        ]
         for unverified in (False, True)
     ]
 
 
-def rank(paths: Sequence[Path], policy: Policy) -> list[tuple[Path, float]]:
-    """Pair paths with their scores, best first."""
+def rank(hypotheses: Sequence[Hypothesis], policy: Policy) -> list[tuple[Hypothesis, float]]:
+    """Pair hypotheses with their scores, best first."""
     ranked = []
-    for rivals in tiers(paths, policy):
-        scores = hypothesis_scores([[segment.scores for segment in path.segments] for path in rivals], policy)
-        ranked += sorted(zip(rivals, scores, strict=True), key=lambda pair: -pair[1])
+    for group in checked_then_unchecked(hypotheses, policy):
+        scores = hypothesis_scores(
+            [[segment.scores for segment in hypothesis.segments] for hypothesis in group], policy
+        )
+        ranked += sorted(zip(group, scores, strict=True), key=lambda pair: -pair[1])
     return ranked
 
 
-def shared_prefix(paths: Sequence[Path]) -> Path:
+def shared_prefix(hypotheses: Sequence[Hypothesis]) -> Hypothesis:
     shared = []
-    for segments in zip(*(path.segments for path in paths), strict=False):
+    for segments in zip(*(hypothesis.segments for hypothesis in hypotheses), strict=False):
         if len({segment.candidate.id for segment in segments}) > 1:
             break
         shared.append(segments[0])
-    return Path(tuple(shared))
+    return Hypothesis(tuple(shared))
