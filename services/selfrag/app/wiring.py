@@ -77,10 +77,12 @@ async def run(
             from selfrag.gateway.service import open_service as open_gateway
 
             start_counting()
+            local: dict[str, str] = {}
             if servicers:
                 address = stack.enter_context(_private_address(settings))
                 await start(Server(address, servicers, settings.timeout_seconds))
-            addresses = _addresses(settings, dict.fromkeys(inner, servers[0].address))
+                local = dict.fromkeys(inner, servers[0].address)
+            addresses = _addresses(settings, local)
             public_servicers, auth = await stack.enter_async_context(open_gateway(settings, addresses))
             await start(public_server(public_servicers, auth=auth))
             if embedded and shared:
