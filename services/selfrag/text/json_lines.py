@@ -1,39 +1,49 @@
-"""JSON Lines, read so that a bad line costs only itself."""
+"""JSON Lines, read so that a bad line does not stop the others from being read."""
 
-import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from selfrag.errors import InvalidInputError
-from selfrag.text.encoding import decode, wide_encoding
+from selfrag.limits import MESSAGE_BYTES
+from selfrag.text.encoding import open_text
 
 _UNSTORABLE = re.compile(r"[\ud800-\udfff]")
 
+Record = dict[str, Any] | InvalidInputError
 
-def read_json_lines(data: bytes) -> Iterator[tuple[int, dict[str, Any] | InvalidInputError]]:
+
+def read_json_lines(data: bytes) -> Iterator[tuple[int, Record]]:
     """Yield each non-blank line's number, from 1, with its object or its error. Never raises."""
-    if wide := wide_encoding(data):
-        try:
-            text = data.decode(wide, "surrogatepass")
-        except UnicodeDecodeError:  # Cut off in mid-character, which spoils the last line only.
-            text = data.decode(wide, "replace")
-        data = text.encode(errors="surrogatepass")
-    # Unlike str, bytes split at CR and LF only: U+2028 is legal inside a JSON string.
-    for number, line in enumerate(data.splitlines(), start=1):
-        if line := line.removeprefix(codecs.BOM_UTF8).strip(b" \t\f\v\x1a"):
-            try:
-                yield number, _read_object(line)
-            except InvalidInputError as error:
-                yield number, error
+    return ((number, record) for number, record, _ in stream_json_lines(io.BytesIO(data)))
 
 
-def _read_object(line: bytes) -> dict[str, Any]:
+def stream_json_lines(stream: BinaryIO) -> Iterator[tuple[int, Record, int]]:
+    """Like `read_json_lines`, but also yield about how many bytes each line takes."""
+    number = 0
     try:
-        text = line.decode(errors="surrogatepass")
-    except UnicodeDecodeError:
-        text = decode(line)
+        text = open_text(stream, errors="surrogateescape")
+        while line := text.readline(MESSAGE_BYTES):
+            if len(line) == MESSAGE_BYTES:
+                raise InvalidInputError(f"no line ends within {MESSAGE_BYTES:,} characters; split it")
+            number, size = number + 1, len(line.encode(text.encoding, "replace"))
+            # Files that were joined end to end keep their byte-order marks and end-of-file marks.
+            if line := line.strip(" \t\n\f\v\x1a\ufeff"):
+                try:
+                    yield number, _read_object(line), size
+                except InvalidInputError as error:
+                    yield number, error, size
+    except UnicodeDecodeError as error:
+        yield number + 1, InvalidInputError(f"corrupt {error.encoding.upper()} text from here on"), 0
+    except InvalidInputError as error:
+        yield number + 1, error, 0
+
+
+def _read_object(text: str) -> dict[str, Any]:
+    if _UNSTORABLE.search(text):
+        raise InvalidInputError("the line is not in the encoding of the file's start; save the file as UTF-8")
     try:
         value = json.loads(text, strict=False)  # Lets a literal tab stand inside a string.
     except json.JSONDecodeError as error:

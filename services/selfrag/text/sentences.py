@@ -1,7 +1,8 @@
 """Sentence boundaries, as code-point spans.
 
-sentencex proposes the boundaries. A doubtful one is dropped, because citing two sentences
-does less harm than citing half of one.
+sentencex proposes the boundaries. A doubtful one is dropped, because citing two sentences does less harm
+than citing half of one. Alone, sentencex makes a sentence of a list's "1.", cuts German at "3. Oktober",
+and takes quadratic time on long Chinese text.
 """
 
 import re
@@ -10,9 +11,9 @@ from itertools import pairwise
 
 import sentencex
 
-# sentencex sees this much at a time, which keeps the work linear whatever it does inside.
+# sentencex is given this many characters at a time, which keeps the work linear.
 _WINDOW = 8_000
-# It never splits inside quotes or brackets. Past this length, suspect a stray one.
+# sentencex never splits inside quotes or brackets, so a longer sentence may be due to a stray one.
 _LONG_SENTENCE = 500
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")

@@ -3,25 +3,23 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.sources import Failure, File, Source, display
 from selfrag.limits import MESSAGE_BYTES
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
-from selfrag.text.encoding import wide_encoding
-from selfrag.text.json_lines import read_json_lines
+from selfrag.text.json_lines import stream_json_lines
 from selfrag.v1 import documents_pb2 as pb
 
-# A batch takes a few seconds to embed, which is well within a deadline and keeps the bar moving.
+# A batch takes a few seconds to embed, which is well within a deadline and keeps the progress bar moving.
 BATCH_DOCUMENTS = 100
 BATCH_BYTES = MIB
 # Leaves room in a message for the scope.
 _RECORD_BYTES = MESSAGE_BYTES - MIB
-_PIECE_BYTES = 4 * MIB
 
-Record = dict[str, Any] | InvalidInputError
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Upload:
 
 
 def read(source: Source, file: File, defaults: Defaults) -> Iterator[Upload | Failure]:
-    """Also tells the source which ids a JSON Lines file holds, or that they cannot all be known."""
+    """Yield a file's documents. For JSON Lines, also note the ids on `source`, or that some are unknown."""
     try:
         with file.path.open("rb") as stream:
             if file.holds_records:
@@ -55,7 +53,7 @@ def read(source: Source, file: File, defaults: Defaults) -> Iterator[Upload | Fa
 
 
 def batches(uploads: Iterable[Upload]) -> Iterator[list[Upload]]:
-    """Keep the order. A batch holds files or records but not both, and no id twice."""
+    """Group the uploads in order. A batch holds either files or JSON lines, and no id twice."""
     batch: dict[str, Upload] = {}
     size, of_files = 0, False
     for upload in uploads:
@@ -74,7 +72,7 @@ def _read_file(source: Source, file: File, stream: BinaryIO, defaults: Defaults)
     url = defaults.url_prefix and defaults.url_prefix + quote(file.document_id.removeprefix(source.prefix))
     document = pb.DocumentInput(
         id=file.document_id,
-        # If it has grown since the scan, the one byte more has the server refuse it.
+        # One extra byte is read, so that the server refuses a file that has grown past the limit.
         file=pb.File(name=file.path.name, data=stream.read(MAX_FILE_BYTES + 1)),
         url=url,
         metadata=defaults.metadata,
@@ -89,9 +87,11 @@ def _read_records(
 ) -> Iterator[Upload | Failure]:
     lines: dict[str, int] = {}
     number = 0
-    for number, record, size in _records(stream):
+    for number, record, size in stream_json_lines(stream):
         name = f"{display(file.path)}, line {number}"
         try:
+            if isinstance(record, InvalidInputError):
+                raise record
             document_id = source.prefix + _record_id(record)
         except InvalidInputError as error:
             source.complete = False
@@ -108,26 +108,7 @@ def _read_records(
         raise InvalidInputError("the file is empty")
 
 
-def _records(stream: BinaryIO) -> Iterator[tuple[int, Any, int]]:
-    """Each line's number, record and share of the bytes. A corpus need not fit in memory."""
-    lines = 0
-    while piece := stream.read(_PIECE_BYTES):
-        # In UTF-16 and UTF-32, a byte that equals a line feed need not end a line.
-        rest = stream.read(_RECORD_BYTES) if wide_encoding(piece) else stream.readline(_RECORD_BYTES)
-        if len(rest) == _RECORD_BYTES:
-            raise InvalidInputError(
-                f"no UTF-8 line ends within {_RECORD_BYTES // MIB} MiB; write UTF-8, one document a line"
-            )
-        piece += rest
-        records = list(read_json_lines(piece))
-        for number, record in records:
-            yield lines + number, record, len(piece) // len(records)
-        lines += len(piece.splitlines())
-
-
-def _record_id(record: Record) -> str:
-    if isinstance(record, InvalidInputError):
-        raise record
+def _record_id(record: dict[str, Any]) -> str:
     if (value := record.get("_id")) is None:
         raise InvalidInputError("there is no '_id'")
     if type(value) not in (str, int) or value == "":
@@ -165,7 +146,7 @@ def _document(
     return document
 
 
-def _field(record: dict[str, Any], key: str, kind: type, expected: str) -> Any:
+def _field(record: dict[str, Any], key: str, kind: type[T], expected: str) -> T:
     if (value := record.get(key)) is None:
         return kind()
     if not isinstance(value, kind):

@@ -1,23 +1,43 @@
 """Choosing a parser by a file's suffix."""
 
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import PurePath
 
 from selfrag.errors import InvalidInputError
+from selfrag.retrieval.formats import delimited, pdf, text
 from selfrag.retrieval.formats.blocks import Parsed, one_line
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
 
-# Each module has `parse(data) -> Parsed`, and is imported with its library on first use.
-_MODULES = {
-    **dict.fromkeys((".txt", ".text", ".rst", ".log"), "text"),
-    **dict.fromkeys((".md", ".markdown"), "markdown"),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
-    **dict.fromkeys((".csv", ".tsv"), "delimited"),
-    ".pdf": "pdf",
-    ".docx": "docx",
+
+# These parsers are imported on first use, because their libraries are slow to load.
+def _parse_markdown(data: bytes) -> Parsed:
+    from selfrag.retrieval.formats import markdown
+
+    return markdown.parse(data)
+
+
+def _parse_html(data: bytes) -> Parsed:
+    from selfrag.retrieval.formats import html
+
+    return html.parse(data)
+
+
+def _parse_docx(data: bytes) -> Parsed:
+    from selfrag.retrieval.formats import docx
+
+    return docx.parse(data)
+
+
+_PARSERS: dict[str, Callable[[bytes], Parsed]] = {
+    **dict.fromkeys((".txt", ".text", ".rst", ".log"), text.parse),
+    **dict.fromkeys((".md", ".markdown"), _parse_markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _parse_html),
+    **dict.fromkeys((".csv", ".tsv"), delimited.parse),
+    ".pdf": pdf.parse,
+    ".docx": _parse_docx,
 }
 
-SUFFIXES: frozenset[str] = frozenset(_MODULES)
+SUFFIXES = frozenset(_PARSERS)
 
 
 def parse_file(name: str, data: bytes) -> Parsed:
@@ -32,9 +52,8 @@ def parse_file(name: str, data: bytes) -> Parsed:
         raise InvalidInputError("the file is empty")
     if len(data) > MAX_FILE_BYTES:
         raise InvalidInputError(f"the file is over the limit of {MAX_FILE_BYTES // MIB} MiB; split it")
-    parser = import_module(f"{__package__}.{_MODULES[suffix]}")
     try:
-        parsed: Parsed = parser.parse(data)
+        parsed = _PARSERS[suffix](data)
     except InvalidInputError:
         raise
     except RecursionError as error:

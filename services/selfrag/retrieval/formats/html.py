@@ -20,16 +20,14 @@ _BLOCKS = {
     *("dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "main"),
     *("option", "p", "section", "summary", "table", "td", "th", "tr", *_HEADINGS),
 }
-_CHARSET = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
 # libxml2 drops what follows these, and browsers show it.
 _DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
 def parse(data: bytes) -> Parsed:
-    declared = _CHARSET.search(data[:4096])
     builder = Builder()
-    title = write_html(builder, decode(data, declared[1].decode() if declared else None))
+    title = write_html(builder, decode(data))
     return builder.build(title)
 
 

@@ -1,12 +1,11 @@
 """`selfrag audit verify`."""
 
-import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -51,13 +50,15 @@ def verify(
     refuse_empty_options()
     if kafka and file:
         raise InvalidInputError("give FILE or --kafka, not both")
-    held = [receipt for path in receipts for receipt in read_receipts(path)]
+    saved_receipts = [receipt for path in receipts for receipt in read_receipts(path)]
     keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
     if kafka:
-        _verify_topic(click.get_current_context().params["tenant"] or DEFAULT_TENANT, keys, held, as_json)
+        _verify_topic(
+            click.get_current_context().params["tenant"] or DEFAULT_TENANT, keys, saved_receipts, as_json
+        )
         return
     lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
-    show_proof(verify_export(lines, keys, held), as_json)
+    show_proof(verify_export(lines, keys, saved_receipts), as_json)
 
 
 def _verify_topic(tenant: str, keys: "PublicKeys", receipts: list["Json"], as_json: bool) -> None:
@@ -116,7 +117,7 @@ def read_receipts(path: str) -> Iterator["Json"]:
             found = found.get("answer", found)
             receipt = ParseDict(found.get("receipt") or found.get("head") or found, Receipt())
             yield {field.name: getattr(receipt, field.name) for field in receipt.DESCRIPTOR.fields}
-            at = next((each for each in range(end, len(text)) if not text[each].isspace()), 0)
+            at = next((index for index in range(end, len(text)) if not text[index].isspace()), 0)
             if not at:
                 return
     except (AttributeError, ParseError, RecursionError, ValueError):
@@ -124,7 +125,7 @@ def read_receipts(path: str) -> Iterator["Json"]:
 
 
 def _export_lines(path: str) -> Iterator[str]:
-    """The wrong file must not be reported as a record that somebody edited."""
+    """Refuse an empty file or a CSV export, which would otherwise be reported as an edited log."""
     lines = _lines(path)
     first = next(lines, "")
     if not first:
@@ -136,11 +137,14 @@ def _export_lines(path: str) -> Iterator[str]:
 
 
 def _lines(path: str) -> Iterator[str]:
-    """Stream a text file, which Windows may have saved with a BOM, in UTF-16 or with CRLF."""
+    from selfrag.text.encoding import UNICODE, open_text
+
     try:
         with ExitStack() as stack:
-            raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-            encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            yield from io.TextIOWrapper(raw, encoding, errors="replace")
+            stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            # A damaged byte must spoil only its own event, so no legacy encoding is considered.
+            yield from open_text(stream, errors="replace", encodings=UNICODE)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
