@@ -85,12 +85,12 @@ def test_an_answer_too_long_ever_to_match_is_not_graded(read):
 
 def test_a_choice_must_be_the_very_answer():
     pair = Pair("", "Is it?", ("allowed",), choices=("allowed", "not allowed"))
-    assert [pair.is_answered_by(each) for each in pair.choices] == [True, False]
+    assert [pair.is_answered_by(choice) for choice in pair.choices] == [True, False]
 
 
 def test_the_example_names_documents_that_hold_its_answers():
     for pair in read_pairs(EXAMPLES / "bank-questions.csv"):
-        texts = [(EXAMPLES / "bank" / each).read_text(encoding="utf-8") for each in pair.gold_ids]
+        texts = [(EXAMPLES / "bank" / gold_id).read_text(encoding="utf-8") for gold_id in pair.gold_ids]
         assert mentions(" ".join(texts), pair.answers) == bool(pair.answers), pair.question
 
 

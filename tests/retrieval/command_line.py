@@ -66,7 +66,7 @@ def write(files):
     """Write files below the working folder. A list of objects becomes JSON Lines."""
     for name, content in files.items():
         if isinstance(content, list):
-            content = "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in content)
+            content = "".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in content)
         path = Path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())

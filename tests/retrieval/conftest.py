@@ -19,7 +19,7 @@ def embedded(tmp_path):
     return Settings(data_dir=tmp_path, database_url=None, retrieval=RetrievalSettings())
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def cluster(request, tmp_path):
     """Settings for replicas that share a database. The `qdrant` fixture takes the URL's place."""
     url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
@@ -32,7 +32,7 @@ async def replica(cluster, embedder, qdrant):
         yield caller
 
 
-@pytest.fixture(params=["sqlite+edge", "postgresql+qdrant"])
+@pytest.fixture(params=["sqlite+edge", pytest.param("postgresql+qdrant", marks=pytest.mark.slow)])
 def stores(request, embedded):
     if request.param == "sqlite+edge":
         return embedded, None

@@ -76,7 +76,10 @@ class SharedQdrant:
 
     def sizes(self):
         """The number of points in each index."""
-        return [self.client.count(each.name).count for each in self.client.get_collections().collections]
+        return [
+            self.client.count(collection.name).count
+            for collection in self.client.get_collections().collections
+        ]
 
     def once(self, moment, action):
         """Hold up the next call at that moment until the coroutine function has run."""
@@ -121,11 +124,11 @@ class Caller:
         return await self.servicer.ListDocuments(pb.ListDocumentsRequest(scope=self.scope, **options), None)
 
     async def ids(self, **options):
-        return [each.id for each in (await self.page(**options)).documents]
+        return [stored.id for stored in (await self.page(**options)).documents]
 
     async def counts(self):
         response = await self.servicer.ListCollections(pb.ListCollectionsRequest(scope=self.scope), None)
-        return {each.name: each.documents for each in response.collections}
+        return {collection.name: collection.documents for collection in response.collections}
 
     async def reindex(self):
         return await self.servicer.Reindex(pb.ReindexRequest(scope=self.scope), None)

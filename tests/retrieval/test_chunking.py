@@ -29,11 +29,13 @@ def markdown(source: str) -> Parsed:
 
 
 def texts(parsed: Parsed, max_tokens: int) -> list[str]:
-    return [parsed.text[each.start : each.end] for each in chunk(parsed, "", count_words, max_tokens)]
+    return [parsed.text[piece.start : piece.end] for piece in chunk(parsed, "", count_words, max_tokens)]
 
 
 def places(parsed):
-    return [(each.start, each.end, each.section, each.page) for each in chunk(parsed, "", count_words, 50)]
+    return [
+        (piece.start, piece.end, piece.section, piece.page) for piece in chunk(parsed, "", count_words, 50)
+    ]
 
 
 def test_heading_does_not_repeat_the_title() -> None:
@@ -136,13 +138,13 @@ def test_chunks_fit_stay_in_their_section_and_cover_the_text(
     chunks = chunk(parsed, title, count, 200)
 
     covered: set[int] = set()
-    for each in chunks:
-        text = parsed.text[each.start : each.end]
+    for piece in chunks:
+        text = parsed.text[piece.start : piece.end]
         assert text and text == text.strip()
-        assert count(embedding_text(title, parsed.text, each)) <= 200
-        touched = {(b.section, b.page) for b in parsed.blocks if b.start < each.end and each.start < b.end}
-        assert touched == {(each.section, each.page)}
-        covered.update(range(each.start, each.end))
+        assert count(embedding_text(title, parsed.text, piece)) <= 200
+        touched = {(b.section, b.page) for b in parsed.blocks if b.start < piece.end and piece.start < b.end}
+        assert touched == {(piece.section, piece.page)}
+        covered.update(range(piece.start, piece.end))
     assert all(a.start < b.start and a.end < b.end for a, b in pairwise(chunks))
     assert bool(chunks) == bool(parsed.blocks)
     for block in parsed.blocks:

@@ -70,7 +70,7 @@ async def test_a_crash_at_any_step_leaves_the_old_state_or_the_new(replica, qdra
         except Crash:
             found = await replica.texts(f"limit {step}")
             assert found in (["Limit 500."], after)
-            assert found == [(await replica.get(each)).text for each in await replica.ids()]
+            assert found == [(await replica.get(document_id)).text for document_id in await replica.ids()]
             await sweep_later()
             assert qdrant.sizes() == [len(found)]
     assert step > 3
@@ -102,6 +102,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_an_embedded_process_that_dies_keeps_what_it_acknowledged_and_nothing_else(embedded):
     from selfrag.retrieval.index.edge import EdgeStore
 
@@ -181,12 +182,13 @@ async def test_replicas_that_write_at_once_agree(replica, cluster, qdrant):
         return [await caller.put("shared", f"From {name} {n}.") for n in range(5)]
 
     async with running(cluster, indexes=qdrant) as other:
-        runs = await asyncio.gather(*(write(each, n) for n, each in enumerate([replica, other] * 2)))
+        runs = await asyncio.gather(*(write(writer, n) for n, writer in enumerate([replica, other] * 2)))
     versions = sorted(change.version for run in runs for change in run if not change.error)
     assert versions == list(range(1, len(versions) + 1))
     assert (await replica.texts("from"), qdrant.sizes()) == ([(await replica.get("shared")).text], [1])
 
 
+@pytest.mark.slow
 async def test_a_database_outage_is_unavailable_and_then_passes(postgres_server, postgres_url, qdrant):
     settings = Settings(database_url=postgres_url, retrieval=RetrievalSettings(qdrant_url="unused"))
     name = postgres_url.rpartition("/")[2]

@@ -27,7 +27,7 @@ def pdf(*pages: str, title: str = "", trailer: str = "") -> bytes:
             f"<</Length {len(page)}>>stream\n{page}\nendstream",
         ]
     objects.append(f"<</Title({title})>>")
-    body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, start=1))
+    body = "".join(f"{number} 0 obj\n{source}\nendobj\n" for number, source in enumerate(objects, start=1))
     return f"%PDF-1.4\n{body}trailer<</Root 1 0 R/Info {len(objects)} 0 R{trailer}>>\n%%EOF".encode()
 
 

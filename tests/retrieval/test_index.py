@@ -38,7 +38,7 @@ def point(number, text="words", dense=(1.0, 0.0), key="key", tags=("all",)):
 
 
 def numbers(hits):
-    return [int(each, 16) for each, _ in hits]
+    return [int(point_id, 16) for point_id, _ in hits]
 
 
 def test_dense_hits_come_best_first_with_their_cosines(store):
@@ -55,7 +55,7 @@ def test_bm25_matches_stems_and_favours_rare_words(store):
 
 def test_a_point_needs_one_reader_tag_and_one_tag_of_each_condition(store):
     tags = [("all", "red", "big"), ("hr", "blue", "big"), ("all", "red"), ("legal", "red", "big")]
-    store.add("a", [point(number, tags=each) for number, each in enumerate(tags)])
+    store.add("a", [point(number, tags=point_tags) for number, point_tags in enumerate(tags)])
     selector = Selector(("all", "hr"), (("red", "blue"), ("big",)))
     for vector in ([1.0, 0.0], query_terms("words")):
         assert sorted(numbers(store.nearest("a", vector, selector, 10))) == [0, 1]
@@ -114,9 +114,8 @@ def test_a_dropped_index_is_missing_and_can_be_dropped_again(store):
             call()
 
 
-def test_edge_reopens_a_shard_that_it_closed_to_make_room(tmp_path, monkeypatch):
-    monkeypatch.setattr("selfrag.retrieval.index.edge._MOST_OPEN_SHARDS", 1)
-    store = EdgeStore(tmp_path)
+def test_edge_reopens_a_shard_that_it_closed_to_make_room(tmp_path):
+    store = EdgeStore(tmp_path, max_open_shards=1)
     store.create("a", 2)
     store.add("a", [point(1)])
     store.create("b", 2)

@@ -44,7 +44,7 @@ async def test_reindexing_cuts_for_the_new_window_and_keeps_versions_sections_an
         member = service.scoped(groups=["hr"])
         stored, passages = await member.get("a"), await member.search("fee", where={"k": ["v"]})
         assert (response.documents, response.chunks, stored.version, stored.chunks) == (1, 6, 1, 6)
-        assert [each.section for each in passages] == [["Gold"]] * 6
+        assert [passage.section for passage in passages] == [["Gold"]] * 6
         assert await service.search("fee") == []
 
 

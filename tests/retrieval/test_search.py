@@ -17,7 +17,7 @@ def test_fusion_scales_a_cut_ranking_from_its_last_score_and_a_whole_one_from_ze
 async def test_each_query_of_a_batch_gets_its_own_ranking(service):
     await service.upsert(document("fees", "Transfer fees."), document("leave", "Parental leave."))
     results = await service.search_all(["leave", "fees", "the"], limit=1)
-    assert [[each.document_id for each in result] for result in results[:2]] == [["leave"], ["fees"]]
+    assert [[passage.document_id for passage in result] for result in results[:2]] == [["leave"], ["fees"]]
     assert len(results[2]) == 1
 
 
@@ -34,7 +34,7 @@ async def test_a_passage_is_a_span_of_its_document_with_its_section(service):
     await service.upsert(pb.DocumentInput(id="plans", file=upload, url="https://x.test", metadata={"k": "v"}))
     text, passages = (await service.get("plans")).text, await service.search("Basic fee")
     assert len(passages) > 2
-    assert all(text[each.start : each.end] == each.text for each in passages)
+    assert all(text[passage.start : passage.end] == passage.text for passage in passages)
     best = passages[0]
     assert (best.title, best.section, best.url) == ("Plans", ["Plans", "Basic"], "https://x.test")
     assert (best.version, best.page, best.metadata) == (1, 0, {"k": "v"})
@@ -128,10 +128,10 @@ async def test_an_old_version_needs_its_own_groups_and_those_of_the_latest(servi
     await service.upsert(document("closed", "Open."), document("opened", "Secret.", allowed_groups=["hr"]))
     await service.upsert(document("closed", "Open.", allowed_groups=["hr"]), document("opened", "Redacted."))
     await service.delete("closed")
-    for each in ("closed", "opened"):
-        assert (await service.scoped(groups=["hr"]).get(each, 1)).version == 1
+    for document_id in ("closed", "opened"):
+        assert (await service.scoped(groups=["hr"]).get(document_id, 1)).version == 1
         with pytest.raises(NotFoundError):
-            await service.get(each, 1)
+            await service.get(document_id, 1)
 
 
 async def test_sql_refuses_a_forbidden_passage_that_the_index_lets_through(replica, monkeypatch):
@@ -178,6 +178,7 @@ async def test_a_cache_follows_every_write_on_another_replica(replica, cluster, 
         assert await replica.found("limit") == []
 
 
+@pytest.mark.slow
 async def test_the_real_embedder_finds_a_paraphrase(embedded):
     async with open_service(embedded) as servicer:
         await servicer.warm()

@@ -37,7 +37,7 @@ async def test_surroundings_are_of_the_current_version_and_only_for_its_readers(
     await service.upsert(markdown("gifts", ITEMS, allowed_groups=["hr"]), markdown("other", "A gift."))
     member = service.scoped(groups=["hr"])
     [passage] = await member.search("gift11", limit=1)
-    assert {each.document_id for each in await around(member, passage)} == {"gifts"}
+    assert {near.document_id for near in await around(member, passage)} == {"gifts"}
     assert await around(service, passage) == []
     assert await around(service.scoped(tenant="other", groups=["hr"]), passage) == []
     await member.delete("gifts")

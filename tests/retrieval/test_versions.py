@@ -127,10 +127,10 @@ async def test_a_dry_run_reports_and_changes_nothing(service, embedder):
 
 async def test_pages_follow_code_point_order(service):
     ids = ["B", "Z", "a", "b c", "é"]
-    await service.upsert(*(document(each, "Text.") for each in reversed(ids)))
+    await service.upsert(*(document(document_id, "Text.") for document_id in reversed(ids)))
     first = await service.page(page_size=3)
     second = await service.page(page_size=2, page_token=first.next_page_token)
-    assert [each.id for each in (*first.documents, *second.documents)] == ids
+    assert [stored.id for stored in (*first.documents, *second.documents)] == ids
     assert (second.next_page_token, first.documents[0].text) == ("", "")
     for options in ({"page_token": "nonsense"}, {"page_token": "1.AA=="}, {"page_size": 1001}):
         with pytest.raises(InvalidInputError):

@@ -6,9 +6,11 @@ from selfrag.v1.passage_pb2 import Passage
 
 def test_a_citation_counts_code_points_from_the_start_of_the_document():
     document = "😀😀 Intro. Zoë paid 😀. Zoë left."
-    cited = [each.cite() for each in sentences(Passage(text=document[10:], start=10))]
-    assert [(each.start, each.end) for each in cited] == [(10, 21), (22, 31)]
-    assert [document[each.start : each.end] for each in cited] == [each.quote for each in cited]
+    cited = [sentence.cite() for sentence in sentences(Passage(text=document[10:], start=10))]
+    assert [(citation.start, citation.end) for citation in cited] == [(10, 21), (22, 31)]
+    assert [document[citation.start : citation.end] for citation in cited] == [
+        citation.quote for citation in cited
+    ]
 
 
 def test_a_passage_is_read_under_its_headings_with_none_twice():

@@ -23,7 +23,7 @@ Row = dict[str, Any]
 
 _LISTS = ("answer", "answers", "goldid", "goldids", "choice", "choices")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_HEADER_WITHIN = 20
+_HEADER_SEARCH_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Pair:
 
 
 def read_pairs(path: Path) -> list[Pair]:
-    """Check every row before any work starts."""
+    """Read a file of questions, and check every row before any work starts."""
     pairs: dict[str, Pair] = {}
-    place = ""
+    location = ""
     try:
-        for place, row in _rows(path):  # noqa: B007
+        for location, row in _rows(path):  # noqa: B007
             if isinstance(row, InvalidInputError):
                 raise row
             pair = _pair(row)
@@ -60,7 +60,7 @@ def read_pairs(path: Path) -> list[Pair]:
                     f"it repeats an earlier {'id' if pair.id == str(row.get('id')) else 'question'}"
                 )
     except InvalidInputError as error:
-        raise InvalidInputError(f"{path}{place and ', '}{place}: {error}") from None
+        raise InvalidInputError(f"{path}{location and ', '}{location}: {error}") from None
     if not pairs:
         raise InvalidInputError(f"{path} has no questions")
     return list(pairs.values())
@@ -70,26 +70,27 @@ def _rows(path: Path) -> Iterable[tuple[str, Row | InvalidInputError]]:
     data, suffix = path.read_bytes(), path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InvalidInputError("save the sheet as CSV")
-    text, unit = decode(data).strip(), "line"
+    decoded = decode(data)
+    text, unit = decoded.strip(), "line"
     with suppress(ValueError, RecursionError):
         if text.startswith("["):
             data, unit = "\n".join(map(json.dumps, json.loads(text))).encode(), "item"
     if text and unit == "line" and not text.startswith("{") and suffix not in (".jsonl", ".ndjson", ".json"):
-        return _sheet(decode(data))
+        return _csv_rows(decoded)
     return (
         (f"{unit} {number}", {_key(k): v for k, v in row.items()} if isinstance(row, dict) else row)
         for number, row in read_json_lines(data if text else b"")
     )
 
 
-def _sheet(text: str) -> Iterator[tuple[str, Row | InvalidInputError]]:
+def _csv_rows(text: str) -> Iterator[tuple[str, Row | InvalidInputError]]:
     delimiter, header = _header(text)
     records = enumerate(read_records(text, delimiter), 1)
     if not any(list(map(_key, values)) == header for _, values in records):
         raise InvalidInputError("a quote above the header is never closed")
     # The header comes again where two files were joined.
     body = [(n, cells) for n, cells in records if "".join(cells).strip() and list(map(_key, cells)) != header]
-    # An empty cell too many is harmless on every row. On a few, it shows that a value was split.
+    # An extra empty cell is harmless if every row has one. If only some do, a value was split.
     widest = max(len(header), min((len(values) for _, values in body), default=0))
     for number, values in body:
         if not _answer_column(header) < len(values) <= widest or "".join(values[len(header) :]).strip():
@@ -99,15 +100,18 @@ def _sheet(text: str) -> Iterator[tuple[str, Row | InvalidInputError]]:
         for name, value in zip(header, map(str.strip, values), strict=False):
             # Columns such as "answer 1" and "answer 2" add to one list.
             if (stem := name.rstrip("0123456789")) in _LISTS:
-                row.setdefault(stem, []).extend(_listed(value))
+                row.setdefault(stem, []).extend(_cell_values(value))
             elif value:
                 row[name] = value
         yield f"row {number}", row
 
 
 def _header(text: str) -> tuple[str, list[str]]:
-    """Find the row that names the columns, which may lie below a title, and so the delimiter."""
-    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    """Return the delimiter and the column names, from the first row that has the required columns.
+
+    csv.Sniffer is not used because it cannot find a header that lies below a title.
+    """
+    lines = text.split("\n", _HEADER_SEARCH_LINES)[:_HEADER_SEARCH_LINES]
     for line in lines:
         for delimiter in DELIMITERS:
             names = [_key(value) for values in read_records(line, delimiter) for value in values]
@@ -121,11 +125,11 @@ def _answer_column(names: list[str]) -> int:
 
 
 def _key(name: str) -> str:
-    """Make one name of "Gold IDs", "goldIds" and "gold_ids"."""
+    """Normalise a column name, so that "Gold IDs", "goldIds" and "gold_ids" are the same."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _listed(cell: str) -> list[Any]:
+def _cell_values(cell: str) -> list[Any]:
     """A cell holds values between bars, or a list as JSON or pandas writes one."""
     for read in (json.loads, ast.literal_eval) if cell.startswith("[") else ():
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -148,19 +152,19 @@ def _pair(row: Row) -> Pair:
     answers = _texts(row, "answers") if answerable is not False else ()
     if answerable and not answers:
         raise InvalidInputError("it is marked answerable, but has no answer")
-    if wordless := [each for each in answers if not normalised(each)]:
+    if wordless := [answer for answer in answers if not normalised(answer)]:
         raise InvalidInputError(
             f"the answer {wordless[0][:40]!r} has no words; leave it empty for an unanswerable question"
         )
     choices, history = _texts(row, "choices"), _history(row.get("history"))
-    if choices and not 2 <= len({each.casefold() for each in choices}) == len(choices) <= limits.CHOICES:
+    if choices and not 2 <= len({choice.casefold() for choice in choices}) == len(choices) <= limits.CHOICES:
         raise InvalidInputError(f"give 2 to {limits.CHOICES} choices, all different")
-    asked = "\n".join([*(turn.text for turn in history), question.strip()])
-    lengths = [len(normalised(each)) for each in answers]
+    dialogue = "\n".join([*(turn.text for turn in history), question.strip()])
+    lengths = [len(normalised(answer)) for answer in answers]
     pair = Pair(
         id=str(row["id"])
         if row.get("id") not in (None, "")
-        else hashlib.sha256(asked.encode()).hexdigest()[:16],
+        else hashlib.sha256(dialogue.encode()).hexdigest()[:16],
         question=question.strip(),
         answers=answers,
         gold_ids=_texts(row, "goldids") if answers else (),
@@ -175,10 +179,12 @@ def _pair(row: Row) -> Pair:
 
 def _texts(row: Row, plural: str) -> tuple[str, ...]:
     given = row.get(plural, row.get(plural.removesuffix("s")))
-    values = [each for each in (given if isinstance(given, list) else [given]) if each is not None]
-    if not all(type(each) in (str, int) or (type(each) is float and math.isfinite(each)) for each in values):
+    values = [value for value in (given if isinstance(given, list) else [given]) if value is not None]
+    if not all(
+        type(value) in (str, int) or (type(value) is float and math.isfinite(value)) for value in values
+    ):
         raise InvalidInputError(f"{plural.replace('ids', '_ids')!r} must be text, or a list of texts")
-    return tuple(filter(None, (str(each).strip() for each in values)))
+    return tuple(filter(None, (str(value).strip() for value in values)))
 
 
 def _flag(row: Row, name: str) -> bool | None:

@@ -1,4 +1,4 @@
-"""Remembers recent rankings."""
+"""Caches recent rankings."""
 
 import unicodedata
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from selfrag.retrieval.index import Selector
 
 Ranking = list[tuple[str, float]]  # Passage ids and scores, best first.
-Found = tuple[Ranking, dict[str, float]]  # With each passage's cosine to the query.
+CachedRanking = tuple[Ranking, dict[str, float]]  # The dict holds each passage's cosine to the query.
 
 
 def normalise(query: str) -> str:
@@ -16,7 +16,7 @@ def normalise(query: str) -> str:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class RankingKey:
     """Everything that a ranking depends on.
 
     Every search reads the revision from SQL, so a write on any replica outdates all older entries.
@@ -31,18 +31,18 @@ class Lookup:
 
 
 class RankingCache:
-    """Least recently used out first. It holds no passages: SQL supplies and checks them each time."""
+    """An LRU cache of ids and scores. The passages are read from SQL, and checked, on every search."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._entries: OrderedDict[Lookup, Found] = OrderedDict()
+        self._entries: OrderedDict[RankingKey, CachedRanking] = OrderedDict()
 
-    def get(self, lookup: Lookup) -> Found | None:
+    def get(self, lookup: RankingKey) -> CachedRanking | None:
         if lookup in self._entries:
             self._entries.move_to_end(lookup)
         return self._entries.get(lookup)
 
-    def put(self, lookup: Lookup, ranking: Found) -> None:
+    def put(self, lookup: RankingKey, ranking: CachedRanking) -> None:
         self._entries[lookup] = ranking
         if len(self._entries) > self._size:
             self._entries.popitem(last=False)

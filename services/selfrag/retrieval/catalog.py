@@ -4,8 +4,8 @@ import asyncio
 
 from selfrag.errors import NotFoundError, PreconditionError
 from selfrag.retrieval.embedder import Embedder, Embedders
+from selfrag.retrieval.entities import Collection, Namespace, new_key
 from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
-from selfrag.retrieval.records import Collection, Place, new_key
 from selfrag.retrieval.store import builds, collections
 from selfrag.runtime.database import Database
 from selfrag.runtime.scope import DEFAULT_COLLECTION
@@ -18,27 +18,29 @@ class Catalog:
         self._embedders = embedders
         self._counted: set[str] = set()
 
-    async def find(self, place: Place) -> Collection | None:
-        return await self._database.read(collections.find, place)
+    async def find(self, namespace: Namespace) -> Collection | None:
+        return await self._database.read(collections.find, namespace)
 
-    async def require(self, place: Place) -> Collection | None:
-        """None stands for the default collection before its first document."""
-        collection = await self.find(place)
-        if collection is None and place.collection != DEFAULT_COLLECTION:
+    async def require(self, namespace: Namespace) -> Collection | None:
+        """Raise if the collection is missing. The default one gives None until it has a document."""
+        collection = await self.find(namespace)
+        if collection is None and namespace.collection != DEFAULT_COLLECTION:
             raise NotFoundError(
-                f"there is no collection {place.collection!r}; "
-                f"make it with `selfrag ingest --collection {place.collection} PATH`"
+                f"there is no collection {namespace.collection!r}; "
+                f"make it with `selfrag ingest --collection {namespace.collection} PATH`"
             )
         return collection
 
-    async def find_or_create(self, place: Place) -> Collection:
-        return await self.find(place) or await self._database.write(builds.found, await self.build(place))
+    async def find_or_create(self, namespace: Namespace) -> Collection:
+        return await self.find(namespace) or await self._database.write(
+            builds.create_collection, await self.build(namespace)
+        )
 
-    async def build(self, place: Place) -> Collection:
-        """Make an empty index, which is swept unless a collection adopts it."""
+    async def build(self, namespace: Namespace) -> Collection:
+        """Make an empty index. The sweeper removes it unless a collection switches to it."""
         embedder = self._embedders.default
         identity = await asyncio.to_thread(embedder.identity)
-        build = Collection(place, identity, new_key(), FORMAT_VERSION, revision=0, chunks=0)
+        build = Collection(namespace, identity, new_key(), FORMAT_VERSION, revision=0, chunks=0)
         await self._database.write(builds.begin, build)
         await asyncio.to_thread(self._indexes.create, build.index_name, embedder.width())
         return build
@@ -62,8 +64,8 @@ class Catalog:
                 points = -1
             if points >= collection.chunks:
                 self._counted.add(collection.index_name)
-            elif await self.find(collection.place) == collection:
-                # Had the collection moved on, a sweep would explain the shortfall.
+            elif await self.find(collection.namespace) == collection:
+                # The collection has not changed meanwhile, so no sweep can explain the missing points.
                 self._counted.discard(collection.index_name)
                 raise lost_index(collection)
         return embedder
@@ -74,7 +76,7 @@ def lost_index(collection: Collection) -> PreconditionError:
 
 
 def _stale(collection: Collection, fault: str) -> PreconditionError:
-    name = collection.place.collection
+    name = collection.namespace.collection
     return PreconditionError(
         f"the index of the collection {name!r} {fault}; "
         f"rebuild it with `selfrag documents reindex --collection {name}`"

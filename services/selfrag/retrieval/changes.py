@@ -1,10 +1,10 @@
-"""What an upsert means for one document. Decided before embedding, and again at the switch."""
+"""Decides whether an upsert creates, updates or leaves a document. This is checked again at commit."""
 
 import hashlib
 import json
 
 from selfrag.errors import AlreadyExistsError, ConflictError, SelfRagError
-from selfrag.retrieval.records import Content, Draft, Head
+from selfrag.retrieval.entities import Content, CurrentVersion, Draft
 from selfrag.v1 import documents_pb2 as pb
 
 
@@ -14,32 +14,34 @@ def digest_of(content: Content) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def check_source(head: Head | None, source: str) -> None:
-    if head and head.source != source:
+def check_source(current: CurrentVersion | None, source: str) -> None:
+    if current and current.source != source:
         raise AlreadyExistsError(
-            f"its id is held by a document from {head.source or 'a caller that gave no source'}; "
+            f"its id is held by a document from {current.source or 'a caller that gave no source'}; "
             "use --prefix to keep both, or --replace to take the id over"
         )
 
 
-def decide(draft: Draft, head: Head | None, last_version: int, same_source_only: bool) -> pb.DocumentChange:
+def decide(
+    draft: Draft, current: CurrentVersion | None, last_version: int, same_source_only: bool
+) -> pb.DocumentChange:
     try:
         if same_source_only:
-            check_source(head, draft.source)
-        if head and head.digest == draft.digest:
+            check_source(current, draft.source)
+        if current and current.digest == draft.digest:
             return pb.DocumentChange(
                 document_id=draft.document_id,
                 change=pb.CHANGE_UNCHANGED,
-                version=head.version,
-                chunks=head.chunks,
+                version=current.version,
+                chunks=current.chunks,
             )
-        if draft.body is None or draft.base != (head.key if head else None):
+        if draft.body is None or draft.base != (current.key if current else None):
             raise ConflictError("another call changed it while it was being ingested; send it again")
     except SelfRagError as error:
         return failure(draft.document_id, error)
     return pb.DocumentChange(
         document_id=draft.document_id,
-        change=pb.CHANGE_UPDATED if head else pb.CHANGE_CREATED,
+        change=pb.CHANGE_UPDATED if current else pb.CHANGE_CREATED,
         version=last_version + 1,
         chunks=len(draft.body.chunks),
     )

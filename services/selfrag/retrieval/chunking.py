@@ -114,7 +114,7 @@ def _is_under(block: Block | None, head: Block) -> bool:
 
 
 class _Unit(IntEnum):
-    """What a break may fall between, from the most welcome to the least."""
+    """The units that a chunk may end between, in order of preference."""
 
     GROUP = 0  # A paragraph with the list or table that it introduces.
     BLOCK = 1
@@ -137,10 +137,10 @@ class _Packer:
         starts, ends = self._units(start, end, unit)
         first = fresh = 0  # They differ when a chunk repeats the sentence before it.
         while fresh < len(starts):
-            last = self._reach(starts[first], ends, fresh)
+            last = self._last_that_fits(starts[first], ends, fresh)
             if last is not None:
                 if unit is not _Unit.GROUP:
-                    last = self._even(starts, ends, first, fresh, last, unit)
+                    last = self._balance(starts, ends, first, fresh, last, unit)
                 yield starts[first], ends[last]
                 fresh = last + 1
                 first = last if unit is _Unit.SENTENCE and last > first else fresh
@@ -161,7 +161,7 @@ class _Packer:
             and self.count_tokens(start, end) <= self.max_tokens
         )
 
-    def _reach(self, start: int, ends: Sequence[int], index: int) -> int | None:
+    def _last_that_fits(self, start: int, ends: Sequence[int], index: int) -> int | None:
         """The last unit, from `index` on, at which a chunk that begins at `start` can end."""
         # Starting at a typical chunk's length saves most of the counting.
         probe = bisect_left(ends, start + 4 * self.max_tokens, index, len(ends) - 1)
@@ -175,10 +175,10 @@ class _Packer:
             step *= 2
         return good if good >= index else None
 
-    def _even(
+    def _balance(
         self, starts: Sequence[int], ends: Sequence[int], first: int, fresh: int, last: int, unit: _Unit
     ) -> int:
-        """Pull the end of a full chunk back to its fair share of what is left."""
+        """Move the end of a full chunk back, so that the remaining chunks are about equally long."""
         if last in (fresh, len(ends) - 1) or not self._fits(starts[last + 1], ends[last + 1]):
             return last
         start = starts[first]

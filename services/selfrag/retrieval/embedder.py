@@ -81,7 +81,7 @@ class Embedders:
         # A local folder's identity holds no path, so only the setting can name it.
         if revision.startswith("sha256:"):
             return None
-        # The model cache holds a model under the name that it was first asked for by.
+        # The model cache holds a model under the name that first loaded it, with or without the revision.
         for embedder in map(self._load, (name, identity)):
             with suppress(PreconditionError):
                 if embedder.identity() == identity:

@@ -13,7 +13,7 @@ def fuse(rankings: Sequence[Sequence[tuple[str, float]]], depth: int) -> dict[st
     scores: defaultdict[str, float] = defaultdict(float)
     for ranking in filter(None, rankings):
         best, last = ranking[0][1], ranking[-1][1]
-        # What a passage that is not on the list can have scored at most.
+        # This is the highest score that a passage missing from the ranking can have.
         floor = last if len(ranking) == depth else min(0.0, last)
         for passage_id, score in ranking:
             scaled = (score - floor) / (best - floor) if best > floor else 1.0

@@ -1,4 +1,4 @@
-"""From a version's content to its points in an index. Ingestion and re-indexing share it."""
+"""Chunks and embeds a version's content, for both ingestion and re-indexing."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from itertools import islice
@@ -7,29 +7,31 @@ from typing import TypeVar
 from selfrag.inference.worker import infer
 from selfrag.retrieval.chunking import chunk, embedding_text
 from selfrag.retrieval.embedder import Embedder, document_terms
+from selfrag.retrieval.entities import ChunkedVersion, Content, new_key
 from selfrag.retrieval.index import Point
 from selfrag.retrieval.index.tags import tags_of
-from selfrag.retrieval.records import Chunked, Content, new_key
 
 T = TypeVar("T")
 
 # Enough to make a write's fixed cost small beside the embedding, and few enough to bound memory.
 POINTS_PER_WRITE = 256
 # A question's next model call waits behind at most this many chunks.
-_CHUNKS_PER_TURN = 2
+_CHUNKS_PER_CALL = 2
 
 
-def cut(embedder: Embedder, key: str, content: Content) -> Chunked:
+def chunk_version(embedder: Embedder, key: str, content: Content) -> ChunkedVersion:
     pieces = chunk(content.parsed, content.title, embedder.count_tokens, embedder.chunk_tokens())
-    return Chunked(key, content, {new_key(): piece for piece in pieces})
+    return ChunkedVersion(key, content, {new_key(): piece for piece in pieces})
 
 
-async def embed(embedder: Embedder, index_name: str, bodies: Sequence[Chunked]) -> AsyncIterator[list[Point]]:
-    """Yield the versions' points, a write's worth at a time."""
+async def embed(
+    embedder: Embedder, index_name: str, bodies: Sequence[ChunkedVersion]
+) -> AsyncIterator[list[Point]]:
+    """Yield the versions' points, in batches of about POINTS_PER_WRITE."""
     points = _points(embedder, index_name, bodies)
     batch: list[Point] = []
-    while turn := await infer(_take, points, _CHUNKS_PER_TURN):
-        batch += turn
+    while embedded := await infer(_take, points, _CHUNKS_PER_CALL):
+        batch += embedded
         if len(batch) >= POINTS_PER_WRITE:
             yield batch
             batch = []
@@ -37,7 +39,7 @@ async def embed(embedder: Embedder, index_name: str, bodies: Sequence[Chunked]) 
         yield batch
 
 
-def _points(embedder: Embedder, index_name: str, bodies: Iterable[Chunked]) -> Iterator[Point]:
+def _points(embedder: Embedder, index_name: str, bodies: Iterable[ChunkedVersion]) -> Iterator[Point]:
     for body in bodies:
         content = body.content
         tags = tags_of(index_name, content.groups, content.metadata)

@@ -10,9 +10,9 @@ from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.changes import check_source, decide, digest_of, failure
 from selfrag.retrieval.embedder import Embedder
+from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
 from selfrag.retrieval.formats import parse_file, parse_text
 from selfrag.retrieval.index import IndexStore, MissingIndexError
-from selfrag.retrieval.records import Collection, Content, Draft, Head, Place, new_key
 from selfrag.retrieval.store import claims, reads, writes
 from selfrag.retrieval.validation import check_document
 from selfrag.runtime.database import Database
@@ -29,40 +29,46 @@ class Ingestion:
         self._default_embedder = embedder
         self._catalog = catalog
 
-    async def upsert(self, place: Place, request: pb.UpsertDocumentsRequest) -> list[pb.DocumentChange]:
+    async def upsert(
+        self, namespace: Namespace, request: pb.UpsertDocumentsRequest
+    ) -> list[pb.DocumentChange]:
         """A call that is cut short keeps the groups that it finished, and the sweeper clears the rest."""
-        accepted, refused = _screen(request.documents)
+        accepted, refused = _validate(request.documents)
         run = self._preview if request.dry_run else self._store
-        outcomes = await run(place, accepted, request.same_source_only) if accepted else []
+        outcomes = await run(namespace, accepted, request.same_source_only) if accepted else []
         by_id = {change.document_id: change for change in outcomes}
-        return [refused.get(position) or by_id[each.id] for position, each in enumerate(request.documents)]
+        return [
+            refused.get(position) or by_id[document.id] for position, document in enumerate(request.documents)
+        ]
 
     async def _preview(
-        self, place: Place, documents: dict[str, pb.DocumentInput], same_source_only: bool
+        self, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
     ) -> list[pb.DocumentChange]:
-        collection = await self._catalog.find(place)
+        collection = await self._catalog.find(namespace)
         embedder = (
             await self._catalog.check(collection, recount=True) if collection else self._default_embedder
         )
-        heads, last = await self._database.read(reads.heads, place, [each.id for each in documents.values()])
+        current_by_id, last = await self._database.read(
+            reads.current_versions, namespace, [document.id for document in documents.values()]
+        )
         changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(embedder, documents, heads, same_source_only):
+        async for drafts, failures in self._groups(embedder, documents, current_by_id, same_source_only):
             changes += failures.values()
             for draft in drafts:
-                head = heads.get(draft.document_id)
-                changes.append(decide(draft, head, last.get(draft.document_id, 0), same_source_only))
+                current = current_by_id.get(draft.document_id)
+                changes.append(decide(draft, current, last.get(draft.document_id, 0), same_source_only))
         return changes
 
     async def _store(
-        self, place: Place, documents: dict[str, pb.DocumentInput], same_source_only: bool
+        self, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
     ) -> list[pb.DocumentChange]:
-        collection = await self._catalog.find_or_create(place)
+        collection = await self._catalog.find_or_create(namespace)
         ids = {key: document.id for key, document in documents.items()}
         embedder = await self._catalog.check(collection, recount=True)
         await self._database.write(writes.begin, collection, ids)
-        heads, _ = await self._database.read(reads.heads, place, list(ids.values()))
+        current_by_id, _ = await self._database.read(reads.current_versions, namespace, list(ids.values()))
         changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(embedder, documents, heads, same_source_only):
+        async for drafts, failures in self._groups(embedder, documents, current_by_id, same_source_only):
             await self._write_points(collection, embedder, drafts, list(ids))
             changes += await self._database.write(writes.switch, collection, drafts, same_source_only)
             if failures:
@@ -74,19 +80,19 @@ class Ingestion:
         self,
         embedder: Embedder,
         documents: dict[str, pb.DocumentInput],
-        heads: dict[str, Head],
+        current_by_id: dict[str, CurrentVersion],
         same_source_only: bool,
     ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
-        """Yield about a write's worth of drafts at a time, with the failures among them by key."""
+        """Yield groups of drafts with about POINTS_PER_WRITE chunks, each with its failures by key."""
         drafts: list[Draft] = []
         failures: dict[str, pb.DocumentChange] = {}
         size, since = 0, time.monotonic()
         for key, document in documents.items():
-            head = heads.get(document.id)
+            current = current_by_id.get(document.id)
             try:
                 if same_source_only:
-                    check_source(head, document.source)
-                draft = await asyncio.to_thread(self._draft, embedder, key, document, head)
+                    check_source(current, document.source)
+                draft = await asyncio.to_thread(self._draft, embedder, key, document, current)
             except (AlreadyExistsError, InvalidInputError) as error:
                 failures[key] = failure(document.id, error)
             else:
@@ -98,29 +104,33 @@ class Ingestion:
         if drafts or failures:
             yield drafts, failures
 
-    def _draft(self, embedder: Embedder, key: str, document: pb.DocumentInput, head: Head | None) -> Draft:
+    def _draft(
+        self, embedder: Embedder, key: str, document: pb.DocumentInput, current: CurrentVersion | None
+    ) -> Draft:
         content = _content(document)
         digest = digest_of(content)
-        body = None if head and head.digest == digest else indexing.cut(embedder, key, content)
-        return Draft(document.id, key, document.source, digest, head.key if head else None, body)
+        body = (
+            None if current and current.digest == digest else indexing.chunk_version(embedder, key, content)
+        )
+        return Draft(document.id, key, document.source, digest, current.key if current else None, body)
 
     async def _write_points(
-        self, collection: Collection, embedder: Embedder, drafts: Sequence[Draft], claimed: list[str]
+        self, collection: Collection, embedder: Embedder, drafts: Sequence[Draft], keys: list[str]
     ) -> None:
-        standing = await self._database.write(writes.renew, collection, claimed)
-        bodies = [draft.body for draft in drafts if draft.body and draft.key in standing]
+        claimed_keys = await self._database.write(writes.renew, collection, keys)
+        bodies = [draft.body for draft in drafts if draft.body and draft.key in claimed_keys]
         async for points in indexing.embed(embedder, collection.index_name, bodies):
-            standing = await self._database.write(writes.renew, collection, claimed)
-            if points := [point for point in points if point.key in standing]:
+            claimed_keys = await self._database.write(writes.renew, collection, keys)
+            if points := [point for point in points if point.key in claimed_keys]:
                 try:
                     await asyncio.to_thread(self._indexes.add, collection.index_name, points)
                 except MissingIndexError:
-                    if await self._database.write(writes.renew, collection, claimed):
+                    if await self._database.write(writes.renew, collection, keys):
                         raise lost_index(collection) from None
-                    return  # A re-index replaced it, which the switch reports for each document.
+                    return  # A re-index replaced the index. `writes.switch` reports that per document.
 
 
-def _screen(
+def _validate(
     documents: Sequence[pb.DocumentInput],
 ) -> tuple[dict[str, pb.DocumentInput], dict[int, pb.DocumentChange]]:
     """The well-formed documents under new keys, and the refusals by position."""

@@ -1,7 +1,7 @@
-"""Puts a query in the words of the documents that its sender may read.
+"""Rewords a query to match the documents that its sender may read.
 
-It corrects a word that no document has and that is one slip away from a word that they do have, and it
-spells out an abbreviation that a document defines.
+It corrects a word that is in no document but is one typo away from a word that is. It also spells out
+an abbreviation that a document defines.
 """
 
 import re
@@ -17,8 +17,8 @@ Finder = Callable[[str], Awaitable[Sequence[Passage]]]
 
 _WORD = re.compile(r"(?<![\w-])[A-Za-z]{2,24}\d*(?![\w-])")
 _DOCUMENT_WORD = re.compile(r"[A-Za-z]+(?:-\d+)?")
-# Each costs a search.
-_MOST_WORDS = 8
+# Each word that is looked up costs a search.
+_MAX_WORDS = 8
 _SHORTEST_CORRECTED = 4
 _LONGEST_ABBREVIATION = 6
 
@@ -27,7 +27,7 @@ async def reword(query: str, find: Finder, is_common: Callable[[str], bool]) -> 
     """Return the new query, and the passages that it took definitions from."""
     unusual = [word for word in dict.fromkeys(_WORD.findall(query)) if word.isupper() or not is_common(word)]
     changes, sources = {}, []
-    for word in unusual[:_MOST_WORDS]:
+    for word in unusual[:_MAX_WORDS]:
         # The search also finds other forms of a word, and some misspellings pass for one.
         whole = re.compile(rf"\b{word}s?\b", re.IGNORECASE)
         passages = [passage for passage in await find(word) if whole.search(with_heading(passage))]
@@ -42,7 +42,7 @@ async def reword(query: str, find: Finder, is_common: Callable[[str], bool]) -> 
 
 
 async def _corrected(word: str, find: Finder) -> str:
-    # A name that the documents lack is no slip for one that they have.
+    # A capitalised word is probably a name, and must not be corrected to a different name.
     if len(word) < _SHORTEST_CORRECTED or (word.isalpha() and not word.islower()):
         return word
     variants = set(_variants(word.lower()))
@@ -56,7 +56,7 @@ async def _corrected(word: str, find: Finder) -> str:
 
 
 def _variants(word: str) -> Iterator[str]:
-    """Each spelling that is one slip away and has the same first letter. A code's digits never change."""
+    """Each spelling that is one typo away and has the same first letter. A code's digits never change."""
     if not word.isalpha():
         yield re.sub(r"(?=\d)", "-", word, count=1)
         return

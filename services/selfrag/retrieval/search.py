@@ -1,4 +1,4 @@
-"""Search. The index proposes passages, and SQL says which are current and visible."""
+"""Searches the index, and checks in SQL which of its hits are current and visible."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from selfrag.errors import ConflictError
 from selfrag.inference.worker import infer
-from selfrag.retrieval.cache import Found, Lookup, Ranking, RankingCache, normalise
+from selfrag.retrieval.cache import CachedRanking, Ranking, RankingCache, RankingKey, normalise
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.embedder import Embedder, query_terms
+from selfrag.retrieval.entities import Collection, Namespace
 from selfrag.retrieval.fusion import fuse
 from selfrag.retrieval.index import IndexStore, MissingIndexError, Sparse
 from selfrag.retrieval.index.tags import selector_for
-from selfrag.retrieval.records import Collection, Place
 from selfrag.retrieval.store import reads
 from selfrag.runtime.database import Database
 from selfrag.runtime.telemetry import count_lookup
@@ -22,12 +22,12 @@ from selfrag.v1.passage_pb2 import Passage
 _DEFAULT_LIMIT = 10
 # How far down each ranking fusion looks.
 _FUSED_DEPTH = 100
-# Asked for beyond the depth, so that ties, which BM25 is full of, or dead points need no second request.
+# Extra hits are fetched so that stale points, or ties (common with BM25), rarely need a second request.
 _SPARE_HITS = 200
 # Both databases take this many ids in one statement.
-_MOST_HITS = 30_000
+_MAX_HITS = 30_000
 _ATTEMPTS = 5
-# Equal vectors may score a last bit apart, by where the index holds them, and must still tie.
+# Scores are rounded, because equal vectors can differ in the last bit and must still tie.
 _SCORE_PLACES = 5
 
 
@@ -38,10 +38,10 @@ class _Attempt:
     collection: Collection
     embedder: Embedder
     groups: list[str]
-    lookup: Lookup
+    lookup: RankingKey
     # The document id and start of each live hit, which order equal scores the same way every time.
     positions: dict[str, tuple[str, int]] = field(default_factory=dict)
-    dead: set[str] = field(default_factory=set)
+    stale: set[str] = field(default_factory=set)
 
     def best(self, scores: Mapping[str, float], limit: int) -> Ranking:
         live = (hit for hit in scores.items() if hit[0] in self.positions)
@@ -57,26 +57,26 @@ class Search:
         self._catalog = catalog
         self._cache = cache
 
-    async def run(self, place: Place, query: str, request: pb.SearchRequest) -> list[Passage]:
+    async def run(self, namespace: Namespace, query: str, request: pb.SearchRequest) -> list[Passage]:
         groups = list(request.scope.groups)
         passages: list[Passage] | None = None
         for _ in range(_ATTEMPTS):
-            if (collection := await self._catalog.require(place)) is None:
+            if (collection := await self._catalog.require(namespace)) is None:
                 return []
             embedder = await self._catalog.check(collection)
             attempt = _Attempt(collection, embedder, groups, _lookup(collection, query, request))
             try:
                 ranking, similarities = await self._ranking(attempt)
             except MissingIndexError:
-                if await self._catalog.find(place) == collection:
+                if await self._catalog.find(namespace) == collection:
                     raise lost_index(collection) from None
                 continue
             passages = await self._database.read(reads.passages, collection, groups, ranking)
             for passage in passages:
                 passage.similarity = similarities[passage.id]
-            # A hit that died meanwhile may have a successor that the index did not yet hold.
-            whole = not attempt.dead and len(passages) == len(ranking)
-            if whole or await self._catalog.find(place) == collection:
+            # If a hit was replaced during the search, its new version may have been missed, so retry.
+            complete = not attempt.stale and len(passages) == len(ranking)
+            if complete or await self._catalog.find(namespace) == collection:
                 break
         if passages is None:
             raise ConflictError("the collection kept being re-indexed during the search; try again")
@@ -96,7 +96,7 @@ class Search:
             return []  # The search that follows retries, or says what is wrong.
         return await self._database.read(reads.passages, collection, groups, ranking) if ranking else []
 
-    async def _ranking(self, attempt: _Attempt) -> Found:
+    async def _ranking(self, attempt: _Attempt) -> CachedRanking:
         lookup = attempt.lookup
         found = self._cache.get(lookup)
         count_lookup("ranking", hit=found is not None)
@@ -117,31 +117,31 @@ class Search:
         return found
 
     async def _nearest(self, attempt: _Attempt, vector: list[float] | Sparse, depth: int) -> Ranking:
-        """Ask for more until neither dead points nor a tie at the cut could change the result."""
+        """Ask for more until neither stale points nor a tie at the cut could change the result."""
         name, selector = attempt.lookup.index_name, attempt.lookup.selector
         wanted = depth + _SPARE_HITS
         while True:
             found = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
             hits = [(passage_id, round(score, _SCORE_PLACES)) for passage_id, score in found]
-            # A hit below the cut matters only once one above it proves dead.
+            # A hit below the cut matters only once one above it proves stale.
             await self._locate(attempt, [hit for hit in hits if hit[1] >= hits[min(depth, len(hits)) - 1][1]])
-            if attempt.dead:
+            if attempt.stale:
                 await self._locate(attempt, hits)
             ranking = attempt.best(dict(hits), depth)
             settled = len(ranking) == depth and ranking[-1][1] > hits[-1][1]
-            if settled or len(hits) < wanted or wanted == _MOST_HITS:
+            if settled or len(hits) < wanted or wanted == _MAX_HITS:
                 return ranking
-            wanted = min(4 * wanted, _MOST_HITS)
+            wanted = min(4 * wanted, _MAX_HITS)
 
     async def _locate(self, attempt: _Attempt, hits: Ranking) -> None:
-        if unknown := {each for each, _ in hits} - attempt.positions.keys() - attempt.dead:
+        if unknown := {passage_id for passage_id, _ in hits} - attempt.positions.keys() - attempt.stale:
             live = await self._database.read(reads.locate, attempt.collection, attempt.groups, unknown)
             attempt.positions |= live
-            attempt.dead |= unknown - live.keys()
+            attempt.stale |= unknown - live.keys()
 
 
-def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> Lookup:
-    return Lookup(
+def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> RankingKey:
+    return RankingKey(
         collection.index_name,
         collection.revision,
         selector_for(collection.index_name, request.scope.groups, request.filter),

@@ -10,10 +10,10 @@ from selfrag.retrieval.embedder import Embedder, Embedders, ModelEmbedder
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.index.edge import EdgeStore
 from selfrag.retrieval.memory.conversations import ConversationServicer
+from selfrag.retrieval.memory.encryption import ConversationCipher
 from selfrag.retrieval.memory.expiry import expire_until
 from selfrag.retrieval.memory.recall import RecallServicer
 from selfrag.retrieval.memory.store import ConversationStore
-from selfrag.retrieval.memory.vault import Vault
 from selfrag.retrieval.servicer import DocumentServicer
 from selfrag.retrieval.store import claims
 from selfrag.retrieval.sweeper import Sweeper
@@ -53,19 +53,21 @@ async def open_service(
         database = Database(engine, "documents")
         sweeper = Sweeper(database, indexes)
         if settings.retrieval.qdrant_url is None:
-            # Edge admits one process, so whoever left a claim is dead.
+            # Only one process can open Edge, so any existing claim was left by one that has ended.
             await database.write(claims.expire_all)
             await sweeper.sweep()
         stop = asyncio.Event()
-        conversations = ConversationStore(Vault(settings), settings.memory)
-        upkeep = asyncio.gather(sweeper.run_until(stop), expire_until(stop, database, conversations))
+        conversations = ConversationStore(ConversationCipher(settings), settings.memory)
+        background_tasks = asyncio.gather(
+            sweeper.run_until(stop), expire_until(stop, database, conversations)
+        )
         try:
             load = partial(ModelEmbedder, settings=settings.models)
             embedders = Embedders(embedder or load(settings.retrieval.embedder), load)
             yield RetrievalServicer(database, indexes, embedders, conversations, settings)
         finally:
             stop.set()
-            await upkeep
+            await background_tasks
 
 
 def _open_indexes(settings: Settings) -> IndexStore:

@@ -10,9 +10,9 @@ from selfrag.retrieval.cache import RankingCache
 from selfrag.retrieval.catalog import Catalog
 from selfrag.retrieval.changes import failure
 from selfrag.retrieval.embedder import Embedders
+from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.index import IndexStore
 from selfrag.retrieval.ingestion import Ingestion
-from selfrag.retrieval.records import Place
 from selfrag.retrieval.reindexing import Reindexing
 from selfrag.retrieval.rewording import reword
 from selfrag.retrieval.search import Search
@@ -61,7 +61,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
         validation.check_batch(request.documents, "documents")
-        changes = await self._ingestion.upsert(_place(request.scope), request)
+        changes = await self._ingestion.upsert(_namespace(request.scope), request)
         if not request.dry_run:
             await self._sweeper.sweep()
         return pb.UpsertDocumentsResponse(changes=changes)
@@ -70,30 +70,30 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
         validation.check_batch(request.ids, "ids")
-        place, changes = _place(request.scope), {}
-        exists = await self._catalog.require(place)
-        for each in request.ids:
+        namespace, changes = _namespace(request.scope), {}
+        exists = await self._catalog.require(namespace)
+        for document_id in request.ids:
             try:
-                validation.check_id(each)
+                validation.check_id(document_id)
                 if not exists:
-                    raise writes.no_such_document(place, each)
+                    raise writes.no_such_document(namespace, document_id)
             except (InvalidInputError, NotFoundError) as error:
-                changes[each] = failure(each, error)
-        if ids := [each for each in request.ids if each not in changes]:
-            changes |= zip(ids, await self._database.write(writes.delete, place, ids), strict=True)
+                changes[document_id] = failure(document_id, error)
+        if ids := [document_id for document_id in request.ids if document_id not in changes]:
+            changes |= zip(ids, await self._database.write(writes.delete, namespace, ids), strict=True)
             await self._sweeper.sweep()
-        return pb.DeleteDocumentsResponse(changes=[changes[each] for each in request.ids])
+        return pb.DeleteDocumentsResponse(changes=[changes[document_id] for document_id in request.ids])
 
     async def EraseDocument(self, request: EraseDocumentRequest, context: Context) -> EraseDocumentResponse:
         validation.check_id(request.id)
-        place = _place(request.scope)
-        if not await self._catalog.require(place):
+        namespace = _namespace(request.scope)
+        if not await self._catalog.require(namespace):
             return EraseDocumentResponse()
         if request.dry_run:
             return EraseDocumentResponse(
-                versions=await self._database.read(writes.count_versions, place, request.id)
+                versions=await self._database.read(writes.count_versions, namespace, request.id)
             )
-        versions = await self._database.write(writes.erase, place, request.id)
+        versions = await self._database.write(writes.erase, namespace, request.id)
         await self._sweeper.sweep()
         await self._database.purge()
         return EraseDocumentResponse(versions=versions)
@@ -102,24 +102,24 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         validation.check_id(request.id)
         if request.version < 0:
             raise InvalidInputError(f"the version is {request.version}, and versions count from 1")
-        place, groups = _place(request.scope), list(request.scope.groups)
-        await self._catalog.require(place)
+        namespace, groups = _namespace(request.scope), list(request.scope.groups)
+        await self._catalog.require(namespace)
         if document := await self._database.read(
-            reads.get_document, place, groups, request.id, request.version
+            reads.get_document, namespace, groups, request.id, request.version
         ):
             return pb.GetDocumentResponse(document=document)
-        missing = writes.no_such_document(place, request.id)
+        missing = writes.no_such_document(namespace, request.id)
         raise NotFoundError(f"{missing} has a version {request.version}") if request.version else missing
 
     async def ListDocuments(
         self, request: pb.ListDocumentsRequest, context: Context
     ) -> pb.ListDocumentsResponse:
         validation.check_range(request.page_size, validation.PAGE_DOCUMENTS, "the page size")
-        place, groups = _place(request.scope), list(request.scope.groups)
+        namespace, groups = _namespace(request.scope), list(request.scope.groups)
         size, after = request.page_size or _DEFAULT_PAGE_SIZE, _last_id(request.page_token)
-        await self._catalog.require(place)
+        await self._catalog.require(namespace)
         found = await self._database.read(
-            reads.list_documents, place, groups, request.source, after, size + 1
+            reads.list_documents, namespace, groups, request.source, after, size + 1
         )
         token = _page_token(found[size - 1].id) if len(found) > size else ""
         return pb.ListDocumentsResponse(documents=found[:size], next_page_token=token)
@@ -130,14 +130,16 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         found = await self._database.read(
             reads.list_collections, request.scope.tenant, list(request.scope.groups)
         )
-        named = {each.name: each for each in (pb.Collection(name=DEFAULT_COLLECTION), *found)}
+        named = {
+            collection.name: collection for collection in (pb.Collection(name=DEFAULT_COLLECTION), *found)
+        }
         return pb.ListCollectionsResponse(collections=[named[name] for name in sorted(named)])
 
     async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        place = _place(request.scope)
-        if not await self._catalog.require(place):
+        namespace = _namespace(request.scope)
+        if not await self._catalog.require(namespace):
             return pb.ReindexResponse()
-        response = await self._reindexing.rebuild(place)
+        response = await self._reindexing.rebuild(namespace)
         await self._sweeper.sweep()
         return response
 
@@ -145,33 +147,33 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         validation.check_search(request)
         response = pb.SearchResponse()
         for query in request.queries:
-            response.results.add(passages=await self._search.run(_place(request.scope), query, request))
+            response.results.add(passages=await self._search.run(_namespace(request.scope), query, request))
         return response
 
     async def Reword(self, request: RewordRequest, context: Context) -> RewordResponse:
-        asked = pb.SearchRequest(
+        search = pb.SearchRequest(
             scope=request.scope, queries=[request.query], limit=_REWORDING_PASSAGES, filter=request.filter
         )
-        validation.check_search(asked)
-        if not (collection := await self._catalog.require(_place(request.scope))):
+        validation.check_search(search)
+        if not (collection := await self._catalog.require(_namespace(request.scope))):
             return RewordResponse(query=request.query)
         embedder = await self._catalog.check(collection)
         await infer(embedder.count_tokens, "")  # Loads the tokenizer off the event loop.
-        find = partial(self._search.containing, collection, request=asked)
-        # A word that the embedder knows whole is neither a slip nor an abbreviation in lower case.
+        find = partial(self._search.containing, collection, request=search)
+        # A word that is a single token is common, so it is no typo or lower-case abbreviation.
         query, sources = await reword(request.query, find, lambda word: embedder.count_tokens(word) == 1)
         return RewordResponse(query=query, sources=sources)
 
     async def Surround(self, request: SurroundRequest, context: Context) -> SurroundResponse:
-        if not (collection := await self._catalog.require(_place(request.scope))):
+        if not (collection := await self._catalog.require(_namespace(request.scope))):
             return SurroundResponse()
         groups, ids = list(request.scope.groups), list(request.passage_ids)
         found = await self._database.read(reads.surrounding, collection, groups, ids, _SURROUNDING_CHARACTERS)
         return SurroundResponse(passages=found)
 
 
-def _place(scope: Scope) -> Place:
-    return Place(scope.tenant, scope.collection)
+def _namespace(scope: Scope) -> Namespace:
+    return Namespace(scope.tenant, scope.collection)
 
 
 def _page_token(last_id: str) -> str:

@@ -20,19 +20,19 @@ class Sweeper:
         self._indexes = indexes
 
     async def sweep(self) -> None:
-        """An outage only postpones it, since a search never returns what awaits sweeping."""
+        """Remove the points that are due. An outage is only logged, since searches never return them."""
         try:
             while await self._database.read(claims.any_due) and (
                 due := await self._database.write(claims.take_due)
             ):
                 for index_name, keys in due.items():
                     await asyncio.to_thread(self._remove, index_name, keys)
-                    await self._database.write(claims.settle, index_name, keys)
+                    await self._database.write(claims.remove_swept, index_name, keys)
         except SelfRagError as error:
             logger.warning("Old points stay in the index for now: %s", error)
 
     async def run_until(self, stop: asyncio.Event) -> None:
-        """Clear up after cancelled calls and other replicas' crashes."""
+        """Sweep periodically, to clean up after cancelled calls and other replicas' crashes."""
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _INTERVAL_SECONDS)

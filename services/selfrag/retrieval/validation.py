@@ -65,7 +65,7 @@ def check_search(request: pb.SearchRequest) -> None:
 
 
 def check_range(number: int, most: int, what: str) -> None:
-    """Zero stands for the default."""
+    """Zero is allowed, and selects the default."""
     if not 0 <= number <= most:
         raise InvalidInputError(f"{what} is {number}, and must be from 1 to {most:,}")
 

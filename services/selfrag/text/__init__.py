@@ -1,1 +1,1 @@
-"""Sentences, passages and document structure, and reading text files."""
+"""Splits text into sentences, passages and blocks, and reads text files."""

@@ -1,4 +1,4 @@
-"""How an answer reads. Every frontend joins and labels its segments with these functions."""
+"""Joins and labels an answer's segments, so that every frontend shows them alike."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from selfrag.v1.reflection_pb2 import GROUP_IS_SUP
 
 
 def separator(before: Segment | None, segment: Segment) -> str:
-    """A draft keeps its layout. Otherwise a quote is a paragraph of its own, and sentences run on."""
+    """Return what goes before a segment: a draft's own spacing, a blank line beside a quote, or a space."""
     if segment.HasField("opening"):
         return segment.opening
     if before is None:
@@ -20,7 +20,7 @@ def joined(segments: Sequence[Segment]) -> str:
 
 
 def is_quoted(segment: Segment) -> bool:
-    """Records of loop version 1 lack the field. There only a quote has full support that nobody judged."""
+    """Loop version 1 did not record `quoted`. In its records, a quote has support 1 and no IsSup token."""
     judged = any(reflection.group == GROUP_IS_SUP for reflection in segment.reflections)
     return segment.quoted or (segment.support == 1 and not judged)
 

@@ -1,12 +1,12 @@
-"""Keeps control tokens in users' text as text, by breaking each one with a space."""
+"""Escapes control tokens in users' text by putting a space inside them."""
 
 import re
 from collections.abc import Callable, Iterable
 
 from selfrag.algorithm.tokens import MARKERS
 
-# No server lists its control tokens, so there they go by shape: <|im_end|>, </s>, <<SYS>>, [INST].
-# TGI fetches the address in "![](...)" as an image, where the model takes images.
+# Model servers do not list their control tokens, so these match by shape: <|im_end|>, </s>, <<SYS>>, [INST].
+# "![](...)" is escaped too, because TGI fetches its address if the model takes images.
 _SHAPES = (r"<(?=[^\s<>@]{1,60}>)", r"\[(?=/?g?[A-Z_]{3,30}\])", r"!(?=\[\]\()")
 
 

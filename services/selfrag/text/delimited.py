@@ -1,4 +1,4 @@
-"""The records of CSV and TSV, as spreadsheets save them."""
+"""Reads the records of CSV and TSV, as spreadsheets save them."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from selfrag.limits import MESSAGE_BYTES
 DELIMITERS = "\t;|,"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
-# The limit is one for the whole process, so it is only ever raised.
+# This limit applies to the whole process, so it is raised but never lowered.
 csv.field_size_limit(max(csv.field_size_limit(), MESSAGE_BYTES))
 
 
@@ -24,7 +24,7 @@ def read_records(text: str, delimiter: str = "") -> Iterator[list[str]]:
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() :]
     elif not delimiter:
-        delimiter = max(DELIMITERS, key=lambda each: _regularity(text[:100_000], each))
+        delimiter = max(DELIMITERS, key=lambda candidate: _regularity(text[:100_000], candidate))
         if not _regularity(text[:100_000], delimiter):
             delimiter = "\0"  # One column. Decoded text never holds this character.
     return _records(text, delimiter)
@@ -49,7 +49,7 @@ def _records(text: str, delimiter: str) -> Iterator[list[str]]:
 def _regularity(sample: str, delimiter: str) -> int:
     """Count the rows that share the commonest width above one, if they are a fair part of all.
 
-    csv.Sniffer is not used because title rows and decimal commas mislead it.
+    csv.Sniffer misreads files with title rows or decimal commas, and CleverCSV splits one-column files.
     """
     widths: Counter[int] = Counter()
     with suppress(csv.Error):

@@ -18,7 +18,7 @@ _KINDS: dict[str, Kind] = {"heading": "heading", "item": "item", "row": "row"}
 class Sentence:
     passage: Passage
     start: int
-    """In the document's text."""
+    """The offset in the document's text."""
     text: str
     block: Block
     lead_ins: tuple["Sentence", ...] = ()
@@ -29,7 +29,7 @@ class Sentence:
         return self.start + len(self.text)
 
     def introduced(self) -> str:
-        """The sentence after its lead-ins, without which a list item may mean the opposite."""
+        """Return the sentence with its lead-ins in front. Without them, a list item may mean the opposite."""
         return " ".join([*(punctuated(lead_in.text, ":") for lead_in in self.lead_ins), self.text])
 
     def is_within(self, citations: Iterable[Citation]) -> bool:
@@ -91,9 +91,11 @@ def _block(block: passage_pb2.Block) -> Block:
 
 
 def sentences_by_overlap(question: str, passage: Passage) -> list[Sentence]:
-    """The sentences, by how many letters' worth of words they share with the question."""
-    asked = stems(question)
-    return sorted(sentences(passage), key=lambda each: -sum(map(len, asked & stems(each.text))))
+    """Sort the sentences by the total length of the word stems that they share with the question."""
+    question_stems = stems(question)
+    return sorted(
+        sentences(passage), key=lambda sentence: -sum(map(len, question_stems & stems(sentence.text)))
+    )
 
 
 def with_heading(passage: Passage, text: str | None = None) -> str:

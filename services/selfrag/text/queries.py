@@ -1,4 +1,4 @@
-"""Builds search queries from a question. Rewrites that need a language model are generation's."""
+"""Builds search queries from a question. The generation service does the rewrites that need a model."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
@@ -21,7 +21,7 @@ def first_query(question: Question) -> str:
 def hop_query(question: Question, passage: Passage) -> str:
     """The words that the question and the passage's closest sentence do not share.
 
-    Those are what the question still asks, and what the sentence brings up.
+    They name what the question still needs, and what the sentence adds.
     """
     closest = next((sentence.text for sentence in sentences_by_overlap(question.text, passage)), "")
     shared = stems(question.text) & stems(closest)

@@ -19,7 +19,7 @@ _LONG_SENTENCE = 500
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _LIST_MARKER = re.compile(r"\s*(?:[-*+•◦▪]|\d{1,2}[.)])\s")
 _BARE_MARKER = re.compile(r"\s*(?:[-*+•#]+\s)?(?:\d{1,3}(?:\.\d{1,3})*|[A-Za-z]|[ivx]+|[IVX]+)\.\s*")
-# Lone surrogates cannot be passed to Rust. Each mask swaps one code point for one.
+# Lone surrogates cannot be passed to Rust. Each is replaced by one code point, so offsets hold.
 _MASKED = re.compile(r"[\s\ud800-\udfff]")
 _ENCLOSERS = re.compile(r"""["'`“”„‘’«»()\[\]{}「」『』（）]""")
 _CLOSERS = re.compile(r"""["'”“’»)\]」』）]*""")
@@ -96,7 +96,11 @@ def _proposals(block: str) -> Iterator[int]:
 def _cuts(text: str) -> list[int]:
     """Where each sentence but the last ends, before any trailing space."""
     found = sentencex.get_sentence_boundaries("en", text)
-    return [each["start_index"] + len(each["text"].rstrip()) for each in found if each["text"].strip()][:-1]
+    return [
+        sentence["start_index"] + len(sentence["text"].rstrip())
+        for sentence in found
+        if sentence["text"].strip()
+    ][:-1]
 
 
 def _ends_sentence(block: str, start: int, cut: int) -> bool:
@@ -109,9 +113,9 @@ def _ends_sentence(block: str, start: int, cut: int) -> bool:
 
 
 def with_question(question: str, fragment: str) -> str:
-    """A claim that stands alone, made of an answer and the end of its question."""
-    asked = question.strip()[-600:]
-    return f"{asked}{'?' if asked[-1:].isalnum() else ''} {fragment}"
+    """Put the end of the question in front of a short answer, to make a claim that stands alone."""
+    ending = question.strip()[-600:]
+    return f"{ending}{'?' if ending[-1:].isalnum() else ''} {fragment}"
 
 
 def is_with_question(claim: str, fragment: str) -> bool:

@@ -1,4 +1,4 @@
-"""A document's blocks, and the lead-ins that govern its list items and table rows."""
+"""A document's blocks, and the lead-ins that introduce its list items and table rows."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ Span = tuple[int, int]
 
 _LINE = re.compile(r"([^\S\r\n]*+)([^\r\n]*)(?:\r\n?|\n|\Z)")
 _LIST_MARKER = re.compile(r"(?:[-*+•◦▪]|\d{1,2}[.)])\s")
-# No reader follows deeper nesting, and a bound keeps the lead-ins of one item few.
-_DEEPEST = 8
+# Deeper nesting is flattened, which limits how many lead-ins an item can have.
+_MAX_DEPTH = 8
 _LEAD_IN_CHARACTERS = 600
 
 
@@ -42,7 +42,7 @@ def plain_blocks(text: str) -> list[Block]:
         start, end = found.start(2), found.start(2) + len(line)
         # A dash or a number may also open a line by an accident of wrapping.
         if _LIST_MARKER.match(line) and (indents or not previous or previous[-1] in ":.!?"):
-            indents = [*(outer for outer in indents if outer < indent), indent][:_DEEPEST]
+            indents = [*(outer for outer in indents if outer < indent), indent][:_MAX_DEPTH]
             blocks.append(Block(start, end, kind="item", depth=len(indents)))
         elif line and previous:
             blocks[-1] = Block(blocks[-1].start, end, kind=blocks[-1].kind, depth=blocks[-1].depth)
@@ -63,7 +63,7 @@ def parents(blocks: Sequence[Block]) -> Iterator[tuple[Block, ...]]:
         open_blocks = [
             outer for outer in open_blocks if outer.depth < block.depth and outer.section == block.section
         ]
-        yield tuple(open_blocks[-_DEEPEST:])
+        yield tuple(open_blocks[-_MAX_DEPTH:])
         if block.kind != "heading":
             open_blocks.append(block)
 

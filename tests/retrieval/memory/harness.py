@@ -16,27 +16,29 @@ from selfrag.v1.memory_pb2 import MemoryKind
 from selfrag.v1.scope_pb2 import Scope
 from tests.retrieval.harness import Caller, WordEmbedder, running
 
-both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+both_databases = pytest.mark.parametrize(
+    "database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)], indirect=True
+)
 
 ABSTENTION = AnswerResponse(text="I found nothing.", outcome=trace.OUTCOME_ABSTAINED, retrieved=True)
 
 
 def segment(text, *passages, outcome=trace.OUTCOME_SUPPORTED, support=0.9):
-    citations = [sentences(each)[0].cite() for each in passages]
+    citations = [sentences(passage)[0].cite() for passage in passages]
     return Segment(text=text, outcome=outcome, support=support, citations=citations)
 
 
 def answer(*segments, **fields):
-    text = " ".join(each.text for each in segments)
+    text = " ".join(segment.text for segment in segments)
     return AnswerResponse(text=text, segments=segments, outcome=segments[0].outcome, **fields)
 
 
 def kinds(memories):
-    return [MemoryKind.Name(each.kind).removeprefix("MEMORY_KIND_").lower() for each in memories]
+    return [MemoryKind.Name(memory.kind).removeprefix("MEMORY_KIND_").lower() for memory in memories]
 
 
 def texts(memories, kind):
-    return [each.text for each, named in zip(memories, kinds(memories), strict=True) if named == kind]
+    return [memory.text for memory, named in zip(memories, kinds(memories), strict=True) if named == kind]
 
 
 class User:
@@ -60,7 +62,7 @@ class User:
         return await self.call("GetConversation", id=conversation)
 
     async def ids(self):
-        return [each.id for each in (await self.call("ListConversations")).conversations]
+        return [conversation.id for conversation in (await self.call("ListConversations")).conversations]
 
     async def say(self, conversation, text, answer=None, request_id=None):
         """Add a turn, and return its request id. With no answer it is a statement."""
@@ -72,7 +74,7 @@ class User:
 
     async def passage(self, document_id):
         found = await self.documents.search("any", limit=200)
-        return next(each for each in found if each.document_id == document_id)
+        return next(passage for passage in found if passage.document_id == document_id)
 
     async def ask(self, conversation, question, reply, document_id):
         """Add a turn whose answer the document supports."""

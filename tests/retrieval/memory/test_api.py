@@ -49,16 +49,16 @@ def test_a_follow_up_gets_the_history_and_the_record_names_its_memories(client, 
 def test_an_answer_from_a_statement_is_unverified_kept_and_deleted_with_it(client, script):
     script.docs, script.from_words = [Doc("")], Line("It ends in 4471.")
     chat = client.conversations.create().id
-    told = client.conversations.tell(chat, "My card ends in 4471.")
+    statement_id = client.conversations.tell(chat, "My card ends in 4471.")
     answer = client.answer("My card ends in what?", conversation_id=chat)
 
-    assert (answer.outcome, [each.request_id for each in answer.memories]) == (
+    assert (answer.outcome, [memory.request_id for memory in answer.memories]) == (
         trace.OUTCOME_UNVERIFIED,
-        [told],
+        [statement_id],
     )
     found = client.conversations.get(chat)
     assert (found.turns[1].answer, texts(found.memories, "answer")) == ("It ends in 4471.", [])
-    client.conversations.delete_turn(chat, told)
+    client.conversations.delete_turn(chat, statement_id)
     assert not client.conversations.get(chat).turns
 
 
@@ -88,7 +88,7 @@ def test_the_models_own_words_are_no_support_once_the_document_is_gone(client, p
 def test_one_users_memory_never_reaches_another(client, script, publish):
     publish(500)
     ana, ben = (client.scoped(end_user=name, subject="c-1") for name in ("ana", "ben"))
-    hers, his = (each.conversations.create(span_subject=True).id for each in (ana, ben))
+    hers, his = (user.conversations.create(span_subject=True).id for user in (ana, ben))
     ana.conversations.tell(hers, "My own transfer limit is 4471 euros.")
     ana.answer(QUESTION, conversation_id=hers)
 
@@ -96,7 +96,7 @@ def test_one_users_memory_never_reaches_another(client, script, publish):
     answer = ben.answer("What is my own transfer limit?", conversation_id=his)
     assert not answer.memories
     assert "4471 euros" not in f"{answer} {sent_to_models(script)} {ben.conversations.get(his)}"
-    assert [each.id for each in ben.conversations.list()] == [his]
+    assert [conversation.id for conversation in ben.conversations.list()] == [his]
     for other in (ben, ana.scoped(tenant="other"), ana.scoped(collection="other")):
         with pytest.raises(NotFoundError, match="no conversation"):
             other.answer(QUESTION, conversation_id=hers)
@@ -148,19 +148,19 @@ def test_erasure_reaches_memory_unless_a_hold_stands(client, publish, kind):
     assert reviewer.erase(target, dry_run=True).turns == 1
     assert kinds(client.conversations.get(chat).memories) == ["answer"]
     assert reviewer.erase(target).turns == 1
-    left = [each.turn_count for each in client.conversations.list()]
+    left = [conversation.turn_count for conversation in client.conversations.list()]
     assert left == ([] if kind in ("end_user", "subject") else [0])
 
 
 def test_the_record_keeps_what_a_deleted_conversation_was_told(client):
     chat = client.conversations.create().id
-    told = client.conversations.tell(chat, "I live in Ghent.")
+    statement_id = client.conversations.tell(chat, "I live in Ghent.")
     client.audit.place_hold(Target(end_user="ana"), "Case 12")
     client.conversations.delete(chat)
 
     with pytest.raises(NotFoundError):
         client.conversations.get(chat)
-    request = client.audit.get_request(told).events[0].event.request
+    request = client.audit.get_request(statement_id).events[0].event.request
     assert (request.conversation_id, request.statement) == (chat, "I live in Ghent.")
     assert len(client.audit.list_requests(RequestFilter(method="DeleteConversation")).requests) == 1
 

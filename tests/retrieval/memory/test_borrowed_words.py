@@ -1,4 +1,4 @@
-"""Words that pass from one turn into another never count as support, and go when their source does."""
+"""Text that one turn repeats from another never counts as support, and is erased with its source."""
 
 import pytest
 

@@ -11,6 +11,8 @@ from selfrag.v1.documents_pb2 import DocumentInput
 from tests.frontends.cli.process import COMMAND, failure, rows, selfrag
 from tests.support.scripted import Doc, Line
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def flags(deployment, client, script):
@@ -22,7 +24,7 @@ def flags(deployment, client, script):
 def test_a_piped_chat_goes_on_past_a_bad_line_and_is_resumed_shown_and_deleted(client, flags):
     said = "\ufeff/tell I am \x1b[2JZoë.\r\n\n/tell\nHow much?"
     first = selfrag("chat", *flags, "--subject", "c-1", stdin=said)
-    [chat] = (each.id for each in client.conversations.list())
+    [chat] = (conversation.id for conversation in client.conversations.list())
     assert (first.returncode, first.stderr.splitlines()[1:]) == (1, ["error: the statement is empty"])
     assert f"--resume {chat}" in first.stderr
     assert first.stdout.startswith("> /tell I am \ufffd[2JZoë.\nNoted.\n")

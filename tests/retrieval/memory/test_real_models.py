@@ -1,10 +1,14 @@
 """A conversation on the default models."""
 
+import pytest
+
 from selfrag.retrieval.embedder import ModelEmbedder
 from selfrag.retrieval.memory.statements import StatementFinder
 from selfrag.runtime.settings import Settings
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.retrieval.memory.harness import texts
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_corrected_document_overrules_a_remembered_answer(real):
@@ -37,6 +41,6 @@ def test_statements_are_told_from_questions_on_the_same_topic():
         "I ordered the red one.": "And the red one?",
         "My tenant has not paid since May.": "Explain how eviction works.",
     }
-    assert sum(finder.find(each) == each for each in pairs) >= 8
-    assert [each for each in pairs.values() if finder.find(each)] == []
+    assert sum(finder.find(sentence) == sentence for sentence in pairs) >= 8
+    assert [sentence for sentence in pairs.values() if finder.find(sentence)] == []
     assert finder.find("I have the Gold account. Is the moon made of cheese?") == "I have the Gold account."

@@ -1,4 +1,4 @@
-"""What turns leave behind, what a question recalls, and when that lapses."""
+"""The memories that turns create, which of them a question recalls, and when they expire."""
 
 import pytest
 
@@ -30,12 +30,12 @@ async def test_a_turn_leaves_its_verified_sentences_with_their_time_support_and_
     assert (said.text, verified.text) == ("I live in Antwerp.", f"{QUESTION} {REPLY}")
     assert (verified.support, rationale.support) == (0.8, 0.7)
     assert (verified.request_id, verified.time) == (request_id, turn.time)
-    assert [each.text for each in verified.sources] == [passage.text]
+    assert [source.text for source in verified.sources] == [passage.text]
     assert await ana.history(chat) == [
         ("user", "I live in Antwerp. And the limit?"),
         ("assistant", given.text),
     ]
-    assert [each.id for each in (await ana.recall(chat, "Why?", limit=0)).in_hand] == [passage.id]
+    assert [source.id for source in (await ana.recall(chat, "Why?", limit=0)).in_hand] == [passage.id]
 
 
 async def _correct(user):
@@ -128,7 +128,7 @@ async def test_memories_outlive_a_change_of_embedder_and_its_reindex(serve):
     async with serve(embedder) as ana:
         await ana.documents.reindex()
         [memory] = (await ana.recall(chat, QUESTION)).memories
-        assert [each.id for each in memory.sources] == [(await ana.passage("fees")).id]
+        assert [source.id for source in memory.sources] == [(await ana.passage("fees")).id]
         embedded = len(embedder.documents)
         assert list((await ana.recall(chat, QUESTION)).memories) == [memory]
         assert len(embedder.documents) == embedded

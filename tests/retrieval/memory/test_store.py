@@ -1,4 +1,4 @@
-"""Who reaches a conversation, how it is stored, and how it goes."""
+"""Who may read a conversation, how it is stored, and how it is deleted."""
 
 import asyncio
 from datetime import timedelta
@@ -36,7 +36,7 @@ def sql(base):
 @both_databases
 async def test_no_call_finds_a_conversation_across_end_users_tenants_or_collections(ana):
     chat = await ana.create()
-    told = await ana.say(chat, "My card ends in 4471.")
+    statement_id = await ana.say(chat, "My card ends in 4471.")
     for scope in ({"end_user": "ben"}, {"end_user": ""}, {"tenant": "other"}, {"collection": "other"}):
         other = ana.scoped(**scope)
         assert await other.ids() == []
@@ -45,13 +45,13 @@ async def test_no_call_finds_a_conversation_across_end_users_tenants_or_collecti
             other.history(chat),
             other.recall(chat, "card"),
             other.say(chat, "Mine."),
-            other.call("DeleteTurn", conversation_id=chat, request_id=told),
+            other.call("DeleteTurn", conversation_id=chat, request_id=statement_id),
             other.call("DeleteConversation", id=chat),
         ):
             with pytest.raises(NotFoundError, match="has no conversation"):
                 await call
         with pytest.raises(NotFoundError, match="has no turn"):
-            await other.call("DeleteTurn", conversation_id=await other.create(), request_id=told)
+            await other.call("DeleteTurn", conversation_id=await other.create(), request_id=statement_id)
     assert await ana.history(chat) == [("user", "My card ends in 4471.")]
 
 
@@ -71,7 +71,7 @@ async def test_conversations_are_listed_in_pages_and_by_subject(ana):
     await ana.say(made[1], "Zoë\x00 said\n😀.")
     first = await ana.call("ListConversations", page_size=2)
     rest = await ana.call("ListConversations", page_size=2, page_token=first.next_page_token)
-    assert [each.id for each in (*first.conversations, *rest.conversations)] == made[::-1]
+    assert [conversation.id for conversation in (*first.conversations, *rest.conversations)] == made[::-1]
     listed = first.conversations[1]
     assert (listed.title, listed.turn_count, rest.next_page_token) == ("Zoë\x00 said 😀.", 1, "")
     assert await ana.scoped(subject="a").ids() == [made[2], made[0]]
@@ -84,7 +84,7 @@ async def test_turns_sent_at_once_and_sent_again_to_two_replicas_are_each_kept_o
     async with serve() as one, serve() as two:
         chat = await one.create()
         await asyncio.gather(
-            *(each.say(chat, f"Q{n}?", ABSTENTION, f"r{n}") for n in range(8) for each in (one, two))
+            *(user.say(chat, f"Q{n}?", ABSTENTION, f"r{n}") for n in range(8) for user in (one, two))
         )
         assert sorted(turn.text for turn in (await two.get(chat)).turns) == [f"Q{n}?" for n in range(8)]
 
@@ -175,17 +175,17 @@ async def test_erasure_takes_the_target_in_every_collection_of_its_tenant_and_no
 @both_databases
 async def test_erasing_a_request_or_document_takes_the_turns_that_repeat_its_words(ana):
     chat = await ana.create()
-    told = await ana.say(chat, "My card ends in 4471.")
-    used = [Recalled(kind=MEMORY_KIND_STATEMENT, request_id=told)]
+    statement_id = await ana.say(chat, "My card ends in 4471.")
+    used = [Recalled(kind=MEMORY_KIND_STATEMENT, request_id=statement_id)]
     repeated = answer(segment("4471.", outcome=trace.OUTCOME_UNVERIFIED), memories=used, retrieved=True)
     await ana.say(chat, "Which card?", repeated)
     await ana.ask(chat, "What is the limit?", "500 euros.", "fees")
     await ana.say(chat, "Anything else?", ABSTENTION)
     assert ("assistant", "4471.") in await ana.history(chat)
 
-    assert await ana.scoped(tenant="other").erase(request_id=told) == 0
+    assert await ana.scoped(tenant="other").erase(request_id=statement_id) == 0
     assert await ana.scoped(collection="other").erase(document_id="fees") == 0
-    assert (await ana.erase(request_id=told), await ana.erase(document_id="fees")) == (2, 1)
+    assert (await ana.erase(request_id=statement_id), await ana.erase(document_id="fees")) == (2, 1)
     assert [turn.text for turn in (await ana.get(chat)).turns] == ["Anything else?"]
 
 

@@ -1,4 +1,4 @@
-"""Word documents, by way of HTML."""
+"""Parses Word documents by converting them to HTML."""
 
 import io
 import re

@@ -33,9 +33,9 @@ def write_numbers(document: _Element, numbering: _Element, styles: _Element | No
         _attribute(definition, "abstractNumId"): _levels(definition, "{*}lvl")
         for definition in numbering.iterfind("{*}abstractNum")
     }
-    lists = {_attribute(each, "numId"): each for each in numbering.iterfind("{*}num")}
+    lists = {_attribute(number, "numId"): number for number in numbering.iterfind("{*}num")}
     by_id = {} if styles is None else {_attribute(s, "styleId"): s for s in styles.iterfind("{*}style")}
-    counts: dict[str, dict[int, int]] = {}  # Lists that share a definition count on from each other.
+    counts: dict[str, dict[int, int]] = {}  # Lists that share a definition share their counters.
     started: set[tuple[str, int]] = set()
 
     for paragraph in list(document.iter("{*}p")):

@@ -113,7 +113,7 @@ class _Walker:
                 self.flush()
             self._inline.append(" ")
         elif tag == "sup" and not len(element) and re.fullmatch(r"[-+−]?[0-9]+", text):
-            self._inline.append(text.translate(_SUPERSCRIPTS))  # Or 10⁶ would read as 106.
+            self._inline.append(text.translate(_SUPERSCRIPTS))  # Otherwise 10⁶ would read as 106.
         elif tag in ("del", "s", "strike"):
             if struck := _flat_text(element):
                 self._inline.append(f"[deleted: {struck}]")
@@ -131,7 +131,7 @@ class _Walker:
 
 
 def _flat_text(element: Element) -> str:
-    """An element's content on one line, with its blocks still told apart."""
+    """Return an element's content on one line, with punctuation between its blocks."""
     if not len(element):
         return one_line(element.text or "")
     builder = Builder()

@@ -1,4 +1,4 @@
-"""Questions about one HTML element: whether it is shown, and what it holds."""
+"""Checks whether an HTML element is shown, and reads its text and attributes."""
 
 import re
 

@@ -8,7 +8,7 @@ MAX_FILE_BYTES = 32 * MIB
 MAX_TEXT_CHARACTERS = 10_000_000
 MAX_PDF_PAGES = 2_000
 MAX_PDF_MEMORY_BYTES = 1024 * MIB
-MAX_PDF_SECONDS = 120  # Of the processor.
+MAX_PDF_SECONDS = 120  # CPU time.
 MAX_DOCX_EXPANDED_BYTES = 256 * MIB
 # The XML becomes a tree of Python objects many times its size. Images are never unpacked.
 MAX_DOCX_XML_BYTES = 32 * MIB

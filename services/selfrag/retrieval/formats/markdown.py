@@ -1,4 +1,8 @@
-"""Markdown, by way of HTML."""
+"""Parses Markdown by rendering it as HTML.
+
+Front matter is matched by a pattern, because python-frontmatter fails on invalid YAML such as
+`title: Fees: 2024`, and drops ordinary text that stands between two horizontal rules.
+"""
 
 import re
 
@@ -13,7 +17,7 @@ from selfrag.retrieval.formats.html import write_html
 from selfrag.retrieval.formats.limits import MAX_MARKDOWN_DEPTH, check_text_length
 from selfrag.text.encoding import decode
 
-# A first line that sets a key tells front matter from text between two rules.
+# The first line must set a key, which distinguishes front matter from text between two rules.
 _FRONT_MATTER = re.compile(
     r"\s*+(---|\+\+\+)[ \t]*\n(?=\s*+(?:#.*\n\s*+)*+[\w-]+ *[:=])((?:.*\n){1,200}?)(?:\1|\.\.\.)[ \t]*$", re.M
 )
@@ -74,6 +78,6 @@ def _show_placeholders(tokens: list[Token], closed: set[str]) -> None:
         return tag[0] if is_markup else f"&lt;{tag[1]}"
 
     for token in tokens:
-        for each in token.children or [token]:
-            if each.type in ("html_inline", "html_block"):
-                each.content = _OPENING_TAG.sub(escape, each.content)
+        for child in token.children or [token]:
+            if child.type in ("html_inline", "html_block"):
+                child.content = _OPENING_TAG.sub(escape, child.content)

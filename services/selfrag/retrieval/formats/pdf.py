@@ -10,7 +10,7 @@ from selfrag.retrieval.formats.blocks import Builder, Parsed
 from selfrag.retrieval.formats.limits import MAX_PDF_MEMORY_BYTES, MAX_PDF_SECONDS, MIB
 from selfrag.retrieval.formats.reflow import Line, write_pages
 
-# One child at a time, so that its limit is also the service's.
+# Only one child runs at a time, so the memory limit bounds the whole service's PDF reading.
 _READING = threading.Lock()
 
 
@@ -18,7 +18,7 @@ def parse(data: bytes) -> Parsed:
     # -P keeps the working folder off the child's import path.
     command = [sys.executable, "-P", "-m", f"{__package__}.pdf_lines"]
     with _READING:
-        # In a session of its own, since a signal that is meant to drain the service must not fail the file.
+        # The child gets its own session, so that a signal that drains the service does not kill it.
         child = subprocess.run(command, input=data, capture_output=True, start_new_session=True, check=False)
     if child.returncode:
         raise InvalidInputError(

@@ -27,7 +27,7 @@ from selfrag.retrieval.formats.reflow import Line
 # pdfium puts one of these marks in place of a hyphen that ends a line, and of the line break.
 _HYPHEN_MARKS = "\x02\ufffe"
 _LINE = re.compile(rf"[^\s{_HYPHEN_MARKS}][^\r\n{_HYPHEN_MARKS}]*[{_HYPHEN_MARKS}]?")
-_MENDED = str.maketrans(
+_REPLACEMENTS = str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"}
     | dict.fromkeys(_HYPHEN_MARKS, "-")
 )
@@ -76,7 +76,7 @@ def _lines(page: pdfium.PdfTextPage) -> Iterator[Line]:
         # The median ignores a drop cap at one end or a footnote mark at the other.
         size = sorted(_font_size(page, index) for index in (first, middle, last))[1]
         is_bold = all(_is_bold(page, index) for index in (first, last))
-        yield Line(line.translate(_MENDED), x.value, page.get_charbox(last)[2], y.value, size, is_bold)
+        yield Line(line.translate(_REPLACEMENTS), x.value, page.get_charbox(last)[2], y.value, size, is_bold)
 
 
 def _units(text: str) -> int:
@@ -99,7 +99,7 @@ def _font_size(page: pdfium.PdfTextPage, index: int) -> float:
 
 
 def _limit_resources() -> None:
-    """Where the system allows it. A core file would hold the document."""
+    """Limit memory and CPU time where the system allows it. Forbid core files: they would hold the text."""
     with suppress(ImportError):
         from resource import RLIMIT_CORE, RLIMIT_CPU, RLIMIT_DATA, setrlimit
 

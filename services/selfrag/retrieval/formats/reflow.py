@@ -96,7 +96,7 @@ def _breaks(above: Line, below: Line, leading: float, width: float, in_list: boo
         return True
     if drop > leading * 1.25 or (stopped and below.left - above.left > below.size * 0.8):
         return True
-    # A line that had room for the next word was ended on purpose. Without a stop, that takes more proof.
+    # A line that had room for the next word was ended on purpose. Without a stop, more room is needed.
     room = width - (above.right - above.left)
     needed = (len(below.text.split()[0]) + 2) * below.size * 0.6
     return room > (needed if stopped else max(needed, width / 2))

@@ -13,8 +13,7 @@ import qdrant_edge as edge
 from selfrag.errors import PreconditionError, SelfRagError, UnavailableError
 from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
 
-_MOST_OPEN_SHARDS = 16
-# Up to about here, Edge matches values one by one faster than as a list.
+# Up to about this many, Edge matches values one by one faster than as a list.
 _FEW_VALUES = 100
 
 logger = logging.getLogger(__name__)
@@ -23,8 +22,9 @@ logger = logging.getLogger(__name__)
 class EdgeStore:
     """Searches exactly. Building HNSW would hold the interpreter's lock for seconds on end."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, max_open_shards: int = 16) -> None:
         self._folder = folder
+        self._max_open_shards = max_open_shards
         self._shards: dict[str, edge.EdgeShard] = {}  # Least recently used first.
         self._lock = threading.Lock()
         self._closed = False
@@ -35,7 +35,7 @@ class EdgeStore:
             sparse_vectors={SPARSE: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)},
             max_search_threads=1,
         )
-        with self._working():
+        with self._locked():
             (self._folder / name).mkdir(parents=True)
             shard = edge.EdgeShard.create(str(self._folder / name), config)
             self._keep(name, shard)
@@ -44,7 +44,7 @@ class EdgeStore:
             shard.flush()
 
     def drop(self, name: str) -> None:
-        with self._working(), suppress(FileNotFoundError):
+        with self._locked(), suppress(FileNotFoundError):
             self._release(name)
             shutil.rmtree(self._folder / name)
 
@@ -63,7 +63,7 @@ class EdgeStore:
         self._update(name, edge.UpdateOperation.delete_points_by_filter(_all_of(KEY, keys)))
 
     def count(self, name: str) -> int:
-        with self._working():
+        with self._locked():
             return self._shard(name).count(edge.CountRequest(exact=True))
 
     def nearest(
@@ -75,7 +75,7 @@ class EdgeStore:
         else:
             query, params = edge.Query.Nearest(vector, using=DENSE), None
         wanted = _all_of(TAGS, selector.readers, *selector.conditions)
-        with self._working():
+        with self._locked():
             hits = self._shard(name).query(
                 edge.QueryRequest(limit, query=query, filter=wanted, params=params)
             )
@@ -88,13 +88,13 @@ class EdgeStore:
                 self._release(name)
 
     def _update(self, name: str, operation: edge.UpdateOperation) -> None:
-        with self._working():
+        with self._locked():
             shard = self._shard(name)
             shard.update(operation)
             shard.flush()
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with self._lock:
             if self._closed:
                 raise UnavailableError("the retrieval service is shutting down")
@@ -125,7 +125,7 @@ class EdgeStore:
 
     def _keep(self, name: str, shard: edge.EdgeShard) -> None:
         self._shards[name] = shard
-        if len(self._shards) > _MOST_OPEN_SHARDS:
+        if len(self._shards) > self._max_open_shards:
             self._release(next(iter(self._shards)))
 
     def _release(self, name: str) -> None:
@@ -134,12 +134,12 @@ class EdgeStore:
 
 
 def _all_of(field: str, *choices: Sequence[str]) -> edge.Filter:
-    return edge.Filter(must=[_any_of(field, each) for each in choices])
+    return edge.Filter(must=[_any_of(field, values) for values in choices])
 
 
 def _any_of(field: str, values: Sequence[str]) -> edge.FieldCondition | edge.Filter:
     # With no values, `should` would match every point.
     if not 0 < len(values) <= _FEW_VALUES:
         return edge.FieldCondition(field, match=edge.MatchAny(list(values)))
-    conditions = [edge.FieldCondition(field, match=edge.MatchValue(each)) for each in values]
+    conditions = [edge.FieldCondition(field, match=edge.MatchValue(value)) for value in values]
     return conditions[0] if len(conditions) == 1 else edge.Filter(should=list(conditions))

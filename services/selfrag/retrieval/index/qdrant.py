@@ -104,7 +104,7 @@ def _using(name: str) -> Iterator[str]:
     except (ApiException, QdrantException) as error:
         raise UnavailableError(f"cannot use Qdrant: {str(error).strip()[:200]}") from error
     except ValueError as error:
-        # How the client's local mode says 404.
+        # The client's local mode reports a missing collection this way.
         if "not found" in str(error):
             raise MissingIndexError(name) from error
         raise
@@ -116,5 +116,5 @@ def _sparse(vector: Sparse) -> models.SparseVector:
 
 def _all_of(field: str, *choices: Sequence[str]) -> models.Filter:
     return models.Filter(
-        must=[models.FieldCondition(key=field, match=models.MatchAny(any=list(each))) for each in choices]
+        must=[models.FieldCondition(key=field, match=models.MatchAny(any=list(values))) for values in choices]
     )

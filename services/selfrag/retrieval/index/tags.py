@@ -1,6 +1,6 @@
 """Groups and metadata as opaque tags.
 
-A digest cannot be mistaken for Qdrant's path syntax, and shows the index no names.
+Tags are digests, so they cannot be mistaken for Qdrant's path syntax and reveal no names.
 """
 
 import hashlib

@@ -45,7 +45,7 @@ class ConversationServicer(ConversationServiceServicer):
             parts = turns.summarised(own, self._settings.window_turns)
             return pb.GetConversationResponse(
                 conversation=conversation,
-                turns=[each.turn for each in own],
+                turns=[stored.turn for stored in own],
                 memories=[
                     *([turns.summary(parts)] if parts else []),
                     *map(sources.attach, turns.memories(own)),

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 async def expire_until(stop: asyncio.Event, database: Database, store: ConversationStore) -> None:
-    """Work in small transactions, so turns are never held up for long. Replicas may overlap."""
+    """Delete in small transactions, so that no turn waits long. Several replicas may run this at once."""
     while True:
         try:
             while await database.read(store.any_idle):

@@ -15,33 +15,33 @@ _STORED = np.dtype("<f2")
 
 def embed(embedder: Embedder, stored: StoredTurn) -> None:
     stored.embedder = embedder.identity()
-    for each in stored.memories:
-        each.vector = _packed(embedder.embed_document(each.memory.text))
+    for entry in stored.memories:
+        entry.vector = _packed(embedder.embed_document(entry.memory.text))
 
 
 def embedded_summary(parts: Sequence[StoredMemory]) -> StoredMemory:
-    """Its vector is the mean of its parts', which takes no model."""
+    """Build a summary whose vector is the mean of its parts' vectors, so that no model is called."""
     return StoredMemory(memory=summary(parts), vector=_packed(sum(map(_vector, parts))))
 
 
 def nearest(
-    memories: Sequence[StoredMemory], query: Sequence[float], limit: int, least: float
+    memories: Sequence[StoredMemory], query: Sequence[float], limit: int, min_similarity: float
 ) -> list[StoredMemory]:
     """Choose by cosine from memories that are oldest first, and return the best first.
 
-    Every kind gets a place before any gets a second. Otherwise unanswered questions, which
-    resemble a new one more than any answer does, could take them all. Of repeats, the latest stays.
+    One memory of every kind is chosen before a second of any kind. Otherwise unanswered questions, which
+    resemble a new question more than answers do, could fill the limit. Of duplicates, the latest is kept.
     """
-    distinct = {(each.memory.kind, folded(each.memory.text)): each for each in memories}
+    distinct = {(entry.memory.kind, folded(entry.memory.text)): entry for entry in memories}
     wanted = _unit(query)
-    scored = [(float(_vector(each) @ wanted), each) for each in reversed(distinct.values())]
-    best = [each for score, each in sorted(scored, key=lambda pair: -pair[0]) if score >= least]
+    scored = [(float(_vector(entry) @ wanted), entry) for entry in reversed(distinct.values())]
+    best = [entry for score, entry in sorted(scored, key=lambda pair: -pair[0]) if score >= min_similarity]
     seen: Counter[int] = Counter()
-    places = []
-    for at, each in enumerate(best):
-        places.append((seen[each.memory.kind], at))
-        seen[each.memory.kind] += 1
-    return [best[at] for at in sorted(at for _, at in sorted(places)[:limit])]
+    ranks = []
+    for at, entry in enumerate(best):
+        ranks.append((seen[entry.memory.kind], at))
+        seen[entry.memory.kind] += 1
+    return [best[at] for at in sorted(at for _, at in sorted(ranks)[:limit])]
 
 
 def _vector(stored: StoredMemory) -> NDArray[np.float32]:

@@ -17,8 +17,8 @@ from selfrag.v1 import recall_pb2 as pb
 from selfrag.v1.memory_pb2 import MEMORY_KIND_STATEMENT
 from selfrag.v1.recall_pb2_grpc import RecallServiceServicer
 
-# After a change of embedder, the turns that one question waits to have embedded again.
-_RENEWED_AT_ONCE = 50
+# After a change of embedder, one question re-embeds at most this many turns.
+_REEMBEDDED_AT_ONCE = 50
 
 
 class RecallServicer(RecallServiceServicer):
@@ -33,37 +33,37 @@ class RecallServicer(RecallServiceServicer):
 
     async def GetHistory(self, request: pb.GetHistoryRequest, context: Context) -> pb.GetHistoryResponse:
         def read(connection: sa.Connection) -> pb.GetHistoryResponse:
-            self._store.enter(connection, request.scope, request.conversation_id)
+            self._store.find_for_turn(connection, request.scope, request.conversation_id)
             own = self._store.turns(connection, request.conversation_id)
             Sources(connection, request.scope).check(own)
-            cited = {citation.document_id for each in own for citation in each.turn.citations}
+            cited = {citation.document_id for stored in own for citation in stored.turn.citations}
             history = turns.history(own, self._settings.window_turns)
             return pb.GetHistoryResponse(history=history, document_ids=sorted(cited))
 
         return await self._database.read(read)
 
     async def Recall(self, request: pb.RecallRequest, context: Context) -> pb.RecallResponse:
-        own, others = await self._database.read(self._searched, request)
+        own, others = await self._database.read(self._searchable_turns, request)
         query: list[float] = []
         identity = ""
         if request.limit > 0 and (own or others):
             query = await infer(self._embedder.embed_query, request.query)
             identity = await asyncio.to_thread(self._embedder.identity)
-            await self._renew([each for each in (*others, *own) if each.embedder != identity])
+            await self._reembed([stored for stored in (*others, *own) if stored.embedder != identity])
 
         def read(connection: sa.Connection) -> pb.RecallResponse:
             sources = Sources(connection, request.scope)
             sources.check([*others, *own], request.filter.conditions)
             chosen = self._nearest(request, own, others, identity, query) if query else []
-            answered = [each for each in own if each.turn.outcome]
-            in_hand = sources.in_hand(answered[-1]) if answered else []
-            return pb.RecallResponse(in_hand=in_hand, memories=map(sources.attach, chosen))
+            answered = [stored for stored in own if stored.turn.outcome]
+            reusable = sources.reusable_passages(answered[-1]) if answered else []
+            return pb.RecallResponse(in_hand=reusable, memories=map(sources.attach, chosen))
 
         return await self._database.read(read)
 
     async def Remember(self, request: pb.RememberRequest, context: Context) -> pb.RememberResponse:
-        asked = request.HasField("answer")
-        statement = await infer(self._statements.find, request.text) if asked else request.text
+        is_question = request.HasField("answer")
+        statement = await infer(self._statements.find, request.text) if is_question else request.text
         stored = turns.new_turn(request, statement)
         await infer(ranking.embed, self._embedder, stored)
         await self._database.write(self._store.add, request, stored)
@@ -75,17 +75,19 @@ class RecallServicer(RecallServiceServicer):
             await self._database.purge()
         return pb.EraseTurnsResponse(turns=count)
 
-    def _searched(
+    def _searchable_turns(
         self, connection: sa.Connection, request: pb.RecallRequest
     ) -> tuple[list[pb.StoredTurn], list[pb.StoredTurn]]:
         """The conversation's own turns, and those of the others that it spans."""
         scope, conversation_id = request.scope, request.conversation_id
-        spans = self._store.enter(connection, scope, conversation_id).span_subject and request.limit > 0
+        spans = (
+            self._store.find_for_turn(connection, scope, conversation_id).span_subject and request.limit > 0
+        )
         others = self._store.spanned_turns(connection, scope, conversation_id) if spans else []
         return self._store.turns(connection, conversation_id), others
 
-    async def _renew(self, stale: list[pb.StoredTurn]) -> None:
-        if latest := stale[-_RENEWED_AT_ONCE:]:
+    async def _reembed(self, stale: list[pb.StoredTurn]) -> None:
+        if latest := stale[-_REEMBEDDED_AT_ONCE:]:
             for stored in latest:
                 await infer(ranking.embed, self._embedder, stored)
             await self._database.write(self._store.rewrite, latest)
@@ -98,11 +100,15 @@ class RecallServicer(RecallServiceServicer):
         identity: str,
         query: list[float],
     ) -> list[pb.StoredMemory]:
-        own, others = ([each for each in part if each.embedder == identity] for part in (own, others))
-        # The same words, typed before, are no evidence for their own answer.
-        repeats = {(MEMORY_KIND_STATEMENT, turns.folded(each)) for each in (request.question, request.query)}
-        left = turns.memories([*others, *own])
-        left = [each for each in left if (each.memory.kind, turns.folded(each.memory.text)) not in repeats]
+        own, others = ([stored for stored in part if stored.embedder == identity] for part in (own, others))
+        # A statement that only repeats the question is not evidence for the answer.
+        repeats = {(MEMORY_KIND_STATEMENT, turns.folded(text)) for text in (request.question, request.query)}
+        candidates = turns.memories([*others, *own])
+        candidates = [
+            entry
+            for entry in candidates
+            if (entry.memory.kind, turns.folded(entry.memory.text)) not in repeats
+        ]
         if parts := turns.summarised(own, self._settings.window_turns):
-            left.append(ranking.embedded_summary(parts))
-        return ranking.nearest(left, query, request.limit, self._settings.min_similarity)
+            candidates.append(ranking.embedded_summary(parts))
+        return ranking.nearest(candidates, query, request.limit, self._settings.min_similarity)

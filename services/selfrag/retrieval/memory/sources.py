@@ -1,12 +1,12 @@
-"""Ties a turn to the versions that it cited, and checks them against the documents at every read."""
+"""Links a turn to the versions that it cited, and checks them against the documents at every read."""
 
 from collections.abc import Collection as Many
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
+from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.memory.turns import withhold
-from selfrag.retrieval.records import Place
 from selfrag.retrieval.store import collections, reads
 from selfrag.retrieval.store.tables import chunks, versions, within
 from selfrag.v1.memory_pb2 import Memory
@@ -15,25 +15,27 @@ from selfrag.v1.recall_pb2 import StoredMemory, StoredSource, StoredTurn
 from selfrag.v1.scope_pb2 import Scope
 
 
-def tie(connection: sa.Connection, place: Place, stored: StoredTurn, citations: Sequence[Citation]) -> None:
+def link(
+    connection: sa.Connection, namespace: Namespace, stored: StoredTurn, citations: Sequence[Citation]
+) -> None:
     """Note each source's version by its random key, since erasure lets a version number be used again.
 
-    The lock makes a document's erasure either come first, or find this turn.
+    The lock ensures that a document's erasure either finishes first or sees this turn.
     """
     query = (
         sa.select(chunks.c.id, versions.c.key)
         .join_from(chunks, versions, versions.c.key == chunks.c.key)
-        .where(within(chunks, place), chunks.c.id.in_({each.passage_id for each in citations}))
+        .where(within(chunks, namespace), chunks.c.id.in_({citation.passage_id for citation in citations}))
         .with_for_update(read=True, key_share=True, of=versions)
     )
     keys = dict(connection.execute(query).all())
-    if any(each.passage_id not in keys for each in citations):
+    if any(citation.passage_id not in keys for citation in citations):
         withhold(stored)
         return
-    for each in citations:
-        source = stored.sources[each.passage_id]
-        source.version_key, source.start = keys[each.passage_id], each.start
-    if collection := collections.find(connection, place):
+    for citation in citations:
+        source = stored.sources[citation.passage_id]
+        source.version_key, source.start = keys[citation.passage_id], citation.start
+    if collection := collections.find(connection, namespace):
         stored.revision = collection.revision
 
 
@@ -43,8 +45,8 @@ class Sources:
     def __init__(self, connection: sa.Connection, scope: Scope) -> None:
         self._connection = connection
         self._groups = list(scope.groups)
-        self._place = Place(scope.tenant, scope.collection)
-        self._collection = collections.find(connection, self._place)
+        self._namespace = Namespace(scope.tenant, scope.collection)
+        self._collection = collections.find(connection, self._namespace)
         self._sources: dict[str, StoredSource] = {}
 
     def check(self, turns: Sequence[StoredTurn], wanted: Sequence[Condition] = ()) -> None:
@@ -52,12 +54,12 @@ class Sources:
 
         The other methods take only turns that have been checked.
         """
-        self._sources |= {name: each for stored in turns for name, each in stored.sources.items()}
-        keys = {each.version_key for each in self._sources.values()}
-        readable = reads.current_metadata(self._connection, self._place, self._groups, keys)
+        self._sources |= {name: source for stored in turns for name, source in stored.sources.items()}
+        keys = {source.version_key for source in self._sources.values()}
+        readable = reads.current_metadata(self._connection, self._namespace, self._groups, keys)
         usable = {key for key, metadata in readable.items() if _meets(metadata, wanted)}
         for stored in turns:
-            if any(each.version_key not in usable for each in stored.sources.values()):
+            if any(source.version_key not in usable for source in stored.sources.values()):
                 withhold(stored)
 
     def attach(self, stored: StoredMemory) -> Memory:
@@ -65,16 +67,19 @@ class Sources:
         memory.MergeFrom(stored.memory)
         return memory
 
-    def in_hand(self, stored: StoredTurn) -> list[Passage]:
-        """Nothing once the collection has changed, since only a search finds a document that disagrees."""
+    def reusable_passages(self, stored: StoredTurn) -> list[Passage]:
+        """Return the passages that a turn cited, unless the collection has changed since.
+
+        After a change, only a new search can find a document that contradicts them.
+        """
         if not self._collection or self._collection.revision != stored.revision:
             return []
-        return self._passages(dict.fromkeys(each.passage_id for each in stored.turn.citations))
+        return self._passages(dict.fromkeys(citation.passage_id for citation in stored.turn.citations))
 
     def _passages(self, ids: Many[str]) -> list[Passage]:
         if not ids or not self._collection:
             return []
-        ranking = dict.fromkeys((self._passage_id(each, self._collection.index_name) for each in ids), 0.0)
+        ranking = dict.fromkeys((self._passage_id(cited, self._collection.index_name) for cited in ids), 0.0)
         return reads.passages(self._connection, self._collection, self._groups, list(ranking.items()))
 
     def _passage_id(self, cited: str, index_name: str) -> str:
@@ -90,4 +95,6 @@ class Sources:
 
 
 def _meets(metadata: Mapping[str, str], wanted: Sequence[Condition]) -> bool:
-    return all(each.key in metadata and metadata[each.key] in each.values for each in wanted)
+    return all(
+        condition.key in metadata and metadata[condition.key] in condition.values for condition in wanted
+    )

@@ -1,7 +1,7 @@
-"""Picks from a user's turn the sentences that tell us something.
+"""Picks out the sentences of a user's turn that state a fact.
 
-A question must not be kept as one: "Is the moon made of cheese?" would later answer "What is the moon made
-of?". The probe is fitted on first use, to statement_examples.txt, so it works with any embedder.
+A question must not be kept as a fact: "Is the moon made of cheese?" would later answer "What is the moon
+made of?". The probe is fitted on first use, to statement_examples.txt, so it works with any embedder.
 """
 
 from functools import cached_property
@@ -20,7 +20,9 @@ class StatementFinder:
 
     def find(self, text: str) -> str:
         sentences = [text[start:end] for start, end in split_sentences(text)[:_SENTENCES]]
-        return " ".join(each for each in sentences if self._probe.probabilities(each)["statement"] > 0.5)
+        return " ".join(
+            sentence for sentence in sentences if self._probe.probabilities(sentence)["statement"] > 0.5
+        )
 
     @cached_property
     def _probe(self) -> Probe:

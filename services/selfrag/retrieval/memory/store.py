@@ -1,4 +1,4 @@
-"""The transactions on conversations. Each reaches only those of its scope's end user."""
+"""The transactions on conversations. Each sees only the conversations of its scope's end user."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -9,11 +9,11 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from selfrag import limits
 from selfrag.errors import InvalidInputError, NotFoundError
+from selfrag.retrieval.entities import Namespace, new_key
 from selfrag.retrieval.memory import sources
+from selfrag.retrieval.memory.encryption import ConversationCipher
 from selfrag.retrieval.memory.tables import conversations, turn_origins, turns
 from selfrag.retrieval.memory.turns import cited, statements_used
-from selfrag.retrieval.memory.vault import Vault
-from selfrag.retrieval.records import Place, new_key
 from selfrag.retrieval.store.tables import now, within
 from selfrag.runtime.settings.memory import MemorySettings
 from selfrag.v1.conversations_pb2 import Conversation
@@ -21,26 +21,30 @@ from selfrag.v1.events_pb2 import Target
 from selfrag.v1.recall_pb2 import RememberRequest, StoredTurn
 from selfrag.v1.scope_pb2 import Scope
 
-# Of the end user's other conversations about a subject, the latest turns that a question searches.
+# A question searches this many of the latest turns in the end user's other conversations about a subject.
 SPANNED_TURNS = 1_000
 _TITLE_CHARACTERS = 80
 _EXPIRED_AT_ONCE = 200
 
 Position = tuple[datetime, str]
-"""A conversation's place in a list: when it was created, and its id."""
+"""A conversation's position in a list: when it was created, and its id."""
 
 
 class ConversationStore:
-    def __init__(self, vault: Vault, settings: MemorySettings) -> None:
-        self._vault = vault
+    def __init__(self, cipher: ConversationCipher, settings: MemorySettings) -> None:
+        self._cipher = cipher
         self._kept = settings.kept_turns
         self._idle = timedelta(days=settings.idle_days)
 
     def create(self, connection: sa.Connection, scope: Scope, span_subject: bool) -> Conversation:
         fixed, time = Conversation(id=new_key(), subject=scope.subject, span_subject=span_subject), now()
-        row: dict[str, Any] = _placed(scope) | {"id": fixed.id, "create_time": time, "update_time": time}
-        row |= {kind: self._party(scope, kind, getattr(scope, kind)) for kind in ("end_user", "subject")}
-        connection.execute(conversations.insert(), row | self._vault.seal(fixed, fixed.id, row["end_user"]))
+        row: dict[str, Any] = _scope_columns(scope) | {
+            "id": fixed.id,
+            "create_time": time,
+            "update_time": time,
+        }
+        row |= {kind: self._blind_name(scope, kind, getattr(scope, kind)) for kind in ("end_user", "subject")}
+        connection.execute(conversations.insert(), row | self._cipher.seal(fixed, fixed.id, row["end_user"]))
         return self.describe(connection, scope, fixed.id)
 
     def describe(self, connection: sa.Connection, scope: Scope, conversation_id: str) -> Conversation:
@@ -58,10 +62,10 @@ class ConversationStore:
         rows = connection.execute(query.order_by(*map(sa.desc, order)).limit(limit)).mappings().all()
         return [self._described(connection, row) for row in rows]
 
-    def enter(
+    def find_for_turn(
         self, connection: sa.Connection, scope: Scope, conversation_id: str, *, lock: bool = False
     ) -> Conversation:
-        """Find a conversation to take a turn in.
+        """Find the conversation, and check that the scope has the same subject.
 
         With another subject, the turn's record would repeat words that the subject's erasure cannot find.
         """
@@ -72,13 +76,13 @@ class ConversationStore:
         return conversation
 
     def turns(self, connection: sa.Connection, conversation_id: str) -> list[StoredTurn]:
-        """Oldest first, of a conversation that has been found in this transaction."""
+        """Return the turns, oldest first. The caller must have found the conversation in this transaction."""
         return self._turns(connection, _in_order(conversation_id))
 
     def spanned_turns(
         self, connection: sa.Connection, scope: Scope, conversation_id: str
     ) -> list[StoredTurn]:
-        """Oldest first, of the end user's other conversations about the subject."""
+        """Return the turns, oldest first, of the end user's other conversations about the subject."""
         others = *self._owned(scope), self._about(scope), conversations.c.id != conversation_id
         query = sa.select(turns).join(conversations).where(*others).order_by(turns.c.time.desc())
         return self._turns(connection, query.limit(SPANNED_TURNS))[::-1]
@@ -86,37 +90,47 @@ class ConversationStore:
     def add(self, connection: sa.Connection, request: RememberRequest, stored: StoredTurn) -> None:
         """Turns that arrive together wait for the conversation's lock, and are kept in that order."""
         scope, conversation_id, request_id = request.scope, request.conversation_id, request.request_id
-        self.enter(connection, scope, conversation_id, lock=True)
+        self.find_for_turn(connection, scope, conversation_id, lock=True)
         if request.retry and _changed_since(connection, conversation_id, request.answer.receipt.time):
             return
         query = _in_order(conversation_id).with_only_columns(*turns.c["request_id", "number", "told"])
-        earlier, told = connection.execute(query).all(), not request.HasField("answer")
-        if any(each.request_id == request_id for each in earlier):
+        earlier, is_statement = connection.execute(query).all(), not request.HasField("answer")
+        if any(prior.request_id == request_id for prior in earlier):
             return
-        if told and sum(each.told for each in earlier) >= limits.STATEMENTS:
+        if is_statement and sum(prior.told for prior in earlier) >= limits.STATEMENTS:
             raise InvalidInputError(
                 f"the conversation has {limits.STATEMENTS} statements, which is the limit; delete one first"
             )
         citations = cited(request.answer)
-        sources.tie(connection, Place(scope.tenant, scope.collection), stored, citations)
-        row = _placed(scope) | {"request_id": request_id}
-        turn = {"conversation_id": conversation_id, "told": told, "time": stored.turn.time.ToDatetime()}
+        sources.link(connection, Namespace(scope.tenant, scope.collection), stored, citations)
+        row = _scope_columns(scope) | {"request_id": request_id}
+        turn = {
+            "conversation_id": conversation_id,
+            "told": is_statement,
+            "time": stored.turn.time.ToDatetime(),
+        }
         turn["number"] = earlier[-1].number + 1 if earlier else 1
-        connection.execute(turns.insert(), row | turn | self._vault.seal(stored, conversation_id, request_id))
-        targets = [Target(request_id=each) for each in (request_id, *statements_used(request.answer))]
-        targets += [Target(document_id=each.document_id) for each in citations]
-        targets += [Target(document_id=each.document_id) for each in request.answer.abstention.nearest]
-        origins = {self._origin(scope, each) for each in targets}
-        connection.execute(turn_origins.insert(), [row | {"origin": each} for each in origins])
-        asked = [each.request_id for each in earlier if not each.told] + [request_id] * (not told)
-        connection.execute(turns.delete().where(turns.c.request_id.in_(asked[: -self._kept])))
+        connection.execute(
+            turns.insert(), row | turn | self._cipher.seal(stored, conversation_id, request_id)
+        )
+        targets = [
+            Target(request_id=origin_id) for origin_id in (request_id, *statements_used(request.answer))
+        ]
+        targets += [Target(document_id=citation.document_id) for citation in citations]
+        targets += [Target(document_id=nearest.document_id) for nearest in request.answer.abstention.nearest]
+        origins = {self._origin(scope, target) for target in targets}
+        connection.execute(turn_origins.insert(), [row | {"origin": origin} for origin in origins])
+        questions = [prior.request_id for prior in earlier if not prior.told]
+        if not is_statement:
+            questions.append(request_id)
+        connection.execute(turns.delete().where(turns.c.request_id.in_(questions[: -self._kept])))
         _touch(connection, conversation_id)
 
     def rewrite(self, connection: sa.Connection, changed: Sequence[StoredTurn]) -> None:
         for stored in changed:
             named = turns.c.request_id == stored.turn.request_id
             if conversation_id := connection.scalar(sa.select(turns.c.conversation_id).where(named)):
-                sealed = self._vault.seal(stored, conversation_id, stored.turn.request_id)
+                sealed = self._cipher.seal(stored, conversation_id, stored.turn.request_id)
                 connection.execute(turns.update().where(named), sealed)
 
     def delete(self, connection: sa.Connection, scope: Scope, conversation_id: str) -> None:
@@ -130,25 +144,25 @@ class ConversationStore:
         ids = connection.scalars(_in_order(conversation_id).with_only_columns(turns.c.request_id))
         if request_id not in ids.all():
             raise NotFoundError(f"the conversation {conversation_id} has no turn {request_id[:64]!r}")
-        connection.execute(turns.delete().where(self._repeating(scope, Target(request_id=request_id))))
+        connection.execute(turns.delete().where(self._derived_from(scope, Target(request_id=request_id))))
         _touch(connection, conversation_id)
 
     def erase(self, connection: sa.Connection, scope: Scope, target: Target, dry_run: bool) -> int:
         """Remove what any of the tenant's conversations hold of the target, and count the turns."""
         in_use = sa.select(conversations.c.key_id).filter_by(tenant=scope.tenant).distinct()
         if not (key_ids := connection.scalars(in_use).all()):
-            return 0  # Without reading the keys, which such a deployment may not have.
-        self._vault.require(key_ids)
+            return 0  # A deployment with no conversations may have no key file to read.
+        self._cipher.require(key_ids)
         kind = target.WhichOneof("target")
-        doomed: sa.ColumnElement[bool]
+        matching: sa.ColumnElement[bool]
         if kind in ("end_user", "subject"):
-            theirs = conversations.c[kind] == self._party(scope, kind, getattr(target, kind))
-            doomed = turns.c.conversation_id.in_(sa.select(conversations.c.id).where(theirs))
-            removal = conversations.delete().where(theirs)
+            is_owner = conversations.c[kind] == self._blind_name(scope, kind, getattr(target, kind))
+            matching = turns.c.conversation_id.in_(sa.select(conversations.c.id).where(is_owner))
+            removal = conversations.delete().where(is_owner)
         else:
-            doomed = self._repeating(scope, target)
-            removal = turns.delete().where(doomed)
-        count = connection.scalar(sa.select(sa.func.count()).select_from(turns).where(doomed)) or 0
+            matching = self._derived_from(scope, target)
+            removal = turns.delete().where(matching)
+        count = connection.scalar(sa.select(sa.func.count()).select_from(turns).where(matching)) or 0
         if not dry_run:
             connection.execute(removal)
         return count
@@ -159,7 +173,7 @@ class ConversationStore:
     def expire(self, connection: sa.Connection) -> None:
         """Delete some of the idle conversations, which reads already leave out."""
         due = sa.select(conversations.c.id).where(~self._active()).limit(_EXPIRED_AT_ONCE)
-        # Tested again on the row, which a turn may have renewed while this waited for its lock.
+        # Idleness is tested again, since a turn may have arrived while this waited for the row's lock.
         connection.execute(conversations.delete().where(conversations.c.id.in_(due), ~self._active()))
 
     def _find(
@@ -173,7 +187,7 @@ class ConversationStore:
         )
 
     def _opened(self, row: sa.RowMapping) -> Conversation:
-        return self._vault.open(Conversation, row, row["id"], row["end_user"])
+        return self._cipher.open(Conversation, row, row["id"], row["end_user"])
 
     def _described(self, connection: sa.Connection, row: sa.RowMapping) -> Conversation:
         conversation = self._opened(row)
@@ -189,16 +203,16 @@ class ConversationStore:
 
     def _turns(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[StoredTurn]:
         rows = connection.execute(query).mappings().all()
-        return [self._vault.open(StoredTurn, row, row["conversation_id"], row["request_id"]) for row in rows]
+        return [self._cipher.open(StoredTurn, row, row["conversation_id"], row["request_id"]) for row in rows]
 
     def _owned(self, scope: Scope) -> tuple[sa.ColumnElement[bool], ...]:
-        theirs = conversations.c.end_user == self._party(scope, "end_user", scope.end_user)
-        return within(conversations, Place(scope.tenant, scope.collection)), theirs, self._active()
+        is_owner = conversations.c.end_user == self._blind_name(scope, "end_user", scope.end_user)
+        return within(conversations, Namespace(scope.tenant, scope.collection)), is_owner, self._active()
 
     def _about(self, scope: Scope) -> sa.ColumnElement[bool]:
-        return conversations.c.subject == self._party(scope, "subject", scope.subject)
+        return conversations.c.subject == self._blind_name(scope, "subject", scope.subject)
 
-    def _repeating(self, scope: Scope, target: Target) -> sa.ColumnElement[bool]:
+    def _derived_from(self, scope: Scope, target: Target) -> sa.ColumnElement[bool]:
         """The turns that may hold the words of a request or a document."""
         origin = self._origin(scope, target)
         return turns.c.request_id.in_(sa.select(turn_origins.c.request_id).filter_by(origin=origin))
@@ -206,16 +220,16 @@ class ConversationStore:
     def _active(self) -> sa.ColumnElement[bool]:
         return conversations.c.update_time > now() - self._idle if self._idle else sa.true()
 
-    def _party(self, scope: Scope, kind: str, name: str) -> str:
-        return self._vault.blind(scope.tenant, kind, name)
+    def _blind_name(self, scope: Scope, kind: str, name: str) -> str:
+        return self._cipher.blind(scope.tenant, kind, name)
 
     def _origin(self, scope: Scope, target: Target) -> str:
         if target.request_id:
-            return self._vault.blind(scope.tenant, "request", target.request_id)
-        return self._vault.blind(scope.tenant, "document", scope.collection, target.document_id)
+            return self._cipher.blind(scope.tenant, "request", target.request_id)
+        return self._cipher.blind(scope.tenant, "document", scope.collection, target.document_id)
 
 
-def _placed(scope: Scope) -> dict[str, Any]:
+def _scope_columns(scope: Scope) -> dict[str, Any]:
     return {"tenant": scope.tenant, "collection": scope.collection}
 
 

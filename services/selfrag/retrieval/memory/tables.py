@@ -1,6 +1,7 @@
 """The tables. Changing one takes a new revision in ../migrations.
 
-Text, vectors and names are in the `sealed` columns alone. A name that rows are found by is blinded.
+Text, vectors and names are stored only in the encrypted `sealed` columns. A name that is used to look up
+rows is blinded, which means that it is stored as a keyed hash.
 """
 
 import sqlalchemy as sa
@@ -8,14 +9,14 @@ import sqlalchemy as sa
 from selfrag.retrieval.store.tables import schema
 
 
-def _place() -> list[sa.Column[str]]:
+def _namespace_columns() -> list[sa.Column[str]]:
     return [sa.Column(name, sa.Text, nullable=False) for name in ("tenant", "collection")]
 
 
 conversations = sa.Table(
     "conversations",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("end_user", sa.Text, nullable=False),
     sa.Column("subject", sa.Text, nullable=False),
@@ -32,13 +33,13 @@ conversations = sa.Table(
 turns = sa.Table(
     "turns",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("request_id", sa.Text, primary_key=True),
     sa.Column(
         "conversation_id", sa.Text, sa.ForeignKey("conversations.id", ondelete="CASCADE"), nullable=False
     ),
     sa.Column("number", sa.Integer, nullable=False),
-    # From AddStatement, and so never pruned.
+    # True for a turn from AddStatement. Such a turn is never pruned.
     sa.Column("told", sa.Boolean, nullable=False),
     sa.Column("time", sa.DateTime, nullable=False),
     sa.Column("key_id", sa.Text, nullable=False),
@@ -47,11 +48,11 @@ turns = sa.Table(
     sa.UniqueConstraint("conversation_id", "number", name="turns_by_number"),
 )
 
-# The requests and documents whose words a turn may hold. Erasing one of them takes the turn.
+# The requests and documents whose words a turn may hold. Erasing one of them deletes the turn.
 turn_origins = sa.Table(
     "turn_origins",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("request_id", sa.Text, sa.ForeignKey("turns.request_id", ondelete="CASCADE"), primary_key=True),
     sa.Column("origin", sa.Text, primary_key=True),
     sa.Index("turn_origins_by_origin", "origin"),

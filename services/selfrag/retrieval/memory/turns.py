@@ -1,9 +1,9 @@
-"""What a turn keeps, and the history and summary that turns make. No I/O."""
+"""Builds stored turns, and the history and summary of a conversation. There is no I/O here."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from selfrag.retrieval.records import new_key
+from selfrag.retrieval.entities import new_key
 from selfrag.v1 import memory_pb2 as memory
 from selfrag.v1.conversations_pb2 import ConversationTurn
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment
@@ -23,21 +23,23 @@ def new_turn(request: RememberRequest, statement: str) -> StoredTurn:
     turn.time.GetCurrentTime()
     stored = StoredTurn(turn=turn, standalone_question=answer.standalone_question or request.text)
     if statement:
-        _leave(stored, memory.MEMORY_KIND_STATEMENT, statement)
+        _add_memory(stored, memory.MEMORY_KIND_STATEMENT, statement)
     if answer.outcome == OUTCOME_ABSTAINED:
-        _leave(stored, memory.MEMORY_KIND_GAP, stored.standalone_question)
+        _add_memory(stored, memory.MEMORY_KIND_GAP, stored.standalone_question)
     stored.turn.answer = answer.text
     stored.turn.citations.extend(_citations(answer.segments))
     parts = {memory.MEMORY_KIND_ANSWER: answer.segments, memory.MEMORY_KIND_RATIONALE: answer.rationale}
     for kind, segments in parts.items():
-        if verified := [each for each in segments if each.outcome == OUTCOME_SUPPORTED and each.citations]:
-            text = " ".join([stored.standalone_question, *(each.text for each in verified)])
-            _leave(stored, kind, text, verified)
+        if verified := [
+            segment for segment in segments if segment.outcome == OUTCOME_SUPPORTED and segment.citations
+        ]:
+            text = " ".join([stored.standalone_question, *(segment.text for segment in verified)])
+            _add_memory(stored, kind, text, verified)
     uncited = not stored.turn.citations or any(
-        each.outcome == OUTCOME_UNSUPPORTED for each in answer.segments
+        segment.outcome == OUTCOME_UNSUPPORTED for segment in answer.segments
     )
     if answer.segments and uncited and _read_documents(answer):
-        withhold(stored)  # Nothing would tell when its words went out of date, or who may read them.
+        withhold(stored)  # Without citations, its freshness and its readers cannot be checked later.
     return stored
 
 
@@ -47,11 +49,13 @@ def cited(answer: AnswerResponse) -> list[Citation]:
 
 def statements_used(answer: AnswerResponse) -> list[str]:
     """The requests whose words the answer may repeat."""
-    return [each.request_id for each in answer.memories if each.kind == memory.MEMORY_KIND_STATEMENT]
+    return [
+        recalled.request_id for recalled in answer.memories if recalled.kind == memory.MEMORY_KIND_STATEMENT
+    ]
 
 
 def withhold(stored: StoredTurn) -> None:
-    """Leave only what the user said."""
+    """Remove the answer and the memories that cite documents, keeping only what the user messages."""
     stored.turn.withheld = True
     stored.turn.ClearField("answer")
     stored.turn.ClearField("citations")
@@ -62,69 +66,69 @@ def withhold(stored: StoredTurn) -> None:
 
 
 def memories(turns: Sequence[StoredTurn]) -> list[StoredMemory]:
-    """Oldest first, less the gaps whose very question was answered later."""
+    """Return the memories, oldest first, without the gaps whose question was answered later."""
     answered: set[str] = set()
     found: list[StoredMemory] = []
     for stored in reversed(turns):
         question = folded(stored.standalone_question)
-        closed = memory.MEMORY_KIND_GAP if question in answered else None
-        found += [each for each in reversed(stored.memories) if each.memory.kind != closed]
-        if any(each.memory.kind == memory.MEMORY_KIND_ANSWER for each in stored.memories):
+        excluded_kind = memory.MEMORY_KIND_GAP if question in answered else None
+        found += [entry for entry in reversed(stored.memories) if entry.memory.kind != excluded_kind]
+        if any(entry.memory.kind == memory.MEMORY_KIND_ANSWER for entry in stored.memories):
             answered.add(question)
     return found[::-1]
 
 
 def summarised(turns: Sequence[StoredTurn], window: int) -> list[StoredMemory]:
-    """The latest verified answers that have left the window and fit in a summary, oldest first.
+    """The latest verified answers that have added the window and fit in a summary, oldest first.
 
-    A summary is put together whenever it is read, so it lapses and is erased with its parts.
+    A summary is put together whenever it is read, so it expires and is erased with its parts.
     """
     room, parts = SUMMARY_CHARACTERS, {}
-    for each in reversed(memories(turns[:-window])):
-        text = each.memory.text
-        if each.memory.kind == memory.MEMORY_KIND_ANSWER and text not in parts and len(text) <= room:
-            parts[text] = each
+    for entry in reversed(memories(turns[:-window])):
+        text = entry.memory.text
+        if entry.memory.kind == memory.MEMORY_KIND_ANSWER and text not in parts and len(text) <= room:
+            parts[text] = entry
             room -= len(text) + 1
     return list(parts.values())[::-1]
 
 
 def summary(parts: Sequence[StoredMemory]) -> Memory:
     return Memory(
-        id=hashlib.blake2b("".join(each.memory.id for each in parts).encode(), digest_size=16).hexdigest(),
+        id=hashlib.blake2b("".join(part.memory.id for part in parts).encode(), digest_size=16).hexdigest(),
         kind=memory.MEMORY_KIND_SUMMARY,
-        text="\n".join(each.memory.text for each in parts),
+        text="\n".join(part.memory.text for part in parts),
         time=parts[-1].memory.time,
-        support=min(each.memory.support for each in parts),
+        support=min(part.memory.support for part in parts),
     )
 
 
 def history(turns: Sequence[StoredTurn], window: int) -> list[Turn]:
-    said = []
+    messages = []
     if parts := summarised(turns, window):
-        said.append(Turn(role="assistant", text=f"Earlier questions and answers:\n{summary(parts).text}"))
+        messages.append(Turn(role="assistant", text=f"Earlier questions and answers:\n{summary(parts).text}"))
     for stored in turns[-window:]:
-        said.append(Turn(role="user", text=stored.turn.text))
+        messages.append(Turn(role="user", text=stored.turn.text))
         if stored.turn.answer:
-            said.append(Turn(role="assistant", text=stored.turn.answer))
-    return said
+            messages.append(Turn(role="assistant", text=stored.turn.answer))
+    return messages
 
 
 def folded(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _leave(
+def _add_memory(
     stored: StoredTurn, kind: "memory.MemoryKind.ValueType", text: str, segments: Sequence[Segment] = ()
 ) -> None:
-    left = Memory(
+    added = Memory(
         id=new_key(),
         kind=kind,
         text=text,
         time=stored.turn.time,
-        support=min((each.support for each in segments), default=0),
+        support=min((segment.support for segment in segments), default=0),
         request_id=stored.turn.request_id,
     )
-    stored.memories.add(memory=left, passage_ids=dict.fromkeys(c.passage_id for c in _citations(segments)))
+    stored.memories.add(memory=added, passage_ids=dict.fromkeys(c.passage_id for c in _citations(segments)))
 
 
 def _citations(segments: Iterable[Segment]) -> list[Citation]:

@@ -6,53 +6,55 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from selfrag.errors import ConflictError
-from selfrag.retrieval.records import Chunked, Collection
+from selfrag.retrieval.entities import ChunkedVersion, Collection
 from selfrag.retrieval.store import claims, collections, reads, writes
 from selfrag.retrieval.store.tables import chunks, versions
 from selfrag.v1 import documents_pb2 as pb
 
 
 def begin(connection: sa.Connection, build: Collection) -> None:
-    claims.stake(connection, build.place, build.index_name, {build.index_name: None})
+    claims.create(connection, build.namespace, build.index_name, {build.index_name: None})
 
 
 def renew(connection: sa.Connection, build: Collection) -> None:
     _require(claims.renew(connection, build.index_name, [build.index_name]))
 
 
-def found(connection: sa.Connection, build: Collection) -> Collection:
-    """Make the collection, with an empty index. If another call was first, return that call's."""
+def create_collection(connection: sa.Connection, build: Collection) -> Collection:
+    """Make the collection, with an empty index. If another call made it first, return that one."""
     _require(claims.consume(connection, build.index_name, [build.index_name]))
     if not collections.insert(connection, build):
-        claims.discard(connection, build.place, build.index_name, [build.index_name])
-    return collections.lock(connection, build.place)
+        claims.discard(connection, build.namespace, build.index_name, [build.index_name])
+    return collections.lock(connection, build.namespace)
 
 
-def add(connection: sa.Connection, build: Collection, bodies: Sequence[Chunked]) -> None:
+def add(connection: sa.Connection, build: Collection, bodies: Sequence[ChunkedVersion]) -> None:
     renew(connection, build)
-    writes.insert_chunks(connection, build.place, build.index_name, bodies)
+    writes.insert_chunks(connection, build.namespace, build.index_name, bodies)
 
 
-def adopt(connection: sa.Connection, build: Collection, built: dict[str, int]) -> pb.ReindexResponse | None:
+def activate(
+    connection: sa.Connection, build: Collection, built: dict[str, int]
+) -> pb.ReindexResponse | None:
     """Switch to the build, given its chunk counts by key. None if it lacks a current version."""
-    place, name = build.place, build.index_name
-    locked = collections.lock(connection, place)
-    current = reads.current_keys(connection, place)
+    namespace, name = build.namespace, build.index_name
+    locked = collections.lock(connection, namespace)
+    current = reads.current_keys(connection, namespace)
     if not current <= built.keys():
         return None
     _require(claims.consume(connection, name, [name]))
     for outdated in built.keys() - current:
         connection.execute(chunks.delete().where(chunks.c.key == outdated))
-        claims.discard(connection, place, name, [outdated])
+        claims.discard(connection, namespace, name, [outdated])
     if current:
         recount = versions.update().where(versions.c.key == sa.bindparam("version_key"))
         connection.execute(recount, [{"version_key": key, "chunks": built[key]} for key in current])
-    claims.discard(connection, place, locked.index_name, [locked.index_name])
-    adopted = replace(build, revision=locked.revision, chunks=sum(built[key] for key in current))
-    collections.advance(connection, adopted)
-    return pb.ReindexResponse(documents=len(current), chunks=adopted.chunks)
+    claims.discard(connection, namespace, locked.index_name, [locked.index_name])
+    activated = replace(build, revision=locked.revision, chunks=sum(built[key] for key in current))
+    collections.advance(connection, activated)
+    return pb.ReindexResponse(documents=len(current), chunks=activated.chunks)
 
 
-def _require(standing: set[str]) -> None:
-    if not standing:
+def _require(claimed_keys: set[str]) -> None:
+    if not claimed_keys:
         raise ConflictError("building the index stalled for too long and was given up; try again")

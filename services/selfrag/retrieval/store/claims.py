@@ -1,11 +1,11 @@
-"""The durable record of what the index may hold although SQL does not point to it.
+"""Claims are leases on points that the index may hold although SQL does not refer to them.
 
 A writer claims a key before it writes points under it, and renews the claim before each write.
-The switch consumes the claim, and fails if it has become void. A delete voids its document's
-claims, which is how it wins. The sweeper takes only claims that are due, and voids them first, so
-it never removes what another replica goes on to switch to, however far their clocks differ.
+Committing the version consumes the claim, and fails if the claim is void. Deleting a document voids
+its claims, so a delete wins over a write in progress. The sweeper takes only expired claims, and voids
+them first. It therefore never removes points that another replica commits, even if their clocks differ.
 
-A claim whose key is its index's name stands for that whole index.
+A claim whose key is its index's name covers that whole index.
 """
 
 from collections.abc import Collection as Many
@@ -15,46 +15,48 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from selfrag.retrieval.records import Place
+from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.store.tables import chunks, claims, now, within
 
-# Far longer than any one write to the index can take, so that none lands after its sweep.
+# Far longer than any one write to the index can take, so that no write arrives after its sweep.
 LEASE = timedelta(minutes=10)
 _SWEPT_AT_ONCE = 1_000
 
 
-def stake(connection: sa.Connection, place: Place, index_name: str, keys: Mapping[str, str | None]) -> None:
+def create(
+    connection: sa.Connection, namespace: Namespace, index_name: str, keys: Mapping[str, str | None]
+) -> None:
     """Claim keys, each for the document id that it maps to."""
-    _insert(connection, place, index_name, keys, void=False, due_time=now() + LEASE)
+    _insert(connection, namespace, index_name, keys, void=False, due_time=now() + LEASE)
 
 
-def discard(connection: sa.Connection, place: Place, index_name: str, keys: Many[str]) -> None:
-    """Leave keys to the next sweep."""
+def discard(connection: sa.Connection, namespace: Namespace, index_name: str, keys: Many[str]) -> None:
+    """Mark the keys' points for removal by the next sweep."""
     connection.execute(claims.delete().where(_named(index_name, keys)))
-    _insert(connection, place, index_name, dict.fromkeys(keys), void=True, due_time=now())
+    _insert(connection, namespace, index_name, dict.fromkeys(keys), void=True, due_time=now())
 
 
 def renew(connection: sa.Connection, index_name: str, keys: Many[str]) -> set[str]:
-    """Extend the claims that still stand, and return their keys."""
+    """Extend the claims that are not void, and return their keys."""
     statement = claims.update().where(_named(index_name, keys), ~claims.c.void).values(due_time=now() + LEASE)
     return set(connection.scalars(statement.returning(claims.c.key)))
 
 
 def consume(connection: sa.Connection, index_name: str, keys: Many[str]) -> set[str]:
-    """Remove claims, and return the keys of those that still stood."""
+    """Remove claims, and return the keys of those that were not void."""
     statement = claims.delete().where(_named(index_name, keys)).returning(claims.c.key, claims.c.void)
     return {key for key, void in connection.execute(statement) if not void}
 
 
-def void(connection: sa.Connection, place: Place, document_ids: Many[str]) -> set[str]:
+def void(connection: sa.Connection, namespace: Namespace, document_ids: Many[str]) -> set[str]:
     """Stop the documents' writes in progress, and return the ids that had one."""
-    standing = within(claims, place), claims.c.document_id.in_(document_ids), ~claims.c.void
-    statement = claims.update().where(*standing).values(void=True)
+    conditions = within(claims, namespace), claims.c.document_id.in_(document_ids), ~claims.c.void
+    statement = claims.update().where(*conditions).values(void=True)
     return set(connection.scalars(statement.returning(claims.c.document_id)))
 
 
 def expire_all(connection: sa.Connection) -> None:
-    """For a process that knows that no other writer is alive."""
+    """Expire every claim. This is safe only if no other writer is running."""
     connection.execute(claims.update().values(void=True, due_time=now()))
 
 
@@ -73,7 +75,7 @@ def take_due(connection: sa.Connection) -> dict[str, list[str]]:
     return taken
 
 
-def settle(connection: sa.Connection, index_name: str, keys: Many[str]) -> None:
+def remove_swept(connection: sa.Connection, index_name: str, keys: Many[str]) -> None:
     """Forget claims that have been swept."""
     if index_name in keys:
         connection.execute(chunks.delete().where(chunks.c.index_name == index_name))
@@ -86,7 +88,7 @@ def _named(index_name: str, keys: Many[str]) -> sa.ColumnElement[bool]:
 
 def _insert(
     connection: sa.Connection,
-    place: Place,
+    namespace: Namespace,
     index_name: str,
     keys: Mapping[str, str | None],
     *,
@@ -94,6 +96,6 @@ def _insert(
     due_time: datetime,
 ) -> None:
     if keys:
-        shared = asdict(place) | {"index_name": index_name, "void": void, "due_time": due_time}
+        shared = asdict(namespace) | {"index_name": index_name, "void": void, "due_time": due_time}
         rows = [shared | {"key": key, "document_id": document_id} for key, document_id in keys.items()]
         connection.execute(claims.insert(), rows)

@@ -1,4 +1,4 @@
-"""Queries on documents and passages. Those that take `groups` return only what they may see."""
+"""Queries on documents and passages. Those that take `groups` return only what those groups may see."""
 
 from collections import defaultdict
 from collections.abc import Collection as Many
@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Namespace
 from selfrag.retrieval.formats import Parsed
-from selfrag.retrieval.records import Collection, Content, Head, Place
 from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
 from selfrag.runtime.database import in_parts
 from selfrag.text.structure import Block, Kind
@@ -18,20 +18,22 @@ from selfrag.v1.passage_pb2 import Passage
 _CURRENT = documents.join(versions, versions.c.key == documents.c.current_key)
 
 
-def heads(connection: sa.Connection, place: Place, ids: Many[str]) -> tuple[dict[str, Head], dict[str, int]]:
-    """By document id: the current version, and the last number given out, deleted or not."""
+def current_versions(
+    connection: sa.Connection, namespace: Namespace, ids: Many[str]
+) -> tuple[dict[str, CurrentVersion], dict[str, int]]:
+    """Return by document id the current version, and the last version number even if it was deleted."""
     fields = versions.c["key", "version", "digest", "source", "chunks"]
     query = (
         sa.select(documents.c.document_id, documents.c.last_version, *fields)
         .outerjoin_from(documents, versions, versions.c.key == documents.c.current_key)
-        .where(within(documents, place), documents.c.document_id.in_(ids))
+        .where(within(documents, namespace), documents.c.document_id.in_(ids))
     )
     rows = connection.execute(query).all()
-    return {row[0]: Head(*row[2:]) for row in rows if row.key}, {row[0]: row[1] for row in rows}
+    return {row[0]: CurrentVersion(*row[2:]) for row in rows if row.key}, {row[0]: row[1] for row in rows}
 
 
 def get_document(
-    connection: sa.Connection, place: Place, groups: Many[str], document_id: str, version: int
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], document_id: str, version: int
 ) -> pb.Document | None:
     """Version 0 is the current one.
 
@@ -39,7 +41,7 @@ def get_document(
     its history, and deleting it does not lift the restriction.
     """
     latest = versions.alias()
-    same = within(documents, place), documents.c.document_id == document_id
+    same = within(documents, namespace), documents.c.document_id == document_id
     query = (
         sa.select(versions, contents.c.text, documents.c.current_key)
         .select_from(documents)
@@ -57,12 +59,14 @@ def get_document(
 
 
 def list_documents(
-    connection: sa.Connection, place: Place, groups: Many[str], source: str, after: str, limit: int
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], source: str, after: str, limit: int
 ) -> list[pb.Document]:
     query = (
         sa.select(versions)
         .select_from(_CURRENT)
-        .where(within(documents, place), documents.c.document_id > after, _visible(versions.c.key, groups))
+        .where(
+            within(documents, namespace), documents.c.document_id > after, _visible(versions.c.key, groups)
+        )
         .where(versions.c.source == source if source else sa.true())
         .order_by(documents.c.document_id)
         .limit(limit)
@@ -107,7 +111,7 @@ def passages(
     for row in found.values():
         row["allowed_groups"] = allowed.get(row.pop("key"))
         row |= row.pop("structure") or {}
-    return [Passage(**found[each], score=score) for each, score in ranking if each in found]
+    return [Passage(**found[passage_id], score=score) for passage_id, score in ranking if passage_id in found]
 
 
 def surrounding(
@@ -126,17 +130,17 @@ def surrounding(
     return passages(connection, collection, groups, [(near, 0.0) for near in connection.scalars(query)])
 
 
-def current_keys(connection: sa.Connection, place: Place) -> set[str]:
-    query = sa.select(documents.c.current_key).where(within(documents, place))
+def current_keys(connection: sa.Connection, namespace: Namespace) -> set[str]:
+    query = sa.select(documents.c.current_key).where(within(documents, namespace))
     return set(connection.scalars(query.where(documents.c.current_key.is_not(None))))
 
 
 def current_metadata(
-    connection: sa.Connection, place: Place, groups: Many[str], keys: Many[str]
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], keys: Many[str]
 ) -> dict[str, dict[str, str]]:
-    """By key, for those of the versions that are current and visible."""
+    """Return the metadata, by key, of those versions that are current and visible."""
     query = sa.select(versions.c.key, versions.c.metadata).select_from(_CURRENT)
-    query = query.where(within(documents, place), _visible(versions.c.key, groups))
+    query = query.where(within(documents, namespace), _visible(versions.c.key, groups))
     parts = (connection.execute(query.where(versions.c.key.in_(part))) for part in in_parts(keys))
     return {key: metadata for rows in parts for key, metadata in rows}
 
@@ -166,7 +170,7 @@ def _live(
         sa.select(*fields)
         .join_from(chunks, versions, versions.c.key == chunks.c.key)
         .where(chunks.c.id.in_(list(ids)), chunks.c.index_name == collection.index_name)
-        .where(within(chunks, collection.place), _visible(chunks.c.key, groups))
+        .where(within(chunks, collection.namespace), _visible(chunks.c.key, groups))
         .where(sa.exists().where(documents.c.current_key == chunks.c.key))
     )
 

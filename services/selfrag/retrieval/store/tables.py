@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from selfrag.retrieval.records import Place
+from selfrag.retrieval.entities import Namespace
 
 
 class Verbatim(sa.TypeDecorator[str]):
@@ -20,7 +20,7 @@ class Verbatim(sa.TypeDecorator[str]):
         return None if value is None else value.decode()
 
 
-def _place(*, primary_key: bool = False) -> list[sa.Column[str]]:
+def _namespace_columns(*, primary_key: bool = False) -> list[sa.Column[str]]:
     return [
         sa.Column(name, sa.Text, nullable=False, primary_key=primary_key) for name in ("tenant", "collection")
     ]
@@ -39,7 +39,7 @@ schema = sa.MetaData()
 collections = sa.Table(
     "collections",
     schema,
-    *_place(primary_key=True),
+    *_namespace_columns(primary_key=True),
     sa.Column("embedder", sa.Text, nullable=False),
     sa.Column("index_name", sa.Text, nullable=False),
     sa.Column("index_format", sa.Integer, nullable=False),
@@ -51,7 +51,7 @@ collections = sa.Table(
 documents = sa.Table(
     "documents",
     schema,
-    *_place(primary_key=True),
+    *_namespace_columns(primary_key=True),
     sa.Column("document_id", _ID, primary_key=True),
     sa.Column("last_version", sa.Integer, nullable=False),
     sa.Column("current_key", sa.Text, sa.ForeignKey("versions.key", ondelete="SET NULL")),
@@ -62,7 +62,7 @@ documents = sa.Table(
 versions = sa.Table(
     "versions",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("document_id", _ID, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
@@ -79,7 +79,7 @@ versions = sa.Table(
 contents = sa.Table(
     "contents",
     schema,
-    *_place(),
+    *_namespace_columns(),
     _version_key(primary_key=True),
     sa.Column("text", Verbatim, nullable=False),
     # Rows of [start, end, section, page, kind, depth], from which a re-index cuts new chunks.
@@ -90,17 +90,17 @@ contents = sa.Table(
 readers = sa.Table(
     "readers",
     schema,
-    *_place(),
+    *_namespace_columns(),
     _version_key(primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("name", Verbatim, nullable=False),
 )
 
-# Of current versions only. Each holds its own text, so a search never loads a whole document.
+# Only current versions have chunks. Each holds its own text, so a search never loads a whole document.
 chunks = sa.Table(
     "chunks",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("id", sa.Text, primary_key=True),
     _version_key(primary_key=False),
     sa.Column("index_name", sa.Text, nullable=False),
@@ -114,11 +114,11 @@ chunks = sa.Table(
     sa.Index("chunks_by_key", "key", "index_name"),
 )
 
-# What the index may hold and SQL does not point to. claims.py has the rules.
+# Leases on points that SQL does not refer to. claims.py has the rules.
 claims = sa.Table(
     "claims",
     schema,
-    *_place(),
+    *_namespace_columns(),
     sa.Column("index_name", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("document_id", _ID),
@@ -127,8 +127,8 @@ claims = sa.Table(
 )
 
 
-def within(table: sa.FromClause, place: Place) -> sa.ColumnElement[bool]:
-    return sa.and_(table.c.tenant == place.tenant, table.c.collection == place.collection)
+def within(table: sa.FromClause, namespace: Namespace) -> sa.ColumnElement[bool]:
+    return sa.and_(table.c.tenant == namespace.tenant, table.c.collection == namespace.collection)
 
 
 def now() -> datetime:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from selfrag.errors import ConflictError, NotFoundError
 from selfrag.retrieval.changes import decide, failure
 from selfrag.retrieval.chunking import Chunk
-from selfrag.retrieval.records import Chunked, Collection, Draft, Head, Place
+from selfrag.retrieval.entities import ChunkedVersion, Collection, CurrentVersion, Draft, Namespace
 from selfrag.retrieval.store import claims, collections, reads
 from selfrag.retrieval.store.tables import chunks, contents, documents, now, readers, versions, within
 from selfrag.retrieval.store.tables import claims as claims_table
@@ -19,14 +19,14 @@ from selfrag.v1 import documents_pb2 as pb
 
 
 def begin(connection: sa.Connection, collection: Collection, keys: Mapping[str, str]) -> None:
-    """Announce writes, given as document ids by key. From here on, a delete stops them."""
-    collections.lock(connection, collection.place)
-    claims.stake(connection, collection.place, collection.index_name, keys)
+    """Claim the keys, which map to document ids. From now on, deleting a document stops its write."""
+    collections.lock(connection, collection.namespace)
+    claims.create(connection, collection.namespace, collection.index_name, keys)
 
 
 def renew(connection: sa.Connection, collection: Collection, keys: Many[str]) -> set[str]:
     """Return the keys that may still be written."""
-    if collections.lock(connection, collection.place).index_name != collection.index_name:
+    if collections.lock(connection, collection.namespace).index_name != collection.index_name:
         return set()
     return claims.renew(connection, collection.index_name, keys)
 
@@ -35,80 +35,85 @@ def switch(
     connection: sa.Connection, collection: Collection, drafts: Sequence[Draft], same_source_only: bool
 ) -> list[pb.DocumentChange]:
     """Make each draft current, unless its claim is void or its document has changed since it was made."""
-    place, index_name = collection.place, collection.index_name
-    locked = collections.lock(connection, place)
-    standing = claims.consume(connection, index_name, [draft.key for draft in drafts])
-    heads, last_versions = reads.heads(connection, place, [draft.document_id for draft in drafts])
-    changes, winners, replaced, losers = [], [], [], []
+    namespace, index_name = collection.namespace, collection.index_name
+    locked = collections.lock(connection, namespace)
+    claimed_keys = claims.consume(connection, index_name, [draft.key for draft in drafts])
+    current_by_id, last_versions = reads.current_versions(
+        connection, namespace, [draft.document_id for draft in drafts]
+    )
+    changes, accepted, replaced, rejected_keys = [], [], [], []
     for draft in drafts:
-        head = heads.get(draft.document_id)
+        current = current_by_id.get(draft.document_id)
         if locked.index_name != index_name:
             change = _aborted(draft, "the collection was re-indexed meanwhile; send it again")
-        elif draft.key not in standing:
+        elif draft.key not in claimed_keys:
             change = _aborted(draft, "it was deleted, or its write expired, while it was being ingested")
         else:
-            change = decide(draft, head, last_versions.get(draft.document_id, 0), same_source_only)
+            change = decide(draft, current, last_versions.get(draft.document_id, 0), same_source_only)
         changes.append(change)
         if draft.body and change.change in (pb.CHANGE_CREATED, pb.CHANGE_UPDATED):
-            winners.append((draft, draft.body, change.version))
-            replaced += [head] if head else []
+            accepted.append((draft, draft.body, change.version))
+            if current:
+                replaced.append(current)
         elif draft.body:
-            losers.append(draft.key)
-        if head and change.change == pb.CHANGE_UNCHANGED and head.source != draft.source:
-            connection.execute(versions.update().where(versions.c.key == head.key), {"source": draft.source})
-    if losers:
-        claims.discard(connection, place, index_name, losers)
-    if winners:
-        _insert_versions(connection, place, winners)
-        insert_chunks(connection, place, index_name, [body for _, body, _ in winners])
-        _retire(connection, locked, replaced, added=sum(len(body.chunks) for _, body, _ in winners))
+            rejected_keys.append(draft.key)
+        if current and change.change == pb.CHANGE_UNCHANGED and current.source != draft.source:
+            connection.execute(
+                versions.update().where(versions.c.key == current.key), {"source": draft.source}
+            )
+    if rejected_keys:
+        claims.discard(connection, namespace, index_name, rejected_keys)
+    if accepted:
+        _insert_versions(connection, namespace, accepted)
+        insert_chunks(connection, namespace, index_name, [body for _, body, _ in accepted])
+        _retire(connection, locked, replaced, added=sum(len(body.chunks) for _, body, _ in accepted))
     return changes
 
 
-def delete(connection: sa.Connection, place: Place, ids: Sequence[str]) -> list[pb.DocumentChange]:
-    locked = collections.lock(connection, place)
-    stopped = claims.void(connection, place, ids)
-    heads, _ = reads.heads(connection, place, ids)
-    if heads:
-        named = within(documents, place), documents.c.document_id.in_(heads)
+def delete(connection: sa.Connection, namespace: Namespace, ids: Sequence[str]) -> list[pb.DocumentChange]:
+    locked = collections.lock(connection, namespace)
+    stopped = claims.void(connection, namespace, ids)
+    current_by_id, _ = reads.current_versions(connection, namespace, ids)
+    if current_by_id:
+        named = within(documents, namespace), documents.c.document_id.in_(current_by_id)
         connection.execute(documents.update().where(*named).values(current_key=None))
-        _retire(connection, locked, list(heads.values()), added=0)
+        _retire(connection, locked, list(current_by_id.values()), added=0)
 
     def outcome(document_id: str) -> pb.DocumentChange:
         change = pb.DocumentChange(document_id=document_id, change=pb.CHANGE_DELETED)
-        if head := heads.get(document_id):
-            change.version, change.chunks = head.version, head.chunks
+        if current := current_by_id.get(document_id):
+            change.version, change.chunks = current.version, current.chunks
         elif document_id not in stopped:
-            return failure(document_id, no_such_document(place, document_id))
+            return failure(document_id, no_such_document(namespace, document_id))
         return change
 
-    return [outcome(each) for each in ids]
+    return [outcome(document_id) for document_id in ids]
 
 
-def erase(connection: sa.Connection, place: Place, document_id: str) -> int:
+def erase(connection: sa.Connection, namespace: Namespace, document_id: str) -> int:
     """Delete a document with its id and all its versions, and return how many those were."""
-    delete(connection, place, [document_id])
+    delete(connection, namespace, [document_id])
     connection.execute(
-        claims_table.update().where(*_of(claims_table, place, document_id)), {"document_id": None}
+        claims_table.update().where(*_of(claims_table, namespace, document_id)), {"document_id": None}
     )
-    connection.execute(documents.delete().where(*_of(documents, place, document_id)))
-    return connection.execute(versions.delete().where(*_of(versions, place, document_id))).rowcount
+    connection.execute(documents.delete().where(*_of(documents, namespace, document_id)))
+    return connection.execute(versions.delete().where(*_of(versions, namespace, document_id))).rowcount
 
 
-def count_versions(connection: sa.Connection, place: Place, document_id: str) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(*_of(versions, place, document_id))) or 0
+def count_versions(connection: sa.Connection, namespace: Namespace, document_id: str) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(*_of(versions, namespace, document_id))) or 0
 
 
-def _of(table: sa.Table, place: Place, document_id: str) -> tuple[sa.ColumnElement[bool], ...]:
-    return within(table, place), table.c.document_id == document_id
+def _of(table: sa.Table, namespace: Namespace, document_id: str) -> tuple[sa.ColumnElement[bool], ...]:
+    return within(table, namespace), table.c.document_id == document_id
 
 
-def no_such_document(place: Place, document_id: str) -> NotFoundError:
-    return NotFoundError(f"no document {document_id!r} in the collection {place.collection!r}")
+def no_such_document(namespace: Namespace, document_id: str) -> NotFoundError:
+    return NotFoundError(f"no document {document_id!r} in the collection {namespace.collection!r}")
 
 
 def insert_chunks(
-    connection: sa.Connection, place: Place, index_name: str, bodies: Iterable[Chunked]
+    connection: sa.Connection, namespace: Namespace, index_name: str, bodies: Iterable[ChunkedVersion]
 ) -> None:
     rows = (
         {
@@ -125,7 +130,7 @@ def insert_chunks(
         for body in bodies
         for passage_id, chunk in body.chunks.items()
     )
-    _insert(connection, chunks, place, rows)
+    _insert(connection, chunks, namespace, rows)
 
 
 def _structure(chunk: Chunk, text: str) -> dict[str, list[dict[str, Any]]]:
@@ -142,19 +147,21 @@ def _aborted(draft: Draft, reason: str) -> pb.DocumentChange:
     return failure(draft.document_id, ConflictError(reason))
 
 
-def _retire(connection: sa.Connection, locked: Collection, heads: Sequence[Head], added: int) -> None:
-    keys = [head.key for head in heads]
+def _retire(
+    connection: sa.Connection, locked: Collection, retired: Sequence[CurrentVersion], added: int
+) -> None:
+    keys = [version.key for version in retired]
     connection.execute(chunks.delete().where(chunks.c.key.in_(keys)))
-    claims.discard(connection, locked.place, locked.index_name, keys)
-    total = locked.chunks + added - sum(head.chunks for head in heads)
+    claims.discard(connection, locked.namespace, locked.index_name, keys)
+    total = locked.chunks + added - sum(version.chunks for version in retired)
     collections.advance(connection, replace(locked, chunks=total))
 
 
 def _insert_versions(
-    connection: sa.Connection, place: Place, winners: Sequence[tuple[Draft, Chunked, int]]
+    connection: sa.Connection, namespace: Namespace, accepted: Sequence[tuple[Draft, ChunkedVersion, int]]
 ) -> None:
     rows: dict[sa.Table, list[dict[str, Any]]] = {versions: [], contents: [], readers: [], documents: []}
-    for draft, body, version in winners:
+    for draft, body, version in accepted:
         key, content = draft.key, body.content
         rows[versions].append(
             {
@@ -176,13 +183,17 @@ def _insert_versions(
         rows[documents].append(
             {"document_id": draft.document_id, "last_version": version, "current_key": key}
         )
-    ids = [draft.document_id for draft, _, _ in winners]
-    connection.execute(documents.delete().where(within(documents, place), documents.c.document_id.in_(ids)))
+    ids = [draft.document_id for draft, _, _ in accepted]
+    connection.execute(
+        documents.delete().where(within(documents, namespace), documents.c.document_id.in_(ids))
+    )
     for table, values in rows.items():
-        _insert(connection, table, place, values)
+        _insert(connection, table, namespace, values)
 
 
-def _insert(connection: sa.Connection, table: sa.Table, place: Place, rows: Iterable[dict[str, Any]]) -> None:
-    shared = asdict(place)
+def _insert(
+    connection: sa.Connection, table: sa.Table, namespace: Namespace, rows: Iterable[dict[str, Any]]
+) -> None:
+    shared = asdict(namespace)
     if values := [shared | row for row in rows]:
         connection.execute(table.insert(), values)

@@ -1,4 +1,4 @@
-"""The values that the parts of the retrieval service hand each other."""
+"""The value types that the retrieval service's modules share."""
 
 import uuid
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ def new_key() -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class Namespace:
     """A tenant's collection, whether or not it exists."""
 
     tenant: str
@@ -22,7 +22,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Collection:
-    place: Place
+    namespace: Namespace
     embedder: str
     index_name: str
     index_format: int
@@ -32,7 +32,7 @@ class Collection:
 
 
 @dataclass(frozen=True)
-class Head:
+class CurrentVersion:
     """What a write needs to know about a document's current version."""
 
     key: str
@@ -54,8 +54,8 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Chunked:
-    """One version, cut for the index. `key` names the version, and `chunks` is by passage id."""
+class ChunkedVersion:
+    """A version split into chunks. `key` identifies the version, and `chunks` is keyed by passage id."""
 
     key: str
     content: Content
@@ -64,12 +64,12 @@ class Chunked:
 
 @dataclass(frozen=True)
 class Draft:
-    """A document on its way in. `body` is None when it equals the current version."""
+    """A document that is being ingested. `body` is None when it equals the current version."""
 
     document_id: str
     key: str
     source: str
     digest: str
-    # The current version's key when the draft was made, which the switch compares.
+    # The current version's key when the draft was made. The commit fails if that has changed.
     base: str | None
-    body: Chunked | None
+    body: ChunkedVersion | None

@@ -1,4 +1,4 @@
-"""Encrypts conversations, and blinds the names that they are found by."""
+"""Encrypts conversations, and blinds (hashes with a key) the names used to look them up."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from selfrag.runtime.settings import Settings
 M = TypeVar("M", bound=Message)
 
 
-class Vault:
+class ConversationCipher:
     """Reads its key file on first use, so a deployment that has no conversations needs none."""
 
     def __init__(self, settings: Settings) -> None:
@@ -24,15 +24,18 @@ class Vault:
     def blind(self, tenant: str, *name: str) -> str:
         return self._keys().blind("memory", tenant, *name)
 
-    def seal(self, message: Message, *place: str) -> dict[str, Any]:
-        """A row's `key_id` and `sealed`. They open only for the same `place`, a conversation's id first."""
+    def seal(self, message: Message, *ids: str) -> dict[str, Any]:
+        """Encrypt into a row's `key_id` and `sealed`. Opening needs the same `ids`, conversation first."""
         keys = self._keys()
-        return {"key_id": keys.current, "sealed": keys.seal(message.SerializeToString(), _named(place))}
+        return {
+            "key_id": keys.current,
+            "sealed": keys.seal(message.SerializeToString(), _associated_data(ids)),
+        }
 
-    def open(self, kind: type[M], row: Mapping[Any, Any], *place: str) -> M:
-        plain = self._keys().open(row["key_id"], row["sealed"], _named(place))
+    def open(self, kind: type[M], row: Mapping[Any, Any], *ids: str) -> M:
+        plain = self._keys().open(row["key_id"], row["sealed"], _associated_data(ids))
         if plain is None:
-            raise PreconditionError(f"the conversation {place[0]} was changed in the database; delete it")
+            raise PreconditionError(f"the conversation {ids[0]} was changed in the database; delete it")
         return kind.FromString(plain)
 
     def require(self, key_ids: Iterable[str]) -> None:
@@ -51,5 +54,5 @@ class Vault:
         return self._file.keys()
 
 
-def _named(place: tuple[str, ...]) -> str:
-    return "/".join(("memory", *place))
+def _associated_data(ids: tuple[str, ...]) -> str:
+    return "/".join(("memory", *ids))
