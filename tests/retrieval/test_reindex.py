@@ -21,8 +21,15 @@ async def assert_refused_until_reindexed(service):
     assert "a" in await service.found("fee")
 
 
+class MissingEmbedder(WordEmbedder):
+    def identity(self):
+        raise PreconditionError("there is no such model")
+
+
 @pytest.mark.parametrize("width", [64, 32])
-async def test_another_embedder_is_refused_until_the_collection_is_reindexed(stores, width):
+async def test_another_embedder_is_refused_until_the_collection_is_reindexed(stores, width, monkeypatch):
+    # The real loader would look for a model called "words" on the hub, in a child process.
+    monkeypatch.setattr("selfrag.retrieval.service.ModelEmbedder", lambda *_, **__: MissingEmbedder())
     settings, indexes = stores
     async with running(settings, indexes=indexes) as service:
         await service.put("a", "No fee.")

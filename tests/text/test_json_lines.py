@@ -1,4 +1,4 @@
-import gzip
+import random
 
 import pytest
 
@@ -43,6 +43,6 @@ def test_utf16_that_is_cut_short_loses_only_its_last_line() -> None:
 
 
 def test_binary_data_is_one_error() -> None:
-    assert read(gzip.compress(b"{}")) == [
+    assert read(random.Random(0).randbytes(999)) == [
         "1: binary data, not text; check that the suffix matches the format"
     ]

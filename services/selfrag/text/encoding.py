@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from selfrag.errors import InvalidInputError
 
@@ -32,7 +32,7 @@ def decode(data: bytes) -> str:
 
 def open_text(stream: BinaryIO, errors: str, encodings: Sequence[str] = _ENCODINGS) -> io.TextIOWrapper:
     """Read a stream that need not fit in memory. Its first 4 MiB decide the encoding."""
-    buffered = io.BufferedReader(stream, _STREAM_SAMPLE_BYTES)
+    buffered = io.BufferedReader(cast(io.RawIOBase, stream), _STREAM_SAMPLE_BYTES)
     return io.TextIOWrapper(buffered, _detect(buffered.peek(), encodings), errors)
 
 
