@@ -6,17 +6,12 @@ rows is blinded, which means that it is stored as a keyed hash.
 
 import sqlalchemy as sa
 
-from selfrag.retrieval.store.tables import schema
-
-
-def _namespace_columns() -> list[sa.Column[str]]:
-    return [sa.Column(name, sa.Text, nullable=False) for name in ("tenant", "collection")]
-
+from selfrag.retrieval.store.tables import namespace_columns, schema
 
 conversations = sa.Table(
     "conversations",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("end_user", sa.Text, nullable=False),
     sa.Column("subject", sa.Text, nullable=False),
@@ -33,7 +28,7 @@ conversations = sa.Table(
 turns = sa.Table(
     "turns",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("request_id", sa.Text, primary_key=True),
     sa.Column(
         "conversation_id", sa.Text, sa.ForeignKey("conversations.id", ondelete="CASCADE"), nullable=False
@@ -52,7 +47,7 @@ turns = sa.Table(
 turn_origins = sa.Table(
     "turn_origins",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("request_id", sa.Text, sa.ForeignKey("turns.request_id", ondelete="CASCADE"), primary_key=True),
     sa.Column("origin", sa.Text, primary_key=True),
     sa.Index("turn_origins_by_origin", "origin"),

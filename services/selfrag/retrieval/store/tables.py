@@ -20,7 +20,7 @@ class Verbatim(sa.TypeDecorator[str]):
         return None if value is None else value.decode()
 
 
-def _namespace_columns(*, primary_key: bool = False) -> list[sa.Column[str]]:
+def namespace_columns(*, primary_key: bool = False) -> list[sa.Column[str]]:
     return [
         sa.Column(name, sa.Text, nullable=False, primary_key=primary_key) for name in ("tenant", "collection")
     ]
@@ -39,7 +39,7 @@ schema = sa.MetaData()
 collections = sa.Table(
     "collections",
     schema,
-    *_namespace_columns(primary_key=True),
+    *namespace_columns(primary_key=True),
     sa.Column("embedder", sa.Text, nullable=False),
     sa.Column("index_name", sa.Text, nullable=False),
     sa.Column("index_format", sa.Integer, nullable=False),
@@ -51,7 +51,7 @@ collections = sa.Table(
 documents = sa.Table(
     "documents",
     schema,
-    *_namespace_columns(primary_key=True),
+    *namespace_columns(primary_key=True),
     sa.Column("document_id", _ID, primary_key=True),
     sa.Column("last_version", sa.Integer, nullable=False),
     sa.Column("current_key", sa.Text, sa.ForeignKey("versions.key", ondelete="SET NULL")),
@@ -62,7 +62,7 @@ documents = sa.Table(
 versions = sa.Table(
     "versions",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("document_id", _ID, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
@@ -79,7 +79,7 @@ versions = sa.Table(
 contents = sa.Table(
     "contents",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     _version_key(primary_key=True),
     sa.Column("text", Verbatim, nullable=False),
     # Rows of [start, end, section, page, kind, depth], from which a re-index cuts new chunks.
@@ -90,7 +90,7 @@ contents = sa.Table(
 readers = sa.Table(
     "readers",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     _version_key(primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("name", Verbatim, nullable=False),
@@ -100,7 +100,7 @@ readers = sa.Table(
 chunks = sa.Table(
     "chunks",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("id", sa.Text, primary_key=True),
     _version_key(primary_key=False),
     sa.Column("index_name", sa.Text, nullable=False),
@@ -118,7 +118,7 @@ chunks = sa.Table(
 claims = sa.Table(
     "claims",
     schema,
-    *_namespace_columns(),
+    *namespace_columns(),
     sa.Column("index_name", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("document_id", _ID),

@@ -38,9 +38,8 @@ def switch(
     namespace, index_name = collection.namespace, collection.index_name
     locked = collections.lock(connection, namespace)
     claimed_keys = claims.consume(connection, index_name, [draft.key for draft in drafts])
-    current_by_id, last_versions = reads.current_versions(
-        connection, namespace, [draft.document_id for draft in drafts]
-    )
+    ids = [draft.document_id for draft in drafts]
+    current_by_id, last_versions = reads.current_versions(connection, namespace, ids)
     changes, accepted, replaced, rejected_keys = [], [], [], []
     for draft in drafts:
         current = current_by_id.get(draft.document_id)
