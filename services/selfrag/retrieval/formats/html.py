@@ -20,16 +20,14 @@ _BLOCKS = {
     *("dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "main"),
     *("option", "p", "section", "summary", "table", "td", "th", "tr", *_HEADINGS),
 }
-_CHARSET = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
 # libxml2 drops what follows these, and browsers show it.
 _DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
 def parse(data: bytes) -> Parsed:
-    declared = _CHARSET.search(data[:4096])
     builder = Builder()
-    title = write_html(builder, decode(data, declared[1].decode() if declared else None))
+    title = write_html(builder, decode(data))
     return builder.build(title)
 
 
@@ -115,7 +113,7 @@ class _Walker:
                 self.flush()
             self._inline.append(" ")
         elif tag == "sup" and not len(element) and re.fullmatch(r"[-+−]?[0-9]+", text):
-            self._inline.append(text.translate(_SUPERSCRIPTS))  # Or 10⁶ would read as 106.
+            self._inline.append(text.translate(_SUPERSCRIPTS))  # Otherwise 10⁶ would read as 106.
         elif tag in ("del", "s", "strike"):
             if struck := _flat_text(element):
                 self._inline.append(f"[deleted: {struck}]")
@@ -133,7 +131,7 @@ class _Walker:
 
 
 def _flat_text(element: Element) -> str:
-    """An element's content on one line, with its blocks still told apart."""
+    """Return an element's content on one line, with punctuation between its blocks."""
     if not len(element):
         return one_line(element.text or "")
     builder = Builder()
