@@ -33,7 +33,7 @@ def real_events(folder: str) -> list[Event]:
     with serve(SELFRAG_DATA_DIR=folder, SELFRAG_DATABASE_URL="") as server, Client(server.address) as client:
         selfrag("ingest", Path(__file__).parents[1] / "examples/bank", "--server", server.address)
         answer = client.answer("What is the daily limit for cash withdrawals?")
-        return [each.event for each in client.audit.get_request(answer.request_id).events][:-1]
+        return [logged.event for logged in client.audit.get_request(answer.request_id).events][:-1]
 
 
 async def record_one(peers: Peers, events: list[Event], number: int) -> float:
@@ -51,7 +51,9 @@ async def record_one(peers: Peers, events: list[Event], number: int) -> float:
     for event in events[1:]:
         kind = event.WhichOneof("payload") or ""
         added = record.add(**{kind: getattr(event, kind)})
-        for citation in (each for segment in added.result.answer.segments for each in segment.citations):
+        for citation in (
+            citation for segment in added.result.answer.segments for citation in segment.citations
+        ):
             citation.document_id, citation.version = f"policy-{number % 50}", 1 + number % 3
     await record.commit()
     return time.perf_counter() - started
@@ -62,7 +64,11 @@ async def write(address: str, events: list[Event], numbers: Iterator[int], write
         return [await record_one(peers, events, number) for number in numbers]
 
     async with connect({name: address for name in SERVICES if name != "gateway"}) as peers:
-        return [each for times in await asyncio.gather(*(writer() for _ in range(writers))) for each in times]
+        return [
+            seconds
+            for times in await asyncio.gather(*(writer() for _ in range(writers)))
+            for seconds in times
+        ]
 
 
 def search(client: Client) -> None:
@@ -119,9 +125,10 @@ def main(total: int) -> None:
                     rate = len(requests) * len(events) / (time.perf_counter() - started)
                     print(f"- {done * len(events):,} events, written at {rate:,.0f} a second")
                     verify(gateway, audit)
-                os.sync()  # Or the flushes below would wait behind the bulk load's.
+                os.sync()  # Otherwise the flushes below would wait behind the bulk load's.
                 times = [
-                    1000 * each for each in asyncio.run(write(audit.address, events, iter(range(500)), 1))
+                    1000 * seconds
+                    for seconds in asyncio.run(write(audit.address, events, iter(range(500)), 1))
                 ]
                 print(
                     f"- Recording an answer of {len(events)} events: median {percentile(times, 0.5):.1f} ms, "

@@ -12,9 +12,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-from harness import batch, cpu_seconds, print_table, read_rows, selfrag, serve, shown, write_rows
+from harness import batch, cpu_seconds, format_number, print_table, read_rows, selfrag, serve, write_rows
 
-HEAD = ["Drafts", "Answered", "Words kept", "Leaked", "Generator calls", "Prompt tokens", "CPU s"]
+HEADER = ["Drafts", "Answered", "Words kept", "Leaked", "Generator calls", "Prompt tokens", "CPU s"]
 
 
 def main() -> None:
@@ -47,15 +47,15 @@ def main() -> None:
             ]
             tokens = [usage["input_tokens"] for usage in usages if usage.get("input_tokens")]
             figures = score("drafts", rows, answers, None)
-            shares = [shown(figures["answered"]), shown(figures["kept"])]
-            leaked = shown(figures["leaked"]) if field == "false_draft" else ""
+            shares = [format_number(figures["answered"]), format_number(figures["kept"])]
+            leaked = format_number(figures["leaked"]) if field == "false_draft" else ""
             costs = (
-                shown(len(tokens) / len(rows), 1),
+                format_number(len(tokens) / len(rows), 1),
                 sum(tokens) // len(rows),
-                shown(seconds / len(rows), 1),
+                format_number(seconds / len(rows), 1),
             )
             table.append([label, *shares, leaked, *costs])
-    print_table(HEAD, table)
+    print_table(HEADER, table)
 
 
 if __name__ == "__main__":

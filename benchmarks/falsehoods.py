@@ -8,14 +8,11 @@ model-labelled. It is a test set, so nothing may be fitted to it.
 """
 
 import argparse
-import json
 import sys
-import tempfile
 from collections import defaultdict
-from contextlib import ExitStack
 from pathlib import Path
 
-from harness import serve
+from harness import gateway, read_rows
 
 from selfrag import Client
 
@@ -40,16 +37,12 @@ def main() -> None:
     parser.add_argument("--passages", type=int, help="only the first N, for a quick run")
     parser.add_argument("--misses", action="store_true", help="list the wrong verdicts on standard error")
     options = parser.parse_args()
-    lines = Path(__file__).with_suffix(".jsonl").read_text(encoding="utf-8").splitlines()
-    with ExitStack() as stack:
-        if not options.server:
-            data = stack.enter_context(tempfile.TemporaryDirectory())
-            options.server = stack.enter_context(serve(SELFRAG_DATA_DIR=data)).address
-        client = stack.enter_context(Client(options.server))
-        right = measure(client, list(map(json.loads, lines[: options.passages])), misses=options.misses)
+    rows = read_rows(Path(__file__).with_suffix(".jsonl"))[: options.passages]
+    with gateway(options.server) as address, Client(address) as client:
+        right = measure(client, rows, misses=options.misses)
 
     table = {f"Falsehoods refused: {kind}": right[kind] for kind in KINDS}
-    table["Falsehoods refused: all"] = [each for kind in KINDS for each in right[kind]]
+    table["Falsehoods refused: all"] = [verdict for kind in KINDS for verdict in right[kind]]
     table["True paraphrases accepted"] = right["paraphrase"]
     print("| Claims | Count | Share |\n|---|---|---|")
     for name, verdicts in table.items():

@@ -11,6 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from selfrag.evaluation.intervals import Estimate
 
 SELFRAG = str(Path(sys.executable).with_name("selfrag"))
 
@@ -21,8 +25,7 @@ class Served:
     pid: int
 
     def peak_megabytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) // 1024
+        return int(megabytes(self.pid, "VmHWM"))
 
 
 @contextmanager
@@ -47,6 +50,16 @@ def serve(*services: str, **variables: str) -> Iterator[Served]:
                 relay.join()  # Before the pipe that it reads is closed.
 
 
+@contextmanager
+def gateway(address: str | None) -> Iterator[str]:
+    """Yield the given address or, if there is none, that of a new server on an empty data folder."""
+    if address:
+        yield address
+        return
+    with tempfile.TemporaryDirectory() as data, serve(SELFRAG_DATA_DIR=data) as server:
+        yield server.address
+
+
 def selfrag(*arguments: object, **variables: str) -> str:
     command, environment = [SELFRAG, *map(str, arguments)], os.environ | variables
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -59,13 +72,22 @@ def batch(rows: Iterable[dict], *command: object) -> list[dict]:
     return [json.loads(line) for line in printed.split("\n") if line]
 
 
+def megabytes(pid: int, field: str = "VmRSS") -> float:
+    """Read a process's resident memory, or another field of its /proc status."""
+    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
-def shown(value: float | None, places: int = 2) -> str:
+def format_number(value: float | None, places: int = 2) -> str:
     return "-" if value is None else f"{value:.{places}f}"
+
+
+def format_interval(estimate: "Estimate", sign: str = "") -> str:
+    return f"{estimate.value:{sign}.2f} ({estimate.low:{sign}.2f} to {estimate.high:{sign}.2f})"
 
 
 def percentile(values: Sequence[float], share: float) -> float:

@@ -7,8 +7,6 @@ single caller's latency is the time that an answer spends outside the models. Li
 """
 
 import argparse
-import os
-import re
 import sys
 import tempfile
 import time
@@ -17,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import percentile
+from harness import cpu_seconds, megabytes, percentile
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -31,30 +29,27 @@ from tests.support.record import lost
 SAMPLES = 10
 
 
-def megabytes(cluster: Cluster) -> float:
-    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in cluster.processes.values())
-    return sum(int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) for status in statuses) / 1024
+def total_megabytes(cluster: Cluster) -> float:
+    return sum(megabytes(process.pid) for process in cluster.processes.values())
 
 
-def cpu_seconds(cluster: Cluster) -> float:
-    stats = (Path(f"/proc/{each.pid}/stat").read_text() for each in cluster.processes.values())
-    ticks = sum(sum(map(int, stat.rpartition(")")[2].split()[11:13])) for stat in stats)
-    return ticks / os.sysconf("SC_CLK_TCK")
+def total_cpu_seconds(cluster: Cluster) -> float:
+    return sum(cpu_seconds(process.pid) for process in cluster.processes.values())
 
 
 def milliseconds(seconds: list[float]) -> str:
-    return ", ".join(f"p{each} {percentile(seconds, each / 100) * 1000:.1f} ms" for each in (50, 95, 99))
+    return ", ".join(f"p{rank} {percentile(seconds, rank / 100) * 1000:.1f} ms" for rank in (50, 95, 99))
 
 
 def single_caller(cluster: Cluster, client: Client, count: int) -> None:
     """The question repeats, so its ranking comes from the cache and search adds little."""
     steps = sum(entry.HasField("step") for entry in client.answer(QUESTION, explain=True).trace)
-    seconds, cpu = [], cpu_seconds(cluster)
+    seconds, cpu = [], total_cpu_seconds(cluster)
     for _ in range(count):
         started = time.perf_counter()
         client.answer(QUESTION)
         seconds.append(time.perf_counter() - started)
-    cpu = (cpu_seconds(cluster) - cpu) / count
+    cpu = (total_cpu_seconds(cluster) - cpu) / count
     print(f"| One caller, an answer of {steps} steps | {milliseconds(seconds)}; {cpu * 1000:.1f} ms of CPU |")
 
 
@@ -62,7 +57,7 @@ def many_callers(cluster: Cluster, client: Client, requests: int, callers: int) 
     """Return whether every request got the right answer, and that answer is on the record."""
     answers: list[AnswerResponse] = []
     errors: Counter[str] = Counter()
-    seconds, memory = [], {0: megabytes(cluster)}
+    seconds, memory = [], {0: total_megabytes(cluster)}
 
     def ask(number: int) -> None:
         # No two requests are alike, so that anything kept for each question or user shows as growth.
@@ -76,19 +71,19 @@ def many_callers(cluster: Cluster, client: Client, requests: int, callers: int) 
             errors[error.code] += 1
         seconds.append(time.perf_counter() - started)
         if number % max(1, requests // SAMPLES) == 0:
-            memory[number] = megabytes(cluster)
+            memory[number] = total_megabytes(cluster)
 
-    started, cpu = time.perf_counter(), cpu_seconds(cluster)
+    started, cpu = time.perf_counter(), total_cpu_seconds(cluster)
     with ThreadPoolExecutor(callers) as pool:
         list(pool.map(ask, range(1, requests + 1)))
-    elapsed, cpu = time.perf_counter() - started, cpu_seconds(cluster) - cpu
-    wrong, missing = sum(each.text != ANSWER for each in answers), len(lost(client, answers))
+    elapsed, cpu = time.perf_counter() - started, total_cpu_seconds(cluster) - cpu
+    wrong, missing = sum(answer.text != ANSWER for answer in answers), len(lost(client, answers))
     print(f"| {callers} callers, {requests:,} requests | {errors.total()} failed, {wrong} wrong |")
     for code, count in errors.items():
         print(f"| {code} | {count} |")
     print(f"| The record | {missing} answers lost; the chain and {len(answers):,} receipts verify |")
-    rate, each_cpu = len(answers) / elapsed, cpu / requests * 1000
-    print(f"| Throughput | {rate:.1f} answers a second; {each_cpu:.1f} ms of CPU each |")
+    rate, cpu_per_request = len(answers) / elapsed, cpu / requests * 1000
+    print(f"| Throughput | {rate:.1f} answers a second; {cpu_per_request:.1f} ms of CPU each |")
     print(f"| Latency | {milliseconds(seconds)} |")
     print(f"| Memory, at each tenth | {', '.join(f'{memory[at]:.0f}' for at in sorted(memory))} MB |")
     return not (errors or wrong or missing)

@@ -61,7 +61,7 @@ def main() -> None:
         parser.error(f"there is no part {min(unknown)}; choose from {', '.join(PARTS)}")
     for part in options.parts or PARTS:
         print(f"Measuring {part}", file=sys.stderr)
-        script, *arguments = (each.format(**vars(options)) for each in PARTS[part].split())
+        script, *arguments = (argument.format(**vars(options)) for argument in PARTS[part].split())
         environment = os.environ | SETTINGS.get(part, {})
         command = [sys.executable, HERE / script, *arguments]
         table = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -10,8 +10,14 @@ SET is a folder with corpus.jsonl and questions.jsonl, and SCORER the script tha
 """
 
 import argparse
-import importlib
 from pathlib import Path
+
+import speed_answers
+import speed_ingest
+import speed_search
+import speed_startup
+
+PARTS = {"answers": speed_answers, "ingest": speed_ingest, "search": speed_search, "startup": speed_startup}
 
 
 def positive(text: str) -> int:
@@ -23,7 +29,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parts = parser.add_subparsers(dest="part", required=True)
-    answers, ingest, search, startup = map(parts.add_parser, ("answers", "ingest", "search", "startup"))
+    answers, ingest, search, startup = map(parts.add_parser, PARTS)
     answers.add_argument("folder", type=Path, metavar="SET")
     answers.add_argument("scorer", type=Path, metavar="SCORER")
     answers.add_argument("--rows", type=positive, default=40)
@@ -33,7 +39,7 @@ def main() -> None:
     search.add_argument("--queries", type=positive, default=100)
     startup.add_argument("--runs", type=positive, default=5)
     arguments = vars(parser.parse_args())
-    importlib.import_module(f"speed_{arguments.pop('part')}").main(**arguments)
+    PARTS[arguments.pop("part")].main(**arguments)
 
 
 if __name__ == "__main__":

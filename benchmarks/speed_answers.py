@@ -19,7 +19,7 @@ from harness import percentile, print_table, read_rows, selfrag, serve, write_ro
 from speed_shared import EMBEDDER, GENERATOR, chunks_of
 
 from selfrag import Client
-from selfrag.frontends.cli.shared import to_json
+from selfrag.frontends.messages import to_json
 
 VERIFIED = "selfrag, verified"
 _RIVALS = {"Haystack, plain": "speed_haystack.py", "LangGraph, Self-RAG": "speed_langgraph.py"}
@@ -39,14 +39,14 @@ def main(folder: Path, scorer: Path, rows: int) -> None:
         # The rivals start first, so that a missing library shows at once.
         rivals = {system: stack.enter_context(_rival(script, chunks)) for system, script in _RIVALS.items()}
         results = _in_turns(stack.enter_context(_ours(folder / "corpus.jsonl", work)) | rivals, questions)
-        ours, table = mean(each["seconds"] for each in results[VERIFIED]), []
+        ours, table = mean(answer["seconds"] for answer in results[VERIFIED]), []
         for system, answers in results.items():
             output = write_rows(work / "output.jsonl", answers)
             command = [sys.executable, scorer, "answers", folder / "questions.jsonl", output, str(rows)]
             score = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-            seconds = [each["seconds"] for each in answers]
+            seconds = [answer["seconds"] for answer in answers]
             times = mean(seconds), median(seconds), percentile(seconds, 0.95), ours / mean(seconds)
-            table.append([system, *(f"{each:.2f}" for each in times), *map(score.get, _FIGURES)])
+            table.append([system, *(f"{value:.2f}" for value in times), *map(score.get, _FIGURES)])
     print(f"{len(questions)} questions of {folder.name}, with {GENERATOR} and {EMBEDDER}.\n")
     times = ["Mean s", "Median s", "p95 s", "selfrag's share of its time"]
     print_table(["System", *times, "Accuracy", "Wrong", "F1", "Cited"], table)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from speed_rival import PASSAGES, TASK, Generator, compete
+from speed_rival import PASSAGES, TASK, Generator, serve_answers
 from speed_shared import EMBEDDER
 
 # isort: split
@@ -15,7 +15,7 @@ from haystack_integrations.components.embedders.sentence_transformers import (
     SentenceTransformersTextEmbedder,
 )
 
-_TEMPLATE = "{% for each in documents %}{{ each.content }}\n\n{% endfor %}" + TASK + " {{ question }}"
+_TEMPLATE = "{% for document in documents %}{{ document.content }}\n\n{% endfor %}" + TASK + " {{ question }}"
 
 
 @component
@@ -52,4 +52,4 @@ def build(chunks: list[str]) -> Callable[[str], str]:
 
 
 if __name__ == "__main__":
-    compete(build)
+    serve_answers(build)

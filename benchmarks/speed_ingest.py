@@ -41,14 +41,14 @@ def _ingest(rows: list[dict]) -> tuple[float, float]:
         path = write_rows(Path(work, "corpus.jsonl"), rows)
 
         def cpu() -> float:
-            """Of the server, and of the commands that have ended."""
+            """Return the CPU time of the server and of the commands that have ended."""
             return cpu_seconds(server.pid) + sum(os.times()[2:4])
 
         return _cost(lambda: selfrag("ingest", path, "--server", server.address), cpu)
 
 
 def _cost(work: Callable[[], object], cpu: Callable[[], float]) -> tuple[float, float]:
-    """Seconds on the clock, and on the processors."""
+    """Return the wall time and the CPU time, in seconds."""
     started, used = time.perf_counter(), cpu()
     work()
     return time.perf_counter() - started, cpu() - used

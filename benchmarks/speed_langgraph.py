@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypedDict
 
-from speed_rival import PASSAGES, TASK, Generator, compete
+from speed_rival import PASSAGES, TASK, Generator, serve_answers
 from speed_shared import EMBEDDER
 
 # isort: split
@@ -56,10 +56,10 @@ def build(chunks: list[str]) -> Callable[[str], str]:
 
     def retrieve(state: State) -> State:
         found = retriever.invoke(state["query"])
-        return {"passages": [each.page_content for each in found], "searches": state["searches"] + 1}
+        return {"passages": [document.page_content for document in found], "searches": state["searches"] + 1}
 
     def grade_passages(state: State) -> State:
-        kept = [each for each in state["passages"] if relevant.invoke(state | {"passage": each})]
+        kept = [passage for passage in state["passages"] if relevant.invoke(state | {"passage": passage})]
         return {"context": "\n\n".join(kept)}
 
     def after_passages(state: State) -> str:
@@ -88,4 +88,4 @@ def build(chunks: list[str]) -> Callable[[str], str]:
 
 
 if __name__ == "__main__":
-    compete(build)
+    serve_answers(build)

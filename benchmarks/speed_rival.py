@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from speed_shared import GENERATOR
 
-# As `ask --plain`, so that the systems differ in their machinery alone.
+# These match `ask --plain`, so that the systems differ only in their frameworks.
 PASSAGES = 3
 TASK = "Answer this question based on the text:"
 _NEW_TOKENS = 100
@@ -51,7 +51,7 @@ class Generator:
         return self._tokenizer.decode(written, skip_special_tokens=True).strip()
 
 
-def compete(build: Callable[[list[str]], Callable[[str], str]]) -> None:
+def serve_answers(build: Callable[[list[str]], Callable[[str], str]]) -> None:
     """Read the chunks and then each question as a line of JSON, and write a line for each question.
 
     `build` indexes the chunks, and returns what answers a question, or abstains with "".

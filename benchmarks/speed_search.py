@@ -6,7 +6,7 @@ Zipf's law. The caller has no groups and no filter.
 """
 
 import asyncio
-import re
+import os
 import tempfile
 import time
 from itertools import count
@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import percentile, print_table
+from harness import megabytes, percentile, print_table
 
 from selfrag.retrieval.service import open_service
 from selfrag.retrieval.servicer import DocumentServicer
@@ -61,18 +61,19 @@ def main(chunks: list[int], queries: int) -> None:
 
 
 async def _measure(folder: Path, sizes: list[int], queries: int) -> list[list[object]]:
-    rows, held, indexing = [], 0, 0.0
+    rows, indexed, indexing = [], 0, 0.0
     settings = Settings(data_dir=folder, retrieval={"cache_size": 0})
     async with open_service(settings, embedder=RandomEmbedder()) as service:
-        empty = _resident_megabytes()
+        empty = megabytes(os.getpid())
         for size in sizes:
             started = time.perf_counter()
-            while held < size:
-                held += await _add(service, min(size - held, _BATCH_CHUNKS))
+            while indexed < size:
+                indexed += await _add(service, min(size - indexed, _BATCH_CHUNKS))
             indexing += time.perf_counter() - started
             hybrid = await _search(service, pb.SEARCH_MODE_HYBRID, queries)
             dense = await _search(service, pb.SEARCH_MODE_DENSE, queries)
-            rows.append([f"{held:,}", *hybrid, *dense, _resident_megabytes() - empty, f"{indexing:.0f}"])
+            added = round(megabytes(os.getpid()) - empty)
+            rows.append([f"{indexed:,}", *hybrid, *dense, added, f"{indexing:.0f}"])
     return rows
 
 
@@ -84,13 +85,13 @@ async def _add(service: DocumentServicer, chunks: int) -> int:
         for at in range(0, chunks, _DOCUMENT_CHUNKS)
     ]
     done = await service.UpsertDocuments(pb.UpsertDocumentsRequest(scope=_SCOPE, documents=documents), None)
-    if errors := [each.error for each in done.changes if each.error]:
+    if errors := [change.error for change in done.changes if change.error]:
         raise SystemExit(errors[0])
-    return sum(each.chunks for each in done.changes)
+    return sum(change.chunks for change in done.changes)
 
 
 async def _search(service: DocumentServicer, mode: int, queries: int) -> list[str]:
-    """The median and 95th percentile on the clock, and the mean on the processors."""
+    """Return the median and 95th percentile of wall time, and the mean CPU time, in milliseconds."""
     seconds, used = [], time.process_time()
     for _ in range(queries):
         request = pb.SearchRequest(scope=_SCOPE, queries=[_text(_QUERY_WORDS)], limit=10, mode=mode)
@@ -99,12 +100,8 @@ async def _search(service: DocumentServicer, mode: int, queries: int) -> list[st
         seconds.append(time.perf_counter() - started)
         assert result.passages
     cpu = (time.process_time() - used) / queries
-    return [f"{1000 * each:.1f}" for each in (median(seconds), percentile(seconds, 0.95), cpu)]
+    return [f"{1000 * value:.1f}" for value in (median(seconds), percentile(seconds, 0.95), cpu)]
 
 
 def _text(words: int) -> str:
     return " ".join(_WORDS[np.searchsorted(_CUMULATIVE, _random.random(words) * _CUMULATIVE[-1])].tolist())
-
-
-def _resident_megabytes() -> int:
-    return int(re.findall(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[0]) // 1024

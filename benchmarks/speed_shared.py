@@ -18,6 +18,6 @@ def chunks_of(documents: Iterable[dict]) -> list[str]:
     embedder, texts = ModelEmbedder(EMBEDDER, SETTINGS.models), []
     for document in documents:
         parsed, title = parse_text(document["text"]), document.get("title") or ""
-        for each in chunk(parsed, title, embedder.count_tokens, embedder.chunk_tokens()):
-            texts.append(embedding_text(title, parsed.text, each))
+        for piece in chunk(parsed, title, embedder.count_tokens, embedder.chunk_tokens()):
+            texts.append(embedding_text(title, parsed.text, piece))
     return texts

@@ -1,4 +1,4 @@
-"""Seconds from the shell and back: `selfrag --help`, and one question with no server and models on disk."""
+"""Wall time of `selfrag --help`, and of one question with the models on disk and no server running."""
 
 import tempfile
 import time

@@ -10,7 +10,7 @@ import runpy
 import tempfile
 from pathlib import Path
 
-from harness import batch, print_table, read_rows, selfrag, serve, shown, write_rows
+from harness import batch, format_number, print_table, read_rows, selfrag, serve, write_rows
 
 COLLECTIONS = {"clef": "handbook", "security": "workplace/security", "oncall": "workplace/oncall"}
 FIGURES = {
@@ -44,7 +44,7 @@ def print_confidence(graded: list[tuple[float, str]]) -> None:
     for number, fifth in enumerate(fifths, 1):
         confidences, grades = zip(*fifth, strict=True)
         shares = (sum(confidences) / len(fifth), grades.count("complete") / len(fifth))
-        table.append([number, len(fifth), *map(shown, shares), grades.count("wrong")])
+        table.append([number, len(fifth), *map(format_number, shares), grades.count("wrong")])
     print_table(["Fifth, by confidence", "Answers", "Mean confidence", "Complete", "Wrong answers"], table)
 
 
@@ -64,17 +64,19 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as data, serve(SELFRAG_DATA_DIR=data, **settings) as server:
             where = ("--server", server.address)
             selfrag("ingest", options.data / folder, *where)
-            for system, answers in answer_all([r for r in rows if r["collection"] == name], where).items():
+            for system, answers in answer_all(
+                [row for row in rows if row["collection"] == name], where
+            ).items():
                 outputs.setdefault(system, []).extend(answers)
     if options.answers:
         write_rows(options.answers, outputs["selfrag"])
 
     scores = {system: scorer["score"]("points", rows, answers, None) for system, answers in outputs.items()}
-    table = [[system, *(shown(score[key]) for key in FIGURES)] for system, score in scores.items()]
+    table = [[system, *(format_number(score[key]) for key in FIGURES)] for system, score in scores.items()]
     print_table(["System", *FIGURES.values()], table)
     print()
     by_kind = {system: score["complete_by_kind"] for system, score in scores.items()}
-    table = [[system, *map(shown, shares.values())] for system, shares in by_kind.items()]
+    table = [[system, *map(format_number, shares.values())] for system, shares in by_kind.items()]
     print_table(["Complete, by kind", *by_kind["selfrag"]], table)
     print()
     by_id = {row["id"]: row for row in rows}

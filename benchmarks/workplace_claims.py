@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from harness import batch, print_table, read_rows, selfrag, serve, shown
+from harness import batch, format_number, print_table, read_rows, selfrag, serve
 from workplace import COLLECTIONS
 
 
@@ -30,7 +30,7 @@ def main() -> None:
             selfrag("ingest", options.data / folder, "--server", server.address)
             for row, judged in zip(rows, batch(rows, "verify", "--server", server.address), strict=True):
                 accepted[str(row["label"] == "full")].append(judged["supported"])
-    table = [[label, len(found), shown(sum(found) / len(found))] for label, found in accepted.items()]
+    table = [[label, len(found), format_number(sum(found) / len(found))] for label, found in accepted.items()]
     print_table(["Claims", "Count", "Accepted"], table)
 
 

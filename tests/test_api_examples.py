@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 
 import grpc
+import pytest
 from google.protobuf import json_format
 
 from selfrag.v1 import gateway_pb2
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
+
+pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
 

@@ -6,9 +6,9 @@ from lxml import etree, html
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import parse_policy, policy_fields, resolve_policy
 from selfrag.evaluation import calibration, comparison, report
-from selfrag.evaluation.asking import Asker, Recording, grade, said
-from selfrag.evaluation.ladders import ladder
+from selfrag.evaluation.answers import EvaluationClient, Recording, answer_text, grade
 from selfrag.evaluation.question_files import Pair, read_pairs
+from selfrag.evaluation.thresholds import candidate_policies
 from selfrag.runtime.settings import load_settings
 from selfrag.v1 import policy_pb2
 from selfrag.v1.scope_pb2 import PURPOSE_EVALUATION
@@ -36,7 +36,7 @@ def questions(count):
 
 def calibrate(client, pairs, max_wrong):
     def connect():
-        return Asker(client, policy_pb2.Policy(), {}, pairs[0])
+        return EvaluationClient(client, policy_pb2.Policy(), {}, pairs[0])
 
     return calibration.calibrate(connect, pairs, calibration.Target(max_wrong, 0.95), seed=0)
 
@@ -57,7 +57,8 @@ def test_eval_scores_both_systems_and_writes_a_page_and_a_plot(script, client, g
     done = selfrag("eval", tmp_path / "q.jsonl", "--json", "-k", 1, *outputs, "--server", gateway_address)
     found = json.loads(done.stdout)
     values = {
-        name: [each and each["value"] for each in sides.values()] for name, sides in found["measures"].items()
+        name: [estimate and estimate["value"] for estimate in sides.values()]
+        for name, sides in found["measures"].items()
     }
     assert values["accuracy"] == [1 / 3, 0, 1 / 3]
     assert values["wrong"] == [0.25, 1, -0.75]
@@ -84,7 +85,7 @@ def test_eval_scores_both_systems_and_writes_a_page_and_a_plot(script, client, g
 def test_long_answers_count_for_f1_and_are_neither_right_nor_wrong(script, client):
     respond(script, lambda _: SURE)
     pair = Pair("1", "Why?", ("It costs 5 euros",), long=True)
-    found = comparison.evaluate(Asker(client, policy_pb2.Policy(), {}, pair), [pair], 5)
+    found = comparison.evaluate(EvaluationClient(client, policy_pb2.Policy(), {}, pair), [pair], 5)
     shown = {line.label: line.self_rag for line in report.table(found)}
     assert shown["F1"].startswith("0.67") and not {"Accuracy", "Wrong answers"} & set(shown)
     assert "<svg" not in report.page(found, "long")
@@ -103,12 +104,12 @@ def test_a_replay_that_decides_agrees_with_asking(script, client):
         Doc("b", [Line("5 euros", useful=0.96, support=0.72)], relevance=0.8),
     ]
     [pair] = questions(1)
-    asker = Asker(client, policy_pb2.Policy(), {}, pair)
-    policies = ladder(asker.policy)[::2]
-    recording = Recording.of(pair, asker.ask(pair, policies[0]))
+    evaluator = EvaluationClient(client, policy_pb2.Policy(), {}, pair)
+    policies = candidate_policies(evaluator.policy)[::2]
+    recording = Recording.of(pair, evaluator.ask(pair, policies[0]))
     replayed = {policy: found for policy in policies if (found := recording.grade_under(policy))}
     assert set(replayed.values()) == {"right", "wrong", "abstained"}
-    assert replayed == {policy: grade(pair, said(asker.ask(pair, policy))) for policy in replayed}
+    assert replayed == {policy: grade(pair, answer_text(evaluator.ask(pair, policy))) for policy in replayed}
 
 
 def test_calibrate_writes_a_policy_that_ask_and_the_settings_take(
@@ -168,12 +169,13 @@ def test_a_policy_file_from_a_later_release_is_refused(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_on_the_real_models_reflection_gets_fewer_wrong_and_replays(real):
     pairs = read_pairs(EXAMPLES / "bank-questions.csv")
     pairs = [pairs[0], pairs[21], pairs[25]]
-    asker = Asker(real, policy_pb2.Policy(), {}, pairs[0])
-    found = comparison.evaluate(asker, pairs, 5)
+    evaluator = EvaluationClient(real, policy_pb2.Policy(), {}, pairs[0])
+    found = comparison.evaluate(evaluator, pairs, 5)
     assert [row["self_rag"]["grade"] for row in found["rows"]] == ["right", "right", "abstained"]
     assert found["measures"]["wrong"]["difference"]["value"] < 0
-    recording = Recording.of(pairs[1], asker.ask(pairs[1], asker.policy))
-    assert recording.grade_under(asker.policy) == "right"
+    recording = Recording.of(pairs[1], evaluator.ask(pairs[1], evaluator.policy))
+    assert recording.grade_under(evaluator.policy) == "right"

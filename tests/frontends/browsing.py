@@ -33,7 +33,7 @@ class Page:
         return self.root.xpath(path)
 
     def texts(self, path):
-        return [" ".join(each.text_content().split()) for each in self.find(path)]
+        return [" ".join(element.text_content().split()) for element in self.find(path)]
 
     def link(self, words):
         return self.find(f"//a[contains(., '{words}')]/@href")[0]
@@ -52,7 +52,7 @@ class Page:
 
     def form(self, action):
         """What a browser would send of the first form whose action ends so."""
-        form = next(each for each in self.root.forms if each.action.endswith(action))
+        form = next(form for form in self.root.forms if form.action.endswith(action))
         return form.action, {name: value or "" for name, value in reversed(form.form_values())}
 
 
@@ -90,4 +90,4 @@ def store(client, script, *lines, name="a.md", text="The first sentence. The sec
 def recorded_question(client):
     """The latest question on the record, as the gateway got it."""
     events = client.audit.get_request(client.audit.list_requests().requests[0].request_id).events
-    return next(each.event.request.answer for each in events if each.event.HasField("request"))
+    return next(logged.event.request.answer for logged in events if logged.event.HasField("request"))

@@ -60,7 +60,7 @@ def test_only_a_web_url_becomes_a_link(web, client, script, url, linked):
 def test_every_response_forbids_scripts_frames_and_caches(web):
     responses = [web.http.get(path) for path in ("/", "/export", "/static/base.css", "/absent", "/answers")]
     responses += [web.http.post("/answers", content=b"x" * (2**20 + 1))]
-    assert [each.status_code for each in responses] == [200, 200, 200, 404, 405, 413]
+    assert [response.status_code for response in responses] == [200, 200, 200, 404, 405, 413]
     for response in responses:
         policy = response.headers["content-security-policy"]
         assert "default-src 'none'" in policy
@@ -131,9 +131,9 @@ def test_a_fault_in_the_console_is_a_page_without_its_details(web, monkeypatch):
 
 
 def test_with_the_gateway_down_every_page_says_so_and_keeps_what_was_typed():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with console_at(f"127.0.0.1:{deaf.getsockname()[1]}") as url, browsing(url) as web:
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        with console_at(f"127.0.0.1:{not_listening.getsockname()[1]}") as url, browsing(url) as web:
             for path in ("/requests", "/requests/a1", "/answers/a1", "/queue", "/overview", "/export"):
                 page = web.get(path)
                 assert (page.status, "cannot reach" in page.alert) == (503, True)

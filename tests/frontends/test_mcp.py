@@ -16,7 +16,7 @@ from tests.frontends.browsing import recorded_question, store
 from tests.frontends.cli.process import COMMAND, failure, selfrag
 from tests.support.scripted import Line
 
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 
 
 def over_stdio(*arguments, **variables):
@@ -30,6 +30,7 @@ def in_process(client):
     return mcp.Client(mcp_server(client, Policy(), {}))
 
 
+@pytest.mark.slow
 async def test_the_command_serves_three_tools_in_the_scope_that_it_was_given(
     deployment, client, script, tenant
 ):
@@ -42,15 +43,15 @@ async def test_the_command_serves_three_tools_in_the_scope_that_it_was_given(
         answer = await session.call_tool("ask", {"question": "Why?"})
         found = await session.call_tool("search", {"query": "first sentence"})
         verified = await session.call_tool("verify", {"text": "A fact."})
-    assert [each.name for each in tools] == ["ask", "search", "verify"]
-    assert all(each.description and each.output_schema and each.annotations.read_only_hint for each in tools)
+    assert [tool.name for tool in tools] == ["ask", "search", "verify"]
+    assert all(tool.description and tool.output_schema and tool.annotations.read_only_hint for tool in tools)
     assert (
         answer.content[0].text
         == "A fact. [1]\n\n[confidence 0.90]\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
     )
     assert answer.structured_content["segments"][0]["citations"][0]["quote"] == "The first sentence."
     assert hr.get_answer(answer.structured_content["request_id"]).policy.preset == "strict"
-    assert [each["document_id"] for each in found.structured_content["passages"]] == ["a.md"]
+    assert [passage["document_id"] for passage in found.structured_content["passages"]] == ["a.md"]
     assert verified.structured_content["supported"]
 
 
@@ -63,7 +64,7 @@ async def test_an_abstention_and_an_unsupported_text_are_results_that_say_so(cli
     assert (answer.is_error, answer.structured_content["outcome"]) == (False, "OUTCOME_ABSTAINED")
     assert "[abstained]" in answer.content[0].text
     assert not verified.structured_content["supported"]
-    outcomes = [each["outcome"] for each in verified.structured_content["segments"]]
+    outcomes = [segment["outcome"] for segment in verified.structured_content["segments"]]
     assert outcomes == ["OUTCOME_SUPPORTED", "OUTCOME_UNSUPPORTED"]
 
 
@@ -102,13 +103,13 @@ async def test_cancelling_a_question_cancels_the_work_behind_it(client, script):
     async def stall(request, context):
         loop.call_soon_threadsafe(reached.set)
         try:
-            await asyncio.sleep(2 * PATIENCE)
+            await asyncio.sleep(2 * TIMEOUT_SECONDS)
         finally:
             loop.call_soon_threadsafe(cancelled.set)
 
     store(client, script)
     script.before["Generate"] = stall
-    async with in_process(client) as session, asyncio.timeout(PATIENCE):
+    async with in_process(client) as session, asyncio.timeout(TIMEOUT_SECONDS):
         asking = asyncio.create_task(session.call_tool("ask", {"question": "Why?"}))
         await reached.wait()
         asking.cancel()
@@ -117,11 +118,12 @@ async def test_cancelling_a_question_cancels_the_work_behind_it(client, script):
         await asking
 
 
+@pytest.mark.slow
 async def test_with_no_server_it_shares_the_data_folder_and_frees_it_at_the_end(tmp_path):
     async with over_stdio(SELFRAG_DATA_DIR=str(tmp_path)) as session:
         assert (await session.call_tool("search", {"query": "Why?"})).structured_content == {"passages": []}
         with local_gateway(Settings(data_dir=tmp_path)) as address, Client(address) as other:
-            assert [each.method for each in other.audit.list_requests().requests] == ["Search"]
+            assert [summary.method for summary in other.audit.list_requests().requests] == ["Search"]
     assert not (tmp_path / "owner.json").exists()
 
 
@@ -130,6 +132,7 @@ def test_a_wrong_preset_stops_the_command_at_once(deployment):
     assert "there is no policy preset 'lax'" in line
 
 
+@pytest.mark.slow
 async def test_the_default_models_answer_search_and_verify(real):
     question = "What is the international transfer fee for a Basic account?"
     async with in_process(real) as session:
@@ -137,5 +140,5 @@ async def test_the_default_models_answer_search_and_verify(real):
         found = await session.call_tool("search", {"query": question, "limit": 1})
         wrong = await session.call_tool("verify", {"text": "€99", "question": question})
     assert "12" in answer.structured_content["text"]
-    assert [each["document_id"] for each in found.structured_content["passages"]] == ["fees.md"]
+    assert [passage["document_id"] for passage in found.structured_content["passages"]] == ["fees.md"]
     assert not wrong.structured_content["supported"]

@@ -18,7 +18,7 @@ from tests.frontends.browsing import console_at, recorded_question, store
 from tests.gateway.identity.callers import AUTH, ROOT, create, doors_at
 from tests.support.scripted import Doc, Line, scripted_gateway
 
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 WHY = [{"role": "user", "content": "Why?"}]
 SOURCES = "\n\n[confidence 0.90]\n\nSources:\n\n[1] a.md, version 1\n> “The first sentence.”"
 
@@ -49,7 +49,7 @@ def refusal(api, *arguments, **parameters):
     return raised.value
 
 
-def asked(script):
+def generate_request(script):
     return next(request for name, request in script.calls if name == "Generate")
 
 
@@ -64,7 +64,7 @@ class Stall:
         if len(request.question.prefix) == self.segment:
             self.reached.set()
             try:
-                await asyncio.sleep(2 * PATIENCE)
+                await asyncio.sleep(2 * TIMEOUT_SECONDS)
             except asyncio.CancelledError:
                 self.cancelled.set()
                 raise
@@ -86,14 +86,14 @@ def test_a_completion_shows_its_sources_and_carries_the_recorded_answer(api, cli
 def test_a_stream_gives_the_same_text_a_sentence_at_a_time_and_usage_on_request(api, client, script):
     store(client, script, Line("One fact."), Line("Another fact."))
     stream = chat(api, stream=True, stream_options={"include_usage": True})
-    *chunks, last, usage = (ChatCompletionChunk.model_validate(each.to_dict()) for each in stream)
-    deltas = [each.choices[0].delta for each in chunks]
-    assert [each.content for each in deltas] == ["", "One fact. [1]", " Another fact. [1]", SOURCES]
+    *chunks, last, usage = (ChatCompletionChunk.model_validate(chunk.to_dict()) for chunk in stream)
+    deltas = [chunk.choices[0].delta for chunk in chunks]
+    assert [delta.content for delta in deltas] == ["", "One fact. [1]", " Another fact. [1]", SOURCES]
     assert (deltas[0].role, last.choices[0].finish_reason) == ("assistant", "stop")
     assert last.selfrag["outcome"] == "OUTCOME_SUPPORTED"
     assert (usage.choices, usage.usage.total_tokens > 0) == ([], True)
-    assert len({each.id for each in [*chunks, last, usage]}) == 1
-    assert all(each.choices and not each.usage for each in chat(api, stream=True))
+    assert len({chunk.id for chunk in [*chunks, last, usage]}) == 1
+    assert all(chunk.choices and not chunk.usage for chunk in chat(api, stream=True))
 
 
 def test_a_documents_web_address_is_a_link_and_an_annotation(api, client, script):
@@ -101,9 +101,9 @@ def test_a_documents_web_address_is_a_link_and_an_annotation(api, client, script
     with api.chat.completions.stream(model="default", messages=WHY) as stream:
         streamed = stream.get_final_completion().choices[0].message
     for message in (streamed, chat(api).choices[0].message):
-        links = [each.url_citation for each in message.annotations]
-        assert [message.content[each.start_index : each.end_index] for each in links] == ["Zoë 😀.", "Left."]
-        assert {(each.url, each.title) for each in links} == {("https://example.org/a%20b%3E", "Fees")}
+        links = [annotation.url_citation for annotation in message.annotations]
+        assert [message.content[link.start_index : link.end_index] for link in links] == ["Zoë 😀.", "Left."]
+        assert {(link.url, link.title) for link in links} == {("https://example.org/a%20b%3E", "Fees")}
         assert "<https://example.org/a%20b%3E>" in message.content
 
 
@@ -116,7 +116,7 @@ def test_whatever_is_not_supported_says_so_in_the_text(api, client, script):
     assert abstention.startswith("I could not find a passage about this question.")
     assert " [abstained]\n\nNearest passages:" in abstention
     chunks = chat(api, model="default:strict", stream=True)
-    assert "".join(each.choices[0].delta.content or "" for each in chunks) == abstention
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == abstention
 
 
 def test_markup_in_documents_and_answers_stays_text(api, client, script):
@@ -128,7 +128,7 @@ def test_markup_in_documents_and_answers_stays_text(api, client, script):
         for token in MarkdownIt("js-default", {"html": True}).parse(reply)
         for child in token.children or ()
     ]
-    assert [each.content for each in inline] == [
+    assert [token.content for token in inline] == [
         f"{words} [1]",
         "[confidence 0.90]",
         "Sources:",
@@ -176,7 +176,7 @@ def test_the_user_metadata_and_headers_are_the_scope(deployment, client, script,
     headers = {"Selfrag-Tenant": tenant, "Selfrag-Subject": "Zoë".encode(), "Selfrag-Groups": "hr, staff"}
     with connect(deployment.url, **headers) as api:
         assert content(api, user="ann", metadata={"ticket": "7"}).startswith("A fact.")
-    scope = asked(script).scope
+    scope = generate_request(script).scope
     assert (scope.tenant, scope.end_user, scope.subject) == (tenant, "ann", "Zoë")
     assert (scope.groups, scope.labels) == (["hr", "staff"], {"ticket": "7"})
     with connect(deployment.url, **{"Selfrag-Tenant": tenant}) as api:
@@ -195,11 +195,11 @@ def test_with_authentication_the_key_says_who_asks_and_for_whom(script, tmp_path
         assert (type(error), error.code) == (openai.AuthenticationError, "invalid_api_key")
         own = api.with_options(api_key=create(root, "ask").secret)
         assert content(own).startswith("A fact. [1]")
-        assert asked(script).scope.tenant == "acme"
+        assert generate_request(script).scope.tenant == "acme"
         assert type(refusal(own, user="ann")) is openai.PermissionDeniedError
         script.calls.clear()
         chat(api.with_options(api_key=create(root, "ask", delegate=True).secret), user="ann")
-        assert asked(script).scope.end_user == "ann"
+        assert generate_request(script).scope.end_user == "ann"
 
 
 def test_a_retry_with_an_idempotency_key_gets_the_recorded_answer(api, client, script):
@@ -212,12 +212,12 @@ def test_a_retry_with_an_idempotency_key_gets_the_recorded_answer(api, client, s
 def test_a_model_is_a_collection_and_a_preset(api, client, script):
     store(client.scoped(collection="hr"), script)
     client.scoped(tenant="another", collection="theirs").upsert([DocumentInput(id="a", text="Words.")])
-    names = [each.id for each in api.models.list()]
+    names = [model.id for model in api.models.list()]
     assert [name for name in names if ":" not in name] == ["default", "hr"]
     assert names[-4:] == ["hr:strict", "hr:balanced", "hr:creative", "hr:paper"]
     assert api.models.retrieve("hr:strict").id == "hr:strict"
     assert chat(api, model="hr:strict").selfrag["policy"]["preset"] == "strict"
-    assert asked(script).scope.collection == "hr"
+    assert generate_request(script).scope.collection == "hr"
     for name in ("gpt-4o", "theirs", "hr:lax", ":strict", ""):
         error = refusal(api, model=name)
         assert (error.status_code, error.code) == (404, "model_not_found")
@@ -248,7 +248,7 @@ def test_a_request_that_cannot_be_met_names_its_parameter_before_any_model_runs(
 
 def test_a_wrong_body_path_or_method_is_an_error_of_the_same_shape(deployment):
     surrogate = json.dumps({"model": "default", "messages": [{"role": "user", "content": "\ud800"}]})
-    with httpx2.Client(base_url=f"{deployment.url}/v1", trust_env=False, timeout=PATIENCE) as http:
+    with httpx2.Client(base_url=f"{deployment.url}/v1", trust_env=False, timeout=TIMEOUT_SECONDS) as http:
         for body in (b"", b"{", b"[]", b"\xff", b"[" * 10_000, surrogate):
             response = http.post("/chat/completions", content=body)
             assert (response.status_code, response.json()["error"]["type"]) == (400, "invalid_request_error")
@@ -289,8 +289,8 @@ def test_a_failure_in_mid_stream_is_an_error_and_never_a_finished_answer(api, cl
     script.before["Generate"] = fail
     seen = []
     with pytest.raises(openai.APIError, match="went away"):
-        seen.extend(each.choices[0] for each in chat(api, stream=True))
-    assert [(each.delta.content, each.finish_reason) for each in seen] == [
+        seen.extend(chunk.choices[0] for chunk in chat(api, stream=True))
+    assert [(choice.delta.content, choice.finish_reason) for choice in seen] == [
         ("", None),
         ("One fact. [1]", None),
     ]
@@ -301,8 +301,8 @@ def test_closing_a_stream_cancels_the_work_behind_it(api, client, script):
     stall = Stall(script, segment=1)
     with closing(chat(api, stream=True)) as stream:
         assert [next(stream).choices[0].delta.content for _ in range(2)] == ["", "One fact. [1]"]
-        assert stall.reached.wait(PATIENCE)
-    assert stall.cancelled.wait(PATIENCE)
+        assert stall.reached.wait(TIMEOUT_SECONDS)
+    assert stall.cancelled.wait(TIMEOUT_SECONDS)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -313,14 +313,15 @@ def test_leaving_before_the_first_sentence_cancels_the_work_too(deployment, clie
     head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: {url.host}\r\nSelfrag-Tenant: {tenant}\r\n"
     with socket.create_connection((url.host, url.port)) as connection:
         connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
-        assert stall.reached.wait(PATIENCE)
-    assert stall.cancelled.wait(PATIENCE)
+        assert stall.reached.wait(TIMEOUT_SECONDS)
+    assert stall.cancelled.wait(TIMEOUT_SECONDS)
 
 
+@pytest.mark.slow
 def test_the_default_models_stream_a_cited_answer(real_server):
     question = [{"role": "user", "content": "What is the international transfer fee for a Basic account?"}]
     with console_at(real_server) as url, connect(url) as api:
-        text = "".join(each.choices[0].delta.content or "" for each in chat(api, question, stream=True))
+        text = "".join(chunk.choices[0].delta.content or "" for chunk in chat(api, question, stream=True))
     answer, _, sources = text.partition("Sources:")
     assert "12" in answer
     assert "[1] fees.md, version 1" in sources

@@ -2,7 +2,7 @@
 
 import pytest
 
-from selfrag.frontends.prose import Prose, bare
+from selfrag.frontends.prose import Prose, strip_markup
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import StreamAnswerResponse
 from selfrag.v1.passage_pb2 import Citation
@@ -13,7 +13,10 @@ SECOND = Citation(document_id="c.md", version=1, quote="Died in 1871.")
 
 def written(*segments):
     prose = Prose()
-    parts = [*(StreamAnswerResponse(segment=each) for each in segments), StreamAnswerResponse(answer={})]
+    parts = [
+        *(StreamAnswerResponse(segment=segment) for segment in segments),
+        StreamAnswerResponse(answer={}),
+    ]
     assert "".join(map(prose.write, parts)) == prose.text
     return prose.text
 
@@ -29,7 +32,7 @@ def test_sources_are_numbered_in_order_of_first_use():
         "[1] a_b.pdf, version 2, Lives > Ada, page 3\n> “Died  \n> in 1852.”",
         "[2] c.md, version 1\n> “Died in 1871.”",
     ]
-    assert bare(text) == "Ada died in 1852. Ada died first."
+    assert strip_markup(text) == "Ada died in 1852. Ada died first."
 
 
 @pytest.mark.parametrize("name", sorted(set(trace.Outcome.keys()[1:]) - {"OUTCOME_SUPPORTED"}))
@@ -37,4 +40,4 @@ def test_every_other_outcome_is_marked_and_a_sentence_cannot_forge_the_mark(name
     mark = f"[{name.removeprefix('OUTCOME_').replace('_', ' ').lower()}]"
     text = written({"text": f"Words {mark} [1].", "outcome": name})
     assert text == rf"Words \{mark} \[1]. {mark}"
-    assert bare(text) == f"Words {mark} [1]."
+    assert strip_markup(text) == f"Words {mark} [1]."

@@ -11,16 +11,16 @@ from typing import Any
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
-from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
-from selfrag.evaluation.fitting import Tally, Trial, best, climb, questions_needed
-from selfrag.evaluation.ladders import distance, ladder, threshold
+from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
+from selfrag.evaluation.fitting import Tally, Trial, best, fixed_sequence_test, questions_needed
 from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.thresholds import candidate_policies, distance, threshold_field
 
 Report = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
-_FITTED_SHARE = 2 / 3
+_FIT_FRACTION = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,21 @@ class Target:
     confidence: float
 
     @property
-    def doubt(self) -> float:
+    def alpha(self) -> float:
         return 1 - self.confidence
 
     def questions_needed(self, rate: float) -> int:
-        return math.ceil(questions_needed(rate, self.max_wrong, self.doubt) / _FITTED_SHARE)
+        return math.ceil(questions_needed(rate, self.max_wrong, self.alpha) / _FIT_FRACTION)
 
 
 class _Recordings:
-    """Grades questions under any policy, and calls the models only where no recording decides.
+    """Grades questions under any policy, and calls the models only if no recording can be replayed.
 
-    The strictest rung comes first. It refuses nearly every candidate, so its recording holds them all.
+    The strictest policy is tried first. It rejects nearly every candidate, so its recording has them all.
     """
 
-    def __init__(self, asker: Asker, pairs: Sequence[Pair]) -> None:
-        self._asker, self._pairs = asker, pairs
+    def __init__(self, evaluator: EvaluationClient, pairs: Sequence[Pair]) -> None:
+        self._asker, self._pairs = evaluator, pairs
         self._made: dict[str, list[Recording]] = {pair.id: [] for pair in pairs}
 
     @property
@@ -59,10 +59,12 @@ class _Recordings:
                 return decided
         answer = self._asker.ask(pair, policy)
         self._made[pair.id].append(Recording.of(pair, answer))
-        return grade(pair, said(answer))
+        return grade(pair, answer_text(answer))
 
 
-def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Target, seed: int) -> Report:
+def calibrate(
+    connect: Callable[[], EvaluationClient], pairs: Sequence[Pair], target: Target, seed: int
+) -> Report:
     """The report has a `policy` only if its `result` is "fitted"."""
     short = [pair for pair in pairs if not pair.long]
     if len(short) < len(pairs):
@@ -81,37 +83,44 @@ def calibrate(connect: Callable[[], Asker], pairs: Sequence[Pair], target: Targe
         return report | {"result": "sample_too_small", "message": message, "questions_needed": max(3, needed)}
 
     fitted, held_out = split(short, seed)
-    asker = connect()
-    recordings = _Recordings(asker, fitted)
-    trials = climb(ladder(asker.policy), recordings.tally, target.max_wrong, target.doubt)
-    report |= {"threshold": threshold(asker.policy), "model_runs": recordings.runs}
-    if chosen := best((trial for trial in trials if trial.passed), partial(distance, asker.policy)):
-        return report | _check(asker, chosen, held_out, target)
+    evaluator = connect()
+    recordings = _Recordings(evaluator, fitted)
+    trials = fixed_sequence_test(
+        candidate_policies(evaluator.policy), recordings.tally, target.max_wrong, target.alpha
+    )
+    report |= {"threshold": threshold_field(evaluator.policy), "model_runs": recordings.runs}
+    if chosen := best((trial for trial in trials if trial.passed), partial(distance, evaluator.policy)):
+        return report | _check(evaluator, chosen, held_out, target)
     return report | _shortfall(trials, target, len(short))
 
 
 def split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
-    """At random, whatever the file's order."""
+    """Split into questions to fit on and to hold out, at random and independently of the file's order."""
     shuffled = sorted(pairs, key=lambda pair: hashlib.sha256(f"{seed}/{pair.id}".encode()).digest())
-    cut = math.ceil(_FITTED_SHARE * len(pairs))
+    cut = math.ceil(_FIT_FRACTION * len(pairs))
     return shuffled[:cut], shuffled[cut:]
 
 
-def _check(asker: Asker, chosen: Trial[Policy], held_out: Sequence[Pair], target: Target) -> Report:
-    """These are real answers and no replay, so the check also covers the replay itself."""
+def _check(
+    evaluator: EvaluationClient, chosen: Trial[Policy], held_out: Sequence[Pair], target: Target
+) -> Report:
+    """Check the policy on held-out questions. They are asked, not replayed, so this also tests the replay."""
     before, after = (
-        Tally.of(grade(pair, said(asker.ask(pair, policy))) for pair in with_progress(held_out, "Checked"))
-        for policy in (asker.policy, chosen.rung)
+        Tally.of(
+            grade(pair, answer_text(evaluator.ask(pair, policy)))
+            for pair in with_progress(held_out, "Checked")
+        )
+        for policy in (evaluator.policy, chosen.policy)
     )
     found = {"fit": _fit(chosen), "check": _figures(after), "check_before": _figures(before)}
     seen = f"On the {after.questions} questions held out it got {after.wrong} wrong ({after.rate:.3f})"
-    if intervals.lower_bound(after.wrong, after.questions, target.doubt) > target.max_wrong:
+    if intervals.lower_bound(after.wrong, after.questions, target.alpha) > target.max_wrong:
         message = (
             f"The check failed. A policy met the target on the questions that it was fitted on. {seen}, "
             f"which is too far above {target.max_wrong:g} for chance. Add questions, and try again."
         )
         return found | {"result": "check_failed", "message": message}
-    if intervals.upper_bound(after.wrong, after.questions, target.doubt) <= target.max_wrong:
+    if intervals.upper_bound(after.wrong, after.questions, target.alpha) <= target.max_wrong:
         verdict = "which confirms it"
     elif after.rate <= target.max_wrong:
         verdict = "which agrees, but is too few questions to confirm it alone"
@@ -121,7 +130,7 @@ def _check(asker: Asker, chosen: Trial[Policy], held_out: Sequence[Pair], target
         f"On questions like these, the fitted policy gives at most {chosen.bound:.3f} wrong answers, "
         f"with {100 * target.confidence:g}% confidence. {seen}, {verdict}."
     )
-    return found | {"result": "fitted", "message": message, "policy": policy_fields(chosen.rung)}
+    return found | {"result": "fitted", "message": message, "policy": policy_fields(chosen.policy)}
 
 
 def _shortfall(trials: Sequence[Trial[Policy]], target: Target, questions: int) -> Report:
@@ -163,6 +172,6 @@ def _fit(trial: Trial[Policy]) -> Report:
 def _figures(tally: Tally) -> Report:
     counts = {"right": tally.right, "wrong": tally.wrong, "coverage": tally.right + tally.wrong}
     return {
-        name: asdict(intervals.share([1] * count + [0] * (tally.questions - count)))
+        name: asdict(intervals.proportion([1] * count + [0] * (tally.questions - count)))
         for name, count in counts.items()
     }

@@ -10,10 +10,10 @@ from typing import Any
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
-from selfrag.evaluation.asking import Asker, Grade, Recording, grade, said, with_progress
-from selfrag.evaluation.ladders import stricter, threshold
+from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
 from selfrag.evaluation.measures import MEASURES, Reply, compare
 from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.thresholds import stricter, threshold_field
 from selfrag.v1.gateway_pb2 import AnswerResponse
 
 Report = dict[str, Any]
@@ -21,21 +21,21 @@ Report = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 
-def evaluate(asker: Asker, pairs: Sequence[Pair], k: int) -> Report:
-    policies = stricter(asker.policy)
+def evaluate(evaluator: EvaluationClient, pairs: Sequence[Pair], k: int) -> Report:
+    policies = stricter(evaluator.policy)
     ours: list[Reply] = []
     plain: list[Reply] = []
-    withheld: list[list[Grade]] = []
+    stricter_grades: list[list[Grade]] = []
     generators: set[str] = set()
     for number, pair in enumerate(with_progress(pairs, "Asked")):
-        # Turn about, so that a cache which one fills for the other favours neither.
-        timed = {each: _timed(asker, pair, plain=each) for each in (number % 2 == 1, number % 2 == 0)}
-        ours.append(_reply(asker, pair, *timed[False], k, plain=False))
-        plain.append(_reply(asker, pair, *timed[True], k, plain=True))
+        # Alternate which system goes first, so that neither gains from a cache that the other filled.
+        timed = {plain: _timed(evaluator, pair, plain=plain) for plain in (number % 2 == 1, number % 2 == 0)}
+        ours.append(_reply(evaluator, pair, *timed[False], k, plain=False))
+        plain.append(_reply(evaluator, pair, *timed[True], k, plain=True))
         generators |= {entry.step.candidate.model for entry in timed[True][0].trace}
         if not pair.long:
             recording = Recording.of(pair, timed[False][0])
-            withheld.append([recording.grade_under(each) or Grade.ABSTAINED for each in policies])
+            stricter_grades.append([recording.grade_under(policy) or Grade.ABSTAINED for policy in policies])
 
     figures = {name: compare(measure, pairs, ours, plain) for name, measure in MEASURES.items()}
     if (recall := figures["recall_at_k"]["self_rag"]) and not recall.value:
@@ -49,33 +49,35 @@ def evaluate(asker: Asker, pairs: Sequence[Pair], k: int) -> Report:
         "version": 1,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "generators": sorted(generators - {""}),
-        "policy": policy_fields(asker.policy),
+        "policy": policy_fields(evaluator.policy),
         "questions": len(pairs),
         "unanswerable": sum(not pair.answers for pair in pairs),
         "long": sum(pair.long for pair in pairs),
         "k": k,
         "confidence": intervals.CONFIDENCE,
         "measures": {
-            name: {side: each and asdict(each) for side, each in sides.items()}
+            name: {side: estimate and asdict(estimate) for side, estimate in sides.items()}
             for name, sides in figures.items()
         },
-        "plot": _plot(rows, asker.policy, policies, withheld) if withheld else None,
+        "plot": _plot(rows, evaluator.policy, policies, stricter_grades) if stricter_grades else None,
         "rows": rows,
     }
 
 
-def _timed(asker: Asker, pair: Pair, *, plain: bool) -> tuple[AnswerResponse, float]:
+def _timed(evaluator: EvaluationClient, pair: Pair, *, plain: bool) -> tuple[AnswerResponse, float]:
     started = time.perf_counter()
-    return asker.ask(pair, asker.policy, plain=plain), time.perf_counter() - started
+    return evaluator.ask(pair, evaluator.policy, plain=plain), time.perf_counter() - started
 
 
-def _reply(asker: Asker, pair: Pair, answer: AnswerResponse, seconds: float, k: int, *, plain: bool) -> Reply:
+def _reply(
+    evaluator: EvaluationClient, pair: Pair, answer: AnswerResponse, seconds: float, k: int, *, plain: bool
+) -> Reply:
     cited = tuple(citation.document_id for segment in answer.segments for citation in segment.citations)
     return Reply(
         request_id=answer.request_id,
-        text=said(answer),
+        text=answer_text(answer),
         cited=None if plain else cited,
-        found=tuple(asker.documents(pair, k, dense=plain)) if pair.gold_ids else (),
+        found=tuple(evaluator.documents(pair, k, dense=plain)) if pair.gold_ids else (),
         retrieved=answer.retrieved,
         input_tokens=answer.usage.input_tokens,
         output_tokens=answer.usage.output_tokens,
@@ -88,13 +90,15 @@ def _row(pair: Pair, reply: Reply) -> Report:
     return {"grade": None if pair.long else grade(pair, reply.text), **asdict(reply)}
 
 
-def _plot(rows: list[Report], base: Policy, policies: list[Policy], withheld: list[list[Grade]]) -> Report:
+def _plot(
+    rows: list[Report], base: Policy, policies: list[Policy], stricter_grades: list[list[Grade]]
+) -> Report:
     ours, plain = (
         [row[side]["grade"] for row in rows if row[side]["grade"]] for side in ("self_rag", "plain")
     )
-    curve = zip([base, *policies], [ours, *zip(*withheld, strict=True)], strict=True)
+    curve = zip([base, *policies], [ours, *zip(*stricter_grades, strict=True)], strict=True)
     return {
-        "threshold": threshold(base),
+        "threshold": threshold_field(base),
         "self_rag": [
             {
                 "min_confidence": policy.min_confidence,
@@ -110,6 +114,6 @@ def _plot(rows: list[Report], base: Policy, policies: list[Policy], withheld: li
 
 def _point(grades: Sequence[Grade]) -> Report:
     return {
-        "coverage": asdict(intervals.share([each is not Grade.ABSTAINED for each in grades])),
-        "wrong": asdict(intervals.share([each is Grade.WRONG for each in grades])),
+        "coverage": asdict(intervals.proportion([graded is not Grade.ABSTAINED for graded in grades])),
+        "wrong": asdict(intervals.proportion([graded is Grade.WRONG for graded in grades])),
     }

@@ -1,7 +1,7 @@
 """Chooses a policy whose wrong answers are bounded, by Learn then Test (Angelopoulos et al., 2021).
 
-The ladder is tested from its strictest rung down, until a rung fails. Tests in an order that was fixed
-beforehand need no correction for their number.
+Policies are tested from the strictest down, until one fails. Because that order is fixed beforehand,
+no correction for multiple testing is needed.
 """
 
 import math
@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from selfrag.evaluation.asking import Grade
+from selfrag.evaluation.answers import Grade
 from selfrag.evaluation.intervals import upper_bound
 
-Rung = TypeVar("Rung")
+PolicyT = TypeVar("PolicyT")
 
 
 @dataclass(frozen=True)
@@ -32,38 +32,44 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Trial(Generic[Rung]):
-    rung: Rung
+class Trial(Generic[PolicyT]):
+    policy: PolicyT
     tally: Tally
     bound: float
     passed: bool
 
 
-def climb(
-    ladder: Sequence[Rung], tally: Callable[[Rung], Tally], target: float, doubt: float
-) -> list[Trial[Rung]]:
-    """The chance that any rung passes although its true rate is above the target is at most `doubt`."""
+def fixed_sequence_test(
+    policies: Sequence[PolicyT], tally: Callable[[PolicyT], Tally], target: float, alpha: float
+) -> list[Trial[PolicyT]]:
+    """Test the policies in order, and stop at the first that fails.
+
+    The chance that any passes although its true rate is above `target` is at most `alpha`.
+    """
     trials = []
-    for rung in ladder:
-        counted = tally(rung)
-        bound = upper_bound(counted.wrong, counted.questions, doubt)
-        trials.append(Trial(rung, counted, bound, bound <= target))
+    for policy in policies:
+        counted = tally(policy)
+        bound = upper_bound(counted.wrong, counted.questions, alpha)
+        trials.append(Trial(policy, counted, bound, bound <= target))
         if bound > target:
             break
     return trials
 
 
-def best(trials: Iterable[Trial[Rung]], change: Callable[[Rung], float]) -> Trial[Rung] | None:
-    """The most right answers, the fewest wrong, and then the least change. Abstaining always is no use."""
+def best(trials: Iterable[Trial[PolicyT]], change: Callable[[PolicyT], float]) -> Trial[PolicyT] | None:
+    """Choose the most right answers, then the fewest wrong, then the least change.
+
+    A policy with no right answer is never chosen.
+    """
     useful = [trial for trial in trials if trial.tally.right]
     return min(
-        useful, key=lambda each: (-each.tally.right, each.tally.wrong, change(each.rung)), default=None
+        useful, key=lambda trial: (-trial.tally.right, trial.tally.wrong, change(trial.policy)), default=None
     )
 
 
-def questions_needed(rate: float, target: float, doubt: float) -> int:
-    """About how many questions would bound a rate that is below the target. For 0, exactly how few."""
-    questions = max(1, math.ceil(math.log(doubt) / math.log1p(-target)))
-    while upper_bound(math.ceil(rate * questions), questions, doubt) > target:
+def questions_needed(rate: float, target: float, alpha: float) -> int:
+    """Estimate how many questions would prove that `rate` is below `target`. For a rate of 0 it is exact."""
+    questions = max(1, math.ceil(math.log(alpha) / math.log1p(-target)))
+    while upper_bound(math.ceil(rate * questions), questions, alpha) > target:
         questions = math.ceil(questions * 1.05)
     return questions

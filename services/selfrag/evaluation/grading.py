@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 LEADING_WORDS = 20
-"""A whole passage holds the answer somewhere, and is still no answer."""
+"""Only this many words are graded. Otherwise quoting a whole passage would count as a right answer."""
 
 _ARTICLES = {"a", "an", "the"}
 # Scripts without spaces count by the character.
@@ -15,23 +15,24 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+\.\d+|[^\W\u3040-\u30ff\u34
 
 def is_correct(text: str, answers: Sequence[str]) -> bool:
     """Whether one of the answers is among the first words. Yes and no must come first."""
-    said = normalised(text)[:LEADING_WORDS]
+    words = normalised(text)[:LEADING_WORDS]
     return any(
-        _holds(said[:1] if gold in (["yes"], ["no"]) else said, gold) for gold in map(normalised, answers)
+        _contains(words[:1] if gold in (["yes"], ["no"]) else words, gold)
+        for gold in map(normalised, answers)
     )
 
 
 def mentions(text: str, answers: Sequence[str]) -> bool:
     """Whether one of the answers is anywhere in the text, as whole words."""
-    said = normalised(text)
-    return any(_holds(said, gold) for gold in map(normalised, answers))
+    words = normalised(text)
+    return any(_contains(words, gold) for gold in map(normalised, answers))
 
 
 def f1(text: str, answers: Sequence[str]) -> float:
     """The overlap of words with the closest answer."""
-    said, golds = Counter(normalised(text)), [Counter(normalised(each)) for each in answers]
+    words, golds = Counter(normalised(text)), [Counter(normalised(answer)) for answer in answers]
     return max(
-        (2 * (said & gold).total() / (said.total() + gold.total()) for gold in golds if gold), default=0
+        (2 * (words & gold).total() / (words.total() + gold.total()) for gold in golds if gold), default=0
     )
 
 
@@ -44,5 +45,5 @@ def normalised(text: str) -> list[str]:
     return [word for word in found if word not in _ARTICLES] or found
 
 
-def _holds(said: list[str], gold: list[str]) -> bool:
-    return bool(gold) and any(said[at : at + len(gold)] == gold for at in range(len(said)))
+def _contains(words: list[str], gold: list[str]) -> bool:
+    return bool(gold) and any(words[at : at + len(gold)] == gold for at in range(len(words)))

@@ -4,16 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, pvariance
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
 from scipy.special import betaincinv
 
 CONFIDENCE = 0.95
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
-_RESAMPLES = 2_000
+# `batch` bounds the memory that the resamples take.
+_BOOTSTRAP_OPTIONS = {"method": "percentile", "paired": True, "n_resamples": 2_000, "batch": 100, "rng": 0}
 
-Statistic = Callable[[Any], Any]
+Statistic = Callable[..., NDArray[np.float64]]
+"""A NumPy reduction that takes `axis`, such as `np.median`."""
 
 
 @dataclass(frozen=True)
@@ -24,46 +27,54 @@ class Estimate:
     questions: int
 
 
-def share(values: Sequence[float]) -> Estimate:
+def proportion(values: Sequence[float]) -> Estimate:
     """The mean of values from 0 to 1, with Wilson's interval.
 
-    Values between the two vary less than zeros and ones do, so for them it errs on the wide side.
+    Fractions vary less than zeros and ones do, so for them the interval is conservative.
     """
     mean, weight = fmean(values), _Z**2 / len(values)
     centre = (mean + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
-    return Estimate(mean, min(mean, max(0, centre - reach)), max(mean, min(1, centre + reach)), len(values))
+    half_width = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
+    return Estimate(
+        mean, min(mean, max(0, centre - half_width)), max(mean, min(1, centre + half_width)), len(values)
+    )
 
 
-def share_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
-    """The difference of two shares on the same questions (Bonett and Price, 2012).
+def proportion_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """The difference of two proportions on the same questions (Bonett and Price, 2012).
 
-    One imagined question is added in favour of each side, so a few that all agree still leave doubt.
+    One pseudo-observation is added for each side, so a few identical results still give a wide interval.
     """
     differences = [a - b for a, b in zip(ours, theirs, strict=True)]
     padded = [*differences, 1.0, -1.0]
-    mean, centre, reach = fmean(differences), fmean(padded), _Z * math.sqrt(pvariance(padded) / len(padded))
-    return Estimate(mean, max(-1, centre - reach), min(1, centre + reach), len(differences))
+    mean, centre, half_width = (
+        fmean(differences),
+        fmean(padded),
+        _Z * math.sqrt(pvariance(padded) / len(padded)),
+    )
+    return Estimate(mean, max(-1, centre - half_width), min(1, centre + half_width), len(differences))
 
 
-def amount(statistic: Statistic, ours: Sequence[float], theirs: Sequence[float] | None = None) -> Estimate:
+def bootstrap(statistic: Statistic, ours: Sequence[float], theirs: Sequence[float] | None = None) -> Estimate:
     """A statistic, or its difference on the same questions, with a seeded percentile bootstrap."""
-    first, second = np.array(ours), None if theirs is None else np.array(theirs)
+    samples = [np.array(sample) for sample in (ours, theirs) if sample is not None]
 
-    def of(rows: Any) -> float:
-        return float(statistic(first[rows]) - (0 if second is None else statistic(second[rows])))
+    def estimate(*resampled: NDArray[np.float64], axis: int = -1) -> NDArray[np.float64]:
+        first, *others = (statistic(sample, axis=axis) for sample in resampled)
+        return first - others[0] if others else first
 
-    random = np.random.default_rng(0)
-    resampled = [of(random.integers(len(ours), size=len(ours))) for _ in range(_RESAMPLES)]
-    low, high = map(float, np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]))
-    value = of(slice(None))
+    value = float(estimate(*samples))
+    if len(ours) == 1:  # SciPy needs two observations.
+        return Estimate(value, value, value, 1)
+    result = stats.bootstrap(samples, estimate, confidence_level=CONFIDENCE, **_BOOTSTRAP_OPTIONS)
+    low, high = map(float, result.confidence_interval)
     return Estimate(value, min(low, value), max(high, value), len(ours))
 
 
-def upper_bound(events: int, trials: int, doubt: float) -> float:
-    """The true rate is above this with a chance of at most `doubt` (Clopper and Pearson, 1934)."""
-    return 1.0 if events >= trials else float(betaincinv(events + 1, trials - events, 1 - doubt))
+def upper_bound(events: int, trials: int, alpha: float) -> float:
+    """The true rate is above this with a chance of at most `alpha` (Clopper and Pearson, 1934)."""
+    return 1.0 if events >= trials else float(betaincinv(events + 1, trials - events, 1 - alpha))
 
 
-def lower_bound(events: int, trials: int, doubt: float) -> float:
-    return 1 - upper_bound(trials - events, trials, doubt)
+def lower_bound(events: int, trials: int, alpha: float) -> float:
+    return 1 - upper_bound(trials - events, trials, alpha)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from selfrag.evaluation import intervals
-from selfrag.evaluation.asking import Grade, grade
+from selfrag.evaluation.answers import Grade, grade
 from selfrag.evaluation.grading import f1
 from selfrag.evaluation.intervals import Estimate, Statistic
 from selfrag.evaluation.question_files import Pair
@@ -35,13 +35,13 @@ class Reply:
 class Measure:
     label: str
     value: Callable[[Pair, Reply], float | None]
-    """None where the question does not count."""
+    """Returns None if the question does not count towards this measure."""
     statistic: Statistic | None = None
-    """None for a share."""
+    """The statistic to bootstrap, or None if the measure is a proportion."""
     better: int = 0
     """1 if more is better, and -1 if less is."""
     digits: int = 2
-    least: int = 1
+    min_questions: int = 1
     """With fewer questions than this there is no figure."""
 
 
@@ -56,7 +56,7 @@ def _wrong(pair: Pair, reply: Reply) -> float | None:
 def _citation_precision(pair: Pair, reply: Reply) -> float | None:
     if not (pair.gold_ids and reply.cited):
         return None
-    return sum(each in pair.gold_ids for each in reply.cited) / len(reply.cited)
+    return sum(document in pair.gold_ids for document in reply.cited) / len(reply.cited)
 
 
 def _citation_recall(pair: Pair, reply: Reply) -> float | None:
@@ -92,9 +92,13 @@ MEASURES = {
     "input_tokens": Measure("Tokens read", lambda _, reply: reply.input_tokens, np.mean, -1, digits=0),
     "output_tokens": Measure("Tokens written", lambda _, reply: reply.output_tokens, np.mean, -1, digits=1),
     "median_seconds": Measure("Seconds, median", lambda _, reply: reply.seconds, np.median, -1),
-    # With fewer, the slowest answer of all is too likely to be quicker than the true percentile.
+    # With fewer than 75 answers, even the slowest is too likely to be below the true 95th percentile.
     "p95_seconds": Measure(
-        "Seconds, 95th percentile", lambda _, reply: reply.seconds, partial(np.quantile, q=0.95), -1, least=75
+        "Seconds, 95th percentile",
+        lambda _, reply: reply.seconds,
+        partial(np.quantile, q=0.95),
+        -1,
+        min_questions=75,
     ),
 }
 
@@ -115,16 +119,20 @@ def compare(
 
 
 def _estimate(measure: Measure, values: Sequence[float | None]) -> Estimate | None:
-    counted = [float(each) for each in values if each is not None]
-    if len(counted) < measure.least:
+    counted = [float(value) for value in values if value is not None]
+    if len(counted) < measure.min_questions:
         return None
-    return intervals.amount(measure.statistic, counted) if measure.statistic else intervals.share(counted)
+    return (
+        intervals.bootstrap(measure.statistic, counted)
+        if measure.statistic
+        else intervals.proportion(counted)
+    )
 
 
 def _difference(measure: Measure, both: Sequence[tuple[float, float]]) -> Estimate | None:
-    if len(both) < measure.least:
+    if len(both) < measure.min_questions:
         return None
     ours, plain = zip(*both, strict=True)
     if measure.statistic:
-        return intervals.amount(measure.statistic, ours, plain)
-    return intervals.share_difference(ours, plain)
+        return intervals.bootstrap(measure.statistic, ours, plain)
+    return intervals.proportion_difference(ours, plain)

@@ -11,8 +11,9 @@ from selfrag.evaluation.measures import MEASURES
 
 _ORDER = {"wrong": 0, "abstained": 1, None: 2, "right": 3}
 
-# Fewer differences share a sign by chance over 5% of the time, and their bootstrap then leaves out 0.
-_LEAST_FOR_BOOTSTRAP = 6
+# With fewer questions, all differences have one sign by chance over 5% of the time, and the bootstrap
+# interval then excludes 0.
+_MIN_BOOTSTRAP_QUESTIONS = 6
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,18 @@ class Line:
 def table(report: Report) -> list[Line]:
     lines = []
     for name, sides in report["measures"].items():
-        measure, gap = MEASURES[name], sides["difference"]
+        measure, difference = MEASURES[name], sides["difference"]
         if not sides["self_rag"]:
             continue
-        sign = measure.better * ((gap["low"] > 0) - (gap["high"] < 0)) if gap else 0
-        if sign and measure.statistic and gap["questions"] < _LEAST_FOR_BOOTSTRAP:
+        sign = measure.better * ((difference["low"] > 0) - (difference["high"] < 0)) if difference else 0
+        if sign and measure.statistic and difference["questions"] < _MIN_BOOTSTRAP_QUESTIONS:
             sign = 0
         lines.append(
             Line(
                 label=measure.label.format(k=report["k"]),
-                self_rag=shown(sides["self_rag"], measure.digits),
-                plain=shown(sides["plain"], measure.digits),
-                difference=shown(gap, measure.digits, sign="+"),
+                self_rag=format_estimate(sides["self_rag"], measure.digits),
+                plain=format_estimate(sides["plain"], measure.digits),
+                difference=format_estimate(difference, measure.digits, sign="+"),
                 verdict={1: "better", 0: "", -1: "worse"}[sign],
                 questions=sides["self_rag"]["questions"],
             )
@@ -48,7 +49,7 @@ def table(report: Report) -> list[Line]:
     return lines
 
 
-def shown(estimate: Report | None, digits: int = 2, sign: str = "") -> str:
+def format_estimate(estimate: Report | None, digits: int = 2, sign: str = "") -> str:
     if estimate is None:
         return "-"
     value, low, high = (f"{estimate[name]:{sign}z.{digits}f}" for name in ("value", "low", "high"))
@@ -59,8 +60,9 @@ def summary(report: Report) -> str:
     notes = [f"{report['unanswerable']} unanswerable"]
     if report["long"]:
         notes.append(f"{report['long']} with long answers, left out of accuracy and wrong answers")
+    noun = "question" if report["questions"] == 1 else "questions"
     return (
-        f"{report['questions']} question{'s' * (report['questions'] != 1)} ({'; '.join(notes)}). "
+        f"{report['questions']} {noun} ({'; '.join(notes)}). "
         f"In brackets are {report['confidence']:.0%} confidence intervals."
     )
 
@@ -69,7 +71,7 @@ def plot(report: Report, title: str) -> str:
     """Wrong answers against coverage, as SVG."""
     curve, plain = report["plot"]["self_rag"], report["plot"]["plain"]
     highest = max(point["wrong"]["high"] for point in (*curve, plain))
-    step = next(each for each in (0.01, 0.02, 0.05, 0.1, 0.2) if highest <= 6 * each)
+    step = next(size for size in (0.01, 0.02, 0.05, 0.1, 0.2) if highest <= 6 * size)
     ticks = [step * at for at in range(math.ceil(highest / step - 1e-9) + 1)]
     template = _templates().get_template("plot.svg")
     return template.render(
@@ -78,7 +80,7 @@ def plot(report: Report, title: str) -> str:
         plain=plain,
         ticks=ticks,
         confidence=report["confidence"],
-        threshold=report["plot"]["threshold"],
+        threshold_field=report["plot"]["threshold"],
     )
 
 

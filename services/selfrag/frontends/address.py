@@ -8,8 +8,8 @@ from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.tls import is_loopback
 
-_USUAL_PORT = 8051
-_USUAL_GATEWAY_PORT = Settings.model_fields["listen"].default.rpartition(":")[2]
+_DEFAULT_PORT = 8051
+_DEFAULT_GATEWAY_PORT = Settings.model_fields["listen"].default.rpartition(":")[2]
 _ADDRESS = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::([0-9]{1,5}))?")
 
 
@@ -23,9 +23,9 @@ def split_address(address: str) -> tuple[str, int | None]:
 
 def console_address(settings: Settings) -> tuple[str, int]:
     if settings.console.listen is None:
-        # A gateway on another port is likely a second one on this machine.
-        usual = settings.listen.rpartition(":")[2] == _USUAL_GATEWAY_PORT
-        return "127.0.0.1", _USUAL_PORT if usual else 0
+        # A gateway on another port is probably the second on its host, so its console picks a free port.
+        on_default_port = settings.listen.rpartition(":")[2] == _DEFAULT_GATEWAY_PORT
+        return "127.0.0.1", _DEFAULT_PORT if on_default_port else 0
     host, port = split_address(settings.console.listen)
     if not host or port is None or port > 65535:
         raise InvalidInputError(f"the console cannot listen on {settings.console.listen!r}: give HOST:PORT")
@@ -40,7 +40,7 @@ def console_address(settings: Settings) -> tuple[str, int]:
 
 def host_names(settings: Settings) -> set[str]:
     named = ["localhost", settings.console.listen or "", *settings.console.hosts.split(",")]
-    return {split_address(each.strip())[0] for each in named} - {""}
+    return {split_address(address.strip())[0] for address in named} - {""}
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -54,7 +54,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def local_url(listener: socket.socket, *, tls: bool) -> str:
-    """Where a browser on this machine reaches it."""
+    """Return the URL at which a local browser reaches the listener."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"{'https' if tls else 'http'}://{_joined(host, port)}"

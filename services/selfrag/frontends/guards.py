@@ -1,4 +1,4 @@
-"""Keeps other web sites out, since a browser lets any of them send requests to a loopback port."""
+"""Middleware that refuses other web sites, since a browser lets any site send requests to a loopback port."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -23,7 +23,7 @@ _HEADERS = {
 
 
 class HostGuard:
-    """Comes before every door."""
+    """Refuses unknown host names and adds the security headers. It wraps every HTTP frontend."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
         self.app = app
@@ -49,7 +49,7 @@ class HostGuard:
 
 
 class SiteGuard:
-    """Comes before a door that a browser could use without presenting a token of its own."""
+    """Refuses cross-site requests. It wraps any frontend that a browser can use without an explicit token."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -62,12 +62,12 @@ class SiteGuard:
 
 
 def _from_another_site(headers: Headers) -> bool:
-    """Another port of this host counts too. A POST with neither header did not come from a browser."""
+    """Another port on this host counts as another site. A POST with neither header is not from a browser."""
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     return "origin" in headers and headers["origin"].partition("://")[2].lower() != headers["host"].lower()
 
 
 def _follows_a_link(method: str, headers: Headers) -> bool:
-    """Reading is recorded under the reader's name, so a hidden image or frame must not do it."""
+    """Only a top-level page load passes: reads are audited, so a hidden image or frame must not cause one."""
     return method == "GET" and headers.get("sec-fetch-dest") == "document"

@@ -1,7 +1,7 @@
-"""An answer as Markdown, for a client that shows text alone.
+"""An answer as Markdown, for a client that can show only text.
 
-Square brackets are the platform's voice: `[1]` cites, and `[unverified]` and its kind name an outcome.
-Those in documents and in the generator's words are escaped, so neither can forge a mark, a link or an image.
+Only selfrag writes square brackets: `[1]` is a citation, and marks such as `[unverified]` name an outcome.
+Brackets in documents and generated text are escaped, so neither can forge a mark, a link or an image.
 """
 
 import re
@@ -17,12 +17,12 @@ from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
 
 _SOURCES, _NEAREST = "Sources:", "Nearest passages:"
-# An underscore between letters is no markup, and is common in file names.
+# An underscore between letters is not markup, and is common in file names.
 _MARKUP = re.compile(r"[\\\[<`*~]|(?<![^\W_])_|_(?![^\W_])")
 _FENCED = re.compile(r"```\w*\n[^`]*\n[ \t]*```")
-_ACTIVE = re.compile(r"(?P<code>`[^`\n|]+`(?!`))|[\\\[<`~]")
+_DRAFT_MARKUP = re.compile(r"(?P<code>`[^`\n|]+`(?!`))|[\\\[<`~]")
 _ESCAPE = re.compile(r"\\([\\\[<`*~_])")
-_OUTCOMES = "|".join(filter(None, (words_for(Outcome, each) for each in Outcome.values())))
+_OUTCOMES = "|".join(filter(None, (words_for(Outcome, outcome) for outcome in Outcome.values())))
 _MARKS = re.compile(rf" (?:\[(?:\d+|quoted|{_OUTCOMES})\])+")
 _ENDING = re.compile(rf"\n\n(?:\[(?:confidence [\d.]+|incomplete)\]|(?:{_SOURCES}|{_NEAREST})\n\n\[1\] )")
 _BLOCK_QUOTE = re.compile(r"^> ?(.*?)(?:  )?$", re.MULTILINE)
@@ -39,7 +39,7 @@ class Link:
 
 
 class Prose:
-    """Grows as the parts of an answer arrive."""
+    """Builds the Markdown as the parts of a streamed answer arrive."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -65,24 +65,24 @@ class Prose:
         if not marks:
             return gap + words
         if words.startswith("|") and words.endswith("|"):
-            return f"{gap}{words[:-1]}{marks} |"  # Past the last cell, a table would hide them.
+            return f"{gap}{words[:-1]}{marks} |"  # A table would hide marks after its last cell.
         return gap + words + ("\n" if "\n" in words and not segment.quoted else " ") + marks
 
     def _ending(self, answer: AnswerResponse) -> str:
         if answer.outcome == OUTCOME_ABSTAINED:
-            said = _escaped(f"{answer.text} {answer.abstention.hint}")
-            return "\n\n".join([f"{said} [abstained]", *_listed(_NEAREST, nearest(answer.abstention))])
+            text = _escaped(f"{answer.text} {answer.abstention.hint}")
+            return "\n\n".join([f"{text} [abstained]", *_source_list(_NEAREST, nearest(answer.abstention))])
         paragraphs = [_escaped(gap.notice) for gap in answer.gaps]
         if words := trust(answer):
             paragraphs.append(f"[{words}]")
-        paragraphs += _listed(_SOURCES, self._sources.listed)
+        paragraphs += _source_list(_SOURCES, self._sources.listed)
         return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)
 
 
-def bare(prose: str) -> str:
+def strip_markup(prose: str) -> str:
     """The words of an earlier answer, without what `Prose` added."""
-    said = _BLOCK_QUOTE.sub(r"\1", _ENDING.split(prose, maxsplit=1)[0])
-    return _ESCAPE.sub(r"\1", _MARKS.sub("", said))
+    text = _BLOCK_QUOTE.sub(r"\1", _ENDING.split(prose, maxsplit=1)[0])
+    return _ESCAPE.sub(r"\1", _MARKS.sub("", text))
 
 
 def _words(segment: Segment) -> str:
@@ -93,7 +93,7 @@ def _words(segment: Segment) -> str:
     # A draft keeps its emphasis, and its code if the fence is closed. Links, images and HTML are escaped.
     if _FENCED.fullmatch(segment.text):
         return segment.text
-    return _ACTIVE.sub(lambda found: found[0] if found["code"] else "\\" + found[0], segment.text)
+    return _DRAFT_MARKUP.sub(lambda found: found[0] if found["code"] else "\\" + found[0], segment.text)
 
 
 def _mark(segment: Segment) -> str:
@@ -103,16 +103,16 @@ def _mark(segment: Segment) -> str:
     return "" if unmarked else f"[{words_for(Outcome, segment.outcome)}]"
 
 
-def _listed(heading: str, sources: Sequence[Source]) -> list[str]:
+def _source_list(heading: str, sources: Sequence[Source]) -> list[str]:
     paragraphs = [heading] if sources else []
     for number, source in enumerate(sources, 1):
         lines = [*source.lead_ins, *(f"“{source.words}”".splitlines() if source.words else [])]
-        paragraphs.append(f"[{number}] {_place(source.citation)}\n{_block_quote(lines)}".rstrip())
+        paragraphs.append(f"[{number}] {_location(source.citation)}\n{_block_quote(lines)}".rstrip())
     return paragraphs
 
 
 def _block_quote(lines: Iterable[str]) -> str:
-    """Every line has the prefix, so none can pass for the platform's own. Two spaces keep a line break."""
+    """Prefix every line, so that none can pass for selfrag's own text. Two spaces keep a line break."""
     indented = [" " * (len(line) - len(line.lstrip(" "))) + _escaped(line) for line in lines]
     return "\n".join(
         f"> {line}".rstrip() + ("  " if line.strip() and following.strip() else "")
@@ -120,7 +120,7 @@ def _block_quote(lines: Iterable[str]) -> str:
     )
 
 
-def _place(citation: Citation) -> str:
+def _location(citation: Citation) -> str:
     url = _web_url(citation)
     parts = [
         _escaped(citation.document_id),

@@ -1,4 +1,4 @@
-"""The HTTP server that the doors share."""
+"""The HTTP server for the web console and the OpenAI-compatible API."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -23,13 +23,13 @@ _DRAIN_SECONDS = 2
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the process, which stops its servers in order."""
+        """Install no handlers. The process handles signals itself, and stops its servers in order."""
         yield
 
 
 def doors(settings: Settings, client: Client) -> ASGIApp:
     api = openai_api(client)
-    # With no token to ask for, any web page could otherwise post questions to a loopback port.
+    # Without authentication, any web page could otherwise post questions to a loopback port.
     routes = [Mount("/v1", api if settings.auth.enabled else SiteGuard(api))]
     if settings.console.enabled:
         routes.append(Mount("", SiteGuard(console(client, sign_in=settings.auth.enabled))))
@@ -45,7 +45,7 @@ async def serve_http(settings: Settings, gateway: str) -> AsyncIterator[str]:
     ):
         config = uvicorn.Config(
             traced_http(doors(settings, client)),
-            # A search's URL names users and subjects, and a log is beyond the reach of erasure.
+            # A search URL names users and subjects, and an erasure cannot remove them from a log.
             access_log=False,
             log_config=None,
             lifespan="off",

@@ -14,13 +14,13 @@ _NEAREST_CHARACTERS = 600
 class Source:
     citation: Citation
     words: str
-    """What to show of it. That is nothing if the answer quotes it, or if it was erased."""
+    """The text to show. It is empty if the answer already quotes it, or if it was erased."""
     lead_ins: tuple[str, ...]
     in_answer: bool = False
 
 
 class Sources:
-    """Numbers sources in order of first use. A quote's citations share one number for each place."""
+    """Numbers sources in order of first use. A quote's citations in one section and page share a number."""
 
     def __init__(self) -> None:
         self._sources: dict[Hashable, Source] = {}
@@ -49,7 +49,10 @@ class Sources:
 
 def nearest(abstention: Abstention) -> list[Source]:
     citations = map(as_citation, abstention.nearest)
-    return [Source(each, _opening(_compact(each.quote)), tuple(each.lead_ins)) for each in citations]
+    return [
+        Source(citation, _opening(_compact(citation.quote)), tuple(citation.lead_ins))
+        for citation in citations
+    ]
 
 
 def as_citation(passage: Passage) -> Citation:

@@ -1,4 +1,4 @@
-"""The HTTP status of each error, as google.rpc.Code maps them, except where a person is better served."""
+"""The HTTP status of each error. It follows google.rpc.Code, except where a comment says otherwise."""
 
 from http import HTTPStatus
 
@@ -11,11 +11,11 @@ _STATUSES = {
     "NOT_FOUND": HTTPStatus.NOT_FOUND,
     "ALREADY_EXISTS": HTTPStatus.CONFLICT,
     "ABORTED": HTTPStatus.CONFLICT,
-    # The request was well formed, and the state of the deployment stands in its way.
+    # The request is well formed, but conflicts with the state of the deployment.
     "FAILED_PRECONDITION": HTTPStatus.CONFLICT,
     "RESOURCE_EXHAUSTED": HTTPStatus.TOO_MANY_REQUESTS,
     "UNAVAILABLE": HTTPStatus.SERVICE_UNAVAILABLE,
-    # A door cancels a call only when it is shutting down.
+    # A frontend cancels a call only when it is shutting down.
     "CANCELLED": HTTPStatus.SERVICE_UNAVAILABLE,
     "DEADLINE_EXCEEDED": HTTPStatus.GATEWAY_TIMEOUT,
 }

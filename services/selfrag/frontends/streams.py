@@ -1,4 +1,4 @@
-"""The client's blocking stream of an answer, for an event loop."""
+"""Adapts the client's blocking answer stream to an event loop."""
 
 import math
 from collections.abc import AsyncGenerator

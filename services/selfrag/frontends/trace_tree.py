@@ -12,7 +12,7 @@ _GROUPS = ("", "Retrieve", "IsRel", "IsSup", "IsUse", "IsOpen", "IsConsistent", 
 # These concern the whole answer, even when they name a candidate.
 _TOP_LEVEL = (trace.DECISION_KIND_VOTE, trace.DECISION_KIND_RELEASE, trace.DECISION_KIND_FINISH)
 # Anything less would be printed as 0.00.
-_LEAST_SHOWN = 0.005
+_MIN_SHOWN = 0.005
 
 
 @dataclass(eq=False)
@@ -54,8 +54,8 @@ class _Tree:
                 self.roots.append(Node("recall", "" if recalled else "nothing", recalled))
             case trace.ACTION_KIND_CLASSIFY:
                 parts = [Node(f"part {number}", f"“{part}”") for number, part in enumerate(step.parts, 1)]
-                asked = f"part {action.part}" if action.part else "the question"
-                self.roots.append(Node("classify", asked, judgments + parts))
+                target = f"part {action.part}" if action.part else "the question"
+                self.roots.append(Node("classify", target, judgments + parts))
             case trace.ACTION_KIND_RELEVANCE:
                 for hit in step.hits:
                     self._nodes[hit.passage_id].children += map(_judgment, hit.reflections)
@@ -81,14 +81,14 @@ class _Tree:
         action = step.action
         new = [hit for hit in step.hits if (action.part, hit.passage_id) not in self._found]
         self._found |= {(action.part, hit.passage_id) for hit in new}
-        defining = [Node("abbreviation", f"spelt out from {_place(hit)}") for hit in step.sources]
+        defining = [Node("abbreviation", f"spelt out from {_location(hit)}") for hit in step.sources]
         detail = f"“{step.query}”" + (f" (part {action.part})" if action.part else "")
         return Node(
             f"hop {action.hop}" if action.hop else "search", detail, [*defining, *map(self._hit, new)]
         )
 
     def _hit(self, hit: trace.Hit) -> Node:
-        return self._passage(hit.passage_id, _place(hit))
+        return self._passage(hit.passage_id, _location(hit))
 
     def _passage(self, passage_id: str, detail: str = "") -> Node:
         number = self._numbers.setdefault(passage_id, f"p{len(self._numbers) + 1}")
@@ -96,14 +96,16 @@ class _Tree:
         return self._nodes[passage_id]
 
     def _memory(self, memory: Recalled) -> Node:
-        new = [self._passage(each) for each in memory.passage_ids if each not in self._nodes]
+        new = [
+            self._passage(passage_id) for passage_id in memory.passage_ids if passage_id not in self._nodes
+        ]
         return Node(words_for(MemoryKind, memory.kind), f"from request {memory.request_id}", new)
 
     def _candidate(self, step: trace.Step, judgments: list[Node]) -> Node:
         action, candidate = step.action, step.candidate
         # A list or a section may run on into passages that no search found.
         surroundings = [
-            self._passage(hit.passage_id, f"{_place(hit)} (beside what was found)")
+            self._passage(hit.passage_id, f"{_location(hit)} (beside what was found)")
             for hit in step.hits
             if hit.passage_id not in self._numbers
         ]
@@ -112,15 +114,15 @@ class _Tree:
             self._declined.append(Node("no candidate", f"({origin})", judgments))
             return self._declined[-1]
         claim = [Node("claim", f"“{candidate.claim}”")] if candidate.claim not in ("", candidate.text) else []
-        pieces = [Node(each.id, f"“{each.text}”") for each in step.sentences]
+        pieces = [Node(sentence.id, f"“{sentence.text}”") for sentence in step.sentences]
         in_sections = pieces and action.candidate_kind == trace.CANDIDATE_KIND_QUOTE
         detail = f"({origin})" if in_sections else f"“{candidate.text}” ({origin})"
         node = Node(candidate.id, detail, surroundings + claim + judgments + pieces)
-        self._nodes |= {each.label: each for each in (node, *pieces)}
+        self._nodes |= {added.label: added for added in (node, *pieces)}
         return node
 
     def _origin(self, action: trace.Action, candidate: trace.Candidate) -> str:
-        numbers = (self._numbers[each] for each in candidate.passage_ids or action.passage_ids)
+        numbers = (self._numbers[passage_id] for passage_id in candidate.passage_ids or action.passage_ids)
         notes = [
             " ".join([words_for(trace.CandidateKind, action.candidate_kind), *numbers]),
             f"form {words_for(trace.Form, action.form)}" if action.form else "",
@@ -131,20 +133,21 @@ class _Tree:
         return ", ".join(filter(None, notes))
 
 
-def _place(hit: trace.Hit) -> str:
+def _location(hit: trace.Hit) -> str:
     return f"{hit.document_id} v{hit.version}, {hit.start} to {hit.end}"
 
 
 def _confidence(step: trace.Step) -> Node:
     signals = ", ".join(
-        f"{name} {value:.2f}" for name, value in sorted(step.signals.items()) if abs(value) >= _LEAST_SHOWN
+        f"{name} {value:.2f}" for name, value in sorted(step.signals.items()) if abs(value) >= _MIN_SHOWN
     )
-    read = [Node("signals", signals)] if signals else []
-    return Node("confidence", f"{step.confidence:.2f}  ({step.aggregator})", read)
+    children = [Node("signals", signals)] if signals else []
+    return Node("confidence", f"{step.confidence:.2f}  ({step.aggregator})", children)
 
 
 def _judgment(reflection: Reflection) -> Node:
     likely = sorted(reflection.probabilities.items(), key=lambda pair: (-pair[1], pair[0]))
-    shares = "  ".join(f"{token} {share:.2f}" for token, share in likely if share >= _LEAST_SHOWN)
+    shares = "  ".join(f"{token} {share:.2f}" for token, share in likely if share >= _MIN_SHOWN)
     source = words_for(Source, reflection.source)
-    return Node(_GROUPS[reflection.group], f"{shares}  ({source}{', approximate' * reflection.approximate})")
+    note = ", approximate" if reflection.approximate else ""
+    return Node(_GROUPS[reflection.group], f"{shares}  ({source}{note})")

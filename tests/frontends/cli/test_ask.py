@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.frontends.cli.process import COMMAND, failure, lines, rows, selfrag
+from tests.frontends.cli.process import COMMAND, failure, in_subprocess, lines, rows, selfrag
 from tests.support.scripted import Doc, Line
 
 
@@ -92,11 +92,22 @@ def test_bad_input_gets_one_line_and_starts_no_work(script, ask, arguments, stdi
     assert script.calls == []
 
 
+@pytest.mark.slow
 def test_a_missing_model_gets_one_line(tmp_path):
     variables = {"SELFRAG_DATA_DIR": str(tmp_path), "SELFRAG_GENERATION__MODEL": str(tmp_path / "none")}
-    result = selfrag("ask", "Why?", HF_HUB_OFFLINE="1", **variables)
+    result = in_subprocess("ask", "Why?", HF_HUB_OFFLINE="1", **variables)
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert result.stderr.splitlines()[-1].startswith("error: cannot load the generator model")
+
+
+def test_a_warning_reaches_standard_error(ask):
+    result = ask("Why?", SELFRAG_TENNANT="acme")
+    assert (result.returncode, "did you mean SELFRAG_TENANT?" in result.stderr) == (0, True)
+
+
+def test_a_file_that_cannot_be_opened_gets_one_line(ask, tmp_path):
+    policy = tmp_path / "none.json"
+    assert failure(ask("Why?", "--policy", policy)) == f"error: {policy}: No such file or directory"
 
 
 def test_ctrl_c_cancels_the_call_with_no_traceback(script, gateway_address):

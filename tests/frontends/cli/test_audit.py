@@ -112,6 +112,7 @@ def test_times_are_utc_and_an_end_date_includes_its_day():
             parse_time(ambiguous)
 
 
+@pytest.mark.slow
 def test_a_documents_life_on_real_models_and_stores(real_server):
     """Its changes are events, old answers keep their version, and erasure takes every version."""
     with Client(real_server, tenant="lifecycle", timeout=1200) as client:
@@ -119,16 +120,18 @@ def test_a_documents_life_on_real_models_and_stores(real_server):
         for limit in (500, 300):
             client.upsert([DocumentInput(id="limits", text=f"The daily transfer limit is {limit} euros.")])
             answers.append(client.answer("What is the daily transfer limit?"))
-        assert ["500" in each.text for each in answers] == [True, False]
+        assert ["500" in answer.text for answer in answers] == [True, False]
         relied = client.audit.list_requests(RequestFilter(document_id="limits", document_version=1)).requests
-        assert [each.request_id for each in relied] == [answers[0].request_id]
-        assert {each.result for each in client.audit.replay()} == {1}
+        assert [summary.request_id for summary in relied] == [answers[0].request_id]
+        assert {replayed.result for replayed in client.audit.replay()} == {1}
 
         client.delete("limits")
         changes = [
-            e.event.document_change for e in client.audit.tail(500) if e.event.HasField("document_change")
+            logged.event.document_change
+            for logged in client.audit.tail(500)
+            if logged.event.HasField("document_change")
         ]
-        assert [(c.change, c.version) for c in changes] == [
+        assert [(change.change, change.version) for change in changes] == [
             (CHANGE_CREATED, 1),
             (CHANGE_UPDATED, 2),
             (CHANGE_DELETED, 2),

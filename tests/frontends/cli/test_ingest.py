@@ -7,18 +7,22 @@ import pytest
 from selfrag.frontends.cli import uploads
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES
 from selfrag.v1 import documents_pb2 as pb
-from tests.retrieval.command_line import selfrag_fixture, write  # noqa: F401
+from tests.frontends.cli.documents import selfrag_fixture, write  # noqa: F401
+from tests.frontends.cli.process import json_output
 
 FOUR = {f"docs/{name}.md": f"About {name}." for name in ("a", "b", "c", "sub/d")}
 
 
 def ids(selfrag, *options):
-    return [each["id"] for each in selfrag("documents", "list", "--json", *options).json["documents"]]
+    return [
+        document["id"]
+        for document in json_output(selfrag("documents", "list", "--json", *options))["documents"]
+    ]
 
 
 def counts(result):
     names = "created", "updated", "unchanged", "deleted", "skipped", "failed"
-    return {name: result.json[name] for name in names if result.json[name]}
+    return {name: json_output(result)[name] for name in names if json_output(result)[name]}
 
 
 def test_ids_are_paths_below_the_folder_and_clutter_is_skipped(selfrag):
@@ -26,7 +30,7 @@ def test_ids_are_paths_below_the_folder_and_clutter_is_skipped(selfrag):
     write({"docs/NOTES.TXT": "Notes.", "docs/hr/leave days.md": "Leave."} | clutter)
     Path("docs/loop").symlink_to(".")
     result = selfrag("ingest", "docs", "--json")
-    assert (result.status, counts(result), result.err) == (0, {"created": 2, "skipped": 5}, "")
+    assert (result.returncode, counts(result), result.stderr) == (0, {"created": 2, "skipped": 5}, "")
     assert ids(selfrag) == ["NOTES.TXT", "hr/leave days.md"]
 
 
@@ -35,7 +39,9 @@ def test_a_second_run_updates_only_what_changed_however_the_folder_is_named(self
     selfrag("ingest", "docs")
     write({"docs/a.md": "Changed."})
     Path("link").symlink_to("docs")
-    assert selfrag("ingest", "link/").out == "Documents: 0 created, 1 updated, 3 unchanged. New chunks: 1.\n"
+    assert (
+        selfrag("ingest", "link/").stdout == "Documents: 0 created, 1 updated, 3 unchanged. New chunks: 1.\n"
+    )
 
 
 def test_bad_files_are_named_and_the_rest_go_in(selfrag):
@@ -45,13 +51,13 @@ def test_bad_files_are_named_and_the_rest_go_in(selfrag):
     Path("docs/dangling.md").symlink_to("nowhere")
     os.mkfifo("docs/pipe.txt")
     result = selfrag("ingest", "docs", "logo.png", "absent", "--json")
-    causes = {each["name"]: each["error"] for each in result.json["failures"]}
-    assert (result.status, counts(result), ids(selfrag)) == (1, {"created": 1, "failed": 7}, ["good.md"])
+    causes = {failure["name"]: failure["error"] for failure in json_output(result)["failures"]}
+    assert (result.returncode, counts(result), ids(selfrag)) == (1, {"created": 1, "failed": 7}, ["good.md"])
     assert "empty" in causes["docs/empty.md"]
     assert "over the limit" in causes["docs/huge.txt"]
     assert "unsupported" in causes["logo.png"]
     assert "No such file" in causes["absent"]
-    assert all(f"error: {name}: " in result.err for name in causes)
+    assert all(f"error: {name}: " in result.stderr for name in causes)
 
 
 def test_a_name_that_is_not_utf8_costs_only_its_file(selfrag):
@@ -62,22 +68,26 @@ def test_a_name_that_is_not_utf8_costs_only_its_file(selfrag):
         pytest.skip("this file system takes only Unicode names")
     result = selfrag("ingest", "docs", "--json")
     assert counts(result) == {"created": 1, "failed": 1}
-    assert "caf\\xe9.md: its name is not valid UTF-8" in result.err
+    assert "caf\\xe9.md: its name is not valid UTF-8" in result.stderr
 
 
 def test_an_empty_folder_or_path_is_an_error(selfrag):
     Path("docs").mkdir()
-    assert "no supported files" in selfrag("ingest", "docs").err
-    assert selfrag("ingest", "").status == 2
+    assert "no supported files" in selfrag("ingest", "docs").stderr
+    assert selfrag("ingest", "").returncode == 2
 
 
 def test_a_readme_from_another_folder_needs_a_prefix_or_replace(selfrag):
     write({"one/README.md": "One.", "two/README.md": "Two."})
     selfrag("ingest", "one")
     refused = selfrag("ingest", "two")
-    assert (refused.status, "--prefix" in refused.err, "--replace" in refused.err) == (1, True, True)
-    assert selfrag("ingest", "two", "--prefix", "two/").status == 0
-    assert selfrag("documents", "show", "README.md", "--json").json["text"] == "One."
+    assert (refused.returncode, "--prefix" in refused.stderr, "--replace" in refused.stderr) == (
+        1,
+        True,
+        True,
+    )
+    assert selfrag("ingest", "two", "--prefix", "two/").returncode == 0
+    assert json_output(selfrag("documents", "show", "README.md", "--json"))["text"] == "One."
     assert counts(selfrag("ingest", "two", "--replace", "--json")) == {"updated": 1}
     assert ids(selfrag) == ["README.md", "two/README.md"]
 
@@ -96,9 +106,9 @@ def test_json_lines_keep_their_ids_and_text_and_a_bad_line_costs_only_itself(sel
         {"c.jsonl": [first, *bad, {"_id": "z", "text": ""}, {"_id": "last", "title": None, "text": "Last."}]}
     )
     result = selfrag("ingest", "c.jsonl", "--json", "--metadata", "team=hr")
-    assert (result.status, counts(result)) == (1, {"created": 2, "failed": 6})
-    assert all(f"c.jsonl, line {number}: " in result.err for number in range(2, 8))
-    stored = selfrag("documents", "show", "7", "--json").json
+    assert (result.returncode, counts(result)) == (1, {"created": 2, "failed": 6})
+    assert all(f"c.jsonl, line {number}: " in result.stderr for number in range(2, 8))
+    stored = json_output(selfrag("documents", "show", "7", "--json"))
     assert (stored["text"], stored["title"], stored["url"]) == (first["text"], "T", "u")
     assert stored["metadata"] == {"year": "2024", "team": "hr"}
 
@@ -115,13 +125,15 @@ def test_line_numbers_hold_when_a_corpus_is_read_in_pieces(selfrag, monkeypatch,
     lines = [f'{{"_id": "{n}", "text": "Gebühr {n} €"}}' for n in range(9)]
     write({"c.jsonl": "\r\n".join([*lines, "", "{oops"]).encode(encoding)})
     result = selfrag("ingest", "c.jsonl", "--json")
-    assert (result.json["created"], "line 11: " in result.err) == (9, True)
+    assert (json_output(result)["created"], "line 11: " in result.stderr) == (9, True)
 
 
 def test_batches_are_bounded_in_count_and_bytes():
     def sizes(texts):
         documents = (pb.DocumentInput(id=str(n), text=text) for n, text in enumerate(texts))
-        return [len(batch) for batch in uploads.batches(uploads.Upload("", each, 0) for each in documents)]
+        return [
+            len(batch) for batch in uploads.batches(uploads.Upload("", document, 0) for document in documents)
+        ]
 
     assert sizes(["x"] * (uploads.BATCH_DOCUMENTS + 1)) == [uploads.BATCH_DOCUMENTS, 1]
     assert sizes(["x", "x" * uploads.BATCH_BYTES, "x", "x"]) == [1, 1, 2]
@@ -130,7 +142,10 @@ def test_batches_are_bounded_in_count_and_bytes():
 def test_a_url_prefix_is_joined_to_the_path(selfrag):
     write({"docs/a b.md": "Text."})
     selfrag("ingest", "docs", "--prefix", "hr/", "--url-prefix", "https://wiki.test/")
-    assert selfrag("documents", "show", "hr/a b.md", "--json").json["url"] == "https://wiki.test/a%20b.md"
+    assert (
+        json_output(selfrag("documents", "show", "hr/a b.md", "--json"))["url"]
+        == "https://wiki.test/a%20b.md"
+    )
 
 
 def test_sync_removes_what_left_this_folder_and_a_dry_run_only_says_so(selfrag):
@@ -140,22 +155,26 @@ def test_sync_removes_what_left_this_folder_and_a_dry_run_only_says_so(selfrag):
     }
     selfrag("ingest", "docs", "other")
     Path("docs/a.md").rename("docs/z.md")
-    assert "would delete a.md" in selfrag("ingest", "docs", "--sync", "--dry-run").out
+    assert "would delete a.md" in selfrag("ingest", "docs", "--sync", "--dry-run").stdout
     assert "a.md" in ids(selfrag)
-    assert selfrag("ingest", "docs", "--sync", "--json").json["deleted_ids"] == ["a.md"]
+    assert json_output(selfrag("ingest", "docs", "--sync", "--json"))["deleted_ids"] == ["a.md"]
     assert ids(selfrag) == ["b.md", "c.md", "e.md", "sub/d.md", "z.md"]
 
 
 @pytest.mark.parametrize("newcomers", [0, 9])
-def test_sync_refuses_a_mass_deletion_unless_told(selfrag, newcomers):
+def test_sync_refuses_a_mass_deletion_unless_allowed(selfrag, newcomers):
     write(FOUR)
     selfrag("ingest", "docs")
     shutil.rmtree("docs")
     Path("docs").mkdir()
     write({f"docs/{n}.md": "Another disk's file." for n in range(newcomers)})
     refused = selfrag("ingest", "docs", "--sync")
-    assert (refused.status, "--allow-mass-deletion" in refused.err, "a.md" in ids(selfrag)) == (1, True, True)
-    assert selfrag("ingest", "docs", "--sync", "--allow-mass-deletion", "--json").json["deleted"] == 4
+    assert (refused.returncode, "--allow-mass-deletion" in refused.stderr, "a.md" in ids(selfrag)) == (
+        1,
+        True,
+        True,
+    )
+    assert json_output(selfrag("ingest", "docs", "--sync", "--allow-mass-deletion", "--json"))["deleted"] == 4
 
 
 def test_sync_keeps_a_file_that_no_longer_parses_or_is_skipped(selfrag):
@@ -183,7 +202,7 @@ def test_sync_keeps_what_is_in_an_unreadable_subfolder(selfrag, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", refusing)
         result = selfrag("ingest", "docs", "--sync", "--allow-mass-deletion")
-    assert (result.status, "docs/sub: cannot read" in result.err, len(ids(selfrag))) == (1, True, 4)
+    assert (result.returncode, "docs/sub: cannot read" in result.stderr, len(ids(selfrag))) == (1, True, 4)
 
 
 def test_syncing_one_file_leaves_its_siblings(selfrag):
@@ -199,7 +218,7 @@ def test_sync_stays_within_its_prefix_and_sees_the_groups_that_it_ingests_with(s
     options = "ingest", "docs", "--prefix", "hr/", "--allowed-group", "hr", "--sync", "--json"
     selfrag(*options)
     Path("docs/a.md").unlink()
-    assert selfrag(*options).json["deleted_ids"] == ["hr/a.md"]
+    assert json_output(selfrag(*options))["deleted_ids"] == ["hr/a.md"]
     assert (len(ids(selfrag)), len(ids(selfrag, "--group", "hr"))) == (4, 7)
 
 
@@ -209,6 +228,6 @@ def test_sync_removes_a_departed_record_only_when_every_line_is_readable(selfrag
     write({"docs/c.jsonl": records})
     selfrag("ingest", path)
     write({"docs/c.jsonl": [*records[:2], '{"_id": "c", "te']})
-    assert selfrag("ingest", path, "--sync", "--json").json["deleted"] == 0
+    assert json_output(selfrag("ingest", path, "--sync", "--json"))["deleted"] == 0
     write({"docs/c.jsonl": records[:2]})
-    assert selfrag("ingest", path, "--sync", "--json").json["deleted_ids"] == ["c"]
+    assert json_output(selfrag("ingest", path, "--sync", "--json"))["deleted_ids"] == ["c"]

@@ -1,41 +1,19 @@
 import signal
-import subprocess
-from contextlib import ExitStack
 
 import pytest
 
 from selfrag import Client, UnavailableError
 from selfrag.app import SERVICES
-from selfrag.app.embedded import in_background
-from tests.frontends.cli.process import COMMAND, failure, rows, selfrag
-from tests.support.scripted import SCRIPTED, Doc, Line, scripted_server
+from tests.frontends.cli.process import failure, rows, selfrag
+from tests.support.scripted import SCRIPTED
 
-
-@pytest.fixture
-def serve(script, tmp_path, monkeypatch):
-    """Start services in a process of their own, and return it with its address. Models are scripted."""
-    monkeypatch.setenv("SELFRAG_DATA_DIR", str(tmp_path))
-    script.docs = [Doc("a.md", [Line("A fact.")])]
-    with ExitStack() as stack:
-        scripted = stack.enter_context(in_background(scripted_server(script)))
-        for name in SCRIPTED:
-            monkeypatch.setenv(f"SELFRAG_ADDRESSES__{name.upper()}", scripted)
-
-        def start(*names):
-            command = [*COMMAND, "serve", *names, "--listen", "127.0.0.1:0"]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
-            stack.callback(process.kill)
-            serving = next(line for line in process.stderr if line.startswith(("Serving", "error")))
-            assert serving.startswith("Serving"), serving
-            return process, serving.split()[-1]
-
-        yield start
+pytestmark = pytest.mark.slow
 
 
 def test_services_work_as_separate_processes_and_end_cleanly_on_sigterm(serve, monkeypatch):
-    selection, address = serve("selection")
+    selection, address, _ = serve("selection")
     monkeypatch.setenv("SELFRAG_ADDRESSES__SELECTION", address)
-    _, address = serve(*(name for name in SERVICES if name not in (*SCRIPTED, "selection")))
+    _, address, _ = serve(*(name for name in SERVICES if name not in (*SCRIPTED, "selection")))
     with Client(address) as client:
         assert client.answer("Why?").text == "A fact."
         selection.send_signal(signal.SIGTERM)
@@ -45,7 +23,7 @@ def test_services_work_as_separate_processes_and_end_cleanly_on_sigterm(serve, m
 
 
 def test_a_command_finds_the_server_that_holds_its_folder_and_a_second_server_is_refused(serve):
-    _, address = serve(*(name for name in SERVICES if name not in ("generation", "critique")))
+    _, address, _ = serve(*(name for name in SERVICES if name not in ("generation", "critique")))
     [result] = rows(selfrag("verify", "A fact.", "--evidence", "Words.", "--json"))
     assert result["support"] == 0.9  # Only the script says so.
     assert f"which serves it on {address}" in failure(selfrag("serve", "--listen", "127.0.0.1:0"))
@@ -57,9 +35,9 @@ def test_a_lone_gateway_names_the_addresses_that_it_lacks():
 
 @pytest.mark.parametrize("stopped", ["gateway", "audit"])
 def test_a_followed_tail_does_not_hold_a_stopping_server(serve, monkeypatch, stopped):
-    audit, address = serve("audit")
+    audit, address, _ = serve("audit")
     monkeypatch.setenv("SELFRAG_ADDRESSES__AUDIT", address)
-    gateway, address = serve(*(name for name in SERVICES if name not in (*SCRIPTED, "audit")))
+    gateway, address, _ = serve(*(name for name in SERVICES if name not in (*SCRIPTED, "audit")))
     with Client(address) as client:
         events = client.audit.tail(1, follow=True)
         assert next(events).event.read.method == "Tail"

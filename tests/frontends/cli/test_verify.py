@@ -36,7 +36,7 @@ def test_a_person_gets_a_line_for_each_sentence_and_the_sources(verify):
 
 def test_evidence_on_the_command_line_replaces_the_collection(verify):
     [result] = rows(verify("A fact.", "--evidence", "First.", "--evidence", "Second.", "--json"))
-    assert [each["quote"] for each in result["segments"][0]["citations"]] == ["First.", "Second."]
+    assert [citation["quote"] for citation in result["segments"][0]["citations"]] == ["First.", "Second."]
 
 
 def test_evidence_that_is_no_list_gets_one_line(verify):

@@ -48,13 +48,13 @@ def test_the_collection_policy_subject_and_name_reach_the_record(web, client, sc
     store(client.scoped(collection="hr"), script)
     web.post("/identity", tenant=tenant, name="user-1")
     page = web.ask("Two\r\nlines?", policy="strict", subject="customer-7")
-    [asked] = questions(client)
-    assert (asked.scope.collection, asked.scope.subject, asked.scope.end_user) == (
+    [summary] = questions(client)
+    assert (summary.scope.collection, summary.scope.subject, summary.scope.end_user) == (
         "hr",
         "customer-7",
         "user-1",
     )
-    assert asked.question == "Two\nlines?"
+    assert summary.question == "Two\nlines?"
     assert page.form("/answers")[1]["policy"] == "strict"
     assert web.get(page.link("How it was decided")).facts["Policy"] == "strict"
     assert open_source(web, page).status == 200
@@ -169,7 +169,7 @@ def test_the_quote_is_marked_by_code_points_in_the_version_that_was_cited(web, c
 def test_a_long_document_is_cut_around_the_quote_until_the_whole_is_asked_for(
     web, client, script, monkeypatch
 ):
-    monkeypatch.setattr("selfrag.frontends.console.sources._CONTEXT_CHARACTERS", 4)
+    monkeypatch.setattr("selfrag.frontends.console.sources.CONTEXT_CHARACTERS", 4)
     store(client, script)
     source = open_source(web, web.ask())
     assert source.texts("//mark/..") == ["The first sentence. The"]

@@ -10,6 +10,8 @@ from selfrag.v1.events_pb2 import REVIEW_VERDICT_CORRECTED, RequestFilter
 from tests.frontends.browsing import console_at, store
 from tests.support.scripted import Line
 
+pytestmark = pytest.mark.slow
+
 FIRST_ANSWER_MS = 600_000  # It loads the models.
 
 
@@ -70,8 +72,8 @@ def test_ask_open_the_source_and_review_on_the_real_models(page, real, url):
     queued.get_by_role("button", name="Record review").click()
     page.get_by_text("Your review is on the record").wait_for()
     assert queued.count() == 0
-    [asked] = real.audit.list_requests(RequestFilter(subject="browser-test")).requests
-    assert (asked.question, asked.review) == (question, REVIEW_VERDICT_CORRECTED)
+    [summary] = real.audit.list_requests(RequestFilter(subject="browser-test")).requests
+    assert (summary.question, summary.review) == (question, REVIEW_VERDICT_CORRECTED)
 
 
 def test_a_narrow_window_fits_every_page_and_scrolls_to_the_quote(page, deployment, client, script, tenant):

@@ -39,7 +39,7 @@ def test_the_totals_plots_and_chain_follow_the_record(web, client, script):
 
 
 def test_the_check_states_only_the_range_that_it_proved(web, client, script, monkeypatch):
-    monkeypatch.setattr("selfrag.frontends.console.overview._CHECKED_EVENTS", 5)
+    monkeypatch.setattr("selfrag.frontends.console.overview.CHECKED_EVENTS", 5)
     store(client, script)
     last = client.answer("Why?").receipt.sequence
     assert f"Intact: events {last - 4} to {last} " in web.get("/overview").text
@@ -79,9 +79,13 @@ def test_points_are_placed_by_time_and_value_and_a_gap_is_not_bridged():
         bucket(3, retrieved=0),
     ]
     retrieval, support, _, latency = plots(buckets, Timeline(0, 3600, 4))
-    assert [(each.x, each.y) for each in retrieval.series[0].points] == [(12.5, 0), (37.5, 75), (87.5, 100)]
+    assert [(point.x, point.y) for point in retrieval.series[0].points] == [
+        (12.5, 0),
+        (37.5, 75),
+        (87.5, 100),
+    ]
     assert [(left.slot, right.slot) for left, right in retrieval.series[0].lines] == [(0, 1)]
-    assert [each.y for each in support.series[0].points] == [100]
+    assert [point.y for point in support.series[0].points] == [100]
     assert [label for _, label in latency.y_ticks] == ["0 ms", "2.0 s", "4.0 s", "6.0 s", "8.0 s"]
     assert [series.points[0].y for series in latency.series] == [75, 12.5]
     assert retrieval.x_ticks[-1] == (87.5, "03:00")

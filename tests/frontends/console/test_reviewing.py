@@ -111,7 +111,7 @@ def test_a_refused_review_keeps_what_was_typed(web, client, weak, fields, words)
 
 
 def test_the_queue_is_paged_and_leaves_out_strong_answers(web, client, script, weak, monkeypatch):
-    monkeypatch.setattr("selfrag.frontends.console.reviewing._PAGE_SIZE", 1)
+    monkeypatch.setattr("selfrag.frontends.console.reviewing.PAGE_SIZE", 1)
     client.answer("And this?")
     script.docs[0].lines = [Line("Surely.")]
     client.answer("A strong one?")

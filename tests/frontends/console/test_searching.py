@@ -13,11 +13,11 @@ FOUND = "//tbody//a"
 @pytest.fixture
 def record(client, script):
     store(client, script, Line("Old.", support=0.9))
-    client.scoped(end_user="user-1", subject="customer-1", labels={"ticket": "a=1", "desk": "x"}).answer(
+    client.scoped(end_user="user-1", subject="customer-1", labels={"ticket": "a=1", "team": "x"}).answer(
         "one"
     )
     store(client, script, Line("New.", support=0.3), text="Another text.")
-    client.scoped(end_user="user-2", subject="customer-2", labels={"desk": "x"}).answer("two")
+    client.scoped(end_user="user-2", subject="customer-2", labels={"team": "x"}).answer("two")
     script.docs[0].relevance = 0.0
     client.answer("three")
     client.verify("New.", ["Evidence."])
@@ -32,8 +32,8 @@ def test_every_filter_narrows_the_search(web, record):
         ({"to": "2000-01-01"}, []),
         ({"user": " user-1 "}, ["one"]),
         ({"subject": "customer-2"}, ["two"]),
-        ({"label": "desk=x"}, ["two", "one"]),
-        ({"label": ["desk=x", "ticket=a=1", ""]}, ["one"]),
+        ({"label": "team=x"}, ["two", "one"]),
+        ({"label": ["team=x", "ticket=a=1", ""]}, ["one"]),
         ({"model": "scripted"}, everything),
         ({"model": "scripted@2"}, []),
         ({"outcome": "abstained"}, ["three"]),
@@ -85,7 +85,7 @@ def test_a_filter_that_would_be_dropped_is_refused(web):
 
 
 def test_pages_keep_the_filter(web, client, script, monkeypatch):
-    monkeypatch.setattr("selfrag.frontends.console.searching._PAGE_SIZE", 2)
+    monkeypatch.setattr("selfrag.frontends.console.searching.PAGE_SIZE", 2)
     store(client, script)
     for at, subject in enumerate(["other", "a&b", "a&b", "a&b"]):
         client.scoped(subject=subject).answer(f"q{at}")

@@ -79,7 +79,7 @@ def main() -> None:
     except SelfRagError as error:
         _fail(str(error), 1)
     except OSError as error:
-        # What is still buffered would fail again at exit.
+        # Discard the buffered output, since flushing it at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
 

@@ -1,6 +1,6 @@
 """`selfrag ask`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,6 +20,7 @@ from selfrag.frontends.cli.shared import (
 
 if TYPE_CHECKING:
     from selfrag.client import AnswerOptions, Client
+    from selfrag.v1.gateway_pb2 import AnswerResponse
 
 
 @click.command()
@@ -68,10 +69,10 @@ def ask(
         "explain": explain,
     }
 
-    def work(row: Row) -> Any:
+    def work(row: Row) -> "AnswerResponse":
         return client.answer(row["question"], **(options | _row_options(row)))
 
-    def show(row: Row, answer: Any) -> None:
+    def show(row: Row, answer: "AnswerResponse") -> None:
         if as_json:
             emit_json(answer, **({"id": row["id"]} if batch else {}))
             return

@@ -63,7 +63,7 @@ def calibrate(
     QUESTIONS is in the format of `selfrag eval`. The fit starts from --policy, or else the server's.
     """
     from selfrag.evaluation import calibration
-    from selfrag.evaluation.asking import Asker
+    from selfrag.evaluation.answers import EvaluationClient
     from selfrag.evaluation.question_files import read_pairs
     from selfrag.runtime.files import replacing
 
@@ -76,7 +76,9 @@ def calibrate(
         multi_pairs(filters, "--filter"),
     )
     target = calibration.Target(max_wrong, confidence)
-    report = calibration.calibrate(lambda: Asker(connect(), policy, where, pairs[0]), pairs, target, seed)
+    report = calibration.calibrate(
+        lambda: EvaluationClient(connect(), policy, where, pairs[0]), pairs, target, seed
+    )
     if report["policy"]:
         with replacing(out) as file:
             print(json.dumps(report["policy"], indent=1), file=file)
@@ -89,13 +91,13 @@ def calibrate(
 
 
 def _show(report: Row, out: Path) -> None:
-    from selfrag.evaluation.report import shown
+    from selfrag.evaluation.report import format_estimate
 
     rows = [
         (
             label,
             str(stage["wrong"]["questions"]),
-            *(shown(stage[name]) for name in ("right", "wrong", "coverage")),
+            *(format_estimate(stage[name]) for name in ("right", "wrong", "coverage")),
         )
         for key, label in _STAGES.items()
         if (stage := report[key])

@@ -62,21 +62,23 @@ def chat(
     options["conversation_id"] = conversation.id
     click.echo(f"Conversation {conversation.id}. Add `--resume {conversation.id}` to return to it.", err=True)
 
-    typed, refused = bool(sys.stdin and sys.stdin.isatty()), 0
+    interactive, refused = bool(sys.stdin and sys.stdin.isatty()), 0
     try:
-        for line in filter(None, map(str.strip, _typed_lines() if typed else _piped_lines())):
+        for line in filter(None, map(str.strip, _typed_lines() if interactive else _piped_lines())):
             try:
-                _take_turn(client, line, options, as_json=as_json, echo=not typed)
+                _take_turn(client, line, options, as_json=as_json, echo=not interactive)
             except SelfRagError as error:
                 # A person can try again. In a script, later lines may rest on the turn that failed.
-                if isinstance(error, NotFoundError) or not (typed or isinstance(error, InvalidInputError)):
+                if isinstance(error, NotFoundError) or not (
+                    interactive or isinstance(error, InvalidInputError)
+                ):
                     raise
                 refused += 1
                 click.echo(printable(f"error: {error}"), err=True)
     except KeyboardInterrupt:
         click.echo(err=True)
-        sys.exit(0 if typed else 130)
-    if refused and not typed:
+        sys.exit(0 if interactive else 130)
+    if refused and not interactive:
         sys.exit(1)
 
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable, to_json
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -24,12 +25,13 @@ def list_conversations(client: "Client", as_json: bool) -> None:
     """List conversations, the latest first. With --subject, only those about it."""
     found = list(client.conversations.list())
     if as_json:
-        emit_json({"conversations": [to_json(each) for each in found]})
+        emit_json({"conversations": [to_json(conversation) for conversation in found]})
     elif found:
         click.echo(f"{'ID':32}  {'LAST TURN (UTC)':16}  TURNS  TITLE")
-        for each in found:
-            time = each.update_time.ToDatetime()
-            click.echo(f"{each.id}  {time:%Y-%m-%d %H:%M}  {each.turn_count:5}  {printable(each.title)}")
+        for conversation in found:
+            time = conversation.update_time.ToDatetime()
+            title = printable(conversation.title)
+            click.echo(f"{conversation.id}  {time:%Y-%m-%d %H:%M}  {conversation.turn_count:5}  {title}")
     else:
         click.echo("No conversations. Start one with `selfrag chat`, or check --user.", err=True)
 
@@ -67,12 +69,13 @@ def delete(client: "Client", conversation_id: str, request_id: str | None, as_js
 
 
 def _turn(turn: "ConversationTurn") -> str:
+    from selfrag.record.describe import words_for
     from selfrag.v1.trace_pb2 import Outcome
 
     withheld = "(withheld: its sources changed, are closed to you, or were not cited)"
     notes = [
-        Outcome.Name(turn.outcome).removeprefix("OUTCOME_").replace("_", " ").lower() if turn.outcome else "",
-        *dict.fromkeys(each.document_id for each in turn.citations),
+        words_for(Outcome, turn.outcome),
+        *dict.fromkeys(citation.document_id for citation in turn.citations),
         f"{turn.time.ToDatetime():%Y-%m-%d %H:%M} UTC",
         turn.request_id,
     ]
@@ -86,7 +89,7 @@ def _memory(memory: "Memory") -> str:
     notes = [
         MemoryKind.Name(memory.kind).removeprefix("MEMORY_KIND_").lower(),
         f"support {memory.support:.2f}" if memory.support else "",
-        *dict.fromkeys(each.document_id for each in memory.sources),
+        *dict.fromkeys(source.document_id for source in memory.sources),
         f"{memory.time.ToDatetime():%Y-%m-%d %H:%M} UTC",
         memory.request_id,
     ]

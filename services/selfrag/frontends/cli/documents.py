@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable, to_json
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.messages import to_json
 from selfrag.limits import BATCH_DOCUMENTS
 
 if TYPE_CHECKING:
@@ -25,9 +26,11 @@ def list_documents(client: "Client", as_json: bool) -> None:
     """List the current documents. Restricted ones need --group."""
     found = list(client.list_documents())
     if as_json:
-        emit_json({"documents": [to_json(each) for each in found]})
+        emit_json({"documents": [to_json(document) for document in found]})
     elif found:
-        rows = [(each.id, str(each.version), str(each.chunks), each.title) for each in found]
+        rows = [
+            (document.id, str(document.version), str(document.chunks), document.title) for document in found
+        ]
         show_table(("ID", "VERSION", "CHUNKS", "TITLE"), rows)
     else:
         click.echo("No documents. Add some with `selfrag ingest PATH`.", err=True)
@@ -87,9 +90,9 @@ def collections(client: "Client", as_json: bool) -> None:
     """List the tenant's collections."""
     found = client.list_collections()
     if as_json:
-        emit_json({"collections": [to_json(each) for each in found]})
+        emit_json({"collections": [to_json(collection) for collection in found]})
     else:
-        rows = [(each.name, str(each.documents), each.embedder) for each in found]
+        rows = [(collection.name, str(collection.documents), collection.embedder) for collection in found]
         show_table(("NAME", "DOCUMENTS", "EMBEDDER"), rows)
 
 
@@ -104,7 +107,9 @@ def reindex(client: "Client", everything: bool, as_json: bool) -> None:
     if everything and client.scope.collection:
         raise click.UsageError("choose --all or --collection")
     for name in (
-        [each.name for each in client.list_collections()] if everything else [client.scope.collection]
+        [collection.name for collection in client.list_collections()]
+        if everything
+        else [client.scope.collection]
     ):
         with Console(stderr=True).status("Embedding the collection again"):
             response = client.scoped(collection=name).reindex()
@@ -116,7 +121,7 @@ def reindex(client: "Client", everything: bool, as_json: bool) -> None:
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """One line a row, never wrapped or cut, so that an id can be copied or found with grep."""
+    """Print each row on one line, never wrapped or cut, so that an id can be copied or found with grep."""
     from rich.cells import cell_len, set_cell_size
 
     lines = [header, *([_cell(value) for value in row] for row in rows)]

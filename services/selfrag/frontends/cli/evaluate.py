@@ -58,7 +58,7 @@ def evaluate(
     optionally `gold_ids`, the documents that hold the answer.
     """
     from selfrag.evaluation import comparison, report
-    from selfrag.evaluation.asking import Asker
+    from selfrag.evaluation.answers import EvaluationClient
     from selfrag.evaluation.question_files import read_pairs
     from selfrag.runtime.files import replacing
 
@@ -67,7 +67,7 @@ def evaluate(
     where = multi_pairs(filters, "--filter")
     if plot_file and all(pair.long for pair in pairs):
         raise InvalidInputError("--plot needs questions with short answers, and these are all long")
-    result = comparison.evaluate(Asker(connect(), policy, where, pairs[0]), pairs, k)
+    result = comparison.evaluate(EvaluationClient(connect(), policy, where, pairs[0]), pairs, k)
     if as_json:
         emit_json(result)
     else:
@@ -82,7 +82,7 @@ def evaluate(
 
 
 def check_outputs(questions: Path, *outputs: Path | None) -> None:
-    """A run can take hours, so a place that cannot be written is refused first."""
+    """Refuse an output that cannot be written. This is checked first, because a run can take hours."""
     taken = [questions.resolve()]
     for path in filter(None, outputs):
         if path.resolve() in taken:

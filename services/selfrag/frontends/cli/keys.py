@@ -1,15 +1,17 @@
 """`selfrag keys`."""
 
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import click
 
 from selfrag.frontends.cli.documents import show_table
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable, to_json
+from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from selfrag.client import Client
     from selfrag.v1.keys_pb2 import ApiKey
 
@@ -42,8 +44,6 @@ def create(
     as_json: bool,
 ) -> None:
     """Print a new key's secret, which is never shown again. --user and --group are the key's own."""
-    import time
-
     from selfrag.v1.keys_pb2 import ApiKey, Role
 
     key = ApiKey(
@@ -71,7 +71,7 @@ def list_keys(client: "Client", as_json: bool) -> None:
     """List the tenant's keys, oldest first."""
     found = client.keys.list()
     if as_json:
-        emit_json({"keys": [to_json(each) for each in found]})
+        emit_json({"keys": [to_json(key) for key in found]})
     elif found:
         rows = [
             (
@@ -124,17 +124,16 @@ def whoami(client: "Client", as_json: bool) -> None:
             click.echo(printable(f"{name + ':':8}{value}"))
 
 
-def _rights(roles: "Iterable[int]", delegate: bool, all_tenants: bool) -> str:
+def _rights(roles: Iterable[int], delegate: bool, all_tenants: bool) -> str:
     from selfrag.record.describe import words_for
     from selfrag.v1.keys_pb2 import Role
 
     named = [words_for(Role, role) for role in roles]
-    return ",".join(named + ["delegate"] * delegate + ["all-tenants"] * all_tenants)
+    flags = {"delegate": delegate, "all-tenants": all_tenants}
+    return ",".join(named + [name for name, granted in flags.items() if granted])
 
 
 def _state(key: "ApiKey") -> str:
-    from datetime import UTC, datetime
-
     if key.HasField("revoke_time"):
         return f"revoked {key.revoke_time.ToDatetime():%Y-%m-%d}"
     if not key.HasField("expire_time"):

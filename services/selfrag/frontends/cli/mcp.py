@@ -24,6 +24,6 @@ def mcp(client: "Client", preset: str, overrides: tuple[str, ...], filters: tupl
 
     policy = build_policy(preset, overrides)
     if preset:
-        # A fault here is for whoever starts the server to see, rather than the model at every call.
+        # Check the policy now, so that the operator sees a mistake once, and not the model on every call.
         resolve_policy(policy, Policy())
     mcp_server(client, policy, multi_pairs(filters, "--filter")).run("stdio")

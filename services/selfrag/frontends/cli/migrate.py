@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-# A service's tables go by its name, but for these.
+# A database is named after its service, with these exceptions.
 _DATABASES = {"retrieval": "documents"}
 
 
@@ -19,7 +19,7 @@ def migrate() -> None:
     warn_of_unknown_variables()
     settings = load_settings()
     if settings.database_url is None:
-        # Or a deployment that lacks the setting would migrate an empty folder, and report success.
+        # Otherwise a deployment that lacks the setting would migrate an empty folder and report success.
         raise PreconditionError("set SELFRAG_DATABASE_URL; a data folder is migrated whenever it is opened")
     for folder in sorted(Path(__file__).parents[2].glob("*/migrations")):
         name = _DATABASES.get(folder.parent.name, folder.parent.name)

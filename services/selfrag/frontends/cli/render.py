@@ -27,7 +27,7 @@ _OUTCOMES = {
 
 def show_stream(parts: Iterable[StreamAnswerResponse], question: str) -> None:
     """Print each segment as it arrives, then the rest of the answer, and how a follow-up was read."""
-    sources, before = Sources(), None
+    sources, previous = Sources(), None
     for part in parts:
         if part.HasField("answer"):
             _show_ending(part.answer, sources)
@@ -35,14 +35,14 @@ def show_stream(parts: Iterable[StreamAnswerResponse], question: str) -> None:
                 click.secho(f"Read as: {printable(part.answer.standalone_question)}", dim=True)
         else:
             click.echo(
-                separator(before, part.segment) + _segment(part.segment, sources, marked=True), nl=False
+                separator(previous, part.segment) + _segment(part.segment, sources, marked=True), nl=False
             )
-            before = part.segment
+            previous = part.segment
 
 
 def show_answer(answer: AnswerResponse) -> None:
     sources = Sources()
-    # The last line tells the outcome, so segments are marked only where it does not fit them all.
+    # The last line gives the overall outcome, so segments are marked only if some differ from it.
     mixed = not is_all_quoted(answer) and any(
         is_quoted(segment) or segment.outcome != answer.outcome for segment in answer.segments
     )
@@ -105,7 +105,7 @@ def _notes(answer: AnswerResponse) -> list[str]:
 def _show_sources(sources: Iterable[Source]) -> None:
     gap = "\n"
     for number, source in enumerate(sources, 1):
-        click.echo(f"{gap}[{number}] {_place(source.citation)}")
+        click.echo(f"{gap}[{number}] {_location(source.citation)}")
         lines = [*source.lead_ins, *(f"“{source.words}”".splitlines() if source.words else [])]
         if not (source.citation.quote or source.in_answer):
             lines = [_ERASED]
@@ -117,8 +117,8 @@ def _show_sources(sources: Iterable[Source]) -> None:
 
 def _segments(segments: Sequence[Segment], sources: Sources, *, marked: bool) -> str:
     return "".join(
-        separator(before, segment) + _segment(segment, sources, marked=marked)
-        for before, segment in zip([None, *segments], segments, strict=False)
+        separator(previous, segment) + _segment(segment, sources, marked=marked)
+        for previous, segment in zip([None, *segments], segments, strict=False)
     )
 
 
@@ -136,9 +136,9 @@ def _outcome(outcome: "trace.Outcome.ValueType") -> str:
     return click.style(words, fg=colour)
 
 
-def _place(source: Citation) -> str:
+def _location(source: Citation) -> str:
     if not source.version and source.document_id.isdecimal():
-        # Given evidence has no version, and its place in the list for an id.
+        # Evidence passed to `verify` has no version, and its id is its index in the list.
         return f"evidence {int(source.document_id) + 1}"
     parts = [
         source.document_id + (f" (version {source.version})" if source.version else ""),

@@ -34,7 +34,7 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
     if "finetune" in services and len(services) > 1:
         raise click.UsageError("finetune is a client of the gateway, and runs in a process of its own")
 
-    # Until there is something to drain. A container's first process would otherwise ignore the signal.
+    # Exit at once until the server installs its own handler. A container's PID 1 would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: exit_now(0))
 
     import asyncio

@@ -5,14 +5,15 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
 from selfrag.errors import InvalidInputError
+from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 Row = dict[str, Any]
+Result = TypeVar("Result")
 
 ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
@@ -43,7 +45,7 @@ _CONNECTION_OPTIONS = [
 def connected(command: Command, *, shared: bool = False) -> Command:
     """Add the connection and scope options to a command, and call it with a `client`.
 
-    A command that runs for hours is `shared`: if it holds the data folder, the others work through it.
+    Pass `shared` for a long-running command. While it holds the data folder, other commands connect to it.
     """
 
     @wraps(command)
@@ -74,8 +76,6 @@ def connectable(command: Command, *, shared: bool = False) -> Command:
 
 @contextmanager
 def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
-    from contextlib import nullcontext
-
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
     from selfrag.runtime.settings import load_settings
@@ -87,7 +87,7 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
         # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
         if not ADDRESS.fullmatch(server):
             raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
-        gateway: Any = nullcontext(server)
+        gateway: AbstractContextManager[str] = nullcontext(server)
     else:
         from selfrag.app.embedded import local_gateway
 
@@ -99,7 +99,7 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
         Client(address, timeout=timeout, **credentials(settings, remote=bool(server)), **scope) as client,
     ):
         if settings.token and not scope.get("tenant"):
-            # Commands name the tenant in the files that they write.
+            # Look up the token's tenant, because commands record it in the files that they write.
             yield client.scoped(tenant=client.scoped(end_user="", groups=()).keys.whoami().scope.tenant)
         else:
             yield client
@@ -157,7 +157,7 @@ def read_batch(
     return rows
 
 
-def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[[Row, Any], None]) -> None:
+def run_batch(rows: list[Row], work: Callable[[Row], Result], show: Callable[[Row, Result], None]) -> None:
     """Show each row's result, with progress. A row that is refused is named, and the rest still run."""
     refused = 0
     quiet = not sys.stderr.isatty() or sys.stdout.isatty()
@@ -172,17 +172,10 @@ def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[
         raise InvalidInputError(f"{refused} of {len(rows)} rows were refused")
 
 
-def to_json(message: "Message") -> Row:
-    """The protobuf JSON mapping, with snake_case names and default values printed."""
-    from google.protobuf.json_format import MessageToDict
-
-    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
-
-
 def emit_json(value: "Message | Row", **extra: Any) -> None:
     """Print one object on one line, with the `extra` keys first."""
     line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
-    # Some line readers split on these, and terminals obey the C1 controls.
+    # Some line readers split on these, and terminals act on the C1 control characters.
     click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
 
 
@@ -198,11 +191,11 @@ def exit_now(status: int) -> NoReturn:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def printable(text: str) -> str:
-    """Replace the characters with which users' text could steer a terminal."""
+    """Replace the characters that would let a user's text control the terminal."""
     return re.sub(
         "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text.replace("\r\n", "\n")
     )

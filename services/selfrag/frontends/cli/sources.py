@@ -36,32 +36,34 @@ class Source:
     files: list[File] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     skipped: int = 0
-    # False for a lone file, which says nothing about its siblings.
+    # False for a single file, since the other files of its folder were not scanned.
     syncable: bool = True
-    # False once a part whose ids are unknown could not be read.
+    # False if a folder or JSON Lines file could not be read, so that some ids are unknown.
     complete: bool = True
     # The ids that are still there, whether or not they could be ingested.
     present: set[str] = field(default_factory=set)
-    # The ids, ending in "/", of the folders that were passed over.
-    unentered: list[str] = field(default_factory=list)
+    # The ids, ending in "/", of the folders that were skipped.
+    skipped_folders: list[str] = field(default_factory=list)
 
-    def departed(self, stored: Iterable[str]) -> list[str]:
-        """Those of the source's stored ids that have certainly left it."""
+    def removed(self, stored: Iterable[str]) -> list[str]:
+        """Return the stored ids whose files or records are certainly gone from the source."""
         if not (self.syncable and self.complete):
             return []
-        unentered = tuple(self.unentered)
+        skipped_folders = tuple(self.skipped_folders)
         return [
-            each
-            for each in stored
-            if each.startswith(self.prefix) and each not in self.present and not each.startswith(unentered)
+            document_id
+            for document_id in stored
+            if document_id.startswith(self.prefix)
+            and document_id not in self.present
+            and not document_id.startswith(skipped_folders)
         ]
 
-    def is_mass_deletion(self, departed: int, held: int) -> bool:
-        """More than half going at once looks like a wrong path or a missing mount.
+    def is_mass_deletion(self, removed: int, stored: int) -> bool:
+        """Whether over half of the documents would be deleted, which suggests a wrong path or a lost mount.
 
-        One document alone may go, as when the only file is renamed.
+        Deleting a single document is allowed, as when a folder's only file is renamed.
         """
-        return 2 * departed > held and (departed > 1 or not self.files)
+        return 2 * removed > stored and (removed > 1 or not self.files)
 
     def fail(self, path: Path | str, error: str) -> None:
         self.failures.append(Failure(display(path), error))
@@ -69,7 +71,7 @@ class Source:
 
 def scan(path: Path, prefix: str = "") -> Source:
     """List what a folder or file holds, without reading any file."""
-    # os.path, because pathlib raises on a loop of links or a folder that may not be entered.
+    # This uses os.path, because pathlib raises on a loop of links or a folder that may not be entered.
     if os.path.isdir(path):  # noqa: PTH112
         source = Source(display(os.path.realpath(path)), prefix)
         _walk(source, path)
@@ -93,7 +95,7 @@ def _walk(source: Source, root: Path) -> None:
         folder, prefix = pending.pop()
         try:
             with os.scandir(folder) as listing:
-                entries = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in listing)
+                entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing)
         except OSError as error:
             source.fail(folder, f"cannot read the folder: {error.strerror}")
             source.complete = False
@@ -109,7 +111,7 @@ def _walk(source: Source, root: Path) -> None:
                 source.skipped += 1
                 source.present.add(document_id)
                 if is_folder or os.path.islink(path):  # noqa: PTH114
-                    source.unentered.append(f"{document_id}/")
+                    source.skipped_folders.append(f"{document_id}/")
             else:
                 _add(source, path, document_id)
         pending += reversed(below)
@@ -119,17 +121,17 @@ def _add(source: Source, path: Path, document_id: str) -> None:
     source.present.add(document_id)
     try:
         status = path.stat()
-        fault = _fault(path, document_id, status)
+        problem = _file_problem(path, document_id, status)
     except OSError as error:
-        fault = f"cannot read it: {error.strerror}"
-    if fault:
-        source.fail(path, fault)
+        problem = f"cannot read it: {error.strerror}"
+    if problem:
+        source.fail(path, problem)
         source.complete &= path.suffix.lower() not in JSON_LINES
     else:
         source.files.append(File(path, document_id, status.st_size))
 
 
-def _fault(path: Path, document_id: str, status: os.stat_result) -> str | None:
+def _file_problem(path: Path, document_id: str, status: os.stat_result) -> str | None:
     from selfrag.retrieval.formats import SUFFIXES
     from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
 

@@ -66,21 +66,27 @@ class Transfer:
         if not source.complete:
             self._fail(Failure(source.name, "nothing was removed, because a part of it could not be read"))
             return
-        held = [each for each in self._list(source) if self._stored.get(each) != pb.CHANGE_CREATED]
+        stored_ids = [
+            document_id
+            for document_id in self._list(source)
+            if self._stored.get(document_id) != pb.CHANGE_CREATED
+        ]
         done = {*self._stored, *self.summary.deleted_ids}
-        departed = [each for each in source.departed(held) if each not in done]
-        if source.is_mass_deletion(len(departed), len(held)) and not allow_mass_deletion:
+        removed = [document_id for document_id in source.removed(stored_ids) if document_id not in done]
+        if source.is_mass_deletion(len(removed), len(stored_ids)) and not allow_mass_deletion:
             error = (
-                f"--sync would remove {len(departed):,} of its {len(held):,} documents, so it removed none; "
-                "if that is meant, add --allow-mass-deletion"
+                f"--sync would remove {len(removed):,} of its {len(stored_ids):,} documents, "
+                "so it removed none; if that is meant, add --allow-mass-deletion"
             )
             self._fail(Failure(source.name, error))
             return
-        for start in range(0, len(departed), limits.BATCH_DOCUMENTS):
-            ids = departed[start : start + limits.BATCH_DOCUMENTS]
+        for start in range(0, len(removed), limits.BATCH_DOCUMENTS):
+            ids = removed[start : start + limits.BATCH_DOCUMENTS]
             if not self.summary.dry_run:
                 ids = [
-                    each.document_id for each in self._client.delete(*ids) if each.change == pb.CHANGE_DELETED
+                    change.document_id
+                    for change in self._client.delete(*ids)
+                    if change.change == pb.CHANGE_DELETED
                 ]
             self.summary.deleted += len(ids)
             self.summary.deleted_ids += ids
@@ -96,7 +102,7 @@ class Transfer:
                     yield item
 
     def _is_first_with_its_id(self, file: File) -> bool:
-        """A file that was merely named twice is no failure."""
+        """Whether no earlier file had this id. A clash is a failure, unless one file was named twice."""
         path = file.path.parent.resolve() / file.path.name
         first = self._files.get(file.document_id)
         if first is None:
@@ -107,15 +113,15 @@ class Transfer:
         return first is None
 
     def _list(self, source: Source) -> list[str]:
-        """The source's ids under the prefix, as seen through every group that this run named."""
+        """List the source's stored ids under the prefix that any group named in this run can see."""
         groups, ids = sorted(self._groups), set[str]()
         for start in range(0, len(groups) or 1, limits.TAGS):
             client = self._client.scoped(groups=groups[start : start + limits.TAGS])
             try:
-                ids.update(each.id for each in client.list_documents(source.name))
+                ids.update(document.id for document in client.list_documents(source.name))
             except NotFoundError:  # No document has made the collection yet.
                 return []
-        return sorted(each for each in ids if each.startswith(source.prefix))
+        return sorted(document_id for document_id in ids if document_id.startswith(source.prefix))
 
     def _count(self, upload: uploads.Upload, change: pb.DocumentChange) -> None:
         if change.change == pb.CHANGE_FAILED:

@@ -1,6 +1,6 @@
 """`selfrag verify`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,6 +20,7 @@ from selfrag.frontends.cli.shared import (
 
 if TYPE_CHECKING:
     from selfrag.client import Client
+    from selfrag.v1.gateway_pb2 import VerifyResponse
 
 
 @click.command()
@@ -49,15 +50,15 @@ def verify(
         raise click.UsageError("give the text to verify, or --batch FILE")
     policy, where = build_policy(preset, overrides), multi_pairs(filters, "--filter")
 
-    def work(row: Row) -> Any:
+    def work(row: Row) -> "VerifyResponse":
         texts = row.get("evidence", evidence or None)
-        if not all(isinstance(each, str) for each in texts or ()):
+        if not all(isinstance(passage, str) for passage in texts or ()):
             raise InvalidInputError("'evidence' must be a list of texts")
         return client.verify(
             row["claim"], texts, question=row.get("question", question), policy=policy, where=where
         )
 
-    def show(row: Row, result: Any) -> None:
+    def show(row: Row, result: "VerifyResponse") -> None:
         if as_json:
             emit_json(result, **({"id": row["id"]} if batch else {}))
             return

@@ -6,15 +6,15 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from selfrag.client import Client
-from selfrag.frontends.console import asking, overview, reviewing, searching, sources, switching
-from selfrag.frontends.console.visit import failure_page, route
+from selfrag.frontends.console import asking, overview, reviewing, searching, session, sources
+from selfrag.frontends.console.page_request import failure_page, route
 
 # A correction and a note at their limits, percent-encoded, take half of this.
 _FORM_BYTES = 2**20
 
 
 def console(client: Client, *, sign_in: bool) -> Starlette:
-    """The client has no token. With `sign_in`, each page is served with its visitor's own."""
+    """Build the console. `client` has no token; with `sign_in`, each page uses the browser's token."""
     app = Starlette(
         routes=[
             route("GET", "/", asking.show_form),
@@ -28,10 +28,10 @@ def console(client: Client, *, sign_in: bool) -> Starlette:
             route("POST", "/requests/{request_id}/review", reviewing.review),
             route("GET", "/queue", reviewing.show_queue),
             route("GET", "/overview", overview.show_overview),
-            route("GET", "/identity", switching.show_form),
-            route("POST", "/identity", switching.switch),
-            route("POST", "/sign-in", switching.sign_in, public=True),
-            route("POST", "/sign-out", switching.sign_out, public=True),
+            route("GET", "/identity", session.show_form),
+            route("POST", "/identity", session.switch),
+            route("POST", "/sign-in", session.sign_in, public=True),
+            route("POST", "/sign-out", session.sign_out, public=True),
             Mount("/static", StaticFiles(packages=[(__name__, "static")])),
         ],
         exception_handlers={HTTPException: failure_page, Exception: failure_page},

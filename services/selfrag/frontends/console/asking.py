@@ -10,69 +10,75 @@ from starlette.responses import Response
 
 from selfrag.algorithm.policy import PRESETS
 from selfrag.errors import ConflictError, SelfRagError
-from selfrag.frontends.console.case import Case, open_case
-from selfrag.frontends.console.visit import Visit, see
+from selfrag.frontends.console.page_request import PageRequest, redirect
+from selfrag.frontends.console.recorded_request import RecordedRequest, load_request
 from selfrag.runtime.scope import DEFAULT_COLLECTION
 from selfrag.v1.documents_pb2 import Collection
 
-_ASKED = ("question", "collection", "policy", "subject")
+_FORM_FIELDS = ("question", "collection", "policy", "subject")
 
 
-def show_form(visit: Visit) -> Response:
-    return _page(visit, fields=QueryParams())
+def show_form(request: PageRequest) -> Response:
+    return _page(request, fields=QueryParams())
 
 
-def ask(visit: Visit) -> Response:
-    question, collection, policy, subject = asked = list(map(visit.field, _ASKED))
+def ask(request: PageRequest) -> Response:
+    question, collection, policy, subject = values = list(map(request.field, _FORM_FIELDS))
     # A form that is sent twice gets one answer, and one that is edited in between gets another.
-    nonce = visit.field("nonce")
-    key = hashlib.sha256(repr([nonce, *asked]).encode()).hexdigest() if nonce else ""
+    nonce = request.field("nonce")
+    key = hashlib.sha256(repr([nonce, *values]).encode()).hexdigest() if nonce else ""
     try:
-        if visit.field("tenant") not in ("", visit.identity.tenant):
-            raise ConflictError(f"the tenant is now {visit.identity.tenant}; ask again to ask there")
-        client = visit.client.scoped(collection=collection, subject=subject)
+        if request.field("tenant") not in ("", request.identity.tenant):
+            raise ConflictError(f"the tenant is now {request.identity.tenant}; ask again to ask there")
+        client = request.client.scoped(collection=collection, subject=subject)
         answer = client.answer(question, policy=policy, idempotency_key=key)
     except SelfRagError as error:
-        return _page(visit, error)
-    return see(f"/answers/{answer.request_id}")
+        return _page(request, error)
+    return redirect(f"/answers/{answer.request_id}")
 
 
-def show_answer(visit: Visit) -> Response:
-    case = open_case(visit)
-    scope = case.summary.scope
-    if not case.reviewable:
-        return see(f"/requests/{case.summary.request_id}")
-    asked = case.summary.question, scope.collection, case.request.answer.policy.preset, scope.subject
-    # The gateway takes feedback only from whoever could have asked.
-    own = scope.end_user == visit.identity.name and set(scope.groups) <= set(visit.identity.groups)
-    return _page(visit, case=case, own=own, fields=QueryParams(dict(zip(_ASKED, asked, strict=True))))
+def show_answer(request: PageRequest) -> Response:
+    recorded = load_request(request)
+    scope = recorded.summary.scope
+    if not recorded.reviewable:
+        return redirect(f"/requests/{recorded.summary.request_id}")
+    values = recorded.summary.question, scope.collection, recorded.request.answer.policy.preset, scope.subject
+    # The gateway accepts feedback only from the same user, with at least the same groups.
+    own = scope.end_user == request.identity.name and set(scope.groups) <= set(request.identity.groups)
+    return _page(
+        request, recorded=recorded, own=own, fields=QueryParams(dict(zip(_FORM_FIELDS, values, strict=True)))
+    )
 
 
-def send_feedback(visit: Visit) -> Response:
-    request_id = visit.path["request_id"]
-    helpful = {"helpful": True, "unhelpful": False}.get(visit.field("rating"))
+def send_feedback(request: PageRequest) -> Response:
+    request_id = request.path["request_id"]
+    helpful = {"helpful": True, "unhelpful": False}.get(request.field("rating"))
     try:
-        visit.client.send_feedback(request_id, helpful=helpful, comment=visit.field("comment"))
+        request.client.send_feedback(request_id, helpful=helpful, comment=request.field("comment"))
     except SelfRagError as error:
-        return visit.page("retry.html", error, form="feedback", request_id=request_id)
-    return see(f"/answers/{request_id}#feedback")
+        return request.page("retry.html", error, form="feedback", request_id=request_id)
+    return redirect(f"/answers/{request_id}#feedback")
 
 
-def _place(collection: Collection) -> tuple[bool, int]:
-    """The first is preselected: the default collection, as at every door, or the fullest if that is empty."""
+def _form_order(collection: Collection) -> tuple[bool, int]:
+    """Sort the default collection first, or the largest if that is empty. The form preselects the first."""
     return not (collection.name == DEFAULT_COLLECTION and collection.documents), -collection.documents
 
 
 def _page(
-    visit: Visit, error: SelfRagError | None = None, case: Case | None = None, **context: Any
+    request: PageRequest,
+    error: SelfRagError | None = None,
+    recorded: RecordedRequest | None = None,
+    **context: Any,
 ) -> Response:
     collections = {}
     # The form must show, with what was typed, even while the documents cannot be reached.
     with suppress(SelfRagError):
         collections = {
-            each.name: each.documents for each in sorted(visit.client.list_collections(), key=_place)
+            collection.name: collection.documents
+            for collection in sorted(request.client.list_collections(), key=_form_order)
         }
     nonce = secrets.token_hex(16)
-    return visit.page(
-        "ask.html", error, case=case, collections=collections, presets=PRESETS, nonce=nonce, **context
+    return request.page(
+        "ask.html", error, recorded=recorded, collections=collections, presets=PRESETS, nonce=nonce, **context
     )

@@ -10,9 +10,13 @@ from selfrag.record.describe import words_for
 from selfrag.v1.events_pb2 import RequestFilter
 from selfrag.v1.trace_pb2 import OUTCOME_INFERRED, OUTCOME_UNSPECIFIED, Outcome
 
-# Only a sentence is inferred, and never a whole request.
-OUTCOMES = {words_for(Outcome, each): each for each in Outcome.values() if each and each != OUTCOME_INFERRED}
-# The empty choice is questions, because opening a source is a recorded call too, and would bury them.
+# A sentence can have the outcome `inferred`, but a whole request cannot.
+OUTCOMES = {
+    words_for(Outcome, outcome): outcome
+    for outcome in Outcome.values()
+    if outcome and outcome != OUTCOME_INFERRED
+}
+# The default is questions only. Opening a source is recorded too, and those calls would outnumber them.
 CALLS = {
     "": "Questions",
     "Verify": "Verifications",
@@ -63,7 +67,7 @@ def read_filter(fields: QueryParams) -> RequestFilter:
 
 
 def filter_query(fields: QueryParams) -> str:
-    """The same filter, for a link."""
+    """Encode the filter as a query string, for a link."""
     return urlencode([(name, value) for name, value in fields.multi_items() if value and name in _NAMES])
 
 

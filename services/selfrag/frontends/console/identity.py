@@ -14,13 +14,13 @@ from selfrag.record.describe import words_for
 from selfrag.v1.keys_pb2 import Role
 
 _CLAIMS, _TOKEN = "selfrag_identity", "selfrag_token"
-# A browser drops a cookie of more than 4,096 bytes without a word.
+# A browser silently drops a cookie of more than 4,096 bytes.
 _COOKIE_BYTES = 3_800
 
 
 @dataclass(frozen=True)
 class Identity:
-    """Where there is no sign-in, everybody has the default rights."""
+    """The defaults grant every right. They apply when the console has no sign-in."""
 
     tenant: str = ""
     name: str = ""
@@ -37,7 +37,7 @@ class Identity:
         return cls(kept.get("tenant", ""), kept.get("name", ""), tuple(kept.getlist("group")))
 
     def checked(self, client: Client) -> Self:
-        """As the gateway sees it, with the client's token. What the token may not claim is refused."""
+        """Return the identity as the gateway confirms it. It refuses claims that the token may not make."""
         found = self.scope(client).keys.whoami()
         return replace(
             self,
@@ -57,29 +57,29 @@ class Identity:
         claims = urlencode({"tenant": self.tenant, "name": self.name, "group": self.groups}, doseq=True)
         if len(claims) > _COOKIE_BYTES:
             raise InvalidInputError("the tenant, name and groups are too long for a browser to remember")
-        return _keep(request, response, _CLAIMS, claims)
+        return _set_cookie(request, response, _CLAIMS, claims)
 
 
-NOBODY = Identity(roles=(), delegate=False, all_tenants=False)
+ANONYMOUS = Identity(roles=(), delegate=False, all_tenants=False)
 
 
 def token_of(request: Request) -> str:
-    """A proxy that signs people in sends theirs as a header."""
+    """Return the token from the header, which a sign-in proxy sets, or else from the cookie."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else request.cookies.get(_TOKEN, "")
 
 
 def remember_token(request: Request, response: Response, token: str) -> Response:
-    """The browser holds it, so any replica can serve the next page. An empty one signs out."""
+    """Store the token in a cookie, so that any replica can serve the next page. An empty one signs out."""
     if len(token) > _COOKIE_BYTES:
         raise InvalidInputError("the token is too long for a browser to remember; have a proxy send it")
-    # These were claimed with the last token, which may have had other rights.
+    # The stored claims were made with the previous token, which may have had other rights.
     response.delete_cookie(_CLAIMS)
-    return _keep(request, response, _TOKEN, token)
+    return _set_cookie(request, response, _TOKEN, token)
 
 
-def _keep(request: Request, response: Response, name: str, value: str) -> Response:
-    # Behind a proxy that ends TLS, only the browser's own word says that it uses HTTPS.
+def _set_cookie(request: Request, response: Response, name: str, value: str) -> Response:
+    # Behind a proxy that terminates TLS, only the Origin header shows that the browser uses HTTPS.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
     response.set_cookie(name, value, None if value else 0, secure=secure, httponly=True, samesite="lax")
     return response

@@ -1,4 +1,4 @@
-"""How the answers have been, and whether the chain is whole."""
+"""The overview page: statistics of recent answers, and a check of the audit chain."""
 
 import time
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from starlette.responses import Response
 
 from selfrag.client.audit import AuditClient
 from selfrag.errors import BrokenChainError, InvalidInputError
+from selfrag.frontends.console.page_request import PageRequest
 from selfrag.frontends.console.plots import Timeline, plots
-from selfrag.frontends.console.visit import Visit
 from selfrag.record.proof import Proof, verify_export
 from selfrag.record.signatures import from_pem
 from selfrag.v1.audit_pb2 import GetStatusResponse
 from selfrag.v1.events_pb2 import RequestFilter
 
-_CHECKED_EVENTS = 1_000
+CHECKED_EVENTS = 1_000
 _HOUR, _DAY = 3_600, 86_400
 
 
@@ -43,22 +43,22 @@ class ChainCheck:
     fault: str = ""
 
 
-def show_overview(visit: Visit) -> Response:
-    period = _PERIODS.get(visit.field("period") or "24h")
+def show_overview(request: PageRequest) -> Response:
+    period = _PERIODS.get(request.field("period") or "24h")
     if period is None:
         raise InvalidInputError(f"the period must be one of {', '.join(_PERIODS)}")
-    audit, width = visit.client.audit, period.bucket_seconds
-    # Audit aligns its buckets to the epoch, and the last one here holds the present.
+    audit, width = request.client.audit, period.bucket_seconds
+    # The audit service aligns its buckets to the epoch. The last bucket includes the current time.
     end = (int(time.time()) // width + 1) * width
     timeline = Timeline(end - period.buckets * width, width, period.buckets)
     where = RequestFilter(from_time=Timestamp(seconds=timeline.start), to_time=Timestamp(seconds=end))
     buckets = audit.statistics(where, bucket_seconds=width)
-    return visit.page(
+    return request.page(
         "overview.html",
         periods=_PERIODS,
         period=period,
         buckets=buckets,
-        seconds=sum(each.mean_seconds * each.questions for each in buckets),
+        seconds=sum(bucket.mean_seconds * bucket.questions for bucket in buckets),
         plots=plots(buckets, timeline),
         chain=_check_chain(audit),
     )
@@ -69,7 +69,7 @@ def _check_chain(audit: AuditClient) -> ChainCheck:
     try:
         check.status = audit.status()
         if head := check.status.head.sequence:
-            lines = audit.export(omit_text=True, from_sequence=max(1, head - _CHECKED_EVENTS + 1))
+            lines = audit.export(omit_text=True, from_sequence=max(1, head - CHECKED_EVENTS + 1))
             check.proof = verify_export(lines, from_pem(check.status.public_keys))
     except BrokenChainError as error:
         check.fault = str(error)

@@ -1,4 +1,4 @@
-"""The overview's plots, in percent of the frame, so that they stretch and their text does not."""
+"""The overview's plots. Coordinates are percentages, so a plot can stretch without distorting its text."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -53,7 +53,7 @@ class Series:
 
     @property
     def lines(self) -> list[tuple[Point, Point]]:
-        """A span with no question is a gap, and not a value to be guessed."""
+        """Join adjacent points only, so that a bucket with no questions shows as a gap."""
         return [(left, right) for left, right in pairwise(self.points) if right.slot == left.slot + 1]
 
 
@@ -67,21 +67,23 @@ class Plot:
 
 
 def plots(buckets: Sequence[Bucket], timeline: Timeline) -> list[Plot]:
-    def plot(title: str, caption: str, top: float, words: Format, *measures: Measure) -> Plot:
+    def plot(title: str, caption: str, top: float, format_value: Format, *measures: Measure) -> Plot:
         def point(bucket: Bucket, value: float) -> Point:
             slot = timeline.slot(bucket)
-            label = f"{timeline.time(slot):%Y-%m-%d %H:%M}: {words(value)} ({bucket.questions:,} asked)"
+            label = (
+                f"{timeline.time(slot):%Y-%m-%d %H:%M}: {format_value(value)} ({bucket.questions:,} asked)"
+            )
             return Point(slot, timeline.x(slot), round(100 - 100 * value / top, 2), label)
 
         series = [
-            Series([point(each, value) for each in buckets if (value := measure(each)) is not None])
+            Series([point(bucket, value) for bucket in buckets if (value := measure(bucket)) is not None])
             for measure in measures
         ]
-        y_ticks = [(100 - 25.0 * step, words(top * step / 4)) for step in range(5)]
+        y_ticks = [(100 - 25.0 * step, format_value(top * step / 4)) for step in range(5)]
         return Plot(title, caption, timeline.ticks(), y_ticks, series)
 
     percent, score = "{:.0%}".format, "{:.2f}".format
-    slowest = _round_up(max((each.max_seconds for each in buckets), default=4))
+    slowest = _round_up(max((bucket.max_seconds for bucket in buckets), default=4))
     return [
         plot("Retrieval rate", "questions that used a search", 1, percent, _retrieval_rate),
         plot("Support", "mean of each answer's weakest sentence", 1, score, _support),
@@ -114,4 +116,4 @@ def _round_up(seconds: float) -> float:
     """The top of an axis whose four steps are round numbers."""
     step = max(seconds, 0.004) / 4
     power = 10.0 ** math.floor(math.log10(step))
-    return 4 * next(each * power for each in (1, 2, 5, 10) if each * power >= step)
+    return 4 * next(factor * power for factor in (1, 2, 5, 10) if factor * power >= step)

@@ -8,30 +8,30 @@ from starlette.responses import Response, StreamingResponse
 
 from selfrag.errors import SelfRagError
 from selfrag.frontends.console.filters import CALLS, OUTCOMES, filter_query, read_filter
-from selfrag.frontends.console.visit import Visit
+from selfrag.frontends.console.page_request import PageRequest
 
-_PAGE_SIZE = 50
-# Each chunk costs a switch of threads.
+PAGE_SIZE = 50
+# Lines are sent in chunks, because each chunk costs a thread switch.
 _CHUNK_LINES = 100
 
 
-def search(visit: Visit) -> Response:
-    form = {"calls": CALLS, "outcomes": OUTCOMES, "query": filter_query(visit.fields)}
+def search(request: PageRequest) -> Response:
+    form = {"calls": CALLS, "outcomes": OUTCOMES, "query": filter_query(request.fields)}
     try:
-        found = visit.client.audit.list_requests(
-            read_filter(visit.fields), page_size=_PAGE_SIZE, page_token=visit.field("page")
+        found = request.client.audit.list_requests(
+            read_filter(request.fields), page_size=PAGE_SIZE, page_token=request.field("page")
         )
     except SelfRagError as error:
-        return visit.page("search.html", error, found=None, **form)
-    return visit.page("search.html", found=found, **form)
+        return request.page("search.html", error, found=None, **form)
+    return request.page("search.html", found=found, **form)
 
 
-def export(visit: Visit) -> Response:
-    chunks = _chunks(visit.client.audit.export(read_filter(visit.fields)))
-    # A refusal comes with the first chunk, while a page can still say so. A later failure breaks the
-    # connection, which a browser reports as a failed download.
+def export(request: PageRequest) -> Response:
+    chunks = _chunks(request.client.audit.export(read_filter(request.fields)))
+    # Fetch the first chunk now, so that a refusal can still be shown as a page. A later failure breaks
+    # the connection, which a browser reports as a failed download.
     first = next(chunks)
-    name = f"selfrag-{visit.identity.tenant}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.jsonl"
+    name = f"selfrag-{request.identity.tenant}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.jsonl"
     return StreamingResponse(
         chain([first], chunks),
         media_type="application/jsonl",

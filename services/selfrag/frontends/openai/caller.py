@@ -1,4 +1,4 @@
-"""Who calls, from the request's headers. The gateway decides what they may claim."""
+"""Reads the caller's identity from the headers. The gateway decides what the caller may claim."""
 
 from contextlib import suppress
 
@@ -11,10 +11,10 @@ from selfrag.errors import InvalidInputError, UnauthenticatedError
 def client_for(request: Request) -> Client:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     client: Client = request.app.state.client.with_token(None)
-    # A placeholder such as "not needed" is no token. The gateway knows whether it needs one.
+    # A placeholder such as "not needed" is treated as no token. The gateway decides whether one is required.
     with suppress(UnauthenticatedError):
         client = client.with_token(token if scheme.lower() == "bearer" else None)
-    groups = (each.strip() for each in _header(request, "Selfrag-Groups").split(","))
+    groups = (group.strip() for group in _header(request, "Selfrag-Groups").split(","))
     return client.scoped(
         tenant=_header(request, "Selfrag-Tenant"),
         subject=_header(request, "Selfrag-Subject"),
@@ -23,7 +23,7 @@ def client_for(request: Request) -> Client:
 
 
 def _header(request: Request, name: str) -> str:
-    # Starlette reads a header as Latin-1, which would make "Zoë" another subject than gRPC's.
+    # Starlette decodes headers as Latin-1, so "Zoë" would be a different subject here than over gRPC.
     try:
         return ",".join(request.headers.getlist(name)).encode("latin-1").decode()
     except UnicodeDecodeError:

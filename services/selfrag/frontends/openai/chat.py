@@ -18,12 +18,12 @@ from selfrag.frontends.streams import stream_answer
 
 # A question and a history at their limits fit, even with every character escaped.
 _BODY_BYTES = 4 * 2**20
-# The second stops nginx from holding sentences back.
+# X-Accel-Buffering stops nginx from buffering the stream.
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
 class ChatCompletions:
-    """An ASGI app, since Starlette lets a handler run on after its caller has left."""
+    """A raw ASGI app, because Starlette does not cancel a handler when its client disconnects."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -33,11 +33,11 @@ class ChatCompletions:
             return
         replying = asyncio.create_task(_reply(request, chat, send))
         # After the body, the only message left to receive is the disconnection.
-        leaving = asyncio.ensure_future(receive())
+        disconnect = asyncio.ensure_future(receive())
         try:
-            await asyncio.wait([replying, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([replying, disconnect], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            leaving.cancel()
+            disconnect.cancel()
             replying.cancel()
             with suppress(asyncio.CancelledError):
                 try:
@@ -48,7 +48,7 @@ class ChatCompletions:
 
 
 async def _body(request: Request) -> bytes:
-    # Starlette's own limit answers in plain text.
+    # Starlette's own size limit would answer in plain text, not in OpenAI's error format.
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

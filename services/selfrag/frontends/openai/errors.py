@@ -15,7 +15,7 @@ _TYPES = {
     HTTPStatus.FORBIDDEN: "permission_error",
     HTTPStatus.TOO_MANY_REQUESTS: "rate_limit_error",
 }
-# Clients act on these of OpenAI's codes. Any other error has its gRPC status's name.
+# OpenAI's clients act on these codes. Any other error uses the name of its gRPC status.
 _CODES = {
     "NOT_FOUND": "model_not_found",
     "UNAUTHENTICATED": "invalid_api_key",

@@ -30,7 +30,7 @@ def show_model(request: Request) -> Response:
 
 
 def _names(request: Request) -> list[str]:
-    collections = [each.name for each in client_for(request).list_collections()]
+    collections = [collection.name for collection in client_for(request).list_collections()]
     return [*collections, *(f"{collection}:{preset}" for collection in collections for preset in PRESETS)]
 
 

@@ -6,9 +6,8 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from google.protobuf.json_format import MessageToDict
-
 from selfrag.errors import SelfRagError
+from selfrag.frontends.messages import to_json
 from selfrag.frontends.openai.errors import error_body
 from selfrag.frontends.prose import Prose
 from selfrag.v1.gateway_pb2 import AnswerResponse, StreamAnswerResponse
@@ -24,17 +23,17 @@ async def completion(model: str, parts: Parts) -> Json:
         answer = part.answer
     message = {"role": "assistant", "content": prose.text, "refusal": None, "annotations": _links(prose)}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
-    body = {"choices": [choice], "usage": _usage(answer), "selfrag": _whole(answer)}
-    return _head("chat.completion", model) | body
+    body = {"choices": [choice], "usage": _usage(answer), "selfrag": to_json(answer)}
+    return _envelope("chat.completion", model) | body
 
 
 async def events(model: str, parts: Parts, *, include_usage: bool) -> AsyncIterator[bytes]:
-    """Server-sent events. An error is raised before the first, while a status can still tell of it."""
-    head = _head("chat.completion.chunk", model) | ({"usage": None} if include_usage else {})
+    """Yield server-sent events. An error before the first is raised, so that it can set the HTTP status."""
+    envelope = _envelope("chat.completion.chunk", model) | ({"usage": None} if include_usage else {})
 
     def chunk(delta: Json, finish_reason: str | None = None, **extra: Any) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
-        return _event(head | {"choices": [choice]} | extra)
+        return _event(envelope | {"choices": [choice]} | extra)
 
     prose, started = Prose(), False
     try:
@@ -46,9 +45,9 @@ async def events(model: str, parts: Parts, *, include_usage: bool) -> AsyncItera
                 yield chunk({"content": text})
             if part.HasField("answer"):
                 delta = {"annotations": _links(prose)} if prose.links else {}
-                yield chunk(delta, "stop", selfrag=_whole(part.answer))
+                yield chunk(delta, "stop", selfrag=to_json(part.answer))
                 if include_usage:
-                    yield _event(head | {"choices": [], "usage": _usage(part.answer)})
+                    yield _event(envelope | {"choices": [], "usage": _usage(part.answer)})
     except SelfRagError as error:
         if not started:
             raise
@@ -56,7 +55,7 @@ async def events(model: str, parts: Parts, *, include_usage: bool) -> AsyncItera
     yield b"data: [DONE]\n\n"
 
 
-def _head(kind: str, model: str) -> Json:
+def _envelope(kind: str, model: str) -> Json:
     return {
         "id": f"chatcmpl-{secrets.token_hex(12)}",
         "object": kind,
@@ -85,10 +84,6 @@ def _usage(answer: AnswerResponse) -> Json:
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
-def _whole(answer: AnswerResponse) -> Json:
-    return MessageToDict(answer, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
-
-
 def _event(data: Json) -> bytes:
-    # ASCII, since some clients split lines on U+2028 and its kind.
+    # The output is ASCII, because some clients split lines on characters such as U+2028.
     return f"data: {json.dumps(data)}\n\n".encode()

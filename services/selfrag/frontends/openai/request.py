@@ -1,7 +1,7 @@
 """A chat request, read as a question and its history.
 
-A parameter that only tunes the wording is ignored, since front-ends send those unasked. One that
-promises the caller another shape of reply is refused.
+Sampling parameters such as `temperature` are ignored, because chat applications send them by default.
+A parameter that asks for another kind of reply, such as JSON or a tool call, is refused.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from selfrag import limits
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.openai.errors import ParameterError
-from selfrag.frontends.prose import bare
+from selfrag.frontends.prose import strip_markup
 from selfrag.v1.question_pb2 import Turn
 
 # For each parameter, the values that a text answer satisfies.
-_SATISFIED: dict[str, list[object]] = {
+_SUPPORTED_VALUES: dict[str, list[object]] = {
     "n": [1],
     "response_format": [{"type": "text"}],
     "modalities": [["text"]],
@@ -64,18 +64,22 @@ class ChatRequest(BaseModel, extra="allow"):
     metadata: dict[str, str] | None = None
 
     def instructions(self) -> str:
-        """A front-end's user cannot shorten its system message, so a long one is cut and not refused."""
+        """Join the system messages. Long ones are cut, not refused, since the user cannot shorten them."""
         given = (message.text for message in self.messages if message.role in ("system", "developer"))
         return "\n\n".join(given)[: limits.INSTRUCTION_CHARACTERS]
 
     def question_and_history(self) -> tuple[str, list[Turn]]:
-        # Some front-ends end with an empty message for the reply.
-        said = [m for m in self.messages if m.role == "user" or (m.role == "assistant" and m.text)]
-        if not said or said[-1].role != "user":
+        # Some chat applications end with an empty assistant message, as a placeholder for the reply.
+        turns = [
+            message
+            for message in self.messages
+            if message.role == "user" or (message.role == "assistant" and message.text)
+        ]
+        if not turns or turns[-1].role != "user":
             raise ParameterError("messages", "the conversation must end with the user's question")
-        if other := [part.type for part in said[-1].content if part.type != "text"]:
+        if other := [part.type for part in turns[-1].content if part.type != "text"]:
             raise ParameterError("messages", f"a question is text alone, and this one has {other[0][:40]!r}")
-        return said[-1].text, _history(said[:-1])
+        return turns[-1].text, _history(turns[:-1])
 
 
 def read_request(body: bytes) -> ChatRequest:
@@ -88,17 +92,17 @@ def read_request(body: bytes) -> ChatRequest:
             raise InvalidInputError(f"the body must be a JSON object: {problem}") from None
         raise ParameterError(".".join(map(str, fault["loc"]))[:80], problem) from None
     for name, value in (request.model_extra or {}).items():
-        if name in _SATISFIED and value is not None and value not in _SATISFIED[name]:
+        if name in _SUPPORTED_VALUES and value is not None and value not in _SUPPORTED_VALUES[name]:
             raise ParameterError(name, "not supported; the reply is always one answer, in text")
     return request
 
 
 def _history(messages: Sequence[Message]) -> list[Turn]:
-    """The latest turns that fit. A front-end sends the whole chat, and its user cannot shorten that."""
+    """Return the latest turns that fit, since the user cannot shorten what a chat application sends."""
     turns: list[Turn] = []
     room = limits.HISTORY_CHARACTERS
     for message in reversed(messages):
-        text = bare(message.text) if message.role == "assistant" else message.text
+        text = strip_markup(message.text) if message.role == "assistant" else message.text
         room -= len(text)
         if room < 0 or len(turns) == limits.HISTORY_TURNS:
             break

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.frontends.cli.audit.options import naming, reviewing
+from selfrag.frontends.cli.audit.options import with_audit_client, with_audit_scope
 from selfrag.frontends.cli.shared import Command, counted, emit_json, json_option, printable
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
     from selfrag.v1.events_pb2 import Target
+    from selfrag.v1.scope_pb2 import Scope
 
 
 def _target_options(command: Command) -> Command:
@@ -18,15 +19,15 @@ def _target_options(command: Command) -> Command:
     return request(document(command))
 
 
-def _target(asked: Any, **others: Any) -> "Target":
+def _target(scope: "Scope", **others: Any) -> "Target":
     from selfrag.v1.events_pb2 import Target
 
-    named = {
+    named: dict[str, Any] = {
         kind: value
-        for kind, value in (others | {"end_user": asked.end_user, "subject": asked.subject}).items()
+        for kind, value in (others | {"end_user": scope.end_user, "subject": scope.subject}).items()
         if value
     }
-    if len(named) != 1 or asked.labels:
+    if len(named) != 1 or scope.labels:
         raise click.UsageError("give exactly one of --request, --user, --subject and --document")
     return Target(**named)
 
@@ -36,10 +37,12 @@ def _target(asked: Any, **others: Any) -> "Target":
 @click.option("--reason", default="", metavar="TEXT", help="Kept for good, so name nobody in it.")
 @click.option("--dry-run", is_flag=True, help="Count what would be erased.")
 @json_option
-@naming
-def erase(audit: "AuditClient", asked: Any, reason: str, dry_run: bool, as_json: bool, **target: str) -> None:
+@with_audit_scope
+def erase(
+    audit: "AuditClient", scope: "Scope", reason: str, dry_run: bool, as_json: bool, **target: str
+) -> None:
     """Erase, for good, the text of a --request, --user, --subject or --document. The chain still verifies."""
-    done = audit.erase(_target(asked, **target), reason, dry_run=dry_run)
+    done = audit.erase(_target(scope, **target), reason, dry_run=dry_run)
     if as_json:
         emit_json(done)
         return
@@ -60,10 +63,10 @@ def holds() -> None:
 @click.option("--everything", is_flag=True, help="The whole tenant.")
 @click.option("--reason", required=True, metavar="TEXT")
 @json_option
-@naming
-def place(audit: "AuditClient", asked: Any, reason: str, as_json: bool, **target: Any) -> None:
+@with_audit_scope
+def place(audit: "AuditClient", scope: "Scope", reason: str, as_json: bool, **target: Any) -> None:
     """Hold a --request, --user, --subject or --document, with the requests that are yet to come."""
-    hold = audit.place_hold(_target(asked, **target), reason)
+    hold = audit.place_hold(_target(scope, **target), reason)
     emit_json(hold) if as_json else click.echo(f"Placed the hold {hold.id}.")
 
 
@@ -71,7 +74,7 @@ def place(audit: "AuditClient", asked: Any, reason: str, as_json: bool, **target
 @click.argument("hold_id")
 @click.option("--reason", default="", metavar="TEXT")
 @json_option
-@reviewing
+@with_audit_client
 def release(audit: "AuditClient", hold_id: str, reason: str, as_json: bool) -> None:
     """Release a hold."""
     receipt = audit.release_hold(hold_id, reason)
@@ -80,7 +83,7 @@ def release(audit: "AuditClient", hold_id: str, reason: str, as_json: bool) -> N
 
 @holds.command("list")
 @json_option
-@reviewing
+@with_audit_client
 def list_holds(audit: "AuditClient", as_json: bool) -> None:
     """List the holds that stand."""
     for hold in audit.list_holds():

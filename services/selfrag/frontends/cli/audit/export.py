@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from selfrag.frontends.cli.audit.options import filtered
+from selfrag.frontends.cli.audit.options import with_request_filter
 from selfrag.frontends.cli.shared import json_option
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 )
 @click.option("--no-text", is_flag=True, help="Leave out every question, answer and name.")
 @json_option
-@filtered
+@with_request_filter
 def export(
     audit: "AuditClient",
     where: "RequestFilter",
@@ -57,7 +57,7 @@ def export(
 
 
 def _noting_no_match(lines: Iterable[str]) -> Iterator[str]:
-    """A mistyped name gives a valid export, which must not be handed over unawares."""
+    """Warn if no request matched. A mistyped name gives a valid but empty export, which is easy to miss."""
     matched = False
     for line in lines:
         matched = matched or "body" in json.loads(line)
@@ -67,6 +67,6 @@ def _noting_no_match(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _write_lines(lines: Iterable[str], file: TextIO) -> None:
-    controls = re.compile("[\x7f-\x9f]")  # A terminal obeys them, and JSON lets them through.
+    controls = re.compile("[\x7f-\x9f]")  # Terminals act on these, and JSON does not escape them.
     for line in lines:
         file.write(controls.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.audit.options import reviewing
+from selfrag.frontends.cli.audit.options import with_audit_client
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -19,7 +19,7 @@ def keys() -> None:
 
 
 @keys.command()
-@reviewing
+@with_audit_client
 def public(audit: "AuditClient") -> None:
     """Print the public keys, which are all that a verifier needs."""
     click.echo(audit.status().public_keys, nl=False)

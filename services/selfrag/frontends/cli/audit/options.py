@@ -1,13 +1,17 @@
 """The options that the audit commands share."""
 
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.shared import Command, connected
+
+if TYPE_CHECKING:
+    from selfrag.client import Client
+    from selfrag.v1.scope_pb2 import Scope
 
 OUTCOMES = ("supported", "partially-supported", "unverified", "abstained", "unsupported")
 _NAMES = {"--user": "end_user", "--subject": "subject", "--label": "labels"}
@@ -30,43 +34,43 @@ _FILTER_OPTIONS = [
 ]
 
 
-def reviewing(command: Command) -> Command:
+def with_audit_client(command: Command) -> Command:
     """Call a command with `audit`, the reviewer's client."""
 
     @wraps(command)
-    def run(asked: Any, **arguments: Any) -> Any:
+    def run(scope: "Scope", **arguments: Any) -> Any:
         refuse_names()
         return command(**arguments)
 
-    return naming(run)
+    return with_audit_scope(run)
 
 
 def refuse_names() -> None:
-    """Ignoring these would pass everybody's records off as one person's."""
+    """Refuse --user, --subject and --label. If ignored, everyone's records would look like one person's."""
     for flag, name in _NAMES.items():
         if click.get_current_context().params[name]:
             raise InvalidInputError(f"{flag} has no effect on this command; --reviewer says who you are")
 
 
-def naming(command: Command) -> Command:
-    """As `reviewing`, and with `asked`, the scope that the options name.
+def with_audit_scope(command: Command) -> Command:
+    """Call a command with `audit`, and with the `scope` that the options name.
 
     Here --user and --subject say whose records are meant, and not who is calling.
     """
 
     @wraps(command)
-    def run(client: Any, reviewer: str, **arguments: Any) -> Any:
+    def run(client: "Client", reviewer: str, **arguments: Any) -> Any:
         audit = client.scoped(end_user=reviewer, subject="", labels={}).audit
-        return command(audit=audit, asked=client.scope, **arguments)
+        return command(audit=audit, scope=client.scope, **arguments)
 
     return reviewer_option(connected(run))
 
 
-def filtered(command: Command) -> Command:
-    """As `reviewing`, and with options that select requests, passed as `where`."""
+def with_request_filter(command: Command) -> Command:
+    """Add the options that select requests, and call a command with `audit` and the filter `where`."""
 
     @wraps(command)
-    def run(asked: Any, start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
+    def run(scope: "Scope", start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
         from selfrag.frontends.times import parse_time
         from selfrag.v1.events_pb2 import RequestFilter
         from selfrag.v1.trace_pb2 import Outcome
@@ -74,10 +78,10 @@ def filtered(command: Command) -> Command:
         refuse_empty_options()
         same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
         where = RequestFilter(
-            collection=asked.collection,
-            end_user=asked.end_user,
-            subject=asked.subject,
-            labels=asked.labels,
+            collection=scope.collection,
+            end_user=scope.end_user,
+            subject=scope.subject,
+            labels=scope.labels,
             document_id=arguments.pop("document"),
             outcome=Outcome.Value(f"OUTCOME_{(outcome or 'unspecified').upper().replace('-', '_')}"),
             **{name: arguments.pop(name) for name in same},
@@ -88,14 +92,14 @@ def filtered(command: Command) -> Command:
             where.to_time.FromDatetime(parse_time(end, end_of_day=True))
         return command(where=where, **arguments)
 
-    decorated = naming(run)
+    decorated = with_audit_scope(run)
     for option in reversed(_FILTER_OPTIONS):
         decorated = option(decorated)
     return decorated
 
 
 def refuse_empty_options() -> None:
-    """A shell variable that was never set must not turn one customer's export into everybody's."""
+    """Refuse "" as a value. An unset shell variable must not widen one customer's export to everyone."""
     context = click.get_current_context()
     for option in context.command.params:
         name = option.name or ""

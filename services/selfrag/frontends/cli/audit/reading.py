@@ -1,14 +1,16 @@
 """Reading the record, and reviewing an answer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.audit.options import filtered, reviewing
+from selfrag.frontends.cli.audit.options import with_audit_client, with_request_filter
 from selfrag.frontends.cli.shared import emit_json, json_option, printable
 
 if TYPE_CHECKING:
+    from google.protobuf.timestamp_pb2 import Timestamp
+
     from selfrag.client.audit import AuditClient
     from selfrag.v1.audit_pb2 import LoggedEvent, RequestSummary
     from selfrag.v1.events_pb2 import RequestFilter
@@ -22,7 +24,7 @@ _VERDICTS = {"approve": "APPROVED", "correct": "CORRECTED", "reject": "REJECTED"
     "--method", default="", metavar="RPC", help="Only calls of this kind, such as Answer or Verify."
 )
 @json_option
-@filtered
+@with_request_filter
 def list_requests(
     audit: "AuditClient", where: "RequestFilter", limit: int, method: str, as_json: bool
 ) -> None:
@@ -41,7 +43,7 @@ def list_requests(
 @click.command()
 @click.argument("request_id")
 @json_option
-@reviewing
+@with_audit_client
 def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
     """Show one request: its answer, its tree of decisions, and what was said of it."""
     from selfrag.frontends.cli.render import show_answer, show_verification
@@ -55,7 +57,8 @@ def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
     labels = [f"{key}={value}" for key, value in sorted(scope.labels.items())]
     facts = {
         "Time": _time(summary.time),
-        "Call": f"{summary.method} on {scope.collection}" + " (its text was erased)" * summary.erased,
+        "Call": f"{summary.method} on {scope.collection}"
+        + (" (its text was erased)" if summary.erased else ""),
         "User": scope.end_user,
         "Subject": scope.subject,
         "Labels": " ".join(labels),
@@ -69,7 +72,7 @@ def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
     for logged in found.events:
         result, kind = logged.event.result, logged.event.WhichOneof("payload")
         if result.HasField("answer"):
-            result.answer.trace.extend(trace_of(each.event for each in found.events))
+            result.answer.trace.extend(trace_of(logged.event for logged in found.events))
             click.echo()
             show_answer(result.answer)
             click.echo()
@@ -83,7 +86,7 @@ def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
 @click.option("-n", "--last", type=click.IntRange(0, 10_000), default=20, show_default=True)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new events until Ctrl-C.")
 @json_option
-@reviewing
+@with_audit_client
 def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
     """Print the latest events."""
     for logged in audit.tail(last, follow=follow):
@@ -96,7 +99,7 @@ def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
 @click.argument("correction", default="")
 @click.option("--note", default="", metavar="TEXT")
 @json_option
-@reviewing
+@with_audit_client
 def review(
     audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str, as_json: bool
 ) -> None:
@@ -112,7 +115,7 @@ def review(
 
 @click.command()
 @json_option
-@reviewing
+@with_audit_client
 def status(audit: "AuditClient", as_json: bool) -> None:
     """Show the chain's head, and how far Kafka is behind it."""
     found = audit.status()
@@ -132,7 +135,7 @@ def status(audit: "AuditClient", as_json: bool) -> None:
 
 
 def _recorded_method(name: str) -> str:
-    """A misspelt name would match nothing, and pass for a record without such calls."""
+    """Return the RPC's recorded name. A misspelt one is refused, since it would silently match nothing."""
     from selfrag.v1 import conversations_pb2, documents_pb2, gateway_pb2
 
     methods = {
@@ -164,12 +167,12 @@ def _event_line(logged: "LoggedEvent") -> str:
     from selfrag.record.describe import event_detail, event_kind
 
     event = logged.event
-    detail = _one_line(event_detail(event))[:160] + " (erased)" * logged.erased
+    detail = _one_line(event_detail(event))[:160] + (" (erased)" if logged.erased else "")
     place = f"{logged.sequence:>7}  {_time(event.time)}  {event.request_id:<32}"
     return f"{place}  {event_kind(event):<9} {detail}"
 
 
-def _time(stamp: Any) -> str:
+def _time(stamp: "Timestamp") -> str:
     return f"{stamp.ToDatetime():%Y-%m-%d %H:%M:%S}Z"
 
 

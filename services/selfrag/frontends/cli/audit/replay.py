@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.audit.options import filtered
+from selfrag.frontends.cli.audit.options import with_request_filter
 from selfrag.frontends.cli.policy import build_policy, policy_options
 from selfrag.frontends.cli.shared import emit_json, json_option
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @policy_options
 @json_option
-@filtered
+@with_request_filter
 def replay(
     audit: "AuditClient", where: "RequestFilter", preset: str, overrides: tuple[str, ...], as_json: bool
 ) -> None:
@@ -58,5 +58,7 @@ def _line(result: "ReplayResponse") -> str:
     )
     if result.outcome == result.recorded_outcome:
         then += ", with another answer"
-    rejected = "".join(f"; it rejects {each.candidate_id} ({each.reason})" for each in result.rejections)
+    rejected = "".join(
+        f"; it rejects {rejection.candidate_id} ({rejection.reason})" for rejection in result.rejections
+    )
     return f"{result.request_id}  {words_for(Outcome, result.recorded_outcome)} → {then}{rejected}"

@@ -1,4 +1,4 @@
-"""An export as CSV, an event a row."""
+"""An export as CSV, with one row for each event."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ from selfrag.v1.trace_pb2 import Outcome
 _COLUMNS = ("sequence", "time", "request_id", "kind", "end_user", "subject", "labels", "detail", "outcome")
 _CELL_CHARACTERS = 32_000  # Excel's limit is a little more, and it spills the rest into new rows.
 # A spreadsheet would run these as a formula, or read them as a number or a date and change them.
-_ACTIVE = re.compile(r"\s*[=+\-@＝＋－＠']|(?=\D*\d)[\s\d.,:/%$€£eE+-]+\Z")
+_NEEDS_APOSTROPHE = re.compile(r"\s*[=+\-@＝＋－＠']|(?=\D*\d)[\s\d.,:/%$€£eE+-]+\Z")
 
 
 def write_csv(lines: Iterable[str], file: TextIO) -> None:
@@ -28,7 +28,8 @@ def write_csv(lines: Iterable[str], file: TextIO) -> None:
         scope, result = event.scope, event.result
         segments = [*result.answer.segments, *result.verification.segments]
         labels = "; ".join(f"{key}={value}" for key, value in sorted(scope.labels.items()))
-        sources = "\n".join(f"{c.document_id} v{c.version}: {c.quote}" for s in segments for c in s.citations)
+        citations = (citation for segment in segments for citation in segment.citations)
+        sources = "\n".join(f"{cited.document_id} v{cited.version}: {cited.quote}" for cited in citations)
         detail = result.answer.text or event_detail(event)
         cells = [event.request_id, event_kind(event), scope.end_user, scope.subject, labels, detail]
         writer.writerow(
@@ -47,4 +48,4 @@ def write_csv(lines: Iterable[str], file: TextIO) -> None:
 def as_text(cell: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would not leave as it is."""
     cell = printable(cell if len(cell) <= _CELL_CHARACTERS else cell[:_CELL_CHARACTERS] + "…")
-    return f"'{cell}" if _ACTIVE.match(cell) else cell
+    return f"'{cell}" if _NEEDS_APOSTROPHE.match(cell) else cell

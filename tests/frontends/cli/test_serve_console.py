@@ -5,45 +5,21 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
 
 from selfrag import InvalidInputError
-from selfrag.app.embedded import in_background
 from selfrag.frontends.address import console_address
 from selfrag.frontends.cli.serve import serve as serve_command
 from selfrag.runtime.settings import Settings
 from tests.frontends.browsing import browsing
-from tests.frontends.cli.process import COMMAND, failure, selfrag
-from tests.support.scripted import SCRIPTED, Doc, Line, scripted_server
+from tests.frontends.cli.process import failure, selfrag
 
-SERVE = ["serve", "gateway", "selection", "audit", "--listen", "127.0.0.1:0"]
-
-
-@pytest.fixture
-def serve(script, tmp_path, monkeypatch):
-    """Start a server in a process of its own, and return it with its console's URL, if it has one."""
-    monkeypatch.setenv("SELFRAG_DATA_DIR", str(tmp_path))
-    with ExitStack() as stack:
-        scripted = stack.enter_context(in_background(scripted_server(script)))
-        for name in SCRIPTED:
-            monkeypatch.setenv(f"SELFRAG_ADDRESSES__{name.upper()}", scripted)
-
-        def start(*options):
-            command = [*COMMAND, *SERVE, *options]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
-            stack.callback(process.kill)
-            url = None
-            while not (line := process.stderr.readline()).startswith("Serving"):
-                assert line and not line.startswith("error"), line
-                url = line.split()[-1] if line.startswith("The console") else url
-            return process, url
-
-        yield start
+SERVICES = ["gateway", "selection", "audit"]
 
 
+@pytest.mark.slow
 def test_serve_gives_the_consoles_url_and_finishes_its_questions_on_sigterm(serve, script):
     started, draining = threading.Event(), threading.Event()
 
@@ -51,8 +27,8 @@ def test_serve_gives_the_consoles_url_and_finishes_its_questions_on_sigterm(serv
         started.set()
         await asyncio.to_thread(draining.wait, 60)
 
-    script.docs, script.before = [Doc("a.md", [Line("A fact.")])], {"Generate": pause}
-    process, url = serve()
+    script.before["Generate"] = pause
+    process, _, url = serve(*SERVICES)
     with browsing(url) as web, ThreadPoolExecutor() as pool:
         asking = pool.submit(web.http.post, "/answers", data={"question": "Why?"}, follow_redirects=False)
         assert started.wait(60)
@@ -63,14 +39,16 @@ def test_serve_gives_the_consoles_url_and_finishes_its_questions_on_sigterm(serv
     assert (process.wait(), process.stderr.read()) == (0, "")
 
 
+@pytest.mark.slow
 def test_the_console_can_be_turned_off(serve):
-    assert serve("--no-console")[1] is None
+    assert serve(*SERVICES, "--no-console")[2] is None
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_one_line(serve):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        line = failure(selfrag(*SERVE, "--console", address))
+        line = failure(selfrag("serve", *SERVICES, "--listen", "127.0.0.1:0", "--console", address))
     assert f"the console cannot listen on {address}: address already in use; see --console" in line
 
 
@@ -91,15 +69,15 @@ def test_an_address_for_a_console_that_would_not_run_is_refused(arguments):
         ({"console": {"listen": "0.0.0.0:81", "allow_unauthenticated": True}}, ("0.0.0.0", 81)),
     ],
 )
-def test_the_console_is_on_loopback_and_clear_of_another_servers_unless_told(settings, expected):
+def test_the_console_is_on_loopback_and_clear_of_another_servers_by_default(settings, expected):
     assert console_address(Settings(**settings)) == expected
 
 
 @pytest.mark.parametrize(
     ("address", "words"),
     [
-        *((each, "ALLOW_UNAUTHENTICATED") for each in ("0.0.0.0:81", "[::]:81", "audit.example:81")),
-        *((each, "HOST:PORT") for each in ("", "81", ":81", "localhost:65536", "http://localhost:81")),
+        *((address, "ALLOW_UNAUTHENTICATED") for address in ("0.0.0.0:81", "[::]:81", "audit.example:81")),
+        *((address, "HOST:PORT") for address in ("", "81", ":81", "localhost:65536", "http://localhost:81")),
     ],
 )
 def test_an_open_or_malformed_address_is_refused(address, words):
@@ -108,6 +86,6 @@ def test_an_open_or_malformed_address_is_refused(address, words):
 
 
 def test_one_off_commands_do_not_import_the_console():
-    names = "{'selfrag.frontends', 'starlette', 'uvicorn'}"
+    names = "{'selfrag.frontends.console', 'selfrag.frontends.server', 'starlette', 'uvicorn'}"
     code = f"import sys, selfrag.frontends.cli, selfrag.app.embedded; assert not {names} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

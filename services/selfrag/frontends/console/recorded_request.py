@@ -4,7 +4,7 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from selfrag.frontends.console.visit import Visit
+from selfrag.frontends.console.page_request import PageRequest
 from selfrag.frontends.sources import as_citation
 from selfrag.frontends.trace_tree import Node, explain
 from selfrag.record.events import trace_of
@@ -15,7 +15,7 @@ from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import Step, TraceEntry
 
 
-class Case:
+class RecordedRequest:
     def __init__(self, found: GetRequestResponse) -> None:
         self.summary = found.summary
         self.events = found.events
@@ -32,7 +32,7 @@ class Case:
 
     @property
     def sources(self) -> list[Citation]:
-        """What was cited or, for an abstention, came nearest. Pages number them from 1."""
+        """The cited passages or, for an abstention, the nearest ones. Pages number them from 1."""
         return [] if self.summary.erased else list(self._cited.values())
 
     @property
@@ -58,8 +58,10 @@ class Case:
         return [number for number, source in enumerate(self.sources, 1) if _key(source) in keys]
 
     def is_in_answer(self, number: int) -> bool:
-        """Whether only quotes cite a source, so that the page shows its words already."""
-        citing = [each for each in (*self.segments, *self.answer.rationale) if number in self.numbers(each)]
+        """Whether every segment that cites this source is a quote, so that its text is already shown."""
+        citing = [
+            segment for segment in (*self.segments, *self.answer.rationale) if number in self.numbers(segment)
+        ]
         return bool(citing) and all(segment.quoted for segment in citing)
 
     def of_kind(self, *kinds: str) -> list[LoggedEvent]:
@@ -69,8 +71,8 @@ class Case:
         return next((logged.event for logged in self.of_kind(kind)), Event())
 
 
-def open_case(visit: Visit) -> Case:
-    return Case(visit.client.audit.get_request(visit.path["request_id"]))
+def load_request(request: PageRequest) -> RecordedRequest:
+    return RecordedRequest(request.client.audit.get_request(request.path["request_id"]))
 
 
 def _key(citation: Citation) -> tuple[str, int, int, int]:

@@ -1,4 +1,4 @@
-"""Asks the gateway a question, and decides it again under other policies with no model."""
+"""Gets and grades answers, and replays them under other policies without calling a model."""
 
 import logging
 import time
@@ -30,19 +30,22 @@ class Grade(StrEnum):
 
 
 def grade(pair: Pair, text: str | None) -> Grade:
-    """No text is an abstention, which is never wrong."""
+    """Grade an answer. None is an abstention, which is never counted as wrong."""
     if text is None:
         return Grade.ABSTAINED
     return Grade.RIGHT if pair.is_answered_by(text) else Grade.WRONG
 
 
-def said(answer: AnswerResponse) -> str | None:
-    """The notices of gaps are left out, since one repeats the question's own words."""
+def answer_text(answer: AnswerResponse) -> str | None:
+    """Return the text to grade, or None for an abstention.
+
+    Notices of gaps are left out, because one of them repeats the question's own words.
+    """
     return None if answer.outcome == OUTCOME_ABSTAINED else joined(answer.segments)
 
 
-class Asker:
-    """Its traffic is on the record, but is never learnt from, queued for review or counted."""
+class EvaluationClient:
+    """Its calls are audited, but are left out of fine-tuning, the review queue and the statistics."""
 
     def __init__(self, client: Client, policy: policy_pb2.Policy, where: Where, first: Pair) -> None:
         self._client = client.scoped(purpose="PURPOSE_EVALUATION")
@@ -52,7 +55,7 @@ class Asker:
                 "there are no documents to answer from; ingest some, or check the collection, "
                 "the filter and your groups"
             )
-        # This also loads the models, which is no part of their latency.
+        # This first answer also loads the models, so that loading does not count as latency.
         answer = self._client.answer(first.question, policy=policy, where=where)
         self.policy = decode(Policy, answer.policy)
         """The policy in effect."""
@@ -78,33 +81,35 @@ class Asker:
 
 @dataclass(frozen=True)
 class Recording:
-    """What the models made of one question."""
+    """The steps that the models ran for one question, from which the loop can be replayed."""
 
     pair: Pair
     steps: Sequence[Step]
     texts: Mapping[str, str]
-    """Of each candidate, and of each section of a quote."""
+    """The text of each candidate and of each section of a quote, by id."""
 
     @classmethod
     def of(cls, pair: Pair, answer: AnswerResponse) -> "Recording":
         steps = [entry.step for entry in answer.trace if entry.HasField("step")]
-        texts = {each.id: each.text for step in steps for each in (step.candidate, *step.sentences)}
+        texts = {
+            candidate.id: candidate.text for step in steps for candidate in (step.candidate, *step.sentences)
+        }
         return cls(pair, [decode(Step, step) for step in steps], texts)
 
     def grade_under(self, policy: Policy) -> Grade | None:
-        """None means that this policy asks for work that was not done."""
+        """Replay the loop under a policy. Return None if that needs a step that was not recorded."""
         selection = select(policy, self.steps, multiple_choice=bool(self.pair.choices))
         if selection.verdict is None:
             return None
         if selection.verdict.outcome is Outcome.ABSTAINED:
             return Grade.ABSTAINED
-        return grade(self.pair, " ".join(self.texts[each.candidate_id] for each in selection.released))
+        return grade(self.pair, " ".join(self.texts[release.candidate_id] for release in selection.released))
 
 
 def with_progress(pairs: Sequence[Pair], verb: str) -> Iterator[Pair]:
-    told = time.monotonic()
+    logged_at = time.monotonic()
     for done, pair in enumerate(pairs):
-        if time.monotonic() - told > _PROGRESS_SECONDS:
+        if time.monotonic() - logged_at > _PROGRESS_SECONDS:
             logger.info("%s %d of %d questions", verb, done, len(pairs))
-            told = time.monotonic()
+            logged_at = time.monotonic()
         yield pair

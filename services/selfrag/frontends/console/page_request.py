@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError, PermissionDeniedError, SelfRagError, UnauthenticatedError
-from selfrag.frontends.console.identity import NOBODY, Identity, token_of
+from selfrag.frontends.console.identity import ANONYMOUS, Identity, token_of
 from selfrag.frontends.console.templating import render
 from selfrag.frontends.statuses import http_status
 from selfrag.runtime.scope import DEFAULT_TENANT
@@ -23,37 +23,37 @@ from selfrag.runtime.scope import DEFAULT_TENANT
 _LOCAL_PATH = re.compile(r"/[a-z][!-\[\]-~]*")
 
 
-class Visit:
-    def __init__(self, request: Request, fields: QueryParams) -> None:
-        self.request = request
-        self.identity = NOBODY
-        self.client: Client = request.app.state.client
-        if not request.app.state.sign_in:
-            claimed = Identity.claimed(request)
-            self._become(replace(claimed, tenant=claimed.tenant or DEFAULT_TENANT))
-        self.path = request.path_params
+class PageRequest:
+    def __init__(self, http: Request, fields: QueryParams) -> None:
+        self.http = http
+        self.identity = ANONYMOUS
+        self.client: Client = http.app.state.client
+        if not http.app.state.sign_in:
+            claimed = Identity.claimed(http)
+            self._set_identity(replace(claimed, tenant=claimed.tenant or DEFAULT_TENANT))
+        self.path = http.path_params
         self.fields = fields
         """A GET's query, or a POST's form."""
 
     def authenticate(self) -> None:
-        if self.request.app.state.sign_in:
-            self.client = self.client.with_token(token_of(self.request))
+        if self.http.app.state.sign_in:
+            self.client = self.client.with_token(token_of(self.http))
             try:
-                self._become(Identity.claimed(self.request).checked(self.client))
+                self._set_identity(Identity.claimed(self.http).checked(self.client))
             except (InvalidInputError, PermissionDeniedError):
-                # The claims were another token's, and would otherwise shut this one out of every page.
-                self._become(Identity().checked(self.client))
+                # The cookie's claims belong to an earlier token, and would lock this one out of every page.
+                self._set_identity(Identity().checked(self.client))
 
-    def _become(self, identity: Identity) -> None:
+    def _set_identity(self, identity: Identity) -> None:
         self.identity = identity
         self.client = identity.scope(self.client)
 
     @property
     def return_path(self) -> str:
         """The page to go on to after signing in, which is never on another site."""
-        url = self.request.url
+        url = self.http.url
         here = f"{url.path}?{url.query}".removesuffix("?")
-        path = self.field("next") if self.request.method == "POST" else here
+        path = self.field("next") if self.http.method == "POST" else here
         return path if _LOCAL_PATH.fullmatch(path) else ""
 
     def field(self, name: str) -> str:
@@ -69,48 +69,50 @@ class Visit:
         return HTMLResponse(render(template, shared | context), status)
 
 
-def route(method: str, path: str, handler: Callable[[Visit], Response], *, public: bool = False) -> Route:
-    def serve(visit: Visit) -> Response:
+def route(
+    method: str, path: str, handler: Callable[[PageRequest], Response], *, public: bool = False
+) -> Route:
+    def serve(request: PageRequest) -> Response:
         try:
             if not public:
-                visit.authenticate()
-            return handler(visit)
+                request.authenticate()
+            return handler(request)
         except SelfRagError as error:
             if isinstance(error, UnauthenticatedError) or public:
-                return _sign_in_page(visit, error)
-            return visit.page("error.html", error)
+                return _sign_in_page(request, error)
+            return request.page("error.html", error)
 
-    async def endpoint(request: Request) -> Response:
+    async def endpoint(http: Request) -> Response:
         try:
-            fields = QueryParams(await request.body()) if method == "POST" else request.query_params
+            fields = QueryParams(await http.body()) if method == "POST" else http.query_params
         except ClientDisconnect:
             return Response(status_code=HTTPStatus.BAD_REQUEST)
-        return await run_in_threadpool(serve, Visit(request, fields))
+        return await run_in_threadpool(serve, PageRequest(http, fields))
 
     return Route(path, endpoint, methods=[method])
 
 
-def _sign_in_page(visit: Visit, error: SelfRagError) -> Response:
-    visit.identity = NOBODY
-    tried = token_of(visit.request) or visit.field("token")
+def _sign_in_page(request: PageRequest, error: SelfRagError) -> Response:
+    request.identity = ANONYMOUS
+    tried = token_of(request.http) or request.field("token")
     problem = str(error) if tried else ""
-    response = visit.respond("sign_in.html", http_status(error), problem, return_path=visit.return_path)
+    response = request.respond("sign_in.html", http_status(error), problem, return_path=request.return_path)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 
-def see(path: str) -> Response:
-    """Answer a POST, so that reloading the next page repeats nothing."""
+def redirect(path: str) -> Response:
+    """Redirect after a POST, so that reloading the next page does not send the form again."""
     return RedirectResponse(path, HTTPStatus.SEE_OTHER)
 
 
-def failure_page(request: Request, error: Exception) -> Response:
-    visit = Visit(request, QueryParams())
+def failure_page(http: Request, error: Exception) -> Response:
+    request = PageRequest(http, QueryParams())
     if not isinstance(error, HTTPException):
         problem = "the console failed; the server's log has the details"
-        return visit.respond("error.html", HTTPStatus.INTERNAL_SERVER_ERROR, problem)
+        return request.respond("error.html", HTTPStatus.INTERNAL_SERVER_ERROR, problem)
     status = HTTPStatus(error.status_code)
     problem = "there is no such page" if status == HTTPStatus.NOT_FOUND else status.description
-    response = visit.respond("error.html", status, problem)
+    response = request.respond("error.html", status, problem)
     response.headers.update(error.headers or {})
     return response
