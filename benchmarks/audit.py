@@ -51,10 +51,9 @@ async def record_one(peers: Peers, events: list[Event], number: int) -> float:
     for event in events[1:]:
         kind = event.WhichOneof("payload") or ""
         added = record.add(**{kind: getattr(event, kind)})
-        for citation in (
-            citation for segment in added.result.answer.segments for citation in segment.citations
-        ):
-            citation.document_id, citation.version = f"policy-{number % 50}", 1 + number % 3
+        for segment in added.result.answer.segments:
+            for citation in segment.citations:
+                citation.document_id, citation.version = f"policy-{number % 50}", 1 + number % 3
     await record.commit()
     return time.perf_counter() - started
 
@@ -64,11 +63,8 @@ async def write(address: str, events: list[Event], numbers: Iterator[int], write
         return [await record_one(peers, events, number) for number in numbers]
 
     async with connect({name: address for name in SERVICES if name != "gateway"}) as peers:
-        return [
-            seconds
-            for times in await asyncio.gather(*(writer() for _ in range(writers)))
-            for seconds in times
-        ]
+        by_writer = await asyncio.gather(*(writer() for _ in range(writers)))
+    return [seconds for times in by_writer for seconds in times]
 
 
 def search(client: Client) -> None:
@@ -126,10 +122,8 @@ def main(total: int) -> None:
                     print(f"- {done * len(events):,} events, written at {rate:,.0f} a second")
                     verify(gateway, audit)
                 os.sync()  # Otherwise the flushes below would wait behind the bulk load's.
-                times = [
-                    1000 * seconds
-                    for seconds in asyncio.run(write(audit.address, events, iter(range(500)), 1))
-                ]
+                recorded = asyncio.run(write(audit.address, events, iter(range(500)), 1))
+                times = [1000 * seconds for seconds in recorded]
                 print(
                     f"- Recording an answer of {len(events)} events: median {percentile(times, 0.5):.1f} ms, "
                     f"95th percentile {percentile(times, 0.95):.1f} ms"

@@ -3,7 +3,7 @@
     python benchmarks/distractors.py SET [--rows N] [--counts 0 2 4 8] [--server HOST:PORT]
 
 SET is a folder with corpus.jsonl and questions.jsonl. Each question is asked of its gold documents and
-each of --counts distractors: the corpus's best hits for it that hold none of its answers. Each strategy
+some distractors, which are the corpus's best hits for it that hold none of its answers. Each strategy
 then reads as it always does. Plain RAG takes three passages, Self-RAG those that it finds relevant, and
 InstructRAG all that fit the model's window; the tokens show how much that was.
 SELFRAG_* settings reach the server.

@@ -64,9 +64,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as data, serve(SELFRAG_DATA_DIR=data, **settings) as server:
             where = ("--server", server.address)
             selfrag("ingest", options.data / folder, *where)
-            for system, answers in answer_all(
-                [row for row in rows if row["collection"] == name], where
-            ).items():
+            questions = [row for row in rows if row["collection"] == name]
+            for system, answers in answer_all(questions, where).items():
                 outputs.setdefault(system, []).extend(answers)
     if options.answers:
         write_rows(options.answers, outputs["selfrag"])

@@ -43,7 +43,7 @@ class _Recordings:
     """
 
     def __init__(self, evaluator: EvaluationClient, pairs: Sequence[Pair]) -> None:
-        self._asker, self._pairs = evaluator, pairs
+        self._evaluator, self._pairs = evaluator, pairs
         self._made: dict[str, list[Recording]] = {pair.id: [] for pair in pairs}
 
     @property
@@ -57,7 +57,7 @@ class _Recordings:
         for recording in reversed(self._made[pair.id]):
             if decided := recording.grade_under(policy):
                 return decided
-        answer = self._asker.ask(pair, policy)
+        answer = self._evaluator.ask(pair, policy)
         self._made[pair.id].append(Recording.of(pair, answer))
         return grade(pair, answer_text(answer))
 

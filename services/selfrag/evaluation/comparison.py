@@ -29,7 +29,7 @@ def evaluate(evaluator: EvaluationClient, pairs: Sequence[Pair], k: int) -> Repo
     generators: set[str] = set()
     for number, pair in enumerate(with_progress(pairs, "Asked")):
         # Alternate which system goes first, so that neither gains from a cache that the other filled.
-        timed = {plain: _timed(evaluator, pair, plain=plain) for plain in (number % 2 == 1, number % 2 == 0)}
+        timed = {flag: _timed(evaluator, pair, plain=flag) for flag in (number % 2 == 1, number % 2 == 0)}
         ours.append(_reply(evaluator, pair, *timed[False], k, plain=False))
         plain.append(_reply(evaluator, pair, *timed[True], k, plain=True))
         generators |= {entry.step.candidate.model for entry in timed[True][0].trace}

@@ -34,10 +34,8 @@ def proportion(values: Sequence[float]) -> Estimate:
     """
     mean, weight = fmean(values), _Z**2 / len(values)
     centre = (mean + weight / 2) / (1 + weight)
-    half_width = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
-    return Estimate(
-        mean, min(mean, max(0, centre - half_width)), max(mean, min(1, centre + half_width)), len(values)
-    )
+    margin = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
+    return Estimate(mean, min(mean, max(0, centre - margin)), max(mean, min(1, centre + margin)), len(values))
 
 
 def proportion_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
@@ -47,12 +45,9 @@ def proportion_difference(ours: Sequence[float], theirs: Sequence[float]) -> Est
     """
     differences = [a - b for a, b in zip(ours, theirs, strict=True)]
     padded = [*differences, 1.0, -1.0]
-    mean, centre, half_width = (
-        fmean(differences),
-        fmean(padded),
-        _Z * math.sqrt(pvariance(padded) / len(padded)),
-    )
-    return Estimate(mean, max(-1, centre - half_width), min(1, centre + half_width), len(differences))
+    mean, centre = fmean(differences), fmean(padded)
+    margin = _Z * math.sqrt(pvariance(padded) / len(padded))
+    return Estimate(mean, max(-1, centre - margin), min(1, centre + margin), len(differences))
 
 
 def bootstrap(statistic: Statistic, ours: Sequence[float], theirs: Sequence[float] | None = None) -> Estimate:

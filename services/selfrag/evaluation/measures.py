@@ -68,6 +68,8 @@ def _recall(pair: Pair, documents: Sequence[str]) -> float | None:
     return len(gold.intersection(documents)) / len(gold) if gold else None
 
 
+_P95 = partial(np.quantile, q=0.95)
+
 MEASURES = {
     "accuracy": Measure("Accuracy", _accuracy, better=1),
     "wrong": Measure("Wrong answers", _wrong, better=-1),
@@ -94,11 +96,7 @@ MEASURES = {
     "median_seconds": Measure("Seconds, median", lambda _, reply: reply.seconds, np.median, -1),
     # With fewer than 75 answers, even the slowest is too likely to be below the true 95th percentile.
     "p95_seconds": Measure(
-        "Seconds, 95th percentile",
-        lambda _, reply: reply.seconds,
-        partial(np.quantile, q=0.95),
-        -1,
-        min_questions=75,
+        "Seconds, 95th percentile", lambda _, reply: reply.seconds, _P95, -1, min_questions=75
     ),
 }
 
@@ -122,11 +120,9 @@ def _estimate(measure: Measure, values: Sequence[float | None]) -> Estimate | No
     counted = [float(value) for value in values if value is not None]
     if len(counted) < measure.min_questions:
         return None
-    return (
-        intervals.bootstrap(measure.statistic, counted)
-        if measure.statistic
-        else intervals.proportion(counted)
-    )
+    if measure.statistic:
+        return intervals.bootstrap(measure.statistic, counted)
+    return intervals.proportion(counted)
 
 
 def _difference(measure: Measure, both: Sequence[tuple[float, float]]) -> Estimate | None:

@@ -80,7 +80,7 @@ def plot(report: Report, title: str) -> str:
         plain=plain,
         ticks=ticks,
         confidence=report["confidence"],
-        threshold_field=report["plot"]["threshold"],
+        threshold=report["plot"]["threshold"],
     )
 
 

@@ -25,7 +25,7 @@ from selfrag.frontends.cli.mcp import mcp
 from selfrag.frontends.cli.migrate import migrate
 from selfrag.frontends.cli.search import search
 from selfrag.frontends.cli.serve import serve
-from selfrag.frontends.cli.shared import exit_now, printable
+from selfrag.frontends.cli.shared import exit_now, printable, require_utf8
 from selfrag.frontends.cli.verify import verify
 
 
@@ -66,7 +66,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
     try:
         for argument in sys.argv[1:]:
-            _require_unicode(argument)
+            require_utf8(argument, "argument")
         sys.exit(selfrag(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -82,13 +82,6 @@ def main() -> None:
         # Discard the buffered output, since flushing it at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
-
-
-def _require_unicode(argument: str) -> None:
-    try:
-        argument.encode()
-    except UnicodeEncodeError:
-        raise InvalidInputError(f"the argument {argument[:60]!a} is not valid UTF-8") from None
 
 
 def _fail(message: str, status: int) -> None:

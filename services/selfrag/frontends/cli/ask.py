@@ -12,15 +12,12 @@ from selfrag.frontends.cli.shared import (
     emit_json,
     filter_option,
     json_option,
-    multi_pairs,
     printable,
-    read_batch,
     run_batch,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import AnswerOptions, Client
-    from selfrag.v1.gateway_pb2 import AnswerResponse
+    from selfrag.client import AnswerOptions, Client, Where
 
 
 @click.command()
@@ -50,7 +47,7 @@ def ask(
     conversation: str,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Answer a question from the documents, with citations, or abstain."""
@@ -62,17 +59,15 @@ def ask(
         "choices": choices,
         "instructions": instructions,
         "policy": build_policy(preset, overrides),
-        "where": multi_pairs(filters, "--filter"),
+        "where": where,
         "plain": plain,
         "rationale": rationale,
         "conversation_id": conversation,
         "explain": explain,
     }
 
-    def work(row: Row) -> "AnswerResponse":
-        return client.answer(row["question"], **(options | _row_options(row)))
-
-    def show(row: Row, answer: "AnswerResponse") -> None:
+    def run(row: Row) -> None:
+        answer = client.answer(row["question"], **(options | _row_options(row)))
         if as_json:
             emit_json(answer, **({"id": row["id"]} if batch else {}))
             return
@@ -81,9 +76,9 @@ def ask(
         show_answer(answer)
 
     if batch is not None:
-        run_batch(read_batch(batch, {"question": str}, {"history": list, "choices": list}), work, show)
+        run_batch(batch, run, {"question": str}, {"history": list, "choices": list})
     else:
-        show({}, work({"question": question}))
+        run({"question": question})
 
 
 def _row_options(row: Row) -> "AnswerOptions":

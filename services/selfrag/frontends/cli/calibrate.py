@@ -15,18 +15,10 @@ from selfrag.frontends.cli.evaluate import OUT, check_outputs
 from selfrag.frontends.cli.finetune.gate import REFUSED
 from selfrag.frontends.cli.finetune.training import FILE, Number
 from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import (
-    Row,
-    connectable,
-    emit_json,
-    filter_option,
-    json_option,
-    multi_pairs,
-    printable,
-)
+from selfrag.frontends.cli.shared import Row, connectable, emit_json, filter_option, json_option, printable
 
 if TYPE_CHECKING:
-    from selfrag.client import Client
+    from selfrag.client import Client, Where
 
 _STAGES = {"fit": "Fitted on", "check": "Held out", "check_before": "Held out, starting policy"}
 
@@ -55,7 +47,7 @@ def calibrate(
     seed: int,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Fit a policy to your QUESTIONS that keeps wrong answers under a limit. Exit 3 if none is found.
@@ -70,11 +62,7 @@ def calibrate(
     check_outputs(questions, out)
     if out.suffix.lower() != ".json":
         raise InvalidInputError("--out must end in .json, by which --policy knows a file from a preset")
-    pairs, policy, where = (
-        read_pairs(questions),
-        build_policy(preset, overrides),
-        multi_pairs(filters, "--filter"),
-    )
+    pairs, policy = read_pairs(questions), build_policy(preset, overrides)
     target = calibration.Target(max_wrong, confidence)
     report = calibration.calibrate(
         lambda: EvaluationClient(connect(), policy, where, pairs[0]), pairs, target, seed

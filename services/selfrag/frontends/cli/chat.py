@@ -16,12 +16,12 @@ from selfrag.frontends.cli.shared import (
     emit_json,
     filter_option,
     json_option,
-    multi_pairs,
     printable,
+    require_utf8,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import AnswerOptions, Client
+    from selfrag.client import AnswerOptions, Client, Where
 
 _TELL = "/tell"
 
@@ -41,13 +41,13 @@ def chat(
     explain: bool,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Hold a conversation, a question a line, until Ctrl-D or Ctrl-C. "/tell FACT" gives it a fact."""
     options: AnswerOptions = {
         "policy": build_policy(preset, overrides),
-        "where": multi_pairs(filters, "--filter"),
+        "where": where,
         "explain": explain,
     }
     if conversation_id is None:
@@ -69,9 +69,8 @@ def chat(
                 _take_turn(client, line, options, as_json=as_json, echo=not interactive)
             except SelfRagError as error:
                 # A person can try again. In a script, later lines may rest on the turn that failed.
-                if isinstance(error, NotFoundError) or not (
-                    interactive or isinstance(error, InvalidInputError)
-                ):
+                can_continue = interactive or isinstance(error, InvalidInputError)
+                if isinstance(error, NotFoundError) or not can_continue:
                     raise
                 refused += 1
                 click.echo(printable(f"error: {error}"), err=True)
@@ -85,10 +84,7 @@ def chat(
 def _take_turn(client: "Client", line: str, options: "AnswerOptions", *, as_json: bool, echo: bool) -> None:
     from selfrag.frontends.cli.render import show_stream
 
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        raise InvalidInputError(f"the line {line[:60]!a} is not valid UTF-8") from None
+    require_utf8(line, "line")
     conversation_id = options["conversation_id"]
     if echo and not as_json:
         click.secho(f"> {printable(line)}", bold=True)

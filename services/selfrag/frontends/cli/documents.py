@@ -106,11 +106,10 @@ def reindex(client: "Client", everything: bool, as_json: bool) -> None:
 
     if everything and client.scope.collection:
         raise click.UsageError("choose --all or --collection")
-    for name in (
-        [collection.name for collection in client.list_collections()]
-        if everything
-        else [client.scope.collection]
-    ):
+    names = [client.scope.collection]
+    if everything:
+        names = [collection.name for collection in client.list_collections()]
+    for name in names:
         with Console(stderr=True).status("Embedding the collection again"):
             response = client.scoped(collection=name).reindex()
         if as_json:

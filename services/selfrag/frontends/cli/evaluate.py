@@ -12,18 +12,11 @@ from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.documents import show_table
 from selfrag.frontends.cli.finetune.training import FILE
 from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import (
-    connectable,
-    emit_json,
-    filter_option,
-    json_option,
-    multi_pairs,
-    printable,
-)
+from selfrag.frontends.cli.shared import connectable, emit_json, filter_option, json_option, printable
 from selfrag.limits import SEARCH_PASSAGES
 
 if TYPE_CHECKING:
-    from selfrag.client import Client
+    from selfrag.client import Client, Where
 
 OUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -49,7 +42,7 @@ def evaluate(
     k: int,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Score your own QUESTIONS beside plain RAG.
@@ -64,7 +57,6 @@ def evaluate(
 
     check_outputs(questions, page_file, plot_file)
     pairs, policy = read_pairs(questions)[:limit], build_policy(preset, overrides)
-    where = multi_pairs(filters, "--filter")
     if plot_file and all(pair.long for pair in pairs):
         raise InvalidInputError("--plot needs questions with short answers, and these are all long")
     result = comparison.evaluate(EvaluationClient(connect(), policy, where, pairs[0]), pairs, k)

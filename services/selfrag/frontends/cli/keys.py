@@ -1,7 +1,6 @@
 """`selfrag keys`."""
 
 import time
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
     from selfrag.client import Client
-    from selfrag.v1.keys_pb2 import ApiKey
+    from selfrag.v1.keys_pb2 import ApiKey, GetIdentityResponse
 
 _ROLES = ("ask", "ingest", "review", "admin")
 _DAY = 86_400
@@ -74,14 +73,7 @@ def list_keys(client: "Client", as_json: bool) -> None:
         emit_json({"keys": [to_json(key) for key in found]})
     elif found:
         rows = [
-            (
-                key.id,
-                key.name,
-                _rights(key.roles, key.delegate, key.all_tenants),
-                _state(key),
-                key.end_user,
-                ", ".join(key.groups),
-            )
+            (key.id, key.name, _rights(key), _state(key), key.end_user, ", ".join(key.groups))
             for key in found
         ]
         show_table(("ID", "NAME", "RIGHTS", "STATE", "USER", "GROUPS"), rows)
@@ -117,19 +109,19 @@ def whoami(client: "Client", as_json: bool) -> None:
         "tenant": scope.tenant,
         "user": scope.end_user,
         "groups": ", ".join(scope.groups),
-        "rights": _rights(identity.roles, identity.delegate, identity.all_tenants) or "none",
+        "rights": _rights(identity) or "none",
     }
     for name, value in facts.items():
         if value:
             click.echo(printable(f"{name + ':':8}{value}"))
 
 
-def _rights(roles: Iterable[int], delegate: bool, all_tenants: bool) -> str:
+def _rights(holder: "ApiKey | GetIdentityResponse") -> str:
     from selfrag.record.describe import words_for
     from selfrag.v1.keys_pb2 import Role
 
-    named = [words_for(Role, role) for role in roles]
-    flags = {"delegate": delegate, "all-tenants": all_tenants}
+    named = [words_for(Role, role) for role in holder.roles]
+    flags = {"delegate": holder.delegate, "all-tenants": holder.all_tenants}
     return ",".join(named + [name for name, granted in flags.items() if granted])
 
 

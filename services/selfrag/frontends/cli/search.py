@@ -12,16 +12,13 @@ from selfrag.frontends.cli.shared import (
     emit_json,
     filter_option,
     json_option,
-    multi_pairs,
     printable,
-    read_batch,
     run_batch,
 )
 from selfrag.limits import SEARCH_PASSAGES
 
 if TYPE_CHECKING:
-    from selfrag.client import Client
-    from selfrag.v1.documents_pb2 import SearchResult
+    from selfrag.client import Client, Where
     from selfrag.v1.passage_pb2 import Passage
 
 
@@ -45,7 +42,7 @@ def search(
     batch: str | None,
     limit: int,
     dense: bool,
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Find the passages that best match TEXT."""
@@ -53,12 +50,9 @@ def search(
 
     if (text is None) == (batch is None):
         raise click.UsageError("give either TEXT or --batch FILE")
-    where = multi_pairs(filters, "--filter")
 
-    def find(row: Row) -> "SearchResult":
-        return SearchResult(passages=client.search(row["query"], limit=limit, where=where, dense=dense))
-
-    def show(row: Row, result: "SearchResult") -> None:
+    def run(row: Row) -> None:
+        result = SearchResult(passages=client.search(row["query"], limit=limit, where=where, dense=dense))
         if as_json:
             emit_json(result, **({} if batch is None else {"id": row["id"]}))
             return
@@ -67,9 +61,9 @@ def search(
         _show_passages(result.passages)
 
     if batch is None:
-        show({}, find({"query": text}))
+        run({"query": text})
     else:
-        run_batch(read_batch(batch, {"query": str}), find, show)
+        run_batch(batch, run, {"query": str}, {})
 
 
 def _show_passages(passages: Sequence["Passage"]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -22,13 +22,17 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 Row = dict[str, Any]
-Result = TypeVar("Result")
 
 ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 filter_option = click.option(
-    "--filter", "filters", multiple=True, metavar="KEY=VALUE", help="Use only documents with this metadata."
+    "--filter",
+    "where",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=lambda _context, _option, items: _multi_pairs(items, "--filter"),
+    help="Use only documents with this metadata.",
 )
 
 _CONNECTION_OPTIONS = [
@@ -107,10 +111,10 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
 
 def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
     """Read KEY=VALUE options, the last value of a key winning."""
-    return {key: values[-1] for key, values in multi_pairs(items, flag).items()}
+    return {key: values[-1] for key, values in _multi_pairs(items, flag).items()}
 
 
-def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
+def _multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     """Read KEY=VALUE options, keeping every value of a key."""
     found: dict[str, list[str]] = {}
     for item in items:
@@ -121,9 +125,7 @@ def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     return found
 
 
-def read_batch(
-    path: str, required: Mapping[str, type], optional: Mapping[str, type] | None = None
-) -> list[Row]:
+def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, type]) -> list[Row]:
     """Read a JSON Lines file ("-" for standard input), and check every row before any work starts.
 
     Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
@@ -147,7 +149,7 @@ def read_batch(
             json.dumps(row["id"], allow_nan=False)
         except ValueError:
             raise InvalidInputError(f"{path}, line {number}: the id {row['id']} is not valid JSON") from None
-        for key, kind in {**required, **(optional or {})}.items():
+        for key, kind in {**required, **optional}.items():
             if key in row and not isinstance(row[key], kind):
                 expected = "a list" if kind is list else "text"
                 raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
@@ -157,14 +159,16 @@ def read_batch(
     return rows
 
 
-def run_batch(rows: list[Row], work: Callable[[Row], Result], show: Callable[[Row, Result], None]) -> None:
-    """Show each row's result, with progress. A row that is refused is named, and the rest still run."""
-    refused = 0
+def run_batch(
+    path: str, run: Callable[[Row], None], required: Mapping[str, type], optional: Mapping[str, type]
+) -> None:
+    """Run each row, with a progress bar. A row that is refused is named, and the rest still run."""
+    rows, refused = _read_batch(path, required, optional), 0
     quiet = not sys.stderr.isatty() or sys.stdout.isatty()
     with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
         for row in progress:
             try:
-                show(row, work(row))
+                run(row)
             except InvalidInputError as error:
                 refused += 1
                 click.echo(printable(f"error: id {row['id']!r}: {error}"), err=True)
@@ -188,6 +192,13 @@ def exit_now(status: int) -> NoReturn:
         with suppress(OSError, ValueError):
             stream.flush()
     os._exit(status)
+
+
+def require_utf8(text: str, noun: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"the {noun} {text[:60]!a} is not valid UTF-8") from None
 
 
 def counted(number: int, noun: str) -> str:

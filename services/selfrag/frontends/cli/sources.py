@@ -49,14 +49,9 @@ class Source:
         """Return the stored ids whose files or records are certainly gone from the source."""
         if not (self.syncable and self.complete):
             return []
-        skipped_folders = tuple(self.skipped_folders)
-        return [
-            document_id
-            for document_id in stored
-            if document_id.startswith(self.prefix)
-            and document_id not in self.present
-            and not document_id.startswith(skipped_folders)
-        ]
+        skipped = tuple(self.skipped_folders)
+        missing = (name for name in stored if name.startswith(self.prefix) and name not in self.present)
+        return [name for name in missing if not name.startswith(skipped)]
 
     def is_mass_deletion(self, removed: int, stored: int) -> bool:
         """Whether over half of the documents would be deleted, which suggests a wrong path or a lost mount.

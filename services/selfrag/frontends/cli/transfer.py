@@ -66,11 +66,7 @@ class Transfer:
         if not source.complete:
             self._fail(Failure(source.name, "nothing was removed, because a part of it could not be read"))
             return
-        stored_ids = [
-            document_id
-            for document_id in self._list(source)
-            if self._stored.get(document_id) != pb.CHANGE_CREATED
-        ]
+        stored_ids = [name for name in self._list(source) if self._stored.get(name) != pb.CHANGE_CREATED]
         done = {*self._stored, *self.summary.deleted_ids}
         removed = [document_id for document_id in source.removed(stored_ids) if document_id not in done]
         if source.is_mass_deletion(len(removed), len(stored_ids)) and not allow_mass_deletion:
@@ -83,11 +79,8 @@ class Transfer:
         for start in range(0, len(removed), limits.BATCH_DOCUMENTS):
             ids = removed[start : start + limits.BATCH_DOCUMENTS]
             if not self.summary.dry_run:
-                ids = [
-                    change.document_id
-                    for change in self._client.delete(*ids)
-                    if change.change == pb.CHANGE_DELETED
-                ]
+                changes = self._client.delete(*ids)
+                ids = [change.document_id for change in changes if change.change == pb.CHANGE_DELETED]
             self.summary.deleted += len(ids)
             self.summary.deleted_ids += ids
 

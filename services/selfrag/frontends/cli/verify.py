@@ -12,15 +12,12 @@ from selfrag.frontends.cli.shared import (
     emit_json,
     filter_option,
     json_option,
-    multi_pairs,
     printable,
-    read_batch,
     run_batch,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import Client
-    from selfrag.v1.gateway_pb2 import VerifyResponse
+    from selfrag.client import Client, Where
 
 
 @click.command()
@@ -40,7 +37,7 @@ def verify(
     batch: str | None,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Judge any text, sentence by sentence, against evidence or the collection."""
@@ -48,17 +45,15 @@ def verify(
 
     if (text is None) == (batch is None):
         raise click.UsageError("give the text to verify, or --batch FILE")
-    policy, where = build_policy(preset, overrides), multi_pairs(filters, "--filter")
+    policy = build_policy(preset, overrides)
 
-    def work(row: Row) -> "VerifyResponse":
+    def run(row: Row) -> None:
         texts = row.get("evidence", evidence or None)
         if not all(isinstance(passage, str) for passage in texts or ()):
             raise InvalidInputError("'evidence' must be a list of texts")
-        return client.verify(
+        result = client.verify(
             row["claim"], texts, question=row.get("question", question), policy=policy, where=where
         )
-
-    def show(row: Row, result: "VerifyResponse") -> None:
         if as_json:
             emit_json(result, **({"id": row["id"]} if batch else {}))
             return
@@ -67,6 +62,6 @@ def verify(
         show_verification(result)
 
     if batch is not None:
-        run_batch(read_batch(batch, {"claim": str}, {"evidence": list, "question": str}), work, show)
+        run_batch(batch, run, {"claim": str}, {"evidence": list, "question": str})
     else:
-        show({}, work({"claim": text}))
+        run({"claim": text})

@@ -11,11 +11,8 @@ from selfrag.v1.events_pb2 import RequestFilter
 from selfrag.v1.trace_pb2 import OUTCOME_INFERRED, OUTCOME_UNSPECIFIED, Outcome
 
 # A sentence can have the outcome `inferred`, but a whole request cannot.
-OUTCOMES = {
-    words_for(Outcome, outcome): outcome
-    for outcome in Outcome.values()
-    if outcome and outcome != OUTCOME_INFERRED
-}
+_NOT_OFFERED = (OUTCOME_UNSPECIFIED, OUTCOME_INFERRED)
+OUTCOMES = {words_for(Outcome, value): value for value in Outcome.values() if value not in _NOT_OFFERED}
 # The default is questions only. Opening a source is recorded too, and those calls would outnumber them.
 CALLS = {
     "": "Questions",

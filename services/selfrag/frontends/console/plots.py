@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
+from operator import attrgetter
 
 from selfrag.frontends.console.templating import duration
 from selfrag.v1.audit_pb2 import Bucket
@@ -84,11 +85,12 @@ def plots(buckets: Sequence[Bucket], timeline: Timeline) -> list[Plot]:
 
     percent, score = "{:.0%}".format, "{:.2f}".format
     slowest = _round_up(max((bucket.max_seconds for bucket in buckets), default=4))
+    latencies = attrgetter("mean_seconds"), attrgetter("max_seconds")
     return [
         plot("Retrieval rate", "questions that used a search", 1, percent, _retrieval_rate),
         plot("Support", "mean of each answer's weakest sentence", 1, score, _support),
         plot("Abstentions", "questions that got no answer", 1, percent, _abstention_rate),
-        plot("Latency", "● mean, ○ slowest", slowest, duration, _mean_seconds, _max_seconds),
+        plot("Latency", "● mean, ○ slowest", slowest, duration, *latencies),
     ]
 
 
@@ -102,14 +104,6 @@ def _abstention_rate(bucket: Bucket) -> float:
 
 def _support(bucket: Bucket) -> float | None:
     return bucket.mean_support if bucket.HasField("mean_support") else None
-
-
-def _mean_seconds(bucket: Bucket) -> float:
-    return bucket.mean_seconds
-
-
-def _max_seconds(bucket: Bucket) -> float:
-    return bucket.max_seconds
 
 
 def _round_up(seconds: float) -> float:

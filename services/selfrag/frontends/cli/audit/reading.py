@@ -55,10 +55,10 @@ def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
         return
     summary, scope = found.summary, found.summary.scope
     labels = [f"{key}={value}" for key, value in sorted(scope.labels.items())]
+    erased = " (its text was erased)" if summary.erased else ""
     facts = {
         "Time": _time(summary.time),
-        "Call": f"{summary.method} on {scope.collection}"
-        + (" (its text was erased)" if summary.erased else ""),
+        "Call": f"{summary.method} on {scope.collection}{erased}",
         "User": scope.end_user,
         "Subject": scope.subject,
         "Labels": " ".join(labels),
