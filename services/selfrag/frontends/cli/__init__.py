@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from selfrag.errors import InvalidInputError, SelfRagError
+from selfrag.errors import SelfRagError
 from selfrag.frontends.cli.ask import ask
 from selfrag.frontends.cli.audit import audit
 from selfrag.frontends.cli.calibrate import calibrate
