@@ -15,18 +15,10 @@ from selfrag.frontends.cli.evaluate import OUT, check_outputs
 from selfrag.frontends.cli.finetune.gate import REFUSED
 from selfrag.frontends.cli.finetune.training import FILE, Number
 from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import (
-    Row,
-    connectable,
-    emit_json,
-    filter_option,
-    json_option,
-    multi_pairs,
-    printable,
-)
+from selfrag.frontends.cli.shared import Row, connectable, emit_json, filter_option, json_option, printable
 
 if TYPE_CHECKING:
-    from selfrag.client import Client
+    from selfrag.client import Client, Where
 
 _STAGES = {"fit": "Fitted on", "check": "Held out", "check_before": "Held out, starting policy"}
 
@@ -55,7 +47,7 @@ def calibrate(
     seed: int,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Fit a policy to your QUESTIONS that keeps wrong answers under a limit. Exit 3 if none is found.
@@ -63,20 +55,18 @@ def calibrate(
     QUESTIONS is in the format of `selfrag eval`. The fit starts from --policy, or else the server's.
     """
     from selfrag.evaluation import calibration
-    from selfrag.evaluation.asking import Asker
+    from selfrag.evaluation.answers import EvaluationClient
     from selfrag.evaluation.question_files import read_pairs
     from selfrag.runtime.files import replacing
 
     check_outputs(questions, out)
     if out.suffix.lower() != ".json":
         raise InvalidInputError("--out must end in .json, by which --policy knows a file from a preset")
-    pairs, policy, where = (
-        read_pairs(questions),
-        build_policy(preset, overrides),
-        multi_pairs(filters, "--filter"),
-    )
+    pairs, policy = read_pairs(questions), build_policy(preset, overrides)
     target = calibration.Target(max_wrong, confidence)
-    report = calibration.calibrate(lambda: Asker(connect(), policy, where, pairs[0]), pairs, target, seed)
+    report = calibration.calibrate(
+        lambda: EvaluationClient(connect(), policy, where, pairs[0]), pairs, target, seed
+    )
     if report["policy"]:
         with replacing(out) as file:
             print(json.dumps(report["policy"], indent=1), file=file)
@@ -89,13 +79,13 @@ def calibrate(
 
 
 def _show(report: Row, out: Path) -> None:
-    from selfrag.evaluation.report import shown
+    from selfrag.evaluation.report import format_estimate
 
     rows = [
         (
             label,
             str(stage["wrong"]["questions"]),
-            *(shown(stage[name]) for name in ("right", "wrong", "coverage")),
+            *(format_estimate(stage[name]) for name in ("right", "wrong", "coverage")),
         )
         for key, label in _STAGES.items()
         if (stage := report[key])

@@ -16,12 +16,12 @@ from selfrag.frontends.cli.shared import (
     emit_json,
     filter_option,
     json_option,
-    multi_pairs,
     printable,
+    require_utf8,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import AnswerOptions, Client
+    from selfrag.client import AnswerOptions, Client, Where
 
 _TELL = "/tell"
 
@@ -41,13 +41,13 @@ def chat(
     explain: bool,
     preset: str,
     overrides: tuple[str, ...],
-    filters: tuple[str, ...],
+    where: "Where",
     as_json: bool,
 ) -> None:
     """Hold a conversation, a question a line, until Ctrl-D or Ctrl-C. "/tell FACT" gives it a fact."""
     options: AnswerOptions = {
         "policy": build_policy(preset, overrides),
-        "where": multi_pairs(filters, "--filter"),
+        "where": where,
         "explain": explain,
     }
     if conversation_id is None:
@@ -62,31 +62,29 @@ def chat(
     options["conversation_id"] = conversation.id
     click.echo(f"Conversation {conversation.id}. Add `--resume {conversation.id}` to return to it.", err=True)
 
-    typed, refused = bool(sys.stdin and sys.stdin.isatty()), 0
+    interactive, refused = bool(sys.stdin and sys.stdin.isatty()), 0
     try:
-        for line in filter(None, map(str.strip, _typed_lines() if typed else _piped_lines())):
+        for line in filter(None, map(str.strip, _typed_lines() if interactive else _piped_lines())):
             try:
-                _take_turn(client, line, options, as_json=as_json, echo=not typed)
+                _take_turn(client, line, options, as_json=as_json, echo=not interactive)
             except SelfRagError as error:
                 # A person can try again. In a script, later lines may rest on the turn that failed.
-                if isinstance(error, NotFoundError) or not (typed or isinstance(error, InvalidInputError)):
+                can_continue = interactive or isinstance(error, InvalidInputError)
+                if isinstance(error, NotFoundError) or not can_continue:
                     raise
                 refused += 1
                 click.echo(printable(f"error: {error}"), err=True)
     except KeyboardInterrupt:
         click.echo(err=True)
-        sys.exit(0 if typed else 130)
-    if refused and not typed:
+        sys.exit(0 if interactive else 130)
+    if refused and not interactive:
         sys.exit(1)
 
 
 def _take_turn(client: "Client", line: str, options: "AnswerOptions", *, as_json: bool, echo: bool) -> None:
     from selfrag.frontends.cli.render import show_stream
 
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        raise InvalidInputError(f"the line {line[:60]!a} is not valid UTF-8") from None
+    require_utf8(line, "line")
     conversation_id = options["conversation_id"]
     if echo and not as_json:
         click.secho(f"> {printable(line)}", bold=True)

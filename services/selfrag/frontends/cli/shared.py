@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from selfrag.errors import InvalidInputError
+from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
@@ -26,7 +27,12 @@ ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 filter_option = click.option(
-    "--filter", "filters", multiple=True, metavar="KEY=VALUE", help="Use only documents with this metadata."
+    "--filter",
+    "where",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=lambda _context, _option, items: _multi_pairs(items, "--filter"),
+    help="Use only documents with this metadata.",
 )
 
 _CONNECTION_OPTIONS = [
@@ -43,7 +49,7 @@ _CONNECTION_OPTIONS = [
 def connected(command: Command, *, shared: bool = False) -> Command:
     """Add the connection and scope options to a command, and call it with a `client`.
 
-    A command that runs for hours is `shared`: if it holds the data folder, the others work through it.
+    Pass `shared` for a long-running command. While it holds the data folder, other commands connect to it.
     """
 
     @wraps(command)
@@ -74,8 +80,6 @@ def connectable(command: Command, *, shared: bool = False) -> Command:
 
 @contextmanager
 def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
-    from contextlib import nullcontext
-
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
     from selfrag.runtime.settings import load_settings
@@ -87,7 +91,7 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
         # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
         if not ADDRESS.fullmatch(server):
             raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
-        gateway: Any = nullcontext(server)
+        gateway: AbstractContextManager[str] = nullcontext(server)
     else:
         from selfrag.app.embedded import local_gateway
 
@@ -99,7 +103,7 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
         Client(address, timeout=timeout, **credentials(settings, remote=bool(server)), **scope) as client,
     ):
         if settings.token and not scope.get("tenant"):
-            # Commands name the tenant in the files that they write.
+            # Look up the token's tenant, because commands record it in the files that they write.
             yield client.scoped(tenant=client.scoped(end_user="", groups=()).keys.whoami().scope.tenant)
         else:
             yield client
@@ -107,10 +111,10 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
 
 def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
     """Read KEY=VALUE options, the last value of a key winning."""
-    return {key: values[-1] for key, values in multi_pairs(items, flag).items()}
+    return {key: values[-1] for key, values in _multi_pairs(items, flag).items()}
 
 
-def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
+def _multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     """Read KEY=VALUE options, keeping every value of a key."""
     found: dict[str, list[str]] = {}
     for item in items:
@@ -121,9 +125,7 @@ def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     return found
 
 
-def read_batch(
-    path: str, required: Mapping[str, type], optional: Mapping[str, type] | None = None
-) -> list[Row]:
+def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, type]) -> list[Row]:
     """Read a JSON Lines file ("-" for standard input), and check every row before any work starts.
 
     Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
@@ -147,7 +149,7 @@ def read_batch(
             json.dumps(row["id"], allow_nan=False)
         except ValueError:
             raise InvalidInputError(f"{path}, line {number}: the id {row['id']} is not valid JSON") from None
-        for key, kind in {**required, **(optional or {})}.items():
+        for key, kind in {**required, **optional}.items():
             if key in row and not isinstance(row[key], kind):
                 expected = "a list" if kind is list else "text"
                 raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
@@ -157,14 +159,16 @@ def read_batch(
     return rows
 
 
-def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[[Row, Any], None]) -> None:
-    """Show each row's result, with progress. A row that is refused is named, and the rest still run."""
-    refused = 0
+def run_batch(
+    path: str, run: Callable[[Row], None], required: Mapping[str, type], optional: Mapping[str, type]
+) -> None:
+    """Run each row, with a progress bar. A row that is refused is named, and the rest still run."""
+    rows, refused = _read_batch(path, required, optional), 0
     quiet = not sys.stderr.isatty() or sys.stdout.isatty()
     with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
         for row in progress:
             try:
-                show(row, work(row))
+                run(row)
             except InvalidInputError as error:
                 refused += 1
                 click.echo(printable(f"error: id {row['id']!r}: {error}"), err=True)
@@ -172,17 +176,10 @@ def run_batch(rows: list[Row], work: Callable[[Row], "Message"], show: Callable[
         raise InvalidInputError(f"{refused} of {len(rows)} rows were refused")
 
 
-def to_json(message: "Message") -> Row:
-    """The protobuf JSON mapping, with snake_case names and default values printed."""
-    from google.protobuf.json_format import MessageToDict
-
-    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
-
-
 def emit_json(value: "Message | Row", **extra: Any) -> None:
     """Print one object on one line, with the `extra` keys first."""
     line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
-    # Some line readers split on these, and terminals obey the C1 controls.
+    # Some line readers split on these, and terminals act on the C1 control characters.
     click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
 
 
@@ -197,12 +194,19 @@ def exit_now(status: int) -> NoReturn:
     os._exit(status)
 
 
+def require_utf8(text: str, noun: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"the {noun} {text[:60]!a} is not valid UTF-8") from None
+
+
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def printable(text: str) -> str:
-    """Replace the characters with which users' text could steer a terminal."""
+    """Replace the characters that would let a user's text control the terminal."""
     return re.sub(
         "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text.replace("\r\n", "\n")
     )
