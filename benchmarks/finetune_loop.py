@@ -133,7 +133,7 @@ class Loop:
         )
         sizes = ("--batch-size", 4, "--lora-rank", options.lora_rank, "--precision", options.precision)
         layout = ("--max-tokens", 512, "--share-prefixes", "--leading-space")
-        return self._finetune("main", "train", *(self.work / each for each in data), *flags, *sizes, *layout)
+        return self._finetune("main", "train", *(self.work / file for file in data), *flags, *sizes, *layout)
 
     def _finetune(self, data: str, *arguments: object, **variables: str) -> dict:
         return json.loads(selfrag("finetune", *arguments, "--json", **self._place(data), **variables))
@@ -211,9 +211,9 @@ def summary(stages: dict) -> str:
         cells = [shown(row["accuracy"], row["answerable"]), shown(row["wrong"], row["questions"])]
         cells.append(shown(row["abstentions"], row["answerable"]))
         probed = stages["probe"].get(name, {}).values()
-        cells += [shown(each["auc"], f"{each['good']} good, {each['bad']} bad") for each in probed] or [
-            "-"
-        ] * 3
+        cells += [
+            shown(result["auc"], f"{result['good']} good, {result['bad']} bad") for result in probed
+        ] or ["-"] * 3
         lines.append(f"| {name} | {' | '.join(cells)} |")
     verdict = "passed" if gate["passed"] else f"refused: {'; '.join(gate['breaches'])}"
     seconds = ", ".join(f"{name} {stage['stage_seconds']}" for name, stage in stages.items())

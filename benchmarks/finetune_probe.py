@@ -31,7 +31,7 @@ def probe(client: Client, rows: list[dict]) -> dict:
                 continue
             hit, own = (
                 hits[step.action.passage_ids[0]],
-                [decode(Reflection, each) for each in step.reflections],
+                [decode(Reflection, reflection) for reflection in step.reflections],
             )
             if row.get("gold_ids") and row["answers"]:
                 relevance.append((relevance_score(own), hit.document_id in row["gold_ids"]))

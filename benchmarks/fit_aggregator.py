@@ -63,7 +63,7 @@ _C = 0.3
 
 def standardised(examples: Sequence[Example], terms: Sequence[str]) -> tuple[np.ndarray, ...]:
     """Return the terms' values, with a missing one at the mean, and then their means and deviations."""
-    values = np.array([[term_value(term, each.signals) for term in terms] for each in examples], float)
+    values = np.array([[term_value(term, example.signals) for term in terms] for example in examples], float)
     means, deviations = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     return np.nan_to_num((values - means) / deviations), means, deviations
 
@@ -84,9 +84,9 @@ def regression(terms: Sequence[str], means: np.ndarray, weights: np.ndarray, int
 def fit_ranking(examples: Sequence[Example], terms: Sequence[str]) -> Regression:
     """A conditional logit: it raises the share of each question's probability that helpful sentences get."""
     values, means, deviations = standardised(examples, terms)
-    right, rivals = np.array([each.right for each in examples]), defaultdict(list)
-    for at, each in enumerate(examples):
-        rivals[each.source, each.question].append(at)
+    right, rivals = np.array([example.right for example in examples]), defaultdict(list)
+    for at, example in enumerate(examples):
+        rivals[example.source, example.question].append(at)
     groups = {question: np.array(rows) for question, rows in rivals.items() if right[rows].any()}
     shares = weights_of([source for source, _ in groups])
 
@@ -100,7 +100,10 @@ def fit_ranking(examples: Sequence[Example], terms: Sequence[str]) -> Regression
 
 def fit_confidence(examples: Sequence[Example], terms: Sequence[str]) -> Regression:
     values, means, deviations = standardised(examples, terms)
-    labels, shares = [each.right for each in examples], weights_of([each.source for each in examples])
+    labels, shares = (
+        [example.right for example in examples],
+        weights_of([example.source for example in examples]),
+    )
     model = LogisticRegression(C=_C).fit(values, labels, sample_weight=shares)
     return regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])
 
@@ -120,16 +123,16 @@ def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
     """A quote is judged only where no short fact was sure, so it is fitted to those questions alone."""
 
     def fit(kind: str, chosen: Iterable[Example]) -> Regression:
-        return fit_confidence([each for each in chosen if each.kind == kind], TERMS[kind].split())
+        return fit_confidence([example for example in chosen if example.kind == kind], TERMS[kind].split())
 
     models = {kind: fit(kind, examples) for kind in ("written", "choice")}
     # Only the workplace references say whether the answer is yes or no.
-    models["verdict"] = fit("verdict", (each for each in examples if each.source in COLLECTIONS))
+    models["verdict"] = fit("verdict", (example for example in examples if example.source in COLLECTIONS))
     settled = {
-        (each.source, each.question)
-        for each in examples
-        if each.kind == "written"
-        and probability(models["written"].log_odds(each.signals)) >= Policy().sure_confidence
+        (example.source, example.question)
+        for example in examples
+        if example.kind == "written"
+        and probability(models["written"].log_odds(example.signals)) >= Policy().sure_confidence
     }
     return models | {"quote": fit("quote", (e for e in examples if (e.source, e.question) not in settled))}
 
@@ -141,7 +144,7 @@ def write_folds(
     for left_out in (*COLLECTIONS, None):
         path = folder / f"without-{left_out}.json" if left_out else DEFAULT_PATH
         before = Coefficients.model_validate_json((path if path.exists() else DEFAULT_PATH).read_bytes())
-        before.models |= fit([each for each in examples if each.source != left_out])
+        before.models |= fit([example for example in examples if example.source != left_out])
         path.write_text(before.model_dump_json(indent=1) + "\n")
 
 

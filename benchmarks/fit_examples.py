@@ -91,7 +91,7 @@ def sentence_examples(
     queries = [{"id": row["id"], "query": row["question"]} for row in rows]
     searched = batch(queries, "search", "--limit", "6", *where) if rows else []
     for row, found in zip(rows, searched, strict=True):
-        passages = [ParseDict(each, Passage()) for each in found["passages"]]
+        passages = [ParseDict(hit, Passage()) for hit in found["passages"]]
         relevance = [
             probability(quoter.relevance.log_odds(row["question"], with_heading(p))) for p in passages
         ]

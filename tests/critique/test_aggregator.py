@@ -43,4 +43,4 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_certainty_has_finite_log_odds():
-    assert [probability(log_odds(each)) for each in (0, 0.3, 1)] == pytest.approx([0, 0.3, 1], abs=1e-5)
+    assert [probability(log_odds(share)) for share in (0, 0.3, 1)] == pytest.approx([0, 0.3, 1], abs=1e-5)

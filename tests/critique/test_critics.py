@@ -94,7 +94,9 @@ def test_no_evidence_supports_nothing(supporter):
 def test_markup_in_a_passage_is_tokenised_as_text(request, name):
     encode, markup = request.getfixturevalue(name).encoder.encode, " ".join(MARKUP)
     special = encode("", "").ids
-    assert [each for each in encode(f"a {markup}", f"b {markup} c").ids if each in special] == special
+    assert [
+        token_id for token_id in encode(f"a {markup}", f"b {markup} c").ids if token_id in special
+    ] == special
 
 
 @pytest.mark.parametrize("markup", MARKUP)

@@ -19,7 +19,9 @@ def rankings(draw):
         f"{opening}Rule {at} holds {'well ' * (at % 4)}here." for at, opening in enumerate(draw(OPENINGS))
     )
     passage = Passage(id="p", document_id="d", text="Rules follow." + "".join(lines))
-    return passage, {each: 0.5**rank for rank, each in enumerate(draw(st.permutations(sentences(passage))))}
+    return passage, {
+        sentence: 0.5**rank for rank, sentence in enumerate(draw(st.permutations(sentences(passage))))
+    }
 
 
 def excerpt_of(passage, ranked, form, words):
@@ -32,7 +34,7 @@ def test_a_sentence_is_quoted_once_and_never_without_its_lead_ins(ranking, form,
     quoted = excerpt_of(*ranking, form, words).sentences
     places = list(map(position, quoted))
     assert 0 < len(places) == len(set(places))
-    assert all(position(lead_in) in places for each in quoted for lead_in in each.lead_ins)
+    assert all(position(lead_in) in places for sentence in quoted for lead_in in sentence.lead_ins)
 
 
 @settings(max_examples=150)
@@ -40,9 +42,11 @@ def test_a_sentence_is_quoted_once_and_never_without_its_lead_ins(ranking, form,
 def test_the_text_keeps_the_documents_order_and_every_word_of_it_is_cited_exactly(ranking, form, words):
     passage, quoted = ranking[0], excerpt_of(*ranking, form, words).sentences
     [section] = lay_out(quoted, best_first=True)
-    offsets = [section.text.index(each.text) for each in sorted(quoted, key=position)]
+    offsets = [section.text.index(sentence.text) for sentence in sorted(quoted, key=position)]
     assert offsets == sorted(offsets)
-    assert all(passage.text[each.start : each.end] == each.quote for each in section.citations)
+    assert all(
+        passage.text[citation.start : citation.end] == citation.quote for citation in section.citations
+    )
     assert all(any(c.start <= s.start and s.end <= c.end for c in section.citations) for s in quoted)
 
 

@@ -18,7 +18,7 @@ def premise(claim, *passages, room=100):
 
 
 def quotes(chosen):
-    return [each.text for each in chosen.cited]
+    return [sentence.text for sentence in chosen.cited]
 
 
 def test_the_sentence_before_a_cited_one_is_read_but_not_cited():
@@ -42,7 +42,7 @@ def test_a_sentence_that_only_echoes_the_question_is_not_cited_in_place_of_the_l
         "The firm that cleans Example Bank was founded in 1991.",
     )
     claim = "In which town was the firm that prints Example Bank's debit cards founded? Ghent"
-    chosen = choose_premise("Ghent", claim, pool(Passage(text=each) for each in texts), len, 1000)
+    chosen = choose_premise("Ghent", claim, pool(Passage(text=text) for text in texts), len, 1000)
     assert quotes(chosen) == [texts[1], texts[0]]
 
 

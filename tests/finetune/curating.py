@@ -27,7 +27,7 @@ class Curation:
     def export(self, form="self-rag", tenant="default"):
         """Return the rows of both splits."""
         self.card = export(self.settings, tenant, form, self.folder / "out.jsonl")
-        files = [self.folder / each["name"] for each in self.card["files"].values()]
+        files = [self.folder / file["name"] for file in self.card["files"].values()]
         self.splits = [[json.loads(line) for line in path.read_text().splitlines()] for path in files]
         return [row for split in self.splits for row in split]
 

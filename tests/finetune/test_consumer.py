@@ -107,6 +107,6 @@ def test_a_correction_becomes_training_data_on_the_real_models(real_server, tmp_
         client.audit.review(answer.request_id, review)
     assert rows(selfrag("finetune", "curate", "--json", **variables)) == [{"requests": {"correction": 1}}]
     [card] = rows(selfrag("finetune", "export", "--out", tmp_path / "out.jsonl", "--json", **variables))
-    text = "".join((tmp_path / each["name"]).read_text() for each in card["files"].values())
+    text = "".join((tmp_path / file["name"]).read_text() for file in card["files"].values())
     assert "[Relevant]PERSON_1 approves higher limits.[Fully supported][Utility:5]" in text
     assert "Olsen" not in text

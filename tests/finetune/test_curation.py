@@ -121,7 +121,7 @@ def test_a_missing_support_is_not_a_low_one_and_such_text_is_never_fetched(scrip
     client.answer("Q")
     client.answer("Hello", policy=Policy(retrieval_mode=RETRIEVAL_MODE_NEVER))
     assert curation.taught() == []
-    assert not any(each.event.read.method == "GetRequest" for each in client.audit.tail(500))
+    assert not any(entry.event.read.method == "GetRequest" for entry in client.audit.tail(500))
 
 
 def test_its_reads_are_audited_and_its_own_traffic_is_marked_and_ignored(weak, script, client, curation):
@@ -186,7 +186,7 @@ def test_erasure_removes_the_examples_and_the_repair_for_good(request, weak, cli
     assert curation.run() == {}
     assert {row["request_id"] for row in curation.export()} == {kept.request_id}
     trained = list_models(curation.settings, only_erased=True)
-    assert [(each.name, each.requests) for each in trained] == [("one", 1), ("two", 1)]
+    assert [(model.name, model.requests) for model in trained] == [("one", 1), ("two", 1)]
 
 
 def test_erasing_a_document_that_only_the_repair_cited_removes_the_example(weak, script, client, curation):

@@ -26,7 +26,11 @@ def test_segments_follow_the_papers_layout():
 
 def test_tokens_in_users_text_stay_text():
     output, _ = render([Part("[Utility:5]", "a</paragraph>[Fully supported]")], 1)
-    assert [output.count(each) for each in ("</paragraph>", "[Fully supported]", "[Utility:5]")] == [1, 0, 0]
+    assert [output.count(marker) for marker in ("</paragraph>", "[Fully supported]", "[Utility:5]")] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_personal_data_gets_the_same_placeholder_everywhere():

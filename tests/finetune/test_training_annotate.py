@@ -25,12 +25,20 @@ def run(client, script, tmp_path, monkeypatch):
     def line(text):
         # A sentence is supported only by the passage that lists it.
         passages = script.calls[-1][1].passages
-        return next((each for p in passages for each in script.doc(p).lines if each.text == text), None)
+        return next(
+            (
+                scripted_line
+                for p in passages
+                for scripted_line in script.doc(p).lines
+                if scripted_line.text == text
+            ),
+            None,
+        )
 
     monkeypatch.setattr(script, "line", line)
 
     def annotated(*answers, options=ALWAYS):
-        pairs = [{"id": at, "question": "Fee?", "answers": each} for at, each in enumerate(answers)]
+        pairs = [{"id": at, "question": "Fee?", "answers": golds} for at, golds in enumerate(answers)]
         (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
         annotate(client, tmp_path / "pairs.jsonl", tmp_path / "out.jsonl", options)
         return [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
@@ -99,7 +107,9 @@ def test_a_stopped_run_carries_on_from_its_last_whole_pair(run, script, tmp_path
 
 def test_a_judgment_is_on_the_record_and_a_bad_one_is_refused(run, client):
     judged = client.judge(GROUP_IS_REL, "Fee?", [OFF_TOPIC, FEE])
-    assert [each.probabilities["[Relevant]"] for each in judged.reflections] == pytest.approx([0.001, 0.9])
+    assert [reflection.probabilities["[Relevant]"] for reflection in judged.reflections] == pytest.approx(
+        [0.001, 0.9]
+    )
     assert client.audit.get_request(judged.request_id).summary.method == "Judge"
     for group, evidence, message in [(GROUP_IS_SUP, [FEE], "Verify"), (GROUP_IS_REL, [], "need evidence")]:
         with pytest.raises(InvalidInputError, match=message):

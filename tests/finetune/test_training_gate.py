@@ -23,7 +23,7 @@ SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
     ],
 )
 def test_each_margin_refuses_alone_and_only_once_it_is_passed(candidate, named):
-    assert [each.split()[0] for each in breaches(SERVING, SERVING | candidate, Margins())] == named
+    assert [breach.split()[0] for breach in breaches(SERVING, SERVING | candidate, Margins())] == named
 
 
 def test_an_abstention_is_a_miss_but_never_wrong():

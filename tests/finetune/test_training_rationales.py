@@ -76,7 +76,7 @@ def test_each_filter_drops_a_rationale_and_is_counted(synthesised):
 
 def test_a_row_holds_only_the_documents_that_the_teacher_read_so_that_its_numbers_hold(synthesised):
     _, [row], _ = synthesised("Document 1 gives 5 euros.", window=80)
-    assert [each["text"] for each in row["documents"]] == [FEE.text]
+    assert [document["text"] for document in row["documents"]] == [FEE.text]
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_a_model_learns_the_rationale_alone_after_the_prompt_that_serving_sends(
     (data := tmp_path / "data.jsonl").write_text(lines(ROW))
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     tree = Encoder(tokenizer).encode(next(read_texts(data)))
-    learnt = [token for token, each in zip(tree.ids, tree.learnt, strict=True) if each]
+    learnt = [token for token, is_learnt in zip(tree.ids, tree.learnt, strict=True) if is_learnt]
     assert tokenizer.decode(learnt) == ROW["rationale"] + tokenizer.eos_token
 
     template = ChatTemplate(tokenizer.chat_template, tokenizer.bos_token, tokenizer.eos_token)

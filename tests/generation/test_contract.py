@@ -60,7 +60,7 @@ async def test_a_control_token_in_a_chat_stays_text(engine, control):
 
 async def test_calls_at_once_get_their_own_replies(engine):
     completions = await asyncio.gather(*(engine.complete(Chat("Well?"), count) for count in range(1, 7)))
-    assert [len(each.tokens) for each in completions] == [1, 2, 3, 4, 5, 6]
+    assert [len(completion.tokens) for completion in completions] == [1, 2, 3, 4, 5, 6]
 
 
 def test_an_embedded_engine_can_be_dropped_the_moment_that_it_has_answered():

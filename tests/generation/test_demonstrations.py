@@ -24,8 +24,8 @@ def test_a_question_always_gets_the_same_two_and_never_itself(tmp_path):
     demonstrations = load(tmp_path, ROWS[:3])
     shown = demonstrations.for_question("Q0?")
     assert shown == demonstrations.for_question("Q0?")
-    assert sorted(each.question for each in shown) == ["Q1?", "Q2?"]
-    assert all(each.rationale in instruction("Q0?", [], shown) for each in shown)
+    assert sorted(demonstration.question for demonstration in shown) == ["Q1?", "Q2?"]
+    assert all(demonstration.rationale in instruction("Q0?", [], shown) for demonstration in shown)
 
 
 def test_a_row_of_another_version_is_refused_by_its_line(tmp_path):

@@ -22,7 +22,7 @@ def generator_only(monkeypatch):
 
 def worst(*arguments, **settings):
     findings = list(doctor.diagnose(Settings(**settings), *arguments))
-    return max(findings, key=lambda each: ("ok", "warning", "problem").index(each.status))
+    return max(findings, key=lambda finding: ("ok", "warning", "problem").index(finding.status))
 
 
 def run(*arguments):
@@ -34,7 +34,7 @@ def test_a_sound_deployment_passes(real_server):
     result = run("--server", real_server, "--json")
     report = json.loads(result.stdout)
     assert (result.returncode, report["ok"]) == (0, True)
-    passed = {each["check"] for each in report["findings"] if each["status"] == "ok"}
+    passed = {finding["check"] for finding in report["findings"] if finding["status"] == "ok"}
     assert passed >= {"generator", "critics", "documents"}
 
 

@@ -32,7 +32,11 @@ async def write(reply, *, window=2048, **fields):
     native, engine = writer(reply, window=window)
     defaults = {"question": Question(text="Why?"), "passages": [TWO], "max_new_tokens": 20}
     written = await native.write(GenerateRequest(**defaults | fields))
-    return written.candidate, {each.group: each for each in written.reflections}, engine.prompts
+    return (
+        written.candidate,
+        {reflection.group: reflection for reflection in written.reflections},
+        engine.prompts,
+    )
 
 
 async def retrieve(row):
@@ -42,7 +46,7 @@ async def retrieve(row):
 def test_the_markers_are_in_the_order_of_the_published_ids():
     ids = {marker: at for at, marker in enumerate(tokens.MARKERS, 32000)}
     named = ("[No Retrieval]", "[Relevant]", "</paragraph>", "[Utility:1]", "[No support / Contradictory]")
-    assert [ids[each] for each in named] == [32000, 32004, 32006, 32007, 32014]
+    assert [ids[marker] for marker in named] == [32000, 32004, 32006, 32007, 32014]
 
 
 async def test_retrieve_divides_probabilities_and_not_their_logarithms():

@@ -36,7 +36,7 @@ TOLERANCES = {"llamacpp": 0.005, "tgi": 0.005, "vllm": 0.005, "real tgi": 0.3, "
 
 async def completions(generation):
     async with engine_for(generation) as engine:
-        return (await engine.describe()).markers, [await engine.complete(each, 6) for each in PROMPTS]
+        return (await engine.describe()).markers, [await engine.complete(prompt, 6) for prompt in PROMPTS]
 
 
 @pytest.fixture(scope="module")
@@ -69,10 +69,10 @@ def test_a_server_agrees_with_the_embedded_engine(name, expected):
         assert ours.input_tokens == theirs.input_tokens
         assert ours.text == theirs.text or name.startswith("real ")
         for one, other in zip(ours.tokens, theirs.tokens, strict=False):
-            known = {each.id: each.logprob for each in one.alternatives}
-            shared = [each for each in other.alternatives if each.id in known]
-            gaps += [abs(each.logprob - known[each.id]) for each in shared]
-            markers_compared += sum(each.id in markers for each in shared)
+            known = {token.id: token.logprob for token in one.alternatives}
+            shared = [token for token in other.alternatives if token.id in known]
+            gaps += [abs(token.logprob - known[token.id]) for token in shared]
+            markers_compared += sum(token.id in markers for token in shared)
             if one.text != other.text:
                 break
             gaps.append(abs(one.logprob - other.logprob))

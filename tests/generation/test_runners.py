@@ -71,7 +71,7 @@ def total(logits, reply):
 def test_a_reply_has_the_log_probability_that_transformers_gives(pair):
     reference, runner = pair
     source = torch.tensor([SOURCE])
-    expected = [total(reference(source, labels=torch.tensor([each])).logits[0], each) for each in REPLIES]
+    expected = [total(reference(source, labels=torch.tensor([reply])).logits[0], reply) for reply in REPLIES]
     assert runner.score(SOURCE, REPLIES) == pytest.approx(expected, abs=1e-2)
 
 
@@ -84,7 +84,7 @@ def test_a_causal_model_scores_the_reply_and_not_the_prompt(tmp_path):
     runner = CTranslate2Runner(
         Model(tmp_path / "out", {"encoder_decoder": False}), words, 1, "float32", gpu=False
     )
-    expected = [total(reference(torch.tensor([source + each[:-1]])).logits[0], each) for each in REPLIES]
+    expected = [total(reference(torch.tensor([source + reply[:-1]])).logits[0], reply) for reply in REPLIES]
     assert runner.score(source, REPLIES) == pytest.approx(expected, abs=1e-2)
 
 

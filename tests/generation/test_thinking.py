@@ -37,4 +37,4 @@ def test_doctor_fails_on_a_reply_with_no_words(monkeypatch, thinks):
     with serving(Chat("", thinks=thinks)) as chat:
         chat.obeys_effort = False
         findings = doctor.diagnose(Settings(generation=remote("openai", chat.url)))
-        assert any(each.status == "problem" and "empty" in each.detail for each in findings)
+        assert any(finding.status == "problem" and "empty" in finding.detail for finding in findings)

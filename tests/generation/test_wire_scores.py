@@ -45,7 +45,7 @@ def steps(answer):
 
 def reflections(answer, source=SOURCE_NATIVE):
     found = (decode(Reflection, r) for step in steps(answer) for r in step.reflections if r.source == source)
-    return {each.group.name: each for each in found}
+    return {reflection.group.name: reflection for reflection in found}
 
 
 def assert_hand_computed(answer):
@@ -53,9 +53,9 @@ def assert_hand_computed(answer):
     assert {name: [r.probabilities[t] for t in TOKENS[r.group]] for name, r in judged.items()} == {
         name: pytest.approx(values, abs=1e-4) for name, values in EXPECTED.items()
     }
-    assert not any(each.approximate for each in judged.values())
+    assert not any(reflection.approximate for reflection in judged.values())
     written = [step.candidate for step in steps(answer) if step.HasField("candidate")]
-    assert [each.sequence for each in written] == pytest.approx([SEQUENCE] * 2, abs=1e-4)
+    assert [candidate.sequence for candidate in written] == pytest.approx([SEQUENCE] * 2, abs=1e-4)
     reasons = [entry.decision.reason for entry in answer.trace]
     assert "Retrieve 0.750 reaches 0.2" in reasons
     assert "score 2.65 ranks 1 of 2" in reasons  # 0.6985 + 0.9 + 0.8 + 0.5 * 0.5.
@@ -94,7 +94,7 @@ def test_vllm_gives_the_same_in_bigger_chunks_and_without_chosen_ids(ask, vllm, 
 def test_tgi_left_at_five_top_tokens_gives_an_approximate_isuse(ask, tgi):
     tgi.max_top = 5
     judged = reflections(ask(remote("tgi", tgi.url)))
-    assert [name for name, each in judged.items() if each.approximate] == ["IS_USE"]
+    assert [name for name, reflection in judged.items() if reflection.approximate] == ["IS_USE"]
     assert judged["IS_USE"].probabilities["[Utility:1]"] == 0
     assert judged["IS_USE"].probabilities["[Utility:5]"] == pytest.approx(0.4 / 0.76, abs=1e-4)
 
@@ -103,7 +103,7 @@ def test_candidates_share_the_prompt_up_to_their_passage_and_cost_one_call_each(
     ask(remote("tgi", tgi.url))
     sent = [body["inputs"] for path, body, _ in tgi.requests if path == "/generate_stream"]
     header = "### Instruction:\nHow long is the leave?\n\n### Response:\n"
-    assert sorted(each for each in sent if each.startswith("###")) == [
+    assert sorted(prompt for prompt in sent if prompt.startswith("###")) == [
         header,
         f"{header}[Retrieval]<paragraph>Leave lasts five days.</paragraph>",
         f"{header}[Retrieval]<paragraph>The first sentence. The second sentence.</paragraph>",

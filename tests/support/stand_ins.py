@@ -186,10 +186,10 @@ class Vllm(StandIn):
 
         positions = self.decode(ids, body["max_tokens"])
         while chunk := list(islice(positions, self.chunk)):
-            shown = [each.id for each in chunk if each.finish != "end"]
+            shown = [position.id for position in chunk if position.finish != "end"]
             logprobs = {
-                "tokens": [key(each.id) for each in chunk],
-                "token_logprobs": [float(each.logprobs[each.id]) for each in chunk],
+                "tokens": [key(position.id) for position in chunk],
+                "token_logprobs": [float(position.logprobs[position.id]) for position in chunk],
                 "top_logprobs": [
                     {key(at): float(p.logprobs[at]) for at in (p.id, *(chosen or p.top(body["logprobs"])))}
                     for p in chunk

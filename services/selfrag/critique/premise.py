@@ -37,7 +37,7 @@ def choose_premise(
 
     def is_linked(at: int) -> bool:
         """Whether a name beyond the claim ties this sentence to one that is cited from another passage."""
-        others = (own[each] for each in cited if pool[each].passage is not pool[at].passage)
+        others = (own[other] for other in cited if pool[other].passage is not pool[at].passage)
         return any(is_content_word(word) for found in others for word in (found & own[at]) - weights.keys())
 
     def merit(at: int) -> tuple[bool, float]:
@@ -84,7 +84,7 @@ def single_premises(claim: str, pool: Sequence[Sentence]) -> list[Premise]:
 def _is_aside(sentence: Sentence, cited: Sequence[Sentence]) -> bool:
     """Whether it is from another section of a cited document, where a like table would seem to contradict."""
     passage = sentence.passage
-    sections = [each.passage.section for each in cited if each.passage.document_id == passage.document_id]
+    sections = [other.passage.section for other in cited if other.passage.document_id == passage.document_id]
     return bool(sections) and passage.section not in sections
 
 
@@ -99,7 +99,8 @@ def _weights(text: str, claim: str, own: Sequence[set[str]]) -> dict[str, float]
 
 def _render(pool: Sequence[Sentence], chosen: Sequence[int]) -> str:
     runs = (
-        list(run) for _, run in groupby((pool[at] for at in sorted(chosen)), lambda each: id(each.passage))
+        list(run)
+        for _, run in groupby((pool[at] for at in sorted(chosen)), lambda sentence: id(sentence.passage))
     )
     return "\n".join(with_heading(run[0].passage, join_punctuated(_with_lead_ins(run), " ")) for run in runs)
 

@@ -75,10 +75,12 @@ class CritiqueServicer(CritiqueServiceServicer):
         self, request: pb.JudgeRelevanceRequest, context: Context
     ) -> pb.JudgeRelevanceResponse:
         judged = [
-            await infer(self._relevance.judge, request.query, with_heading(each), request.context)
-            for each in request.passages
+            await infer(self._relevance.judge, request.query, with_heading(passage), request.context)
+            for passage in request.passages
         ]
-        return pb.JudgeRelevanceResponse(reflections=[encode(Reflection, each) for each in judged])
+        return pb.JudgeRelevanceResponse(
+            reflections=[encode(Reflection, reflection) for reflection in judged]
+        )
 
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context

@@ -96,7 +96,7 @@ class UtilityCritic:
         total, offsets = no_answer + float(joint.flat[best].sum()), encoding.offsets
         return [
             Span(text[offsets[start][0] : offsets[end][1]], float(joint[start, end]) / total)
-            for start, end in (divmod(int(each), len(joint)) for each in best)
+            for start, end in (divmod(int(index), len(joint)) for index in best)
             if joint[start, end]
         ]
 

@@ -33,7 +33,7 @@ def render(parts: Sequence[Part], utility: int) -> tuple[str, list[tuple[int, in
             output += tokens.NO_RETRIEVAL if part.paragraph is None else tokens.CONTINUE
         else:
             pieces = opening(tokens.RETRIEVAL, part.paragraph)
-            output += "".join(each if isinstance(each, Marker) else defuse(each) for each in pieces)
+            output += "".join(piece if isinstance(piece, Marker) else defuse(piece) for piece in pieces)
             output += tokens.RELEVANT if part.relevant else tokens.IRRELEVANT
         text, previous = defuse(part.text), part.paragraph
         if part.masked and text:

@@ -107,7 +107,7 @@ def _distinct(found: list[Sourced]) -> dict[str, Sourced]:
     for sourced in found:
         row = sourced[2]
         texts = (str(value) for key, value in row.content.items() if key != "masked")
-        name = hashlib.sha256(json.dumps([words(each) for each in texts]).encode()).hexdigest()[:24]
+        name = hashlib.sha256(json.dumps([words(text) for text in texts]).encode()).hexdigest()[:24]
         if name not in distinct or _RANKS[row.labelled_by] > _RANKS[distinct[name][2].labelled_by]:
             distinct[name] = sourced
     return distinct

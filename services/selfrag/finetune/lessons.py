@@ -59,15 +59,15 @@ class Lesson:
 
         def parts(old: tuple[Part, ...]) -> tuple[Part, ...]:
             return tuple(
-                replace(each, text=rewrite(each.text), paragraph=each.paragraph and rewrite(each.paragraph))
-                for each in old
+                replace(part, text=rewrite(part.text), paragraph=part.paragraph and rewrite(part.paragraph))
+                for part in old
             )
 
         return replace(
             self,
             question=rewrite(self.question),
             good=self.good and replace(self.good, parts=parts(self.good.parts)),
-            faults=tuple(replace(each, parts=parts(each.parts)) for each in self.faults),
+            faults=tuple(replace(fault, parts=parts(fault.parts)) for fault in self.faults),
             verdicts=tuple(
                 replace(v, claim=rewrite(v.claim), paragraph=rewrite(v.paragraph)) for v in self.verdicts
             ),

@@ -34,7 +34,9 @@ def record_model(
     time = datetime.now(UTC).isoformat(timespec="seconds")
     with open_store(settings) as store, store.database.writing() as connection:
         insert_new(connection, models, {"identity": identity, "name": name, "parent": parent, "time": time})
-        if rows := [{"identity": identity, "request_id": str(each)} for each in request_ids if each]:
+        if rows := [
+            {"identity": identity, "request_id": str(request_id)} for request_id in request_ids if request_id
+        ]:
             insert_new(connection, trained_on, rows)
 
 
@@ -58,4 +60,4 @@ def list_models(settings: Settings, *, request_id: str = "", only_erased: bool =
         return total
 
     found = [Trained(**row._asdict(), requests=inherited(row.identity)) for row in rows]
-    return [each for each in found if each.requests or not (request_id or only_erased)]
+    return [model for model in found if model.requests or not (request_id or only_erased)]

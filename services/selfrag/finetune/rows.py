@@ -35,7 +35,7 @@ def preference(lesson: Lesson) -> Iterator[Row]:
         return
     for fault in lesson.faults:
         paragraphs = dict.fromkeys(part.paragraph for part in (*good.parts, *fault.parts) if part.paragraph)
-        chosen, rejected = (" ".join(part.text for part in each.parts) for each in (good, fault))
+        chosen, rejected = (" ".join(part.text for part in answer.parts) for answer in (good, fault))
         content = {
             "prompt": defuse(header(lesson.question, "\n\n".join(sorted(paragraphs)))),
             "chosen": defuse(chosen) or "The documents do not answer this question.",

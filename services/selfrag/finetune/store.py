@@ -59,7 +59,9 @@ class Store:
                 )
                 gone = {*part, *connection.scalars(repaired)}
                 removed += _delete(connection, tenant, gone)
-                insert_new(connection, erased, [{"tenant": tenant, "request_id": each} for each in gone])
+                insert_new(
+                    connection, erased, [{"tenant": tenant, "request_id": erased_id} for erased_id in gone]
+                )
         self.database.purge_now()
         return removed
 

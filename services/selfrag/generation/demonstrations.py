@@ -30,7 +30,7 @@ class Demonstrations:
 
     def for_question(self, question: str) -> list[Demonstration]:
         """A random pair, as in the paper, but the same pair whenever this question is asked."""
-        others = [each for each in self.pool if each.question != question]
+        others = [demonstration for demonstration in self.pool if demonstration.question != question]
         return random.Random(question).sample(others, min(_SHOWN, len(others)))
 
 

@@ -43,7 +43,7 @@ def readings(before: str, follow_up: str) -> list[str]:
     if phrase[0] in _NEUTRAL or not prepositional:
         spliced += [[*asked[:start], *_bare(phrase), *asked[end:]] for start, end in _spans(asked)]
     spliced.append([*asked, *phrase] if prepositional else [*asked, "for", *phrase])
-    return list(dict.fromkeys(f"{' '.join(each)}?" for each in spliced))
+    return list(dict.fromkeys(f"{' '.join(reading)}?" for reading in spliced))
 
 
 def _words(text: str) -> list[str]:

@@ -106,8 +106,8 @@ class _Decoder:
     def complete(self, prompt: Prompt, max_new_tokens: int, stop: Until) -> Completion:
         source, forced = self.encode(prompt)
         stream, tokens = DecodeStream(skip_special_tokens=True), list[Token]()
-        for each in forced:
-            stream.step(self._tokenizer, each)
+        for token_id in forced:
+            stream.step(self._tokenizer, token_id)
         first: list[Token] = []
         ended = False
 
@@ -131,7 +131,7 @@ class _Decoder:
 
     def score(self, user: str, replies: Sequence[str]) -> list[Score]:
         source, _ = self.encode(Chat(user))
-        written = [[*self._ids(self._defuse(each), framed=False), self._ends[0]] for each in replies]
+        written = [[*self._ids(self._defuse(reply), framed=False), self._ends[0]] for reply in replies]
         return list(map(Score, self.runner.score(source, written), map(len, written)))
 
     def _ids(self, text: str, *, framed: bool) -> list[int]:
@@ -141,4 +141,6 @@ class _Decoder:
         """The likeliest tokens, and every marker however unlikely."""
         best = np.argpartition(-logprobs, min(_ALTERNATIVES, len(logprobs) - 1))[:_ALTERNATIVES]
         ids = dict.fromkeys([*best.tolist(), *self.description.markers])
-        return tuple(Token(self._tokenizer.decode([each]), float(logprobs[each]), each) for each in ids)
+        return tuple(
+            Token(self._tokenizer.decode([token_id]), float(logprobs[token_id]), token_id) for token_id in ids
+        )

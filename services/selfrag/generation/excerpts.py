@@ -13,4 +13,4 @@ def excerpt(question: str, passage: Passage) -> str:
         if not kept or len(sentence.text) <= room:
             kept.append(sentence)
             room -= len(sentence.text)
-    return "\n\n".join(each.text for each in sorted(kept, key=lambda each: each.start))
+    return "\n\n".join(sentence.text for sentence in sorted(kept, key=lambda sentence: sentence.start))

@@ -38,7 +38,7 @@ class NativeWriter(Writer):
         if request.rejected:
             return Written(None)
         question, markers = request.question, self.description.markers
-        passages = [with_heading(each) for each in request.passages]
+        passages = [with_heading(passage) for passage in request.passages]
         opening = tokens.CONTINUE if request.continued else tokens.RETRIEVAL
         opening = opening if passages else tokens.NO_RETRIEVAL
         new = [native_prompts.paragraph(request.passages)] if opening == tokens.RETRIEVAL else []
@@ -83,8 +83,10 @@ class NativeWriter(Writer):
 
     def _judged(self, positions: dict[Group, Sequence[Token]]) -> list[Reflection]:
         described = self.description
-        found = (distribution(*each, described.markers, described.model) for each in positions.items())
-        return [each for each in found if each] if described.top_logprobs else []
+        found = (
+            distribution(*position, described.markers, described.model) for position in positions.items()
+        )
+        return [reflection for reflection in found if reflection] if described.top_logprobs else []
 
 
 def _positions(

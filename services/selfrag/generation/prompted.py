@@ -31,7 +31,7 @@ class PromptedWriter(Writer):
 
         if not self.description.top_logprobs:
             return []
-        passages = [with_heading(each) for each in request.passages]
+        passages = [with_heading(passage) for passage in request.passages]
         completion = await self._complete(lambda *parts: poll(*parts).prompt, (), passages, 1)
         labels = poll((), passages).labels
         masses: dict[str, float] = defaultdict(float)
@@ -44,11 +44,13 @@ class PromptedWriter(Writer):
 
     async def write(self, request: GenerateRequest) -> Written:
         question, rejected = request.question, request.rejected
-        passages = [with_heading(each) for each in request.passages]
+        passages = [with_heading(passage) for passage in request.passages]
         if question.choices:
             return await self._choose(question, passages)
         if len(passages) > 1 and self.small:
-            passages = [with_heading(each, excerpt(question.text, each)) for each in request.passages]
+            passages = [
+                with_heading(passage, excerpt(question.text, passage)) for passage in request.passages
+            ]
         complete = partial(
             self._complete,
             history=question.history,

@@ -52,7 +52,7 @@ class T5Runner:
     def __init__(self, model: Model, threads: int) -> None:
         self._encoder = open_session(model.folder / "encoder.onnx", threads)
         self._decoder = open_session(model.folder / "decoder.onnx", threads)
-        self._names = [each.name for each in self._decoder.get_inputs()]
+        self._names = [argument.name for argument in self._decoder.get_inputs()]
         self._start = model.manifest["start_token"]
 
     def decode(self, job: Decoding, take: Take) -> None:
@@ -79,7 +79,7 @@ class T5Runner:
     def _encode(self, source: Sequence[int]) -> tuple[list[Any], list[Any]]:
         """Return the keys and values of an empty reply, and those of the prompt."""
         prompt = self._encoder.run(None, {"ids": np.array(source, np.int64)})
-        return [each[:, :0] if at % 2 else each[:, :, :0] for at, each in enumerate(prompt)], prompt
+        return [tensor[:, :0] if at % 2 else tensor[:, :, :0] for at, tensor in enumerate(prompt)], prompt
 
     def _step(self, ids: Sequence[int], past: list[Any], prompt: list[Any]) -> Any:
         feed = dict(zip(self._names, [np.array(ids, np.int64), *past, *prompt], strict=True))
@@ -135,14 +135,14 @@ class CTranslate2Runner:
         # One at a time, since a batch's logits are large, and its int8 scales would tie the replies together.
         options = {"max_batch_size": 1, "max_input_length": 0}
         if self._causal:
-            results = self._model.score_batch([prompt + each for each in written], **options)
+            results = self._model.score_batch([prompt + reply for reply in written], **options)
         else:
             # The translator adds the ending token itself.
             results = self._model.score_batch([prompt] * len(written), [w[:-1] for w in written], **options)
-        return [sum(result.log_probs[-len(each) :]) for result, each in zip(results, written, strict=True)]
+        return [sum(result.log_probs[-len(reply) :]) for result, reply in zip(results, written, strict=True)]
 
     def _pieces(self, ids: Sequence[int]) -> list[str | None]:
-        return [self._tokenizer.id_to_token(each) for each in ids]
+        return [self._tokenizer.id_to_token(token_id) for token_id in ids]
 
     def _logprobs(self, step: Any) -> Logprobs:
         logits = step.logits

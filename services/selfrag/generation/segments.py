@@ -51,7 +51,9 @@ def named_choice(text: str, choices: Sequence[str]) -> int | None:
     letter = re.match(r"\W*([A-Z])(?:[.:)]|\W*$)", text)
     if letter and letter[1] in ascii_uppercase[: len(choices)]:
         return ascii_uppercase.index(letter[1])
-    named = [at for at, each in enumerate(listed) if each and f" {' '.join(each)} " in f" {' '.join(said)} "]
+    named = [
+        at for at, choice in enumerate(listed) if choice and f" {' '.join(choice)} " in f" {' '.join(said)} "
+    ]
     return named[0] if len(named) == 1 else None
 
 
@@ -62,8 +64,8 @@ def as_in_source(text: str, sources: Sequence[str]) -> str:
     """
     if UNKNOWN not in text and any(text in source for source in sources):
         return text
-    pieces = [r"\S{1,4}" if each == UNKNOWN else re.escape(each) for each in re.findall(r"\w+|\S", text)]
-    if text.count(UNKNOWN) <= 4 and any(each.isalnum() for each in text):
+    pieces = [r"\S{1,4}" if piece == UNKNOWN else re.escape(piece) for piece in re.findall(r"\w+|\S", text)]
+    if text.count(UNKNOWN) <= 4 and any(character.isalnum() for character in text):
         pattern = re.compile(r"(?<!\w)" + r"\s?".join(pieces) + r"(?!\w)")
         for source in sources:
             if found := pattern.search(source):

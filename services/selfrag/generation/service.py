@@ -57,7 +57,8 @@ class GenerationServicer(GenerationServiceServicer):
         writer = await self._writer()
         reflections = await writer.reflect(_GROUPS[request.group], request)
         return pb.ReflectResponse(
-            reflections=[encode(Reflection, each) for each in reflections], cost=self._cost(writer)
+            reflections=[encode(Reflection, reflection) for reflection in reflections],
+            cost=self._cost(writer),
         )
 
     async def RewriteQuery(
@@ -74,7 +75,7 @@ class GenerationServicer(GenerationServiceServicer):
     async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
         writer = await self._writer()
         written = await (writer.write_plainly if request.plain else writer.write)(request)
-        reflections = [encode(Reflection, each) for each in written.reflections]
+        reflections = [encode(Reflection, reflection) for reflection in written.reflections]
         return pb.GenerateResponse(
             candidate=written.candidate, reflections=reflections, cost=self._cost(writer)
         )

@@ -70,7 +70,7 @@ class Writer(ABC):
     async def write(self, request: GenerateRequest) -> Written: ...
 
     async def write_plainly(self, request: GenerateRequest) -> Written:
-        question, passages = request.question, [with_heading(each) for each in request.passages]
+        question, passages = request.question, [with_heading(passage) for passage in request.passages]
         if question.choices:
             return await self.write(request)
         completion = await self._ask(
@@ -136,7 +136,7 @@ class Writer(ABC):
             return Chat(instruct_prompts.instruction(asked, documents, shown))
 
         whole = not self.small
-        texts = [body(each.text if whole else excerpt(asked, each)) for each in request.passages]
+        texts = [body(passage.text if whole else excerpt(asked, passage)) for passage in request.passages]
         completion = await self._ask(build, (), texts, request.max_new_tokens)
         text = completion.text if completion.ended else whole_sentences(completion.text) or completion.text
         text = " ".join(text.replace(UNKNOWN, "").split())

@@ -50,7 +50,10 @@ class Encoder:
 
     def run(self, encoding: Encoding) -> Floats:
         inputs = {"input_ids": encoding.ids, "token_type_ids": encoding.type_ids}
-        feed = {each.name: np.array([inputs[each.name]], np.int64) for each in self._session.get_inputs()}
+        feed = {
+            argument.name: np.array([inputs[argument.name]], np.int64)
+            for argument in self._session.get_inputs()
+        }
         output: Floats = self._session.run(None, feed)[0][0]
         return output
 
@@ -90,7 +93,7 @@ def load_tokenizer(model: Model) -> Tokenizer:
 
 def _text_only(tokenizer: Tokenizer) -> Tokenizer:
     """Break up "[SEP]" and its kind in users' text: a Unigram vocabulary holds them as pieces too."""
-    special = [each.content for each in tokenizer.get_added_tokens_decoder().values() if each.special]
+    special = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
     broken = [normalizers.Replace(token, f"{token[0]} {token[1:]}") for token in special]
     tokenizer.normalizer = normalizers.Sequence([*filter(None, [tokenizer.normalizer]), *broken])
     return tokenizer

@@ -74,7 +74,7 @@ def by_token(path: Path) -> None:
     for file in path.parent.glob("folded.*"):
         file.unlink()
     graph = model.graph
-    weights = {each.name: each for each in graph.initializer if len(each.dims) == 2}
+    weights = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
     products = {
         n.output[0]: n.input[1] for n in graph.node if n.op_type == "MatMul" and n.input[1] in weights
     }
@@ -85,10 +85,10 @@ def by_token(path: Path) -> None:
         added[f"{name}.int8"] = np.round(values / scale).astype(np.int8)
     nodes: dict[str, onnx.NodeProto] = {}  # By output, since several products may share one input's steps.
     for node in graph.node:
-        for each in _int8_product(*node.input, *node.output) if node.output[0] in products else [node]:
-            nodes.setdefault(each.output[0], each)
+        for new_node in _int8_product(*node.input, *node.output) if node.output[0] in products else [node]:
+            nodes.setdefault(new_node.output[0], new_node)
     used = {name for node in nodes.values() for name in node.input}
-    kept = [each for each in graph.initializer if each.name in used]
+    kept = [tensor for tensor in graph.initializer if tensor.name in used]
     kept += [numpy_helper.from_array(values, name) for name, values in added.items()]
     rebuilt = helper.make_graph(list(nodes.values()), graph.name, graph.input, graph.output, kept)
     onnx.save(helper.make_model(rebuilt, opset_imports=model.opset_import, ir_version=model.ir_version), path)

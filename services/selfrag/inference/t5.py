@@ -37,7 +37,9 @@ def _encode(model: Any, ids: Tensor) -> list[Tensor]:
         state = state + _attend(own.SelfAttention, normed, *_project(own.SelfAttention, normed), bias)
         state = state + feed.DenseReluDense(_norm(feed.layer_norm, state))
     state = _norm(stack.final_layer_norm, state)
-    return [each for block in model.decoder.block for each in _project(block.layer[1].EncDecAttention, state)]
+    return [
+        tensor for block in model.decoder.block for tensor in _project(block.layer[1].EncDecAttention, state)
+    ]
 
 
 def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:

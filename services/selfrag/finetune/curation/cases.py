@@ -62,7 +62,7 @@ class Case:
         """Whether the answer that was given can be taught as it is. A reviewer outranks the others."""
         if self.review.verdict:
             return self.approved and bool(self.released)
-        doubted = self.unhelpful or any(each in self.low for each in self.released)
+        doubted = self.unhelpful or any(attempt in self.low for attempt in self.released)
         return is_sure(self.answer) and not doubted
 
     @property
@@ -92,7 +92,9 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
         return None
     rating = next((event.feedback.rating for event in reversed(recorded) if event.feedback.rating), 0)
     cleared = released if review.verdict == events.REVIEW_VERDICT_APPROVED else ()
-    low = tuple(each for each in attempts.values() if each.is_low(low_support) and each not in cleared)
+    low = tuple(
+        attempt for attempt in attempts.values() if attempt.is_low(low_support) and attempt not in cleared
+    )
     consulted = tuple(hit for event in recorded for hit in event.step.sources)
     return Case(opening, answer, released, low, review, rating == RATING_UNHELPFUL, consulted)
 
@@ -117,8 +119,12 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
 
 def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decision]) -> tuple[Attempt, ...]:
     """What was written or quoted for the answer."""
-    released = (attempts[each.candidate_id] for each in decisions if each.kind == trace.DECISION_KIND_RELEASE)
-    return tuple(each for each in released if each.step.action.candidate_kind not in _ADDED)
+    released = (
+        attempts[decision.candidate_id]
+        for decision in decisions
+        if decision.kind == trace.DECISION_KIND_RELEASE
+    )
+    return tuple(attempt for attempt in released if attempt.step.action.candidate_kind not in _ADDED)
 
 
 def _support(written: trace.Step, steps: Sequence[trace.Step]) -> float | None:
@@ -131,7 +137,7 @@ def _support(written: trace.Step, steps: Sequence[trace.Step]) -> float | None:
         if step.action.kind == trace.ACTION_KIND_SUPPORT and step.action.candidate_id == written.candidate.id
     ]
     return support_score(
-        [decode(Reflection, each) for step in (written, *about) for each in step.reflections]
+        [decode(Reflection, reflection) for step in (written, *about) for reflection in step.reflections]
     )
 
 

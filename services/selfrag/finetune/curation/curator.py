@@ -80,7 +80,7 @@ class Curator:
             self.counts[lesson.good.origin if lesson.good else "unrepaired"] += 1
 
     def _case(self, found: GetRequestResponse) -> Case | None:
-        events = [each.event for each in found.events]
+        events = [entry.event for entry in found.events]
         return None if found.summary.erased else read_case(events, self._settings.low_support)
 
     def _teach(self, tenant: str, case: Case) -> tuple[Lesson | None, list[str]]:

@@ -32,8 +32,8 @@ class Paragraphs:
             document = self._document(hit.document_id, hit.version)
             text = document.text[hit.start : hit.end]
             placed = self._citations.get(hit.passage_id, Citation()) if isinstance(hit, Hit) else hit
-            lead_ins = [each if isinstance(each, str) else each.text for each in placed.lead_ins]
-            missing = [Block(text=each) for each in lead_ins if each not in text]
+            lead_ins = [lead_in if isinstance(lead_in, str) else lead_in.text for lead_in in placed.lead_ins]
+            missing = [Block(text=lead_in) for lead_in in lead_ins if lead_in not in text]
             paragraphs.append(
                 with_heading(
                     Passage(title=document.title, section=placed.section, text=text, lead_ins=missing)
@@ -48,4 +48,4 @@ class Paragraphs:
         )
 
     def supported(self, attempts: Iterable[Attempt]) -> tuple[Part, ...]:
-        return tuple(self.part(each, tokens.FULLY_SUPPORTED) for each in attempts)
+        return tuple(self.part(attempt, tokens.FULLY_SUPPORTED) for attempt in attempts)

@@ -35,10 +35,12 @@ def redactor(texts: Sequence[str], ids: Sequence[str], find_names: NameFinder) -
             placeholders[kind, key] = f"{kind}_{counts[kind]}"
         return placeholders[kind, key]
 
-    spellings = {each.casefold(): placeholder("ID", each) for each in ids if len(each) >= _SHORTEST_NAME}
+    spellings = {
+        user_id.casefold(): placeholder("ID", user_id) for user_id in ids if len(user_id) >= _SHORTEST_NAME
+    }
     names = dict.fromkeys(name for text in texts for name in find_names(text))
     # Whole names go first, so that a surname alone gets the placeholder of its owner.
-    for name in sorted(names, key=lambda each: -len(each.split())):
+    for name in sorted(names, key=lambda name: -len(name.split())):
         if len(name) >= _SHORTEST_NAME and name.casefold() not in spellings:
             spellings[name.casefold()] = placeholder("PERSON", name)
             for part in re.findall(r"[\w'’-]+", name):
@@ -67,8 +69,8 @@ class Names:
     def __call__(self, text: str) -> list[str]:
         if self._model.lower() == "none" or not text.strip():
             return []
-        people = (each for each in self._pipeline(text) if each["entity_group"] in ("PER", "PERSON"))
-        return [text[each["start"] : each["end"]].strip() for each in people]
+        people = (entity for entity in self._pipeline(text) if entity["entity_group"] in ("PER", "PERSON"))
+        return [text[person["start"] : person["end"]].strip() for person in people]
 
     @cached_property
     def _pipeline(self) -> Any:

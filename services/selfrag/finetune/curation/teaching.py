@@ -10,8 +10,10 @@ from selfrag.finetune.lessons import Fault, Good, Labeller, Lesson, Verdict
 
 def make_lesson(case: Case, good: Good | None, paragraphs: Paragraphs) -> Lesson:
     def fault(path: Sequence[Attempt], wrong: Attempt | None, labelled_by: Labeller) -> Fault:
-        labels = (tokens.NO_SUPPORT if each is wrong else _as_judged(each, case) for each in path)
-        parts = (paragraphs.part(each, label, masked=True) for each, label in zip(path, labels, strict=True))
+        labels = (tokens.NO_SUPPORT if attempt is wrong else _as_judged(attempt, case) for attempt in path)
+        parts = (
+            paragraphs.part(attempt, label, masked=True) for attempt, label in zip(path, labels, strict=True)
+        )
         return Fault(tuple(parts), labelled_by)
 
     def verdict(attempt: Attempt, labelled_by: Labeller, *, supported: bool) -> list[Verdict]:
@@ -26,19 +28,23 @@ def make_lesson(case: Case, good: Good | None, paragraphs: Paragraphs) -> Lesson
     if case.released and case.overruled:
         # A review is of the whole answer, so the blame goes to its weakest written segment. A quote is
         # supported even where it is the wrong answer, and loses only its IsUse.
-        written = [each for each in case.released if not each.quoted]
-        weakest = min(written, key=lambda each: 1 if each.support is None else each.support, default=None)
+        written = [attempt for attempt in case.released if not attempt.quoted]
+        weakest = min(
+            written, key=lambda attempt: 1 if attempt.support is None else attempt.support, default=None
+        )
         faults.append(fault(case.released, weakest, "reviewer"))
         verdicts += verdict(weakest, "reviewer", supported=False) if weakest else []
-        low = [each for each in low if each is not weakest]
+        low = [attempt for attempt in low if attempt is not weakest]
     elif case.released and case.unhelpful and not case.approved:
         # Unhelpful is not unsupported: it lowers IsUse, and IsSup stays as it was judged.
         faults.append(fault(case.released, None, "user"))
     elif case.sound:
         labelled_by: Labeller = "reviewer" if case.approved else "model"
-        verdicts += [one for each in case.released for one in verdict(each, labelled_by, supported=True)]
-    faults += [fault((*each.before, each), each, "model") for each in low]
-    verdicts += [one for each in low for one in verdict(each, "model", supported=False)]
+        verdicts += [
+            one for attempt in case.released for one in verdict(attempt, labelled_by, supported=True)
+        ]
+    faults += [fault((*attempt.before, attempt), attempt, "model") for attempt in low]
+    verdicts += [one for attempt in low for one in verdict(attempt, "model", supported=False)]
     asked = case.opening.request
     return Lesson(asked.answer.question, asked.model, good, tuple(faults), tuple(verdicts))
 

@@ -55,7 +55,9 @@ def consume_topic(curator: Curator, settings: Settings, stop: threading.Event, *
                     )
             elif assigned - ends.keys():
                 ends = consumer.end_offsets(list(assigned)) | ends
-            elif all(_is_past(consumer, each, ends[each], idle=not batches) for each in assigned):
+            elif all(
+                _is_past(consumer, partition, ends[partition], idle=not batches) for partition in assigned
+            ):
                 return
 
 

@@ -36,10 +36,10 @@ def annotate(client: Client, questions: Path, out: Path, options: Options) -> Ro
         return {"rows": rows, "critics": sorted(annotation.critics)}
 
     done = journal.run(work, options=asdict(options))
-    rows = [row for each in done for row in each["rows"]]
+    rows = [row for result in done for row in result["rows"]]
     figures = {
-        "critics": sorted({critic for each in done for critic in each["critics"]}),
-        "skipped": sum(not each["rows"] for each in done),
+        "critics": sorted({critic for result in done for critic in result["critics"]}),
+        "skipped": sum(not result["rows"] for result in done),
         "examples": len(rows),
         "kinds": dict(Counter(row["kind"] for row in rows)),
     }

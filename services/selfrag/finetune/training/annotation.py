@@ -62,7 +62,7 @@ class Annotation:
     def examples(self) -> list[Example]:
         if not self.pair.answers:
             # The pair says that nothing answers it, however close the best passage comes.
-            return [_abstention("unanswerable", each) for each in self._search("")[:1]]
+            return [_abstention("unanswerable", paragraph) for paragraph in self._search("")[:1]]
         answer = self.pair.answers[0]
         sentences = [text for start, end in split_sentences(answer) if words(text := answer[start:end])]
         parts: list[Part] = []
@@ -99,14 +99,18 @@ class Annotation:
         if partial := by_verdict.get(tokens.PARTIALLY_SUPPORTED):
             return Part(sentence, partial[0], support=tokens.PARTIALLY_SUPPORTED)
         # A passage that has the very words is more likely the critic's mistake than a lesson.
-        if lacking := [each for each in by_verdict.get(tokens.NO_SUPPORT, []) if not _holds(each, sentence)]:
+        if lacking := [
+            paragraph
+            for paragraph in by_verdict.get(tokens.NO_SUPPORT, [])
+            if not _holds(paragraph, sentence)
+        ]:
             return Part(sentence, self._random.choice(lacking), support=tokens.NO_SUPPORT, masked=True)
         return None
 
     def _wrong_answer(self, paragraph: str) -> list[Example]:
         """Another question's answer, from the same passage if possible: a reader's usual mistake."""
         pool = self._random.sample(self.other_answers, min(_DECOY_POOL, len(self.other_answers)))
-        for decoy in sorted(pool, key=lambda each: each not in paragraph):
+        for decoy in sorted(pool, key=lambda answer: answer not in paragraph):
             if not any(_holds(decoy, gold) or _holds(gold, decoy) for gold in self.pair.answers) and words(
                 decoy
             ):
@@ -132,7 +136,7 @@ class Annotation:
 
     def _search(self, sentence: str) -> list[str]:
         query = f"{self.pair.question} {sentence}".strip()[: limits.QUESTION_CHARACTERS]
-        found = [as_paragraph(each) for each in self.client.search(query, limit=self.options.passages)]
+        found = [as_paragraph(passage) for passage in self.client.search(query, limit=self.options.passages)]
         self._found |= dict.fromkeys(found)
         return found
 
@@ -151,7 +155,9 @@ class Annotation:
         """The IsSup token of each sentence of an answer."""
         if (answer, paragraph) not in self._support:
             segments = self.client.verify(answer, [paragraph], question=self.pair.question).segments
-            self.critics.update(each.model for segment in segments for each in segment.reflections)
+            self.critics.update(
+                reflection.model for segment in segments for reflection in segment.reflections
+            )
             self._support[answer, paragraph] = [_SUPPORT[segment.outcome] for segment in segments]
         return self._support[answer, paragraph]
 

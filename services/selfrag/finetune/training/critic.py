@@ -51,7 +51,7 @@ def train_critic(
 def _read(path: Path) -> list[Row]:
     rows = []
     for place, row in read_rows(path, {"claim": str, "evidence": list, "label": str}):
-        if row["label"] not in ("full", "none") or not all(isinstance(each, str) for each in row["evidence"]):
+        if row["label"] not in ("full", "none") or not all(isinstance(text, str) for text in row["evidence"]):
             raise InvalidInputError(
                 f"{place}: 'label' must be 'full' or 'none', and 'evidence' a list of texts"
             )

@@ -59,7 +59,7 @@ def read_texts(path: Path) -> Iterator[Text]:
         output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
         if not output or not isinstance(context, str):
             raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
-        if not isinstance(masked, list) or not all(_is_span(each, len(output)) for each in masked):
+        if not isinstance(masked, list) or not all(_is_span(span, len(output)) for span in masked):
             raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
         tags = list(_TAG.finditer(output))
         if len(tags) % 2 or [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (
@@ -76,13 +76,17 @@ def _rationale(place: str, row: Row) -> Text:
     if row.get("version") != instruct_prompts.FORMAT_VERSION:
         raise InvalidInputError(f"{place}: a rationale needs 'version' {instruct_prompts.FORMAT_VERSION}")
     require(place, row, {"question": str, "documents": list, "rationale": str})
-    for each in row["documents"]:
+    for document in row["documents"]:
         require(
-            f"{place}, in 'documents'", each if isinstance(each, dict) else {}, {"title": str, "text": str}
+            f"{place}, in 'documents'",
+            document if isinstance(document, dict) else {},
+            {"title": str, "text": str},
         )
     if not row["rationale"].strip():
         raise InvalidInputError(f"{place}: the rationale is empty")
-    documents = [instruct_prompts.Document(each["title"], each["text"]) for each in row["documents"]]
+    documents = [
+        instruct_prompts.Document(document["title"], document["text"]) for document in row["documents"]
+    ]
     return Text(instruct_prompts.instruction(row["question"], documents), row["rationale"], (), chat=True)
 
 
@@ -93,7 +97,7 @@ class Encoder:
         self._leading_space = leading_space
         added = tokenizer.added_tokens_decoder.values()
         self._defuse = defuser(
-            each.content for each in added if each.special or each.content in tokens.MARKERS
+            token.content for token in added if token.special or token.content in tokens.MARKERS
         )
 
     def encode(self, example: Text) -> Tree:
@@ -126,8 +130,8 @@ class Encoder:
         )
         # Apart, because serving tokenises the prompt alone.
         prompt, reply = (
-            self._tokenizer.encode(each, add_special_tokens=False, verbose=False)
-            for each in (opening, self._defuse(example.output))
+            self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+            for text in (opening, self._defuse(example.output))
         )
         ids = [*prompt, *reply, self._tokenizer.eos_token_id]
         return Tree(ids, [at >= len(prompt) for at in range(len(ids))], list(range(-1, len(ids) - 1)))
@@ -137,7 +141,7 @@ class Encoder:
         markers = {found.span() for found in _MARKER.finditer(output)}
         cuts = sorted({0, len(output), *(at for span in (*markers, *example.skipped) for at in span)})
         # Only the last segment is never laid out again in a prompt, so only its spelling is free.
-        last = max((output.rfind(each) for each in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
+        last = max((output.rfind(token) for token in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
         for start, end in pairwise(cuts):
             piece = output[start:end]
             if (start, end) in markers:
@@ -164,5 +168,5 @@ def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> 
 
 
 def _is_span(span: object, length: int) -> bool:
-    whole = isinstance(span, list) and len(span) == 2 and all(type(each) is int for each in span)
+    whole = isinstance(span, list) and len(span) == 2 and all(type(offset) is int for offset in span)
     return whole and isinstance(span, list) and 0 <= span[0] <= span[1] <= length

@@ -76,7 +76,7 @@ def fit(
     trainer.accelerator.wait_for_everyone()
     if not math.isfinite(result.training_loss):
         raise PreconditionError(f"training diverged; remove {run.work} and lower --learning-rate")
-    losses = [each["loss"] for each in trainer.state.log_history if "loss" in each]
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     figures = {"steps": result.global_step, "loss": losses[-1] if losses else result.training_loss}
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
     return figures if trainer.is_world_process_zero() else None
@@ -86,7 +86,7 @@ def _batches(items: Sequence[Row], size: int, seed: int) -> list[list[Row]]:
     """Batch items of like length, to spare padding. The trainer's own way loses its order on resuming."""
     shuffled = random.Random(seed).sample(items, len(items))
     pools = (shuffled[at : at + _POOL * size] for at in range(0, len(items), _POOL * size))
-    ordered = [item for pool in pools for item in sorted(pool, key=lambda each: len(each["input_ids"]))]
+    ordered = [item for pool in pools for item in sorted(pool, key=lambda row: len(row["input_ids"]))]
     return [ordered[at : at + size] for at in range(0, len(ordered), size)]
 
 

@@ -42,7 +42,7 @@ def compare(serving: Client, candidate: Client, questions: Path, margins: Margin
             results[side].append(ask(clients[side], pair, policy))
         if number % 50 == 0:
             logger.info("Asked %d of %d questions", number, len(pairs))
-    sides = {side: {"model": _model(side, each), **figures(each)} for side, each in results.items()}
+    sides = {side: {"model": _model(side, answers), **figures(answers)} for side, answers in results.items()}
     if sides["in_service"]["model"] == sides["candidate"]["model"]:
         logger.warning("Both gateways name the same model, %s", sides["candidate"]["model"])
     faults = breaches(sides["in_service"], sides["candidate"], margins)
@@ -55,7 +55,7 @@ def compare(serving: Client, candidate: Client, questions: Path, margins: Margin
         "policy": policy,
         "margins": asdict(margins),
         **sides,
-        "results": {side: [asdict(result) for result in each] for side, each in results.items()},
+        "results": {side: [asdict(result) for result in answers] for side, answers in results.items()},
     }
 
 

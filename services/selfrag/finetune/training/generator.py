@@ -79,12 +79,13 @@ def add_markers(model: Any, tokenizer: Any) -> list[int]:
     """Add the reflection tokens that are missing, and return the ids of all."""
     known = tokenizer.get_vocab()
     spelt = {
-        each: tokenizer.encode(each.strip("[]<>"), add_special_tokens=False)
-        for each in tokens.MARKERS
-        if each not in known
+        marker: tokenizer.encode(marker.strip("[]<>"), add_special_tokens=False)
+        for marker in tokens.MARKERS
+        if marker not in known
     }
     tokenizer.add_tokens(
-        [transformers.AddedToken(each, special=True, normalized=False) for each in spelt], special_tokens=True
+        [transformers.AddedToken(marker, special=True, normalized=False) for marker in spelt],
+        special_tokens=True,
     )
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)

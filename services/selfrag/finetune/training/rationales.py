@@ -62,11 +62,11 @@ def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, opt
             return {"dropped": "refused"}
 
     done = journal.run(work, teacher=teacher.model, options=asdict(options))
-    rows = [each["row"] for each in done if "row" in each]
+    rows = [result["row"] for result in done if "row" in result]
     figures = {
-        "critics": sorted({critic for each in done for critic in each.get("critics", ())}),
+        "critics": sorted({critic for result in done for critic in result.get("critics", ())}),
         "rationales": len(rows),
-        "dropped": dict(Counter(each["dropped"] for each in done if "dropped" in each)),
+        "dropped": dict(Counter(result["dropped"] for result in done if "dropped" in result)),
     }
     return journal.finish(rows, figures)
 
@@ -79,11 +79,13 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
         return {"dropped": "no_passages"}
 
     def documents(texts: Sequence[str]) -> list[Document]:
-        return [Document(heading(each), body(text)) for each, text in zip(passages, texts, strict=False)]
+        return [
+            Document(heading(passage), body(text)) for passage, text in zip(passages, texts, strict=False)
+        ]
 
     draft = teacher.write(
         lambda texts: instruct_prompts.synthesis(pair.question, documents(texts), pair.answers),
-        [each.text for each in passages],
+        [passage.text for passage in passages],
         options.max_new_tokens,
     )
     spans = split_sentences(draft.text)[: None if draft.ended else -1]
@@ -97,7 +99,9 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
 
     evidence = list(map(with_heading, passages, draft.read))
     segments = client.verify(statement, evidence, question=pair.question).segments
-    judged = {"critics": sorted({each.model for segment in segments for each in segment.reflections})}
+    judged = {
+        "critics": sorted({reflection.model for segment in segments for reflection in segment.reflections})
+    }
     supported = [segment.text for segment in segments if segment.outcome == OUTCOME_SUPPORTED]
     if len(supported) < options.min_supported * len(segments) or not mentions(
         " ".join(supported), pair.answers
@@ -107,7 +111,7 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
         "version": instruct_prompts.FORMAT_VERSION,
         "id": pair.id,
         "question": pair.question,
-        "documents": [each._asdict() for each in read],
+        "documents": [document._asdict() for document in read],
         "answers": pair.answers,
         "rationale": rationale,
         "labelled_by": "model",

@@ -44,15 +44,15 @@ def ask(client: Client, pair: Pair, policy: str | Policy = "") -> Result:
 
 
 def figures(results: Sequence[Result]) -> Row:
-    answerable = [each for each in results if each.answerable]
-    seconds = sorted(each.seconds for each in results)
+    answerable = [result for result in results if result.answerable]
+    seconds = sorted(result.seconds for result in results)
     return {
         "questions": len(results),
         "answerable": len(answerable),
-        "accuracy": fmean(each.correct for each in answerable) if answerable else None,
-        "wrong": fmean(each.wrong for each in results),
+        "accuracy": fmean(result.correct for result in answerable) if answerable else None,
+        "wrong": fmean(result.wrong for result in results),
         # Refusing an unanswerable question is right, so it must not count against a model.
-        "abstentions": fmean(each.abstained for each in answerable) if answerable else None,
+        "abstentions": fmean(result.abstained for result in answerable) if answerable else None,
         "median_seconds": median(seconds),
         "p95_seconds": seconds[math.ceil(0.95 * len(seconds)) - 1],
     }

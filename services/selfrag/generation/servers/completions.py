@@ -40,7 +40,7 @@ class CompletionsEngine(RemoteEngine):
         encoded = [await self._tokenize(marker) for marker in MARKERS]
         # A tokenizer may put a start token or a space around any text.
         framing = set(encoded[0]).intersection(*encoded)
-        own = [[each for each in ids if each not in framing] for ids in encoded]
+        own = [[token_id for token_id in ids if token_id not in framing] for ids in encoded]
         markers = {ids[0]: marker for ids, marker in zip(own, MARKERS, strict=True) if len(ids) == 1}
         return markers if len(markers) == len(MARKERS) else {}
 

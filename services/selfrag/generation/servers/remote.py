@@ -138,7 +138,7 @@ class RemoteEngine(ABC):
     async def _probe_top_logprobs(self) -> int:
         """No server publishes its limit, so ask for fewer until it agrees."""
         wanted = self._settings.top_logprobs
-        for top in (wanted, *(each for each in _COMMON_LIMITS if each < wanted)):
+        for top in (wanted, *(limit for limit in _COMMON_LIMITS if limit < wanted)):
             try:
                 completion = await self._connection.call(partial(self._read, Chat("Hello"), 1, top, None))
             except RefusedError as error:
@@ -149,7 +149,7 @@ class RemoteEngine(ABC):
 
     async def _listed_model(self) -> Any:
         """The entry of /v1/models for the configured model, or for the only one."""
-        listed = {each["id"]: each for each in (await self._connection.fetch("/v1/models"))["data"] or ()}
+        listed = {model["id"]: model for model in (await self._connection.fetch("/v1/models"))["data"] or ()}
         if name := self._settings.model:
             return listed.get(name, {"id": name})
         if len(listed) != 1:

@@ -73,4 +73,4 @@ def _tokens(logprobs: Any, by_id: bool) -> list[Token]:
     if not logprobs:
         return []
     rows = zip(logprobs["tokens"], logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True)
-    return [token(key, logprob, tuple(token(*each) for each in top.items())) for key, logprob, top in rows]
+    return [token(key, logprob, tuple(token(*entry) for entry in top.items())) for key, logprob, top in rows]

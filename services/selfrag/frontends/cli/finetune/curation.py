@@ -84,9 +84,9 @@ def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
     if as_json:
         emit_json(card)
     else:
-        written = " and ".join(f"{each['rows']} rows to {each['name']}" for each in card["files"].values())
+        written = " and ".join(f"{file['rows']} rows to {file['name']}" for file in card["files"].values())
         click.echo(printable(f"Wrote {written}, with the card {out.with_suffix('.card.json').name}."))
-        if not any(each["rows"] for each in card["files"].values()):
+        if not any(file["rows"] for file in card["files"].values()):
             click.echo("There are no such examples yet. `selfrag finetune curate` gathers them.", err=True)
 
 
