@@ -3,7 +3,7 @@
 import json
 import threading
 
-from selfrag.finetune.curation import running
+from selfrag.finetune.curation import service
 from selfrag.finetune.export import export
 from selfrag.runtime.settings import Settings
 
@@ -22,7 +22,7 @@ class Curation:
         return Settings(data_dir=self.folder / "finetune", finetune=self.finetune, **self._settings)
 
     def run(self, client=None):
-        return dict(running.curate(self.settings, client or self.client, threading.Event()))
+        return dict(service.curate(self.settings, client or self.client, threading.Event()))
 
     def export(self, form="self-rag", tenant="default"):
         """Return the rows of both splits."""
@@ -31,7 +31,7 @@ class Curation:
         self.splits = [[json.loads(line) for line in path.read_text().splitlines()] for path in files]
         return [row for split in self.splits for row in split]
 
-    def taught(self):
+    def outputs(self):
         """Curate, and return the outputs in the self-rag format, with the usual paragraph shortened."""
         self.run()
         return [row["output"].replace(PARAGRAPH, "P") for row in self.export()]

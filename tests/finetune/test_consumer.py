@@ -49,7 +49,7 @@ def member(curation, topic):
 
 def learnt(curation):
     with open_store(curation.settings) as store:
-        return sorted(request_id for request_id, _ in store.lessons("default"))
+        return sorted(request_id for request_id, _ in store.examples("default"))
 
 
 def test_sigkill_and_a_rebalance_lose_and_double_nothing(streamed, script, topic):

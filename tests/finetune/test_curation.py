@@ -46,7 +46,7 @@ def correct(client, answer, correction):
 
 def test_a_low_candidate_is_repaired_by_a_wider_search_and_kept_with_its_text_masked(weak, script, curation):
     answer = weak()
-    assert curation.taught() == [REPAIRED, FAULT]
+    assert curation.outputs() == [REPAIRED, FAULT]
     good, fault = curation.export()
     assert (good["instruction"], good["input"], good["request_id"]) == (
         "What is the limit?",
@@ -64,7 +64,7 @@ def test_a_rejected_candidate_is_repaired_by_the_answer_that_was_given(script, c
     script.docs, script.revision = [Doc("a", [Line("It is 900.", support=0.05)])], Line("It is 500.")
     client.answer("Q")
     searches = script.count("Search")
-    assert curation.taught() == [REPAIRED, FAULT]
+    assert curation.outputs() == [REPAIRED, FAULT]
     assert script.count("Search") == searches
 
 
@@ -72,13 +72,13 @@ def test_a_rejected_candidate_is_repaired_by_the_answer_that_was_given(script, c
 def test_a_repair_that_is_weak_or_repeats_the_fault_is_never_taught(weak, script, curation, again):
     weak()
     script.docs = [Doc("a", [again])]
-    assert curation.taught() == [FAULT]
+    assert curation.outputs() == [FAULT]
 
 
 def test_an_abstention_is_taught_only_where_the_wider_search_finds_nothing(weak, script, curation):
     weak()
     script.docs = [Doc("a", relevance=0)]
-    assert curation.taught() == ["P[Irrelevant][Utility:1]", FAULT]
+    assert curation.outputs() == ["P[Irrelevant][Utility:1]", FAULT]
 
 
 def test_a_teacher_repairs_where_one_is_configured(weak, script, curation, tmp_path):
@@ -93,10 +93,10 @@ def test_a_teacher_repairs_where_one_is_configured(weak, script, curation, tmp_p
 def test_a_reviewers_correction_comes_first_and_replaces_what_was_taught(script, client, curation):
     script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
     answer = client.answer("Q")
-    assert curation.taught() == ["P[Relevant]It is 900.[Fully supported][Utility:5]"]
+    assert curation.outputs() == ["P[Relevant]It is 900.[Fully supported][Utility:5]"]
     correct(client, answer, "It is 300.")
     # The critic finds no support for it, so it carries no IsSup at all.
-    assert curation.taught() == ["P[Relevant]It is 300.[Utility:5]", FAULT]
+    assert curation.outputs() == ["P[Relevant]It is 300.[Utility:5]", FAULT]
     assert curation.card["labelled_by"] == {"reviewer": 2}
     [row] = curation.export("critic")
     assert (row["claim"], row["label"], row["labelled_by"]) == ("It is 900.", "none", "reviewer")
@@ -105,14 +105,14 @@ def test_a_reviewers_correction_comes_first_and_replaces_what_was_taught(script,
 def test_an_approval_overrules_the_critic(script, client, curation):
     script.docs = [Doc("a", [Line("It is 500.", support=0.35)])]
     client.audit.review(client.answer("Q").request_id, Review(verdict="REVIEW_VERDICT_APPROVED"))
-    assert curation.taught() == [REPAIRED]
+    assert curation.outputs() == [REPAIRED]
 
 
 def test_an_unhelpful_answer_loses_utility_and_keeps_its_honest_support(script, client, curation):
     script.docs = [Doc("a", [Line("It is a number.")])]
     client.send_feedback(client.answer("Q").request_id, helpful=False)
     script.docs = [Doc("a", [Line("It is 500.")])]
-    assert curation.taught() == [REPAIRED, "P[Relevant]It is a number.[Fully supported][Utility:1]"]
+    assert curation.outputs() == [REPAIRED, "P[Relevant]It is a number.[Fully supported][Utility:1]"]
     assert curation.export()[1]["masked"]
 
 
@@ -120,7 +120,7 @@ def test_a_missing_support_is_not_a_low_one_and_such_text_is_never_fetched(scrip
     script.docs = [Doc("a", [Line("Useless, so never judged.", useful=0.01, support=0)])]
     client.answer("Q")
     client.answer("Hello", policy=Policy(retrieval_mode=RETRIEVAL_MODE_NEVER))
-    assert curation.taught() == []
+    assert curation.outputs() == []
     assert not any(entry.event.read.method == "GetRequest" for entry in client.audit.tail(500))
 
 
@@ -148,7 +148,7 @@ def test_restricted_documents_opted_out_tenants_and_follow_ups_are_left_out(weak
 
     script.docs = [Doc("a", [Line("It is 900.", support=0.05)])]
     client.answer("And that one?", history=[Turn(role="user", text="What is the limit?")])
-    assert curation.taught() == []
+    assert curation.outputs() == []
 
 
 def test_tenants_stay_apart(weak, client, curation):
@@ -165,7 +165,7 @@ def test_erasure_removes_the_examples_and_the_repair_for_good(request, weak, cli
     url = request.getfixturevalue("postgres_url") if database == "postgres" else None
     curation = Curation(client, tmp_path, database_url=url)
     gone, kept = weak("GONE?", subject="c1"), weak("Kept?")
-    curation.taught()
+    curation.outputs()
     files = [tmp_path / "out.jsonl", tmp_path / "out.held-out.jsonl"]
     record_model(curation.settings, identity="one@sha256:1", name="one", parent="base@0", data_files=files)
     record_model(
@@ -177,8 +177,8 @@ def test_erasure_removes_the_examples_and_the_repair_for_good(request, weak, cli
     assert "GONE" not in "".join(client.audit.export())
     assert curation.run() == {"erased": 1}
     with open_store(curation.settings) as store:
-        [(_, lesson)] = store.lessons("default")
-        assert not store.save("default", gone.request_id, 10**6, lesson, ())
+        [(_, example)] = store.examples("default")
+        assert not store.save("default", gone.request_id, 10**6, example, ())
         with store.database.writing() as connection:
             connection.execute(tables.cursors.delete())
             context = MigrationContext.configure(connection, opts={"version_table": "finetune_format"})
@@ -192,9 +192,9 @@ def test_erasure_removes_the_examples_and_the_repair_for_good(request, weak, cli
 def test_erasing_a_document_that_only_the_repair_cited_removes_the_example(weak, script, client, curation):
     weak()
     script.docs = [Doc("a", relevance=0), Doc("b", [Line("It is 500.")])]
-    assert curation.taught() == [REPAIRED, FAULT]
+    assert curation.outputs() == [REPAIRED, FAULT]
     client.audit.erase(Target(document_id="b"))
-    assert curation.taught() == []
+    assert curation.outputs() == []
 
 
 def test_an_outage_loses_nothing_and_is_no_dead_letter(weak, script, curation):
@@ -206,13 +206,13 @@ def test_an_outage_loses_nothing_and_is_no_dead_letter(weak, script, curation):
     with pytest.raises(selfrag.UnavailableError):
         curation.run()
     script.before.clear()
-    assert curation.taught() == [REPAIRED, FAULT]
+    assert curation.outputs() == [REPAIRED, FAULT]
 
 
 def test_duplicates_go_the_split_is_stable_and_the_card_counts(weak, curation):
     for question in ["What is the limit?", "what is the LIMIT", *(f"Question {n}?" for n in range(20))]:
         weak(question)
-    assert len(curation.taught()) == 42
+    assert len(curation.outputs()) == 42
     train, held_out = ({row["instruction"] for row in split} for split in curation.splits)
     assert held_out
     assert not train & held_out
@@ -227,11 +227,11 @@ def test_supported_answers_are_mixed_in_and_abstentions_stay_a_minority(weak, sc
     curation.finetune["supported_share"] = 1
     script.docs = [Doc("a", [Line("It is 500.")])]
     for number in range(8):
-        client.answer(f"Good {number}?")
+        client.answer(f"GoodAnswer {number}?")
     for number in range(5):
         weak(f"Unanswerable {number}?")
     script.docs = [Doc("a", relevance=0)]
-    curation.taught()
+    curation.outputs()
     assert curation.card["kinds"] == {"supported": 8, "abstention": 2, "fault": 5}
 
 
@@ -250,14 +250,14 @@ def test_an_answer_that_a_reviewer_rejected_is_not_taught_by_another_request(scr
     script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
     client.answer("Q?")
     client.audit.review(client.answer("q").request_id, Review(verdict="REVIEW_VERDICT_REJECTED"))
-    assert curation.taught() == [FAULT]
+    assert curation.outputs() == [FAULT]
     assert [row["label"] for row in curation.export("critic")] == ["none"]
 
 
 def test_a_correction_that_is_a_dead_letter_still_withdraws_the_answer(script, client, curation):
     script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
     answer = client.answer("Q")
-    assert curation.taught()
+    assert curation.outputs()
     correct(client, answer, "It is not so. " * 300)
     assert curation.run() == {"dead letters": 1}
     assert curation.export() == []
@@ -271,12 +271,12 @@ def test_a_passage_that_the_wider_search_never_saw_is_not_taught_as_irrelevant(w
         request.queries[:] = ["anything"]
 
     script.before["Search"] = deleted
-    assert curation.taught() == [FAULT]
+    assert curation.outputs() == [FAULT]
 
 
 def test_examples_go_with_retention_since_no_erasure_could_find_them_later(weak, client, curation, tmp_path):
     weak()
-    assert curation.taught()
+    assert curation.outputs()
     Deployment(None, client, "", tmp_path / "data", {}).retain(time.time() + 400 * 86_400)
     later = weak("Later?")
     curation.run()

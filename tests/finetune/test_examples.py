@@ -3,8 +3,8 @@
 import pytest
 
 from selfrag.algorithm import tokens
-from selfrag.finetune.curation.redaction import Names, redactor
-from selfrag.finetune.examples import Part, render
+from selfrag.finetune.curation.redaction import NameModel, redactor
+from selfrag.finetune.layout import Part, render
 from selfrag.runtime.settings import FinetuneSettings
 
 
@@ -60,6 +60,6 @@ def test_the_real_model_finds_names_beyond_its_window():
         "The bank is in Leeds. " * 120 + "Priya Raman approved the loan.",
         "Raman",
     ]
-    redact = redactor(texts, [], Names(FinetuneSettings().name_model))
+    redact = redactor(texts, [], NameModel(FinetuneSettings().name_model))
     assert redact(texts[1]).endswith("The bank is in Leeds. PERSON_1 approved the loan.")
     assert redact(texts[2]) == "PERSON_1"

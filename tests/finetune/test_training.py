@@ -14,12 +14,12 @@ from selfrag.critique.aggregator import Aggregator
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.support import SupportCritic
 from selfrag.errors import InvalidInputError
-from selfrag.finetune.examples import Part, render
+from selfrag.finetune.layout import Part, render
 from selfrag.finetune.training import generator
 from selfrag.finetune.training.checkpoints import Recipe
 from selfrag.finetune.training.critic import train_critic
 from selfrag.finetune.training.encoding import Encoder, read_texts, share_prefixes
-from selfrag.finetune.training.files import described
+from selfrag.finetune.training.files import describe_file
 from selfrag.generation import native_prompts
 from selfrag.generation.embedded import EmbeddedEngine
 from selfrag.generation.native import NativeWriter
@@ -110,7 +110,7 @@ def test_a_checkpoint_is_served_natively_with_the_tokens_and_identity_of_its_tra
     engine = EmbeddedEngine(settings, ModelSettings(cache_dir=tmp_path / "cache"))
     description = asyncio.run(engine.describe())
     assert description.model == manifest["identity"]
-    assert manifest["data"] == [described(data)] and manifest["parent"].startswith(f"{base.name}@sha256:")
+    assert manifest["data"] == [describe_file(data)] and manifest["parent"].startswith(f"{base.name}@sha256:")
 
     asked = GenerateRequest(
         question=Question(text="What is the fee?"), passages=[Passage(text=FEE)], max_new_tokens=20

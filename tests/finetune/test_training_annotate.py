@@ -4,8 +4,7 @@ import grpc
 import pytest
 
 from selfrag.errors import InvalidInputError, UnavailableError
-from selfrag.finetune.training.annotate import annotate
-from selfrag.finetune.training.annotation import Options
+from selfrag.finetune.training.annotation import Options, annotate
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_SUP, GROUP_IS_USE
 from tests.support import scripted
 from tests.support.scripted import Doc, Line

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from selfrag.finetune.training.files import described
+from selfrag.finetune.training.files import describe_file
 from selfrag.finetune.training.gate import Margins, breaches
 from selfrag.finetune.training.scoring import Result, figures
 from tests.support.scripted import MODEL, Doc, Line, Script, scripted_gateway
@@ -51,6 +51,6 @@ def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, g
         done, report = gate(gateway_address, worse)
         assert (done.returncode, report["passed"]) == (3, False)
         assert "Refused: wrong rose from 0.000 to 1.000" in done.stdout
-        assert (report["candidate"]["model"], report["questions"]) == (MODEL, described(questions))
+        assert (report["candidate"]["model"], report["questions"]) == (MODEL, describe_file(questions))
         done, report = gate(worse, gateway_address)
         assert (done.returncode, report["passed"]) == (0, True)

@@ -1,50 +1,81 @@
-"""Training examples in Self-RAG's layout."""
+"""The training example that is made from one request. Every export format is derived from it."""
 
 import hashlib
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from selfrag.algorithm import tokens
-from selfrag.algorithm.native_format import Marker, opening
+from pydantic import TypeAdapter
 
-_MARKER = re.compile("|".join(map(re.escape, tokens.MARKERS)))
+from selfrag.finetune.layout import Part
+
+Labeller = Literal["model", "reviewer", "user"]
+Origin = Literal["supported", "approved", "correction", "regenerated", "teacher", "abstention"]
 
 
 @dataclass(frozen=True)
-class Part:
-    """One segment. An abstention is an empty one under an irrelevant paragraph."""
+class Verdict:
+    """Whether a paragraph supports a claim, for the support critic to learn."""
 
-    text: str
-    paragraph: str | None = None
-    """None is a segment without retrieval, and the same as the part before is Continue."""
-    relevant: bool = True
-    support: str | None = None
-    """An IsSup token."""
-    masked: bool = False
-    """The loss skips the text, and still counts the reflection tokens around it."""
+    claim: str
+    paragraph: str
+    supported: bool
+    labelled_by: Labeller
 
 
-def render(parts: Sequence[Part], utility: int) -> tuple[str, list[tuple[int, int]]]:
-    """Return the output, and the spans of it that are masked."""
-    output, masked, previous = "", [], None
-    for part in parts:
-        if part.paragraph is None or part.paragraph == previous:
-            output += tokens.NO_RETRIEVAL if part.paragraph is None else tokens.CONTINUE
-        else:
-            pieces = opening(tokens.RETRIEVAL, part.paragraph)
-            output += "".join(piece if isinstance(piece, Marker) else defuse(piece) for piece in pieces)
-            output += tokens.RELEVANT if part.relevant else tokens.IRRELEVANT
-        text, previous = defuse(part.text), part.paragraph
-        if part.masked and text:
-            masked.append((len(output), len(output) + len(text)))
-        output += text + (part.support or "")
-    return output + tokens.UTILITY[utility - 1], masked
+@dataclass(frozen=True)
+class GoodAnswer:
+    parts: tuple[Part, ...]
+    origin: Origin
+
+    @property
+    def labelled_by(self) -> Labeller:
+        return "reviewer" if self.origin in ("approved", "correction") else "model"
 
 
-def defuse(text: str) -> str:
-    """Break up reflection tokens in users' text, as generation does."""
-    return _MARKER.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+@dataclass(frozen=True)
+class FaultyAnswer:
+    parts: tuple[Part, ...]
+    """Every part is masked, because the model must learn to judge these words and never to write them."""
+    labelled_by: Labeller
+
+
+@dataclass(frozen=True)
+class TrainingExample:
+    question: str
+    model: str
+    """The generator that answered it."""
+    good: GoodAnswer | None = None
+    faults: tuple[FaultyAnswer, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    format: Literal[1] = 1
+
+    def texts(self) -> list[str]:
+        found: dict[str, str] = {}
+        self.rewritten(lambda text: found.setdefault(text, text))
+        return list(found)
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> "TrainingExample":
+        """Pass every piece of text through a function."""
+
+        def parts(old: tuple[Part, ...]) -> tuple[Part, ...]:
+            return tuple(
+                replace(part, text=rewrite(part.text), paragraph=part.paragraph and rewrite(part.paragraph))
+                for part in old
+            )
+
+        return replace(
+            self,
+            question=rewrite(self.question),
+            good=self.good and replace(self.good, parts=parts(self.good.parts)),
+            faults=tuple(replace(fault, parts=parts(fault.parts)) for fault in self.faults),
+            verdicts=tuple(
+                replace(v, claim=rewrite(v.claim), paragraph=rewrite(v.paragraph)) for v in self.verdicts
+            ),
+        )
+
+
+STORED = TypeAdapter(TrainingExample)
 
 
 def is_held_out(key: str, share: float = 0.1) -> bool:

@@ -1,4 +1,4 @@
-"""Writes one tenant's lessons as a training set, a held-out set and a data card."""
+"""Writes one tenant's examples as a training set, a held-out set and a data card."""
 
 import hashlib
 import json
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.errors import PreconditionError
-from selfrag.finetune.examples import Part, is_held_out
-from selfrag.finetune.lessons import Lesson
+from selfrag.finetune.examples import TrainingExample, is_held_out
+from selfrag.finetune.layout import Part
 from selfrag.finetune.rows import ABSTENTION, FORMATS, Row
 from selfrag.finetune.store import open_store
 from selfrag.runtime.files import replacing
@@ -20,7 +20,7 @@ from selfrag.runtime.settings import Settings
 from selfrag.text.words import words
 
 CARD_FORMAT = 1
-# Beyond one abstention for this many answers, a set starts to teach refusal.
+# With more than one abstention for this many answers, a model starts to learn to refuse.
 _ANSWERS_PER_ABSTENTION = 4
 _RANKS = {"model": 0, "user": 1, "reviewer": 2}
 
@@ -30,11 +30,11 @@ def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, A
     if settings.finetune.excludes(tenant):
         raise PreconditionError(f"the tenant {tenant} has opted out of fine-tuning")
     with open_store(settings) as store:
-        lessons = _without_overruled(list(store.lessons(tenant)))
+        examples = _without_overruled(list(store.examples(tenant)))
     found = [
-        (request_id, " ".join(words(lesson.question)), row)
-        for request_id, lesson in lessons
-        for row in FORMATS[form](lesson)
+        (request_id, " ".join(words(example.question)), row)
+        for request_id, example in examples
+        for row in FORMATS[form](example)
     ]
     distinct = _distinct(found)
     kept = _balanced(distinct)
@@ -44,7 +44,7 @@ def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, A
     with ExitStack() as stack:
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
         for name, (request_id, question, row) in kept.items():
-            # By the question, so that no question is on both sides, in this export or a later one.
+            # Split by question, so that no question is in both sets, in this export or a later one.
             split = "held_out" if is_held_out(question) else "train"
             lineage = {"id": name, "dataset_name": f"selfrag-{tenant}", "request_id": request_id}
             line = (
@@ -69,40 +69,40 @@ def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, A
             "left_out": {"duplicates": len(found) - len(distinct), "abstentions": len(distinct) - len(kept)},
             "requests": len(request_ids),
             "answered_by": Counter(
-                lesson.model for request_id, lesson in lessons if request_id in request_ids
+                example.model for request_id, example in examples if request_id in request_ids
             ),
         }
         stack.enter_context(replacing(out.with_suffix(".card.json"))).write(json.dumps(card, indent=1) + "\n")
     return card
 
 
-def _without_overruled(lessons: list[tuple[str, Lesson]]) -> list[tuple[str, Lesson]]:
-    """A question that is asked twice often gets one answer twice, and a reviewer may see only one of them."""
+def _without_overruled(examples: list[tuple[str, TrainingExample]]) -> list[tuple[str, TrainingExample]]:
+    """Drop a good answer if a reviewer overruled the same answer to the same question in another request."""
 
-    def said(lesson: Lesson, parts: tuple[Part, ...]) -> tuple[str, str]:
-        return " ".join(words(lesson.question)), " ".join(words(" ".join(part.text for part in parts)))
+    def key(example: TrainingExample, parts: tuple[Part, ...]) -> tuple[str, str]:
+        return " ".join(words(example.question)), " ".join(words(" ".join(part.text for part in parts)))
 
     overruled = {
-        said(lesson, fault.parts)
-        for _, lesson in lessons
-        for fault in lesson.faults
+        key(example, fault.parts)
+        for _, example in examples
+        for fault in example.faults
         if fault.labelled_by == "reviewer"
     }
 
-    def checked(lesson: Lesson) -> Lesson:
-        good = lesson.good
-        if good is None or good.labelled_by == "reviewer" or said(lesson, good.parts) not in overruled:
-            return lesson
-        return replace(lesson, good=None, verdicts=tuple(v for v in lesson.verdicts if not v.supported))
+    def checked(example: TrainingExample) -> TrainingExample:
+        good = example.good
+        if good is None or good.labelled_by == "reviewer" or key(example, good.parts) not in overruled:
+            return example
+        return replace(example, good=None, verdicts=tuple(v for v in example.verdicts if not v.supported))
 
-    return [(request_id, checked(lesson)) for request_id, lesson in lessons]
+    return [(request_id, checked(example)) for request_id, example in examples]
 
 
 Sourced = tuple[str, str, Row]
 
 
 def _distinct(found: list[Sourced]) -> dict[str, Sourced]:
-    """Name each row by its words. Of equal rows the first stays, unless a person labelled a later one."""
+    """Key rows by their words. Of equal rows the first is kept, unless a person labelled a later one."""
     distinct: dict[str, Sourced] = {}
     for sourced in found:
         row = sourced[2]

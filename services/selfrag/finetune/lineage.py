@@ -21,7 +21,7 @@ class Trained:
     parent: str
     time: str
     requests: int
-    """Of those asked about, counting the ones that its ancestors were trained on."""
+    """How many of the selected requests it was trained on, including through its ancestors."""
 
 
 def record_model(

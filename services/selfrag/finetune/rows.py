@@ -1,12 +1,12 @@
-"""A lesson as the rows of each export format."""
+"""An example as the rows of each export format."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from selfrag.algorithm.native_format import header
-from selfrag.finetune.examples import Part, defuse, render
-from selfrag.finetune.lessons import Lesson
+from selfrag.finetune.examples import TrainingExample
+from selfrag.finetune.layout import Part, defuse, render
 
 ABSTENTION = "abstention"
 
@@ -18,26 +18,26 @@ class Row:
     labelled_by: str
 
 
-def self_rag(lesson: Lesson) -> Iterator[Row]:
+def self_rag(example: TrainingExample) -> Iterator[Row]:
     def content(parts: Sequence[Part], utility: int) -> dict[str, Any]:
         output, masked = render(parts, utility)
-        return {"instruction": defuse(lesson.question), "input": "", "output": output, "masked": masked}
+        return {"instruction": defuse(example.question), "input": "", "output": output, "masked": masked}
 
-    if good := lesson.good:
+    if good := example.good:
         yield Row(content(good.parts, 1 if good.origin == ABSTENTION else 5), good.origin, good.labelled_by)
-    for fault in lesson.faults:
+    for fault in example.faults:
         yield Row(content(fault.parts, 1), "fault", fault.labelled_by)
 
 
-def preference(lesson: Lesson) -> Iterator[Row]:
+def preference(example: TrainingExample) -> Iterator[Row]:
     """TRL's standard format. Both answers follow one prompt, which has the paragraphs of both."""
-    if (good := lesson.good) is None:
+    if (good := example.good) is None:
         return
-    for fault in lesson.faults:
+    for fault in example.faults:
         paragraphs = dict.fromkeys(part.paragraph for part in (*good.parts, *fault.parts) if part.paragraph)
         chosen, rejected = (" ".join(part.text for part in answer.parts) for answer in (good, fault))
         content = {
-            "prompt": defuse(header(lesson.question, "\n\n".join(sorted(paragraphs)))),
+            "prompt": defuse(header(example.question, "\n\n".join(sorted(paragraphs)))),
             "chosen": defuse(chosen) or "The documents do not answer this question.",
             "rejected": defuse(rejected),
         }
@@ -47,8 +47,8 @@ def preference(lesson: Lesson) -> Iterator[Row]:
             )
 
 
-def critic(lesson: Lesson) -> Iterator[Row]:
-    for verdict in lesson.verdicts:
+def critic(example: TrainingExample) -> Iterator[Row]:
+    for verdict in example.verdicts:
         label = "full" if verdict.supported else "none"
         yield Row(
             {"claim": verdict.claim, "evidence": [verdict.paragraph], "label": label},
@@ -57,7 +57,7 @@ def critic(lesson: Lesson) -> Iterator[Row]:
         )
 
 
-FORMATS: dict[str, Callable[[Lesson], Iterator[Row]]] = {
+FORMATS: dict[str, Callable[[TrainingExample], Iterator[Row]]] = {
     "self-rag": self_rag,
     "preference": preference,
     "critic": critic,

@@ -1,4 +1,4 @@
-"""The lessons that curation has stored, by tenant and request."""
+"""The examples that curation has stored, by tenant and request."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from selfrag.finetune.lessons import STORED, Lesson
-from selfrag.finetune.tables import cursors, dead_letters, erased, lessons, repairs
+from selfrag.finetune.examples import STORED, TrainingExample
+from selfrag.finetune.tables import cursors, dead_letters, erased, examples, repairs
 from selfrag.runtime.database import Database, in_parts, insert_new, open_database
 from selfrag.runtime.settings import Settings
 
@@ -18,39 +18,44 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def is_settled(self, tenant: str, request_id: str, sequence: int) -> bool:
+    def is_handled(self, tenant: str, request_id: str, sequence: int) -> bool:
         """Whether that event of the request has been taken into account, or the request erased."""
         with self.database.reading() as connection:
-            return _is_settled(connection, tenant, request_id, sequence)
+            return _is_handled(connection, tenant, request_id, sequence)
 
     def save(
-        self, tenant: str, request_id: str, sequence: int, lesson: Lesson | None, repair_ids: Collection[str]
+        self,
+        tenant: str,
+        request_id: str,
+        sequence: int,
+        example: TrainingExample | None,
+        repair_ids: Collection[str],
     ) -> bool:
-        """Replace a request's lesson. Return False, and change nothing, if a newer one or an erasure won."""
+        """Replace a request's example. Return False, with no change, if it is erased or has a newer one."""
         key = {"tenant": tenant, "request_id": request_id}
         with self._locked(tenant) as connection:
             cited = sa.exists().where(erased.c.tenant == tenant, erased.c.request_id.in_(repair_ids))
-            if _is_settled(connection, tenant, request_id, sequence) or connection.scalar(sa.select(cited)):
+            if _is_handled(connection, tenant, request_id, sequence) or connection.scalar(sa.select(cited)):
                 return False
             _delete(connection, tenant, [request_id])
-            stored = STORED.dump_json(lesson) if lesson else None
-            connection.execute(lessons.insert(), key | {"sequence": sequence, "lesson": stored})
+            stored = STORED.dump_json(example) if example else None
+            connection.execute(examples.insert(), key | {"sequence": sequence, "lesson": stored})
             for repair_id in repair_ids:
                 connection.execute(repairs.insert(), key | {"repair_id": repair_id})
             return True
 
     def withdraw(self, tenant: str, request_id: str, sequence: int) -> None:
-        """Stop teaching a request's lesson, unless it already reflects that event."""
-        self._empty(tenant, (lessons.c.request_id == request_id) & (lessons.c.sequence < sequence))
+        """Clear a request's example, unless it already reflects the event with this sequence number."""
+        self._clear(tenant, (examples.c.request_id == request_id) & (examples.c.sequence < sequence))
 
     def expire(self, tenant: str, through_sequence: int) -> int:
-        """Drop the lessons that are as old as what retention removed, and return how many those were."""
-        expired = self._empty(tenant, lessons.c.sequence <= through_sequence)
+        """Clear the examples up to the last event that retention removed, and return their number."""
+        expired = self._clear(tenant, examples.c.sequence <= through_sequence)
         self.database.purge_now()
         return expired
 
     def erase(self, tenant: str, request_ids: Collection[str]) -> int:
-        """Remove the lessons that rest on these requests, for good, and return how many those were."""
+        """Permanently remove the examples that depend on these requests, and return their number."""
         removed = 0
         with self._locked(tenant) as connection:
             for part in in_parts(request_ids):
@@ -65,11 +70,11 @@ class Store:
         self.database.purge_now()
         return removed
 
-    def lessons(self, tenant: str) -> Iterator[tuple[str, Lesson]]:
-        mine = sa.select(lessons).where(lessons.c.tenant == tenant, lessons.c.lesson.is_not(None))
+    def examples(self, tenant: str) -> Iterator[tuple[str, TrainingExample]]:
+        mine = sa.select(examples).where(examples.c.tenant == tenant, examples.c.lesson.is_not(None))
         with self.database.reading() as connection:
             for row in connection.execute(
-                mine.order_by(lessons.c.sequence), execution_options={"yield_per": 200}
+                mine.order_by(examples.c.sequence), execution_options={"yield_per": 200}
             ):
                 yield row.request_id, STORED.validate_json(row.lesson)
 
@@ -82,13 +87,15 @@ class Store:
             behind = cursors.update().where(cursors.c.tenant == tenant, cursors.c.sequence < sequence)
             connection.execute(behind, {"sequence": sequence})
 
-    def set_aside(self, tenant: str, sequence: int, cause: str) -> None:
+    def add_dead_letter(self, tenant: str, sequence: int, cause: str) -> None:
         with self.database.writing() as connection:
             insert_new(connection, dead_letters, {"tenant": tenant, "sequence": sequence, "cause": cause})
 
-    def _empty(self, tenant: str, condition: sa.ColumnElement[bool]) -> int:
-        """The rows stay, since they are how a redelivery is known."""
-        named = lessons.update().where(lessons.c.tenant == tenant, lessons.c.lesson.is_not(None), condition)
+    def _clear(self, tenant: str, condition: sa.ColumnElement[bool]) -> int:
+        """Clear the examples and keep their rows, which are needed to recognise a redelivered event."""
+        named = examples.update().where(
+            examples.c.tenant == tenant, examples.c.lesson.is_not(None), condition
+        )
         with self._locked(tenant) as connection:
             return connection.execute(named, {"lesson": None}).rowcount
 
@@ -110,9 +117,9 @@ def open_store(settings: Settings) -> Iterator[Store]:
         engine.dispose()
 
 
-def _is_settled(connection: sa.Connection, tenant: str, request_id: str, sequence: int) -> bool:
+def _is_handled(connection: sa.Connection, tenant: str, request_id: str, sequence: int) -> bool:
     key = {"tenant": tenant, "request_id": request_id}
-    seen = connection.scalar(sa.select(lessons.c.sequence).filter_by(**key)) or 0
+    seen = connection.scalar(sa.select(examples.c.sequence).filter_by(**key)) or 0
     return seen >= sequence or connection.execute(sa.select(erased).filter_by(**key)).first() is not None
 
 
@@ -120,5 +127,5 @@ def _delete(connection: sa.Connection, tenant: str, request_ids: Collection[str]
     connection.execute(
         repairs.delete().where(repairs.c.tenant == tenant, repairs.c.request_id.in_(request_ids))
     )
-    named = lessons.delete().where(lessons.c.tenant == tenant, lessons.c.request_id.in_(request_ids))
-    return sum(connection.scalars(named.returning(lessons.c.lesson.is_not(None))))
+    named = examples.delete().where(examples.c.tenant == tenant, examples.c.request_id.in_(request_ids))
+    return sum(connection.scalars(named.returning(examples.c.lesson.is_not(None))))

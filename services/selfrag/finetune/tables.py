@@ -9,17 +9,17 @@ def _key(*names: str) -> list[sa.Column[str]]:
     return [sa.Column(name, sa.Text, primary_key=True) for name in names]
 
 
-lessons = sa.Table(
+examples = sa.Table(
     "finetune_lessons",
     schema,
     *_key("tenant", "request_id"),
-    # The last event of the request that it reflects, which is how a redelivery is known.
+    # The request's last event that the example reflects. It is used to recognise a redelivered event.
     sa.Column("sequence", sa.BigInteger, nullable=False),
-    # JSON. Null where the request turned out to teach nothing.
+    # A TrainingExample as JSON, or null if the request gave none.
     sa.Column("lesson", sa.LargeBinary),
 )
 
-# The repair calls behind a lesson. Erasing a document that one of them cited removes the lesson.
+# The repair calls behind an example. Erasing a document that one of them cited removes the example.
 repairs = sa.Table("finetune_repairs", schema, *_key("tenant", "repair_id", "request_id"))
 
 # Requests that must never be learnt from again.

@@ -1,1 +1,1 @@
-"""The consumer: it picks out weak answers, repairs them, and stores what they teach."""
+"""Reads the audit stream, picks out weak answers, repairs them, and stores training examples."""

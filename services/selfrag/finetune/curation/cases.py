@@ -1,4 +1,4 @@
-"""Reads a request's events for what went wrong. It needs no text, so most requests' text is never fetched."""
+"""Finds what went wrong in a request from its events. No text is needed, so most is never fetched."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN
 
-# The platform put these into an answer, so they say nothing of how the generator should write.
+# The platform added these to an answer, so they are no examples of what the generator should write.
 _ADDED = (
     trace.CANDIDATE_KIND_REPLY,
     trace.CANDIDATE_KIND_CONTEXT,
@@ -34,7 +34,7 @@ class Attempt:
         return self.step.action.candidate_kind == trace.CANDIDATE_KIND_QUOTE
 
     def is_low(self, threshold: float) -> bool:
-        """A missing IsSup is not a low one."""
+        """Whether IsSup is below the threshold. A missing IsSup does not count as low."""
         return self.support is not None and self.support < threshold
 
 
@@ -47,7 +47,7 @@ class Case:
     review: events.Review
     unhelpful: bool
     consulted: tuple[trace.Hit, ...]
-    """The passages that spelt out the question's abbreviations, whose words a claim may repeat."""
+    """The passages that word_ids out the question's abbreviations, whose words a claim may repeat."""
 
     @property
     def approved(self) -> bool:
@@ -58,8 +58,8 @@ class Case:
         return self.review.verdict in (events.REVIEW_VERDICT_CORRECTED, events.REVIEW_VERDICT_REJECTED)
 
     @property
-    def sound(self) -> bool:
-        """Whether the answer that was given can be taught as it is. A reviewer outranks the others."""
+    def is_good(self) -> bool:
+        """Whether the answer can be trained on as it is. A review overrides ratings and scores."""
         if self.review.verdict:
             return self.approved and bool(self.released)
         doubted = self.unhelpful or any(attempt in self.low for attempt in self.released)
@@ -71,23 +71,25 @@ class Case:
 
 
 def is_sure(answer: AnswerResponse) -> bool:
-    """Support is not enough, since a quote has it even where it answers another question."""
+    """Whether an answer is supported and confident. Even a quote that misses the question is supported."""
     confident = not answer.HasField("confidence") or answer.confidence >= answer.policy.sure_confidence
     return answer.outcome == trace.OUTCOME_SUPPORTED and confident and not answer.gaps
 
 
 def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | None:
     """Return None for a request that the training layout cannot hold, or that must not be learnt from."""
-    opening, asked = recorded[0], recorded[0].request
+    opening, request = recorded[0], recorded[0].request
     answer = next((event.result.answer for event in recorded if event.result.HasField("answer")), None)
-    follow_up = asked.answer.history or asked.answer.conversation_id
-    unfit = asked.closed or follow_up or asked.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
-    if answer is None or unfit or opening.scope.purpose:
+    follow_up = request.answer.history or request.answer.conversation_id
+    unsuitable = (
+        request.closed or follow_up or request.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
+    )
+    if answer is None or unsuitable or opening.scope.purpose:
         return None
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))
     released = read_released(attempts, (event.decision for event in recorded))
     review = next((event.review for event in reversed(recorded) if event.HasField("review")), events.Review())
-    # A correction shows that a question was taken for a greeting. Otherwise a reply teaches nothing.
+    # A reply to small talk is useful only if a reviewer corrected it: a question was taken for a greeting.
     if is_reply(answer) and review.verdict != events.REVIEW_VERDICT_CORRECTED:
         return None
     rating = next((event.feedback.rating for event in reversed(recorded) if event.feedback.rating), 0)
@@ -103,7 +105,7 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
     steps, attempts = list(recorded), dict[str, Attempt]()
     for step in steps:
         if name := step.candidate.id:
-            # A repair stands where the sentence that it repairs stood.
+            # A repair takes the place in the answer of the sentence that it repairs.
             repaired = (
                 attempts.get(step.action.candidate_id)
                 if step.action.candidate_kind == trace.CANDIDATE_KIND_REPAIR
@@ -118,7 +120,7 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
 
 
 def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decision]) -> tuple[Attempt, ...]:
-    """What was written or quoted for the answer."""
+    """Return the released attempts that were written or quoted, without those that the platform added."""
     released = (
         attempts[decision.candidate_id]
         for decision in decisions
@@ -128,7 +130,7 @@ def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decisi
 
 
 def _support(written: trace.Step, steps: Sequence[trace.Step]) -> float | None:
-    """A rule seldom states the verdict that follows from it, so a verdict's low IsSup shows no fault."""
+    """Return IsSup. A yes or no has none, since a rule seldom states the verdict that follows from it."""
     if not written.hits or written.action.candidate_kind == trace.CANDIDATE_KIND_VERDICT:
         return None
     about = [
@@ -142,7 +144,7 @@ def _support(written: trace.Step, steps: Sequence[trace.Step]) -> float | None:
 
 
 def _sections(quote: trace.Step) -> Iterator[Attempt]:
-    """A quote is released a section at a time. Each goes under the passages that it cites."""
+    """Split a quote into the sections that are released, each with the passages that it cites."""
     for section in quote.sentences:
         cited = {citation.passage_id for citation in section.citations}
         hits = sorted((hit for hit in quote.hits if hit.passage_id in cited), key=lambda hit: hit.start)

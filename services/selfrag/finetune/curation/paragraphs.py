@@ -6,7 +6,7 @@ from functools import cache
 from selfrag.algorithm import tokens
 from selfrag.client import Client
 from selfrag.finetune.curation.cases import Attempt
-from selfrag.finetune.examples import Part
+from selfrag.finetune.layout import Part
 from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Block, Citation, Passage
 from selfrag.v1.trace_pb2 import Hit
@@ -19,8 +19,8 @@ class Paragraphs:
         self._document = cache(client.get_document)
         self._citations: dict[str, Citation] = {}
 
-    def learn(self, citations: Iterable[Citation]) -> None:
-        """A hit lacks its headings and lead-ins, which a citation of the same passage has."""
+    def add_citations(self, citations: Iterable[Citation]) -> None:
+        """Remember citations, because they have the headings and lead-ins that a hit lacks."""
         for citation in citations:
             known = self._citations.setdefault(citation.passage_id, citation)
             if citation.lead_ins and not known.lead_ins:

@@ -1,6 +1,5 @@
 """Replaces personal data with placeholders, the same ones in a question, its passages and its answers."""
 
-import importlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -39,7 +38,7 @@ def redactor(texts: Sequence[str], ids: Sequence[str], find_names: NameFinder) -
         user_id.casefold(): placeholder("ID", user_id) for user_id in ids if len(user_id) >= _SHORTEST_NAME
     }
     names = dict.fromkeys(name for text in texts for name in find_names(text))
-    # Whole names go first, so that a surname alone gets the placeholder of its owner.
+    # Full names come first, so that a surname alone gets the same placeholder as its full name.
     for name in sorted(names, key=lambda name: -len(name.split())):
         if len(name) >= _SHORTEST_NAME and name.casefold() not in spellings:
             spellings[name.casefold()] = placeholder("PERSON", name)
@@ -60,7 +59,7 @@ def redactor(texts: Sequence[str], ids: Sequence[str], find_names: NameFinder) -
     return redact
 
 
-class Names:
+class NameModel:
     """Finds people's names with a token-classification model, which loads on first use."""
 
     def __init__(self, model: str) -> None:
@@ -74,9 +73,10 @@ class Names:
 
     @cached_property
     def _pipeline(self) -> Any:
-        transformers: Any = importlib.import_module("transformers")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        import transformers  # It takes seconds, and is not needed where no names are looked for.
+
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
             # With a stride, text beyond the model's window is read too.
             return transformers.pipeline(

@@ -1,15 +1,21 @@
 """Inserts passages and reflection tokens into a question and answer pair (Asai et al., 2023, 3.2.2)."""
 
+import logging
 import random
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from selfrag import limits
 from selfrag.algorithm import tokens
 from selfrag.algorithm.policy import Policy
 from selfrag.client import Client
+from selfrag.errors import InvalidInputError
 from selfrag.evaluation.question_files import Pair
-from selfrag.finetune.examples import Part
+from selfrag.finetune.layout import Part, defuse, render
+from selfrag.finetune.training.files import Row
+from selfrag.finetune.training.journal import Journal
 from selfrag.text.passages import as_paragraph
 from selfrag.text.sentences import split_sentences
 from selfrag.text.words import words
@@ -21,9 +27,11 @@ _SUPPORT = {
     trace.OUTCOME_PARTIALLY_SUPPORTED: tokens.PARTIALLY_SUPPORTED,
     trace.OUTCOME_UNSUPPORTED: tokens.NO_SUPPORT,
 }
-# A reranker gives many a passage that holds the answer far less than a half.
+# The threshold is low because a reranker scores many passages that hold the answer far below 0.5.
 _RELEVANT = 0.05
 _DECOY_POOL = 5_000
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,39 @@ class Example:
     utility: int
 
 
+def annotate(client: Client, questions: Path, out: Path, options: Options) -> Row:
+    """Write the examples to `out` and a card beside it, and return the card."""
+    journal = Journal(client, questions, out)
+    answers = sorted({pair.answers[0] for pair in journal.pairs if pair.answers})
+
+    def work(pair: Pair) -> Row:
+        annotation, rows = Annotation(journal.client, pair, options, answers), []
+        try:
+            examples = annotation.examples()
+        except InvalidInputError as error:
+            logger.warning("Skipped the pair %r: %s", pair.id[:80], error)
+            examples = []
+        for number, example in enumerate(examples):
+            output, masked = render(example.parts, example.utility)
+            row = {"instruction": defuse(pair.question), "input": "", "output": output, "masked": masked}
+            row |= {"id": f"{pair.id}/{number}", "dataset_name": questions.stem, "request_id": ""}
+            rows.append(row | {"labelled_by": "model", "kind": example.kind})
+        return {"rows": rows, "critics": sorted(annotation.critics)}
+
+    done = journal.run(work, options=asdict(options))
+    rows = [row for result in done for row in result["rows"]]
+    figures = {
+        "critics": sorted({critic for result in done for critic in result["critics"]}),
+        "skipped": sum(not result["rows"] for result in done),
+        "examples": len(rows),
+        "kinds": dict(Counter(row["kind"] for row in rows)),
+    }
+    return journal.finish(rows, figures)
+
+
 @dataclass
 class Annotation:
-    """One pair's work. A critic is asked only when its judgment decides something."""
+    """Annotates one pair. A critic is called only when its judgment decides something."""
 
     client: Client
     pair: Pair
@@ -61,7 +99,7 @@ class Annotation:
 
     def examples(self) -> list[Example]:
         if not self.pair.answers:
-            # The pair says that nothing answers it, however close the best passage comes.
+            # The pair has no answer, so even the best passage is labelled irrelevant.
             return [_abstention("unanswerable", paragraph) for paragraph in self._search("")[:1]]
         answer = self.pair.answers[0]
         sentences = [text for start, end in split_sentences(answer) if words(text := answer[start:end])]
@@ -85,10 +123,10 @@ class Annotation:
         return examples
 
     def _ground(self, answer: str, at: int, sentence: str, before: Part | None) -> Part | None:
-        """Keep the passage in hand, or else the best-ranked relevant one with full, else partial, support."""
-        in_hand = before.paragraph if before and not before.masked else None
-        if in_hand and self._verdicts(answer, in_hand)[at] == tokens.FULLY_SUPPORTED:
-            return Part(sentence, in_hand, support=tokens.FULLY_SUPPORTED)
+        """Keep the previous passage, or take the best relevant one with full, or else partial, support."""
+        previous = before.paragraph if before and not before.masked else None
+        if previous and self._verdicts(answer, previous)[at] == tokens.FULLY_SUPPORTED:
+            return Part(sentence, previous, support=tokens.FULLY_SUPPORTED)
         by_verdict: dict[str, list[str]] = {}
         for paragraph in self._search(sentence):
             if self._is_relevant(paragraph):
@@ -98,39 +136,32 @@ class Annotation:
                 by_verdict.setdefault(verdict, []).append(paragraph)
         if partial := by_verdict.get(tokens.PARTIALLY_SUPPORTED):
             return Part(sentence, partial[0], support=tokens.PARTIALLY_SUPPORTED)
-        # A passage that has the very words is more likely the critic's mistake than a lesson.
+        # If a passage contains the sentence word for word, the critic is probably wrong, so it is left out.
         if lacking := [
             paragraph
             for paragraph in by_verdict.get(tokens.NO_SUPPORT, [])
-            if not _holds(paragraph, sentence)
+            if not _contains(paragraph, sentence)
         ]:
             return Part(sentence, self._random.choice(lacking), support=tokens.NO_SUPPORT, masked=True)
         return None
 
     def _wrong_answer(self, paragraph: str) -> list[Example]:
-        """Another question's answer, from the same passage if possible: a reader's usual mistake."""
+        """Use another question's answer as a wrong one. One from the same passage is the likeliest slip."""
         pool = self._random.sample(self.other_answers, min(_DECOY_POOL, len(self.other_answers)))
         for decoy in sorted(pool, key=lambda answer: answer not in paragraph):
-            if not any(_holds(decoy, gold) or _holds(gold, decoy) for gold in self.pair.answers) and words(
-                decoy
-            ):
-                if set(self._verdicts(decoy, paragraph)) != {tokens.NO_SUPPORT}:
-                    break
-                return [
-                    Example(
-                        "unsupported", [Part(decoy, paragraph, support=tokens.NO_SUPPORT, masked=True)], 1
-                    )
-                ]
+            if not words(decoy) or any(_contains(decoy, g) or _contains(g, decoy) for g in self.pair.answers):
+                continue
+            if set(self._verdicts(decoy, paragraph)) != {tokens.NO_SUPPORT}:
+                break
+            wrong = Part(decoy, paragraph, support=tokens.NO_SUPPORT, masked=True)
+            return [Example("unsupported", [wrong], 1)]
         return []
 
     def _irrelevant(self, parts: Sequence[Part]) -> list[Example]:
         for paragraph in self._found:
             used = any(paragraph == part.paragraph for part in parts)
-            if not (
-                used
-                or any(_holds(paragraph, gold) for gold in self.pair.answers)
-                or self._is_relevant(paragraph)
-            ):
+            has_answer = any(_contains(paragraph, gold) for gold in self.pair.answers)
+            if not (used or has_answer or self._is_relevant(paragraph)):
                 return [_abstention("irrelevant", paragraph)]
         return []
 
@@ -178,5 +209,5 @@ def _abstention(kind: str, paragraph: str) -> Example:
     return Example(kind, [Part("", paragraph, relevant=False)], 1)
 
 
-def _holds(text: str, phrase: str) -> bool:
+def _contains(text: str, phrase: str) -> bool:
     return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "

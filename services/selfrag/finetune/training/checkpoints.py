@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from selfrag.errors import InvalidInputError
-from selfrag.finetune.training.files import Row, described, write_json
+from selfrag.finetune.training.files import Row, describe_file, write_json
 from selfrag.inference.store import weights_digest
 
 MANIFEST = "selfrag-checkpoint.json"
@@ -41,12 +41,12 @@ class Run:
         self.recipe = recipe
         self.out = out.resolve()
         self.work = self.out.with_name(f"{self.out.name}.partial")
-        self._plan = {"kind": kind, "recipe": asdict(recipe), "data": [described(path) for path in data]}
+        self._plan = {"kind": kind, "recipe": asdict(recipe), "data": [describe_file(path) for path in data]}
         if (base := Path(recipe.base).expanduser()).is_dir():
             self._plan["recipe"] = asdict(recipe) | {"base": _identity(base)}
 
     def finished(self) -> Row | None:
-        """The manifest, if this very run has already ended."""
+        """Return the manifest if a run with the same plan has already finished."""
         if not self.out.exists() or (self.out.is_dir() and not any(self.out.iterdir())):
             return None
         manifest = _read(self.out / MANIFEST)
@@ -65,7 +65,7 @@ class Run:
         write_json(plan, self._plan)
 
     def last_step(self) -> Path | None:
-        """The newest saved step that is whole: the trainer writes its own state last."""
+        """Return the newest complete checkpoint. The trainer writes its state file last."""
         whole = [path.parent for path in self.work.glob("checkpoint-*/trainer_state.json") if _read(path)]
         return max(whole, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
 

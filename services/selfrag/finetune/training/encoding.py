@@ -37,7 +37,7 @@ class Tree:
     learnt: list[bool]
     parents: list[int]
 
-    def graft(self, chain: "Tree") -> None:
+    def merge(self, chain: "Tree") -> None:
         known = {key: at for at, key in enumerate(zip(self.parents, self.ids, strict=True))}
         parent = -1
         for token, learnt in zip(chain.ids, chain.learnt, strict=True):
@@ -62,9 +62,7 @@ def read_texts(path: Path) -> Iterator[Text]:
         if not isinstance(masked, list) or not all(_is_span(span, len(output)) for span in masked):
             raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
         tags = list(_TAG.finditer(output))
-        if len(tags) % 2 or [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (
-            len(tags) // 2
-        ):
+        if [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (len(tags) // 2):
             raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
         passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
         yield Text(
@@ -116,7 +114,7 @@ class Encoder:
         for (start, end), added in zip(
             encoded["offset_mapping"], encoded["special_tokens_mask"], strict=True
         ):
-            # A tokenizer that trims its offsets leaves a lone space with none, just after itself.
+            # A tokenizer that trims offsets gives a lone space an empty span, just after the space.
             start = min(start, end - 1)
             mask.append(not added and not any(start < high and low < end for low, high in skipped))
         if ids[-1] == self._tokenizer.eos_token_id:
@@ -128,7 +126,7 @@ class Encoder:
         opening = self._tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
-        # Apart, because serving tokenises the prompt alone.
+        # The prompt and the reply are tokenised separately, because serving tokenises the prompt alone.
         prompt, reply = (
             self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
             for text in (opening, self._defuse(example.output))
@@ -140,7 +138,7 @@ class Encoder:
         output = example.output
         markers = {found.span() for found in _MARKER.finditer(output)}
         cuts = sorted({0, len(output), *(at for span in (*markers, *example.skipped) for at in span)})
-        # Only the last segment is never laid out again in a prompt, so only its spelling is free.
+        # Earlier segments are repeated in later prompts, so only the last may gain a leading space.
         last = max((output.rfind(token) for token in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
         for start, end in pairwise(cuts):
             piece = output[start:end]
@@ -160,7 +158,7 @@ def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> 
         shared = chain.ids.index(end_paragraph) if end_paragraph in chain.ids else len(chain.ids)
         key = tuple(chain.ids[:shared])
         if key in growing and len(growing[key].ids) + len(chain.ids) - shared <= longest:
-            growing[key].graft(chain)
+            growing[key].merge(chain)
         else:
             growing[key] = chain
             trees.append(chain)
@@ -168,5 +166,6 @@ def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> 
 
 
 def _is_span(span: object, length: int) -> bool:
-    whole = isinstance(span, list) and len(span) == 2 and all(type(offset) is int for offset in span)
-    return whole and isinstance(span, list) and 0 <= span[0] <= span[1] <= length
+    if not isinstance(span, list) or [type(offset) for offset in span] != [int, int]:
+        return False
+    return bool(0 <= span[0] <= span[1] <= length)

@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 
 def read_rows(path: Path, required: Mapping[str, type]) -> Iterator[tuple[str, Row]]:
-    """Yield each object of a JSON Lines file, after the words that place it in an error."""
+    """Yield each object of a JSON Lines file, preceded by its file and line for error messages."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
@@ -35,7 +35,7 @@ def require(place: str, row: Row, required: Mapping[str, type]) -> None:
             raise InvalidInputError(f"{place}: it needs {key!r}, as {'a list' if kind is list else 'text'}")
 
 
-def described(path: Path) -> dict[str, str]:
+def describe_file(path: Path) -> dict[str, str]:
     """A file's name and digest, for a manifest or a report."""
     with path.open("rb") as file:
         return {"name": path.name, "digest": f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"}

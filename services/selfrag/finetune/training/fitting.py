@@ -16,7 +16,7 @@ from selfrag.finetune.training.files import Row
 
 Batch = dict[str, torch.Tensor]
 
-# Batches are cut from this many at a time. Sorting everything would put one passage's examples together.
+# This many batches are sorted by length at a time. A full sort would put one passage's examples together.
 _POOL = 16
 
 logger = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def fit(
 
 
 def _batches(items: Sequence[Row], size: int, seed: int) -> list[list[Row]]:
-    """Batch items of like length, to spare padding. The trainer's own way loses its order on resuming."""
+    """Batch items of similar length, to save padding. The trainer's sampler loses its order on resuming."""
     shuffled = random.Random(seed).sample(items, len(items))
     pools = (shuffled[at : at + _POOL * size] for at in range(0, len(items), _POOL * size))
     ordered = [item for pool in pools for item in sorted(pool, key=lambda row: len(row["input_ids"]))]

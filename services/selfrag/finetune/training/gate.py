@@ -9,7 +9,7 @@ from pathlib import Path
 from selfrag.client import Client
 from selfrag.errors import PreconditionError
 from selfrag.evaluation.question_files import read_pairs
-from selfrag.finetune.training.files import Row, described
+from selfrag.finetune.training.files import Row, describe_file
 from selfrag.finetune.training.scoring import Result, ask, figures
 
 logger = logging.getLogger(__name__)
@@ -35,9 +35,9 @@ def compare(serving: Client, candidate: Client, questions: Path, margins: Margin
     clients = {"in_service": serving, "candidate": candidate}
     results: dict[str, list[Result]] = {side: [] for side in clients}
     for client in clients.values():
-        ask(client, pairs[0], policy)  # A first call may load models, which is not their latency.
+        ask(client, pairs[0], policy)  # The first call may load models, so it is not timed.
     for number, pair in enumerate(pairs, 1):
-        # Turn about, so that load on the hardware, and any cache that they share, falls on both alike.
+        # The two take turns to go first, so that hardware load and shared caches affect both alike.
         for side in sorted(clients, reverse=number % 2 == 1):
             results[side].append(ask(clients[side], pair, policy))
         if number % 50 == 0:
@@ -51,7 +51,7 @@ def compare(serving: Client, candidate: Client, questions: Path, margins: Margin
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "passed": not faults,
         "breaches": faults,
-        "questions": described(questions),
+        "questions": describe_file(questions),
         "policy": policy,
         "margins": asdict(margins),
         **sides,

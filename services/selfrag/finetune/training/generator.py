@@ -50,7 +50,7 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
             "rationales need an instruction model with a chat template and no reflection tokens, "
             f"which {recipe.base!r} is not"
         )
-    # On a CPU plain attention is the quicker, while examples are short enough for its memory.
+    # On a CPU eager attention is faster, as long as the examples are short enough for its memory use.
     plain = recipe.max_tokens <= _SHORT and not torch.accelerator.is_available()
     attention = "eager" if plain else None
     model = load(transformers.AutoModelForCausalLM, recipe.base, dtype=dtype, attn_implementation=attention)
@@ -65,7 +65,9 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
         model = _with_lora(model, markers, recipe.lora_rank)
     items = [{"input_ids": tree.ids, "tree": tree} for tree in trees]
     batched = partial(collate, branching=recipe.share_prefixes, dtype=dtype)
-    figures = fit(run, model, items, batched, partial(loss, sparing="logits_to_keep" in accepted), save_steps)
+    figures = fit(
+        run, model, items, batched, partial(loss, trim_logits="logits_to_keep" in accepted), save_steps
+    )
     if figures is None:
         return None
     model = model.cpu().float()
@@ -78,21 +80,21 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
 def add_markers(model: Any, tokenizer: Any) -> list[int]:
     """Add the reflection tokens that are missing, and return the ids of all."""
     known = tokenizer.get_vocab()
-    spelt = {
+    word_ids = {
         marker: tokenizer.encode(marker.strip("[]<>"), add_special_tokens=False)
         for marker in tokens.MARKERS
         if marker not in known
     }
     tokenizer.add_tokens(
-        [transformers.AddedToken(marker, special=True, normalized=False) for marker in spelt],
+        [transformers.AddedToken(marker, special=True, normalized=False) for marker in word_ids],
         special_tokens=True,
     )
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     with torch.no_grad():
-        # Each starts as the mean of its own words, which tells the tokens of one group apart at once.
+        # A new token starts as the mean of its words' embeddings, so a group's tokens differ from the start.
         for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
-            for marker, pieces in spelt.items():
+            for marker, pieces in word_ids.items():
                 layer.weight[tokenizer.convert_tokens_to_ids(marker)] = layer.weight[pieces].mean(0)
     return list(tokenizer.convert_tokens_to_ids(list(tokens.MARKERS)))
 
@@ -121,11 +123,11 @@ def collate(items: list[Row], *, branching: bool, dtype: torch.dtype = torch.flo
     return batch | {"attention_mask": mask[:, None], "position_ids": sees.sum(-1) - 1}
 
 
-def loss(model: Any, batch: Batch, *, sparing: bool) -> torch.Tensor:
-    """Cross-entropy of the learnt tokens. With `sparing`, no logits are computed for the rest."""
+def loss(model: Any, batch: Batch, *, trim_logits: bool) -> torch.Tensor:
+    """Cross-entropy of the learnt tokens. With `trim_logits`, logits are computed for those alone."""
     inputs = {name: value for name, value in batch.items() if name != "targets"}
     rows, positions, wanted = batch["targets"].T
-    if sparing:
+    if trim_logits:
         inputs["logits_to_keep"], positions = positions.unique(return_inverse=True)
     logits = model(**inputs, use_cache=False).logits
     return torch.nn.functional.cross_entropy(logits[rows, positions].float(), wanted)

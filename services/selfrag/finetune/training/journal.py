@@ -8,31 +8,31 @@ from pathlib import Path
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError
 from selfrag.evaluation.question_files import Pair, read_pairs
-from selfrag.finetune.training.files import Row, described, write_json, write_whole
+from selfrag.finetune.training.files import Row, describe_file, write_json, write_whole
 from selfrag.runtime.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
 
 logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """Its first line is the run's source, and each further one the result for a pair."""
+    """The journal's first line describes the run, and each further line holds the result for one pair."""
 
     def __init__(self, client: Client, questions: Path, out: Path) -> None:
         if out.resolve() == questions.resolve():
             raise InvalidInputError("--out would overwrite the questions")
         self.pairs = read_pairs(questions)
         self.client = client.scoped(purpose="PURPOSE_FINETUNE")
-        self.client.search("scope", limit=1)  # A wrong scope is one error, and not a warning for every pair.
+        self.client.search("scope", limit=1)  # Fail now if the scope is wrong, not on every pair.
         self._source: Row = {
-            "questions": described(questions),
+            "questions": describe_file(questions),
             "tenant": client.scope.tenant or DEFAULT_TENANT,
             "collection": client.scope.collection or DEFAULT_COLLECTION,
         }
         self._out, self._path = out, out.with_name(f"{out.name}.partial")
 
-    def run(self, work: Callable[[Pair], Row], **how: object) -> list[Row]:
-        """Return each pair's result. Only a run with the same `how` is resumed."""
-        self._source |= how
+    def run(self, work: Callable[[Pair], Row], **options: object) -> list[Row]:
+        """Return each pair's result. Only a run with the same `options` is resumed."""
+        self._source |= options
         done = self._resume()
         with self._path.open("a", encoding="utf-8") as file:
             for pair in self.pairs[len(done) :]:

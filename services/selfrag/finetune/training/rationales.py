@@ -31,7 +31,7 @@ class Options:
     passages: int = 5
     max_new_tokens: int = 256
     min_supported: float = 0.5
-    """A share of the sentences. One that sets a document aside is seldom entailed by any."""
+    """A share of the sentences. A sentence that dismisses a document is seldom entailed by any."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Draft:
     ended: bool
     """The teacher was not cut off."""
     read: Sequence[str]
-    """The first of the texts, as far as they fitted the teacher's window."""
+    """The texts that fitted into the teacher's window. The last may be shortened."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
     spans = split_sentences(draft.text)[: None if draft.ended else -1]
     rationale, read = draft.text[: spans[-1][1]].strip() if spans else "", documents(draft.read)
     statement = instruct_prompts.without_numbers(rationale, read)
-    # The answer "2" is not in "Document 2", nor is a title that only stands in for it.
+    # Both forms must have the answer: "2" in "Document 2" does not count, nor does the title put for it.
     if not (mentions(rationale, pair.answers) and mentions(statement, pair.answers)):
         return {"dropped": "lacks_answer"}
     if set(normalised(rationale)) <= set(normalised(" ".join(pair.answers))):

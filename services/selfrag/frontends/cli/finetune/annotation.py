@@ -33,10 +33,9 @@ def annotate(client: "Client", pairs: Path, out: Path, as_json: bool, **options:
 
     PAIRS is CSV or JSON Lines of `question` and `answers`, which is empty for an unanswerable question.
     """
-    from selfrag.finetune.training import annotate as annotating
-    from selfrag.finetune.training.annotation import Options
+    from selfrag.finetune.training import annotation
 
-    card = annotating.annotate(client, pairs, out, Options(**options))
+    card = annotation.annotate(client, pairs, out, annotation.Options(**options))
     if not card["examples"]:
         raise InvalidInputError("no pair gave an example; check that the collection holds the answers")
     if as_json:

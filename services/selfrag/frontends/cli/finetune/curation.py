@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 @connected
 def curate(client: "Client", teacher: str | None, as_json: bool) -> None:
     """Catch up with the audit stream once: pick out weak answers, repair them and store the examples."""
-    from selfrag.finetune.curation import running
+    from selfrag.finetune.curation import service
     from selfrag.runtime.settings import load_settings
 
     settings = load_settings(**({"finetune": {"teacher": teacher}} if teacher else {}))
-    counts = running.curate(settings, client, threading.Event())
+    counts = service.curate(settings, client, threading.Event())
     if as_json:
         emit_json({"requests": dict(counts)})
     else:
@@ -41,7 +41,7 @@ def serve_finetune(settings: "Settings") -> None:
     """`selfrag serve finetune`. The gateway is SELFRAG_SERVER, or else where `selfrag serve` listens."""
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
-    from selfrag.finetune.curation import running
+    from selfrag.finetune.curation import service
     from selfrag.runtime.telemetry import observed
 
     stop, address = threading.Event(), os.environ.get("SELFRAG_SERVER") or settings.listen
@@ -57,7 +57,7 @@ def serve_finetune(settings: "Settings") -> None:
         ) as client,
     ):
         logging.getLogger(__name__).info("Serving finetune through %s", address)
-        running.serve(settings, client, stop)
+        service.serve(settings, client, stop)
 
 
 @click.command()

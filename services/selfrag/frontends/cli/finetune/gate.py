@@ -12,7 +12,7 @@ from selfrag.frontends.cli.shared import ADDRESS, connected, emit_json, json_opt
 if TYPE_CHECKING:
     from selfrag.client import Client
 
-# Apart from 1 and 2, so that a script can tell a worse model from a gate that could not run.
+# This exit status differs from 1 and 2, so that a script can tell a worse model from a failed run.
 REFUSED = 3
 
 

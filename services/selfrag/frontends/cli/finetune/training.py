@@ -14,7 +14,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class Number(click.FloatRange):
-    """Refuses "nan", which is within every range."""
+    """A number that must be finite. click's own range check accepts "nan"."""
 
     name = "number"
 
@@ -99,7 +99,7 @@ def _prepare() -> None:
         raise PreconditionError(f"training needs {' and '.join(missing)}: pip install '.[train]'")
     from selfrag.runtime.settings import load_settings
 
-    load_settings()  # A wrong setting must not wait until the work is done.
+    load_settings()  # Report a wrong setting now, and not after the training.
     import transformers
 
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]

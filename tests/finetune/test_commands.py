@@ -3,7 +3,7 @@
 import threading
 
 from selfrag import UnauthenticatedError
-from selfrag.finetune.curation import running
+from selfrag.finetune.curation import service
 from selfrag.runtime.settings import load_settings
 from tests.frontends.cli.process import failure, selfrag
 
@@ -15,8 +15,8 @@ def test_a_consumer_without_a_key_logs_which_one_it_needs(client, monkeypatch, c
         stop.set()
         raise UnauthenticatedError("this needs an API key or token")
 
-    monkeypatch.setattr(running, "curate", refuse)
-    running.serve(load_settings(), client, stop)
+    monkeypatch.setattr(service, "curate", refuse)
+    service.serve(load_settings(), client, stop)
     assert "needs a SELFRAG_TOKEN with the ask and review roles" in caplog.text
 
 

@@ -16,14 +16,14 @@ from selfrag.errors import (
     UnavailableError,
 )
 from selfrag.finetune.curation.curator import Curator
-from selfrag.finetune.curation.redaction import Names
-from selfrag.finetune.curation.table import consume_table
+from selfrag.finetune.curation.redaction import NameModel
+from selfrag.finetune.curation.table_consumer import consume_table
 from selfrag.finetune.store import open_store
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.telemetry import gauging
 
 _RETRY_SECONDS = 5
-# The log withholds a refusal's own message, which may quote a name.
+# This is logged in place of the error's own message, which may quote a name.
 _NO_KEY = "the gateway needs a SELFRAG_TOKEN with the ask and review roles; see docs/security.md"
 
 logger = logging.getLogger(__name__)
@@ -32,16 +32,16 @@ logger = logging.getLogger(__name__)
 def curate(
     settings: Settings, client: Client, stop: threading.Event, *, follow: bool = False
 ) -> Counter[str]:
-    """Catch up once or, with `follow`, keep going. Return how many lessons there were of each origin."""
+    """Catch up once or, with `follow`, keep going. Return the number of examples of each origin."""
     wanted = settings.finetune
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings))
         teacher = (
             stack.enter_context(Client(wanted.teacher, **credentials(settings))) if wanted.teacher else None
         )
-        curator = Curator(wanted, store, client, teacher, Names(wanted.name_model))
+        curator = Curator(wanted, store, client, teacher, NameModel(wanted.name_model))
         if settings.kafka.brokers:
-            from selfrag.finetune.curation.topic import consume_topic
+            from selfrag.finetune.curation.kafka_consumer import consume_topic
 
             if not follow:
                 _await_relay(client, settings.kafka.timeout_seconds)
@@ -52,7 +52,7 @@ def curate(
 
 
 def serve(settings: Settings, client: Client, stop: threading.Event) -> None:
-    """Outlast outages of the gateway, the broker and the database."""
+    """Keep curating, and retry after outages of the gateway, the broker or the database."""
     with _gauging_lag(settings):
         while not stop.is_set():
             try:
@@ -74,11 +74,11 @@ def _gauging_lag(settings: Settings) -> AbstractContextManager[object]:
 
 
 def _await_relay(client: Client, seconds: float) -> None:
-    """Catching up includes what was recorded a moment ago, and is still on its way to the broker."""
+    """Wait until the relay has published to the broker every event that is in the log now."""
     head, deadline = client.audit.status().head.sequence, time.monotonic() + seconds
-    while (status := client.audit.status()).HasField(
-        "published_sequence"
-    ) and status.published_sequence < head:
+    while (status := client.audit.status()).HasField("published_sequence"):
+        if status.published_sequence >= head:
+            return
         if time.monotonic() > deadline:
             raise UnavailableError(f"the relay is {head - status.published_sequence} events behind the log")
         time.sleep(0.2)

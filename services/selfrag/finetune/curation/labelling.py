@@ -1,20 +1,20 @@
-"""Makes a case into a lesson."""
+"""Labels the good and faulty answers of a request, and makes a training example of them."""
 
 from collections.abc import Sequence
 
 from selfrag.algorithm import tokens
 from selfrag.finetune.curation.cases import Attempt, Case
 from selfrag.finetune.curation.paragraphs import Paragraphs
-from selfrag.finetune.lessons import Fault, Good, Labeller, Lesson, Verdict
+from selfrag.finetune.examples import FaultyAnswer, GoodAnswer, Labeller, TrainingExample, Verdict
 
 
-def make_lesson(case: Case, good: Good | None, paragraphs: Paragraphs) -> Lesson:
-    def fault(path: Sequence[Attempt], wrong: Attempt | None, labelled_by: Labeller) -> Fault:
+def make_example(case: Case, good: GoodAnswer | None, paragraphs: Paragraphs) -> TrainingExample:
+    def fault(path: Sequence[Attempt], wrong: Attempt | None, labelled_by: Labeller) -> FaultyAnswer:
         labels = (tokens.NO_SUPPORT if attempt is wrong else _as_judged(attempt, case) for attempt in path)
         parts = (
             paragraphs.part(attempt, label, masked=True) for attempt, label in zip(path, labels, strict=True)
         )
-        return Fault(tuple(parts), labelled_by)
+        return FaultyAnswer(tuple(parts), labelled_by)
 
     def verdict(attempt: Attempt, labelled_by: Labeller, *, supported: bool) -> list[Verdict]:
         paragraph, candidate = paragraphs.read(attempt.step.hits), attempt.step.candidate
@@ -36,17 +36,17 @@ def make_lesson(case: Case, good: Good | None, paragraphs: Paragraphs) -> Lesson
         verdicts += verdict(weakest, "reviewer", supported=False) if weakest else []
         low = [attempt for attempt in low if attempt is not weakest]
     elif case.released and case.unhelpful and not case.approved:
-        # Unhelpful is not unsupported: it lowers IsUse, and IsSup stays as it was judged.
+        # An "unhelpful" rating lowers IsUse only. IsSup stays as it was judged.
         faults.append(fault(case.released, None, "user"))
-    elif case.sound:
+    elif case.is_good:
         labelled_by: Labeller = "reviewer" if case.approved else "model"
         verdicts += [
             one for attempt in case.released for one in verdict(attempt, labelled_by, supported=True)
         ]
     faults += [fault((*attempt.before, attempt), attempt, "model") for attempt in low]
     verdicts += [one for attempt in low for one in verdict(attempt, "model", supported=False)]
-    asked = case.opening.request
-    return Lesson(asked.answer.question, asked.model, good, tuple(faults), tuple(verdicts))
+    request = case.opening.request
+    return TrainingExample(request.answer.question, request.model, good, tuple(faults), tuple(verdicts))
 
 
 def _as_judged(attempt: Attempt, case: Case) -> str | None:

@@ -1,4 +1,4 @@
-"""Without Kafka, the stream is the log's own table, read through the gateway."""
+"""The consumer that is used without Kafka. It reads the audit log's table through the gateway."""
 
 import json
 import threading
@@ -38,5 +38,5 @@ def _handle(curator: Curator, store: Store, tenant: str, sequence: int, line: st
     except Exception as error:
         if not is_poison(error):
             raise
-        store.set_aside(tenant, sequence, type(error).__name__)
+        store.add_dead_letter(tenant, sequence, type(error).__name__)
         curator.counts["dead letters"] += 1

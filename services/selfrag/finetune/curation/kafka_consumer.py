@@ -39,7 +39,7 @@ def consume_topic(curator: Curator, settings: Settings, stop: threading.Event, *
         consumer.subscribe([settings.kafka.topic])
         ends: dict[Any, int] = {}
         # A member that was killed holds its partitions until its session ends.
-        patience = time.monotonic() + settings.kafka.timeout_seconds + 2 * _SESSION_MILLISECONDS / 1000
+        deadline = time.monotonic() + settings.kafka.timeout_seconds + 2 * _SESSION_MILLISECONDS / 1000
         while not stop.is_set():
             batches = consumer.poll(_POLL_MILLISECONDS, max_records=_BATCH)
             for partition, messages in batches.items():
@@ -49,7 +49,7 @@ def consume_topic(curator: Curator, settings: Settings, stop: threading.Event, *
             if follow:
                 continue
             if not (assigned := consumer.assignment()):
-                if time.monotonic() > patience:
+                if time.monotonic() > deadline:
                     raise KafkaTimeoutError(
                         "it does not exist yet, or other consumers hold all its partitions"
                     )
