@@ -7,7 +7,8 @@ import httpx2
 
 from selfrag.algorithm.reflections import Reflection, Source
 from selfrag.algorithm.tokens import TOKENS, Group
-from selfrag.errors import PreconditionError, UnavailableError
+from selfrag.errors import PreconditionError
+from selfrag.inference.http import ModelServer
 from selfrag.runtime.settings import JudgeSettings
 from selfrag.text.control_tokens import defuse_by_shape
 from selfrag.text.passages import with_heading
@@ -26,6 +27,7 @@ class ChatJudge:
     def __init__(self, http: httpx2.AsyncClient, settings: JudgeSettings) -> None:
         self._http = http
         self._settings = settings
+        self._server = ModelServer("the judge", settings, "SELFRAG_CRITIQUE__JUDGE__")
 
     async def judge(self, claim: str, passages: Sequence[Passage]) -> Reflection:
         evidence = "\n\n".join(map(with_heading, passages))[:_EVIDENCE_CHARACTERS]
@@ -37,19 +39,10 @@ class ChatJudge:
         return Reflection(Group.IS_SUP, Source.CRITIC, probabilities, self._settings.model)
 
     async def _ask(self, text: str) -> str:
-        settings = self._settings
-        url = str(settings.url).rstrip("/").removesuffix("/v1") + "/v1/chat/completions"
+        server, settings = self._server, self._settings
         messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": text}]
-        key = {"authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
-        try:
-            body = {"model": settings.model, "messages": messages}
-            response = await self._http.post(url, json=body, headers=key, timeout=settings.timeout_seconds)
-            return response.raise_for_status().json()["choices"][0]["message"]["content"] or ""
-        except httpx2.HTTPStatusError as error:
-            status = error.response.status_code
-            kind = UnavailableError if status == 429 or status >= 500 else PreconditionError
-            raise kind(f"the judge answered HTTP {status}; check SELFRAG_CRITIQUE__JUDGE__*") from None
-        except httpx2.RequestError:
-            raise UnavailableError("cannot reach the judge; check SELFRAG_CRITIQUE__JUDGE__URL") from None
-        except (LookupError, TypeError, ValueError):
-            raise PreconditionError("the judge sent a reply of another protocol") from None
+        url, body = f"{server.url}/v1/chat/completions", {"model": settings.model, "messages": messages}
+        async with server.exchange():
+            reply = await self._http.post(url, json=body, headers=server.headers, timeout=None)
+            await server.raise_for_status(reply)
+            return reply.json()["choices"][0]["message"]["content"] or ""

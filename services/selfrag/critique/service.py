@@ -1,10 +1,9 @@
 """Serves the critics."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-
-import httpx2
+from typing import TYPE_CHECKING
 
 from selfrag.algorithm.codec import decode, encode, encode_enum
 from selfrag.algorithm.scores import support_score
@@ -12,7 +11,6 @@ from selfrag.algorithm.steps import SentenceRole
 from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
 from selfrag.critique.form import FormCritic
-from selfrag.critique.judge import ChatJudge
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
@@ -31,9 +29,12 @@ from selfrag.v1.critique_pb2_grpc import CritiqueServiceServicer
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.reflection_pb2 import Reflection
 
+if TYPE_CHECKING:
+    from selfrag.critique.judge import ChatJudge
+
 
 @dataclass(frozen=True)
-class _Wanted:
+class _RequestedForm:
     form: Form
 
 
@@ -45,7 +46,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         support: SupportCritic,
         utility: UtilityCritic,
         aggregator: Aggregator,
-        judge: ChatJudge | None = None,
+        judge: "ChatJudge | None" = None,
     ) -> None:
         self._retrieve = retrieve
         self._relevance = relevance
@@ -118,7 +119,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         return pb.CompleteResponse(text=text)
 
     async def Quote(self, request: pb.QuoteRequest, context: Context) -> pb.QuoteResponse:
-        return await infer(self._quoter.quote, request, decode(_Wanted, request).form)
+        return await infer(self._quoter.quote, request, decode(_RequestedForm, request).form)
 
     async def JudgeForm(self, request: pb.JudgeFormRequest, context: Context) -> pb.JudgeFormResponse:
         judged, parts = await infer(self._form.judge, request.question.text)
@@ -137,17 +138,17 @@ async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
     names, models = settings.critique, settings.models
     relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
     aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
-    async with httpx2.AsyncClient() as http:
-        yield CritiqueServicer(
-            RetrieveCritic(Encoder("embedder", names.retrieve_model, models)),
-            relevance,
-            SupportCritic(
-                Encoder("entailment", names.support_model, models),
-                relevance,
-                aggregator,
-                names.support_layout,
-            ),
-            UtilityCritic(Encoder("reader", names.utility_model, models)),
-            aggregator,
-            ChatJudge(http, names.judge) if names.judge else None,
-        )
+    retrieve = RetrieveCritic(Encoder("embedder", names.retrieve_model, models))
+    entailment = Encoder("entailment", names.support_model, models)
+    support = SupportCritic(entailment, relevance, aggregator, names.support_layout)
+    utility = UtilityCritic(Encoder("reader", names.utility_model, models))
+    async with AsyncExitStack() as stack:
+        judge = None
+        if names.judge:
+            # Imported late, so that a start without a judge does not wait for an HTTP client to load.
+            import httpx2
+
+            from selfrag.critique.judge import ChatJudge
+
+            judge = ChatJudge(await stack.enter_async_context(httpx2.AsyncClient()), names.judge)
+        yield CritiqueServicer(retrieve, relevance, support, utility, aggregator, judge)

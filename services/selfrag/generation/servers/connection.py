@@ -10,13 +10,13 @@ import httpx2
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from selfrag.errors import (
-    DeadlineError,
     InvalidInputError,
     OverloadedError,
     PreconditionError,
     SelfRagError,
     UnavailableError,
 )
+from selfrag.inference.http import ModelServer
 from selfrag.runtime.rpc import time_remaining
 from selfrag.runtime.settings import GenerationSettings
 
@@ -37,19 +37,17 @@ class RefusedError(PreconditionError):
         """The server's own words. They may quote the prompt, so they stay out of the message."""
 
 
-class Connection:
+class Connection(ModelServer):
     def __init__(self, settings: GenerationSettings) -> None:
-        url = httpx2.URL(str(settings.url))
-        self.name = f"the {settings.backend} server at {url.netloc.decode()}"
-        # People give an OpenAI-style address with and without its /v1.
-        self.url = str(url).rstrip("/").removesuffix("/v1")
+        address = httpx2.URL(str(settings.url)).netloc.decode()
+        super().__init__(f"the {settings.backend} server at {address}", settings, "SELFRAG_GENERATION__")
         self._settings = settings
         self._slots = asyncio.Semaphore(settings.max_concurrency)
         self.http = httpx2.AsyncClient(
-            auth=self._sign,
+            auth=self._authorize,
             timeout=httpx2.Timeout(settings.timeout_seconds, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.max_concurrency),
-            event_hooks={"response": [self._check]},
+            event_hooks={"response": [self.raise_for_status]},
         )
 
     async def call(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -57,7 +55,7 @@ class Connection:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type((OverloadedError, UnavailableError)),
             wait=wait_random_exponential(multiplier=0.1, max=2),
-            stop=self._gives_up,
+            stop=self._should_stop,
             reraise=True,
         )
         return await retrying(self._attempt, work)
@@ -90,41 +88,20 @@ class Connection:
                 f"the prompt is too long for {self.name}; give the server a larger window, "
                 "or set SELFRAG_GENERATION__WINDOW to the one that it has"
             )
-        if status in (401, 403):
-            return PreconditionError(f"{self.name} wants another key; set SELFRAG_GENERATION__API_KEY")
-        if status < 400 or status in (404, 405):
-            return self._stranger(f"answered HTTP {status}")
-        if status in (502, 503, 504):
-            return UnavailableError(f"{self.name} is not ready (HTTP {status}); it may be loading its model")
-        if status == 424 or status >= 500:
-            return UnavailableError(f"{self.name} failed while generating (HTTP {status}); see its log")
+        return super().failure(status, body)
+
+    def _refused(self, status: int, body: str) -> SelfRagError:
         return RefusedError(f"{self.name} refused a request (HTTP {status}); run `selfrag doctor`", body)
 
+    def _wrong_server(self, problem: str) -> SelfRagError:
+        settings = "SELFRAG_GENERATION__BACKEND, __URL and __MODEL"
+        return PreconditionError(f"{self.name} {problem}; check {settings}")
+
     async def _attempt(self, work: Callable[[], Awaitable[T]]) -> T:
-        try:
-            async with self._slots, asyncio.timeout(self._settings.timeout_seconds):
-                return await work()
-        except (httpx2.ConnectError, httpx2.ConnectTimeout):
-            raise UnavailableError(
-                f"cannot reach {self.name}; start it, or change SELFRAG_GENERATION__URL"
-            ) from None
-        except (httpx2.TimeoutException, TimeoutError):
-            raise DeadlineError(
-                f"{self.name} did not answer in {self._settings.timeout_seconds:g} seconds; "
-                "add capacity, or raise SELFRAG_GENERATION__TIMEOUT_SECONDS"
-            ) from None
-        except (httpx2.SSEError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._stranger("sent a reply of another protocol") from error
-        except httpx2.RequestError:
-            raise self.broke_off() from None
+        async with self._slots, self.exchange():
+            return await work()
 
-    def broke_off(self) -> SelfRagError:
-        return UnavailableError(f"{self.name} broke off its reply; see its log")
-
-    def _stranger(self, what: str) -> SelfRagError:
-        return PreconditionError(f"{self.name} {what}; check SELFRAG_GENERATION__BACKEND, __URL and __MODEL")
-
-    def _gives_up(self, state: RetryCallState) -> bool:
+    def _should_stop(self, state: RetryCallState) -> bool:
         remaining = time_remaining()
         # Stopping well short of the deadline lets the caller hear the cause rather than a timeout.
         if remaining is not None and state.upcoming_sleep > remaining / 2 - 0.1:
@@ -133,13 +110,8 @@ class Connection:
             return state.attempt_number >= _ATTEMPTS_WHILE_DOWN
         return state.idle_for + state.upcoming_sleep > self._settings.retry_seconds
 
-    def _sign(self, request: httpx2.Request) -> httpx2.Request:
+    def _authorize(self, request: httpx2.Request) -> httpx2.Request:
         """Send the configured key and no other. Redirects are not followed, so it goes nowhere else."""
         request.headers.pop("authorization", None)
-        if key := self._settings.api_key:
-            request.headers["authorization"] = f"Bearer {key.get_secret_value()}"
+        request.headers.update(self.headers)
         return request
-
-    async def _check(self, response: httpx2.Response) -> None:
-        if not response.is_success:
-            raise self.failure(response.status_code, (await response.aread()).decode(errors="replace"))
