@@ -1,4 +1,4 @@
-"""Turns the whole loop on a folder with corpus.jsonl and questions.jsonl. docs/training.md explains it.
+"""Runs the whole fine-tuning loop on a folder with corpus.jsonl and questions.jsonl. See docs/training.md.
 
     python benchmarks/finetune_loop.py SET --work FOLDER
 
@@ -66,7 +66,7 @@ class Loop:
         return {"requests": len(pairs), "unhelpful": unhelpful}
 
     def curate(self) -> dict:
-        # The relay sends an event once and Tansu forgets, so each try starts from a copy that has sent none.
+        # The relay sends an event only once and Tansu keeps nothing, so each try starts from a fresh copy.
         shutil.rmtree(self.work / "curation-data", ignore_errors=True)
         shutil.copytree(self.work / "main-data", self.work / "curation-data")
         with ExitStack() as stack:
@@ -121,42 +121,30 @@ class Loop:
 
     def _train(self, name: str, base: object, rate: float, *data: str) -> dict:
         options = self.options
-        flags = (
-            "--base",
-            base,
-            "--out",
-            self.work / name,
-            "--learning-rate",
-            rate,
-            "--epochs",
-            options.epochs,
-        )
+        files = ("--base", base, "--out", self.work / name)
+        schedule = ("--learning-rate", rate, "--epochs", options.epochs)
         sizes = ("--batch-size", 4, "--lora-rank", options.lora_rank, "--precision", options.precision)
         layout = ("--max-tokens", 512, "--share-prefixes", "--leading-space")
-        return self._finetune("main", "train", *(self.work / file for file in data), *flags, *sizes, *layout)
+        paths = (self.work / file for file in data)
+        return self._finetune("main", "train", *paths, *files, *schedule, *sizes, *layout)
 
     def _finetune(self, data: str, *arguments: object, **variables: str) -> dict:
-        return json.loads(selfrag("finetune", *arguments, "--json", **self._place(data), **variables))
+        return json.loads(selfrag("finetune", *arguments, "--json", **self._data_dir(data), **variables))
 
     def _ingest(self, data: str, collection: str) -> None:
-        selfrag(
-            "ingest",
-            self.work / f"{collection}-corpus.jsonl",
-            "--collection",
-            collection,
-            **self._place(data),
-        )
+        corpus = self.work / f"{collection}-corpus.jsonl"
+        selfrag("ingest", corpus, "--collection", collection, **self._data_dir(data))
 
     @contextmanager
     def _serve(self, data: str, model: object, **variables: str) -> Iterator[str]:
-        variables |= {"SELFRAG_GENERATION__MODEL": str(model), **self._place(data)}
+        variables |= {"SELFRAG_GENERATION__MODEL": str(model), **self._data_dir(data)}
         if model != self.options.teacher:
             # A quote would answer in the model's place, and hide what it gets wrong.
             variables["SELFRAG_POLICY__ALLOW_QUOTES"] = "false"
         with serve("--no-console", **variables) as served:
             yield served.address
 
-    def _place(self, data: str) -> dict[str, str]:
+    def _data_dir(self, data: str) -> dict[str, str]:
         """The "other" deployment serves the teacher, and then the candidate."""
         return {"SELFRAG_DATA_DIR": str(self.work / f"{data}-data")}
 
@@ -211,9 +199,8 @@ def summary(stages: dict) -> str:
         cells = [shown(row["accuracy"], row["answerable"]), shown(row["wrong"], row["questions"])]
         cells.append(shown(row["abstentions"], row["answerable"]))
         probed = stages["probe"].get(name, {}).values()
-        cells += [
-            shown(result["auc"], f"{result['good']} good, {result['bad']} bad") for result in probed
-        ] or ["-"] * 3
+        aucs = [shown(result["auc"], f"{result['good']} good, {result['bad']} bad") for result in probed]
+        cells += aucs or ["-"] * 3
         lines.append(f"| {name} | {' | '.join(cells)} |")
     verdict = "passed" if gate["passed"] else f"refused: {'; '.join(gate['breaches'])}"
     seconds = ", ".join(f"{name} {stage['stage_seconds']}" for name, stage in stages.items())

@@ -29,10 +29,8 @@ def probe(client: Client, rows: list[dict]) -> dict:
         for step in steps:
             if step.action.kind != ACTION_KIND_GENERATE or not step.action.passage_ids:
                 continue
-            hit, own = (
-                hits[step.action.passage_ids[0]],
-                [decode(Reflection, reflection) for reflection in step.reflections],
-            )
+            hit = hits[step.action.passage_ids[0]]
+            own = [decode(Reflection, reflection) for reflection in step.reflections]
             if row.get("gold_ids") and row["answers"]:
                 relevance.append((relevance_score(own), hit.document_id in row["gold_ids"]))
             if text := step.candidate.text:

@@ -10,7 +10,7 @@ import argparse
 import runpy
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -68,10 +68,15 @@ def standardised(examples: Sequence[Example], terms: Sequence[str]) -> tuple[np.
     return np.nan_to_num((values - means) / deviations), means, deviations
 
 
-def weights_of(sources: Sequence[str]) -> np.ndarray:
+def balanced(groups: Sequence[Hashable]) -> np.ndarray:
+    """Given each example's group, return weights that give every group the same total."""
+    counts = Counter(groups)
+    return np.array([len(groups) / len(counts) / counts[group] for group in groups])
+
+
+def weights_of(sources: Iterable[str]) -> np.ndarray:
     """The workplace questions are few, and are what the product is for, so they get half of the weight."""
-    counts = Counter(source in COLLECTIONS for source in sources)
-    return np.array([len(sources) / len(counts) / counts[source in COLLECTIONS] for source in sources])
+    return balanced([source in COLLECTIONS for source in sources])
 
 
 def regression(terms: Sequence[str], means: np.ndarray, weights: np.ndarray, intercept: float) -> Regression:
@@ -98,32 +103,25 @@ def fit_ranking(examples: Sequence[Example], terms: Sequence[str]) -> Regression
     return regression(terms, means, minimize(loss, np.zeros(len(terms))).x / deviations, 0)
 
 
-def fit_confidence(examples: Sequence[Example], terms: Sequence[str]) -> Regression:
-    values, means, deviations = standardised(examples, terms)
-    labels, shares = (
-        [example.right for example in examples],
-        weights_of([example.source for example in examples]),
-    )
+def fit_logistic(kind: str, examples: Sequence[Example], shares: np.ndarray) -> Regression:
+    values, means, deviations = standardised(examples, terms := TERMS[kind].split())
+    labels = [example.right for example in examples]
     model = LogisticRegression(C=_C).fit(values, labels, sample_weight=shares)
     return regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])
 
 
 def fit_support(examples: Sequence[Example]) -> dict[str, Regression]:
     """Each set's true and false claims weigh the same, since their shares differ widely from set to set."""
-    values, means, deviations = standardised(examples, terms := TERMS["support"].split())
-    counts = Counter((example.source, example.right) for example in examples)
-    shares = [len(examples) / len(counts) / counts[example.source, example.right] for example in examples]
-    model = LogisticRegression(C=_C).fit(
-        values, [example.right for example in examples], sample_weight=shares
-    )
-    return {"support": regression(terms, means, model.coef_[0] / deviations, model.intercept_[0])}
+    shares = balanced([(example.source, example.right) for example in examples])
+    return {"support": fit_logistic("support", examples, shares)}
 
 
 def fit_candidates(examples: Sequence[Example]) -> dict[str, Regression]:
     """A quote is judged only where no short fact was sure, so it is fitted to those questions alone."""
 
     def fit(kind: str, chosen: Iterable[Example]) -> Regression:
-        return fit_confidence([example for example in chosen if example.kind == kind], TERMS[kind].split())
+        kept = [example for example in chosen if example.kind == kind]
+        return fit_logistic(kind, kept, weights_of(example.source for example in kept))
 
     models = {kind: fit(kind, examples) for kind in ("written", "choice")}
     # Only the workplace references say whether the answer is yes or no.
@@ -148,19 +146,22 @@ def write_folds(
         path.write_text(before.model_dump_json(indent=1) + "\n")
 
 
-def collected(
+def load_or_collect(
     sets: Iterable[QuestionSet], name: str, collect: Callable[..., Iterable[Example]], folder: Path, data: str
 ) -> list[Example]:
     examples = []
-    for asked in sets:
-        path, held_out = folder / f"{name}-{asked.name}.jsonl", folder / f"without-{asked.name}.json"
+    for question_set in sets:
+        path, held_out = (
+            folder / f"{name}-{question_set.name}.jsonl",
+            folder / f"without-{question_set.name}.json",
+        )
         if not path.exists():
             aggregator = str(held_out if held_out.exists() else DEFAULT_PATH)
             with serve(SELFRAG_DATA_DIR=data, SELFRAG_CRITIQUE__AGGREGATOR=aggregator) as server:
-                where = ("--server", server.address, "--collection", asked.name)
-                if asked.documents:
-                    selfrag("ingest", asked.documents, *where)
-                write_rows(path, map(asdict, collect(asked, *where)))
+                where = ("--server", server.address, "--collection", question_set.name)
+                if question_set.documents:
+                    selfrag("ingest", question_set.documents, *where)
+                write_rows(path, map(asdict, collect(question_set, *where)))
         examples += [Example(**row) for row in read_rows(path)]
     return examples
 
@@ -178,15 +179,12 @@ def main() -> None:
     relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
     critic = SupportCritic(Encoder("entailment", names.support_model, models), relevance, Aggregator())
     quoter = Quoter(
-        relevance,
-        UtilityCritic(Encoder("reader", names.utility_model, models)),
-        embedder,
-        Aggregator(),
+        relevance, UtilityCritic(Encoder("reader", names.utility_model, models)), embedder, Aggregator()
     )
     forms = FormCritic(embedder)
     with tempfile.TemporaryDirectory() as data:
         # The candidates' signals depend on IsSup and on which sentences are quoted, so those come first.
-        claims = collected(
+        claims = load_or_collect(
             claim_sets(options.data),
             "claims",
             lambda s, *where: claim_examples(s, critic, *where),
@@ -194,7 +192,7 @@ def main() -> None:
             data,
         )
         write_folds(claims, fit_support, folder)
-        sentences = collected(
+        sentences = load_or_collect(
             sets,
             "sentences",
             lambda s, *where: sentence_examples(s, labels, quoter, forms, *where),
@@ -204,7 +202,7 @@ def main() -> None:
         write_folds(
             sentences, lambda kept: {"sentence": fit_ranking(kept, TERMS["sentence"].split())}, folder
         )
-        candidates = collected(
+        candidates = load_or_collect(
             sets, "candidates", lambda s, *where: candidate_examples(s, labels, *where), folder, data
         )
         write_folds(candidates, fit_candidates, folder)

@@ -85,9 +85,9 @@ class Labels:
 
 
 def sentence_examples(
-    asked: QuestionSet, labels: Labels, quoter: Quoter, forms: FormCritic, *where: str
+    question_set: QuestionSet, labels: Labels, quoter: Quoter, forms: FormCritic, *where: str
 ) -> Iterator[Example]:
-    rows = [row for row in asked.rows if row["answerable"] and not row.get("choices")]
+    rows = [row for row in question_set.rows if row["answerable"] and not row.get("choices")]
     queries = [{"id": row["id"], "query": row["question"]} for row in rows]
     searched = batch(queries, "search", "--limit", "6", *where) if rows else []
     for row, found in zip(rows, searched, strict=True):
@@ -101,13 +101,13 @@ def sentence_examples(
             Question(text=row["question"]), passages, relevance, form
         ).items():
             right = labels.helps(row, sentence.introduced(), sentence.passage.document_id)
-            yield Example(asked.name, row["id"], "sentence", signals, right)
+            yield Example(question_set.name, row["id"], "sentence", signals, right)
 
 
-def candidate_examples(asked: QuestionSet, labels: Labels, *where: str) -> Iterator[Example]:
+def candidate_examples(question_set: QuestionSet, labels: Labels, *where: str) -> Iterator[Example]:
     """A reference answers a whole question, so the candidates for one part of it have no label."""
     for row, output in zip(
-        asked.rows, batch(asked.rows, "ask", "--explain", *_JUDGE_ALL, *where), strict=True
+        question_set.rows, batch(question_set.rows, "ask", "--explain", *_JUDGE_ALL, *where), strict=True
     ):
         steps = [entry.step for entry in ParseDict(output, AnswerResponse(), True).trace]
         written = {step.candidate.id: step for step in steps}
@@ -119,7 +119,7 @@ def candidate_examples(asked: QuestionSet, labels: Labels, *where: str) -> Itera
             right = (
                 text.lower() == f"{row.get('polarity')}." if kind == "verdict" else labels.answers(row, text)
             )
-            yield Example(asked.name, row["id"], kind, dict(step.signals), right)
+            yield Example(question_set.name, row["id"], kind, dict(step.signals), right)
 
 
 def claim_sets(data: Path) -> Iterator[QuestionSet]:
@@ -132,17 +132,17 @@ def claim_sets(data: Path) -> Iterator[QuestionSet]:
         yield QuestionSet(name, None, read_rows(data / name / "claims.jsonl")[slice(*_CLAIM_ROWS)])
 
 
-def claim_examples(asked: QuestionSet, critic: SupportCritic, *where: str) -> Iterator[Example]:
+def claim_examples(question_set: QuestionSet, critic: SupportCritic, *where: str) -> Iterator[Example]:
     """A claim is as true as its least supported sentence, so that one takes the label."""
-    if asked.documents:
-        queries = [{"id": row["id"], "query": row["claim"]} for row in asked.rows]
+    if question_set.documents:
+        queries = [{"id": row["id"], "query": row["claim"]} for row in question_set.rows]
         searched = batch(queries, "search", "--limit", "6", *where)
         evidence = [[ParseDict(hit, Passage()) for hit in found["passages"]] for found in searched]
     else:
-        evidence = [[Passage(text=text) for text in row["evidence"]] for row in asked.rows]
-    for row, passages in zip(asked.rows, evidence, strict=True):
+        evidence = [[Passage(text=text) for text in row["evidence"]] for row in question_set.rows]
+    for row, passages in zip(question_set.rows, evidence, strict=True):
         sentences = [row["claim"][start:end] for start, end in split_sentences(row["claim"])]
         judged = [critic.judge(text, text, passages).signals for text in sentences if words(text)]
         if read := [signals for signals in judged if "entailment" in signals]:
             weakest = min(read, key=lambda signals: signals["entailment"] + signals["closest_entailment"])
-            yield Example(asked.name, row["id"], "support", weakest, row["label"] == "full")
+            yield Example(question_set.name, row["id"], "support", weakest, row["label"] == "full")
