@@ -1,1 +1,1 @@
-"""The independent critics. Internal."""
+"""The critique service: small models that judge retrieval, relevance, support and utility. Internal."""

@@ -33,7 +33,7 @@ class Term(_Strict):
 class Regression(_Strict):
     intercept: float
     terms: dict[str, Term]
-    """By the name of a signal, or of a product such as "reader*overlap"."""
+    """Keyed by the name of a signal, or of a product of signals such as "reader*overlap"."""
 
     def log_odds(self, signals: Mapping[str, float]) -> float:
         """A signal that is missing counts as its mean, so it neither helps nor harms."""

@@ -27,7 +27,7 @@ class Limits:
 @dataclass(frozen=True)
 class Excerpt:
     sentences: Sequence[Sentence]
-    """In the order in which they were chosen."""
+    """The sentences, in the order in which they were chosen."""
     cut_short: bool
 
 
@@ -73,7 +73,7 @@ class Outline:
         return [self._run(sentence, depth) for depth in range(1, sentence.block.depth + 1)]
 
     def _run(self, sentence: Sentence, depth: int) -> list[Sentence]:
-        """The stretch around a sentence that stays in its section, and at this depth or deeper."""
+        """Return the consecutive sentences around this one that are in its section, at least this deep."""
 
         def belongs(other: Sentence) -> bool:
             return other.block.depth >= depth and other.passage.section == sentence.passage.section
@@ -113,7 +113,7 @@ def _units(anchor: Sentence, outline: Outline, form: Form, words: int) -> Iterat
     block, items = outline.block(anchor), outline.introduced_by(anchor)
     announces = items and block[-1].start == anchor.start
     if form is Form.LIST:
-        # A procedure may be written as prose. Prose beside a list is seldom part of it.
+        # A section without a list may describe a procedure in prose. Prose beside a list is seldom a step.
         if not any(sentence.block.depth for sentence in outline.section(anchor)):
             yield outline.section(anchor)
         yield [*block, *items]

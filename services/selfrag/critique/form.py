@@ -5,13 +5,13 @@ from functools import cached_property
 
 from selfrag.algorithm.reflections import Reflection, Source, reflect
 from selfrag.algorithm.tokens import Form, Group
-from selfrag.critique.retrieve import probe_on
+from selfrag.critique.retrieve import load_probe
 from selfrag.inference.encoder import Encoder
 from selfrag.inference.probe import Probe
 
-# Where a clause may end. The probe says whether a question stands on each side.
+# Places where a clause may end. The probe then decides whether there is a question on each side.
 _BREAK = re.compile(r"[,;]?\s+(?:and|also)\s+|(?<=\?)\s+(?:(?:and|also),?\s+)?", re.IGNORECASE)
-_BREAKS = 6
+_MAX_BREAKS = 6
 _NO_SINGLE_QUESTION = ("fragment", "parts", "greeting", "thanks")
 
 
@@ -28,7 +28,7 @@ class FormCritic:
         return reflection, self._parts(question) if has_parts else []
 
     def _parts(self, question: str) -> list[str]:
-        breaks = list(_BREAK.finditer(question))[-_BREAKS:]
+        breaks = list(_BREAK.finditer(question))[-_MAX_BREAKS:]
         splits = [[question[: found.start()].strip(), question[found.end() :].strip()] for found in breaks]
         judged = [(min(map(self._is_one_question, sides)), sides) for sides in splits if all(sides)]
         likelihood, sides = max(judged, default=(0.0, []))
@@ -40,4 +40,4 @@ class FormCritic:
 
     @cached_property
     def _probe(self) -> Probe:
-        return probe_on(self.encoder, "form_examples.txt")
+        return load_probe(self.encoder, "form_examples.txt")

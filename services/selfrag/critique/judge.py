@@ -1,4 +1,4 @@
-"""IsSup from a large model on a chat-completions server, in place of the small critic's."""
+"""Judges IsSup with a large model on a chat-completions server, in place of the small support critic."""
 
 import re
 from collections.abc import Sequence

@@ -73,20 +73,20 @@ class Quoter:
     def read(
         self, question: Question, passages: Sequence[Passage], relevance: Sequence[float], form: Form
     ) -> dict[Sentence, Signals]:
-        """Return what the critics make of each sentence of the likeliest passages."""
+        """Return the critics' signals for each sentence of the likeliest passages."""
         priors = [
             _from_search(p) | {"relevance": log_odds(r)} for p, r in zip(passages, relevance, strict=True)
         ]
         shares = self._shares(priors)
         likeliest = sorted(range(len(passages)), key=lambda at: -shares[at])[:_PASSAGES]
         query = sum(weight * self._embed(text) for text, weight in readings(question.text, question.context))
-        asked = codes(question.text)
+        question_codes = codes(question.text)
         found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
             own = sentences(passage)
             for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
                 text = with_heading(passage, sentence.introduced())
-                if position(sentence) not in found and not _names_another_code(asked, text):
+                if position(sentence) not in found and not _names_another_code(question_codes, text):
                     judged = {
                         "relevance": self.relevance.log_odds(question.text, text, question.context),
                         "similarity": float(np.dot(query, self._embed(text))),
@@ -104,8 +104,10 @@ class Quoter:
             for odds in zip(*located, strict=True)
         ]
 
-    def _shares(self, rivals: Iterable[Signals]) -> list[float]:
-        scores = np.array([self.aggregator.log_odds("sentence", signals) for signals in rivals], np.float32)
+    def _shares(self, candidates: Iterable[Signals]) -> list[float]:
+        scores = np.array(
+            [self.aggregator.log_odds("sentence", signals) for signals in candidates], np.float32
+        )
         return list(softmax(scores).tolist())
 
     def _embed(self, text: str) -> np.ndarray:
@@ -114,14 +116,14 @@ class Quoter:
 
 
 def _from_search(passage: Passage) -> Signals:
-    """A passage that was remembered, and not searched for, has neither number."""
+    """Return the search's signals. A passage that came from memory has none."""
     return (
         {"search_score": passage.score, "search_similarity": passage.similarity} if passage.similarity else {}
     )
 
 
-def _names_another_code(asked: set[tuple[str, str]], text: str) -> bool:
+def _names_another_code(question_codes: set[tuple[str, str]], text: str) -> bool:
     """To a model KX-4171 and KX-4181 look alike, so codes of one series are compared exactly."""
-    series = {letters for letters, _ in asked}
+    series = {letters for letters, _ in question_codes}
     named = {code for code in codes(text) if code[0] in series}
-    return bool(named) and not named & asked
+    return bool(named) and not named & question_codes

@@ -5,8 +5,8 @@ from selfrag.algorithm.tokens import Group
 from selfrag.critique.aggregator import probability
 from selfrag.inference.encoder import Encoder
 
-# A follow-up is read alone and with its context. Alone weighs more, so that a new topic beats the old one.
-_ALONE = 0.55
+# A follow-up is judged both alone and with its context. Alone weighs more, so that a new topic wins.
+_ALONE_WEIGHT = 0.55
 
 
 class RelevanceCritic:
@@ -28,4 +28,4 @@ class RelevanceCritic:
 
 def readings(query: str, context: str) -> list[tuple[str, float]]:
     """The ways to read a query, each with its weight."""
-    return [(query, _ALONE), (f"{query} {context}", 1 - _ALONE)] if context else [(query, 1.0)]
+    return [(query, _ALONE_WEIGHT), (f"{query} {context}", 1 - _ALONE_WEIGHT)] if context else [(query, 1.0)]

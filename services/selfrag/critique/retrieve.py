@@ -27,10 +27,12 @@ class RetrieveCritic:
 
     @cached_property
     def _probe(self) -> Probe:
-        return probe_on(self.encoder, "retrieve_examples.txt")
+        return load_probe(self.encoder, "retrieve_examples.txt")
 
 
-def probe_on(encoder: Encoder, examples: str) -> Probe:
+def load_probe(encoder: Encoder, examples: str) -> Probe:
     """Fit a probe to one of this package's files of examples."""
     text = (files(__package__) / examples).read_text(encoding="utf-8")
-    return Probe(lambda asked: encoder.run(encoder.encode(asked[:_CHARACTERS])), text, encoder.model.folder)
+    return Probe(
+        lambda question: encoder.run(encoder.encode(question[:_CHARACTERS])), text, encoder.model.folder
+    )

@@ -1,17 +1,17 @@
-"""What a sentence of a draft does, from a logistic probe fitted to role_examples.txt."""
+"""Classifies a draft's sentence as a claim, framing or a refusal, with a probe on role_examples.txt."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 from selfrag.algorithm.steps import SentenceRole
-from selfrag.critique.retrieve import probe_on
+from selfrag.critique.retrieve import load_probe
 from selfrag.critique.wording import has_new_number
 from selfrag.inference.encoder import Encoder
 from selfrag.inference.probe import Probe
 from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
-# A claim that passes for framing goes unchecked, so the probe must be this sure that it is none.
+# Framing is not checked for support, so the probe must be this sure that a sentence is not a claim.
 _LEAST_PROBABILITY = 0.7
 
 
@@ -30,4 +30,4 @@ class RoleCritic:
 
     @cached_property
     def _probe(self) -> Probe:
-        return probe_on(self.encoder, "role_examples.txt")
+        return load_probe(self.encoder, "role_examples.txt")

@@ -30,9 +30,9 @@ def _text(section: Sequence[Sentence]) -> str:
     text += _opening(first) + first.text
     for before, sentence in pairwise(section):
         if sentence.block == before.block or (
-            sentence.start > sentence.block.start and _touch(before, sentence)
+            sentence.start > sentence.block.start and _are_adjacent(before, sentence)
         ):
-            text += " " if _touch(before, sentence) else " … "
+            text += " " if _are_adjacent(before, sentence) else " … "
         else:
             # Without the mark, two items from a longer list would read as all of it.
             text += "\n…" if before.block.depth and sentence.block.depth and _gap(before, sentence) else ""
@@ -49,11 +49,11 @@ def _opening(sentence: Sentence) -> str:
 
 
 def _citations(section: Sequence[Sentence]) -> Iterator[Citation]:
-    """One for each unbroken stretch of a passage."""
+    """Yield one citation for each unbroken stretch of a passage."""
     first = section[0]
     for sentence, following in zip(section, [*section[1:], None], strict=True):
         passage = first.passage
-        if following and following.passage is passage and _touch(sentence, following):
+        if following and following.passage is passage and _are_adjacent(sentence, following):
             continue
         quote = (
             first.text
@@ -64,7 +64,7 @@ def _citations(section: Sequence[Sentence]) -> Iterator[Citation]:
         first = following or first
 
 
-def _touch(before: Sentence, after: Sentence) -> bool:
+def _are_adjacent(before: Sentence, after: Sentence) -> bool:
     """Whether only white space lies between them, in a passage that holds both."""
     return before.end > after.passage.start and not _gap(before, after)
 

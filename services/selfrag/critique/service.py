@@ -94,7 +94,7 @@ class CritiqueServicer(CritiqueServiceServicer):
             return pb.JudgeSupportResponse(role=encode_enum(trace_pb2.SentenceRole.DESCRIPTOR, role))
         judged = await infer(self._support.judge, request.text, request.claim, passages, request.within)
         support, *others = judged.reflections
-        # A verdict's confidence was fitted to the small critic's probabilities.
+        # The judge is skipped for a yes or no, whose confidence was fitted to the small critic's output.
         if self._judge and judged.cited and not request.within:
             support = await self._judge.judge(request.claim, passages)
         return pb.JudgeSupportResponse(
@@ -107,7 +107,7 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeUtility(
         self, request: pb.JudgeUtilityRequest, context: Context
     ) -> pb.JudgeUtilityResponse:
-        # A choice need not be words of the passage, and a reader can point at nothing else.
+        # The reader can only point at words of a passage, and a choice need not be among them.
         if request.question.choices:
             return pb.JudgeUtilityResponse()
         answer = " ".join([*request.question.prefix, request.text])

@@ -1,4 +1,4 @@
-"""Reads off a request's steps the numbers from which the aggregator computes a candidate's confidence."""
+"""Collects from a request's steps the signals from which the aggregator computes a confidence."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ def signals_of(written: Step, steps: Sequence[Step]) -> Signals:
     if judged := [scores.relevance_score(_reflections([hit])) or 0 for hit in hits if hit.reflections]:
         signals["passage_relevance"] = log_odds(max(judged))
     if written.action.candidate_kind == _QUOTE:
-        # That the generator found no answer in these passages counts against quoting them.
+        # If the generator found no answer in these passages, that counts against quoting them.
         attempts = [
             step for step in generated if step.action.candidate_kind != _QUOTE and step.action.passage_ids
         ]
@@ -45,16 +45,16 @@ def signals_of(written: Step, steps: Sequence[Step]) -> Signals:
             | dict(written.signals)
         )
     if quotes:
-        said, quoted = (" ".join(words(step.candidate.text)) for step in (written, quotes[-1]))
-        signals |= dict(quotes[-1].signals) | {"in_quote": float(f" {said} " in f" {quoted} ")}
+        answer, quoted = (" ".join(words(step.candidate.text)) for step in (written, quotes[-1]))
+        signals |= dict(quotes[-1].signals) | {"in_quote": float(f" {answer} " in f" {quoted} ")}
     if written.action.candidate_kind == _VERDICT:
-        signals |= _against_rival(written, steps)
+        signals |= _verdict_margins(written, steps)
     signals["length"] = math.log(max(1, len(written.candidate.text.split())))
     return signals | _of_generator(written) | _of_critics(written, steps)
 
 
-def _against_rival(verdict: Step, steps: Sequence[Step]) -> Signals:
-    """How much better the critics find one verdict than the other. They lean to yes, which counts too."""
+def _verdict_margins(verdict: Step, steps: Sequence[Step]) -> Signals:
+    """How far the critics prefer this verdict to its opposite. "affirms" offsets their bias to yes."""
     verdicts = (s for s in steps if s.action.candidate_kind == _VERDICT)
     rival = [step for step in verdicts if step.action.affirms != verdict.action.affirms][-1]
     own, other = _of_critics(verdict, steps), _of_critics(rival, steps)

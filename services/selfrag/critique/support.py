@@ -1,4 +1,4 @@
-"""IsSup from an entailment model, whose judgments the aggregator weighs with the claim's wording."""
+"""Judges IsSup with an entailment model. The aggregator combines its output with the claim's wording."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from selfrag.critique.premise import choose_premise, single_premises
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.wording import coverage, has_new_name, has_new_number
 from selfrag.errors import PreconditionError
-from selfrag.inference.encoder import Encoder, softmax
+from selfrag.inference.encoder import Encoder, entailment_label, softmax
 from selfrag.text.passages import Sentence, sentences, with_heading
 from selfrag.text.sentences import is_with_question
 from selfrag.v1.passage_pb2 import Citation, Passage
@@ -24,9 +24,9 @@ _PREMISE_TOKENS = 200
 # A longer claim that fails as a whole is judged a half at a time.
 _LONG_WORDS = 20
 _LIKELY = 0.5
-# One sentence that entails a claim this surely spares the reading of several.
+# If one sentence entails a claim with this probability, the longer premise is not read.
 _CERTAIN = 0.95
-# An entailment model calls many a fair paraphrase neutral, while even a slight contradiction is telling.
+# An entailment model calls many true paraphrases neutral, but even a slight contradiction is significant.
 _NEUTRAL_WEIGHT = 0.3
 _CONTRADICTION_WEIGHT = 4
 # The words that FactCG (Lei et al., 2025) was trained to read after a premise.
@@ -39,7 +39,7 @@ _FACTCG_QUESTION = (
 @dataclass(frozen=True)
 class Support:
     reflections: Sequence[Reflection]
-    """IsSup and, from a model that tells contradiction from silence, consistency."""
+    """IsSup and, if the model has a label for contradiction, consistency."""
     cited: Sequence[Sentence]
     signals: Signals
 
@@ -64,14 +64,14 @@ class SupportCritic:
     def judge(
         self, text: str, claim: str, passages: Sequence[Passage], within: Sequence[Citation] = ()
     ) -> Support:
-        """Judge all of a claim. One too long for the model goes in pieces, and the weakest counts."""
+        """Judge a claim. One that is too long for the model is split, and its weakest piece counts."""
         pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
         # A fragment such as "Denver" is in the passage whether or not it answers, so entailment alone counts.
-        judge = self._fragment if is_with_question(claim, text) or not pool else self._statement
+        judge = self._judge_fragment if is_with_question(claim, text) or not pool else self._judge_statement
         judged = [judge(text, piece, pool) for piece in self._pieces(claim)]
         weakest = min(judged, key=lambda piece: piece.supported)
         fully, partially = weakest.supported, 0.0
-        is_long = judge == self._statement and len(judged) == 1 and len(text.split()) > _LONG_WORDS
+        is_long = judge == self._judge_statement and len(judged) == 1 and len(text.split()) > _LONG_WORDS
         if is_long and 0 < fully < _LIKELY and weakest.contradicted < _LIKELY:
             # Its halves may rest on different sentences, or only one of them may be true.
             judged += [judge(half, half, pool) for half in _halves(claim)]
@@ -96,25 +96,25 @@ class SupportCritic:
         if self._layout == "pair":
             return self.encoder.encode(premise, claim)
         question = _FACTCG_QUESTION.format(claim)
-        # The question comes last, so it is the premise that must give way.
+        # The question comes last and would be cut off, so the premise is shortened instead.
         while premise and self.encoder.count_tokens(premise + question) > self.encoder.window - 2:
             premise = premise[: len(premise) * 9 // 10]
         return self.encoder.encode(premise + question)
 
-    def _fragment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
+    def _judge_fragment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
         entailed, contradicted = self._entailment(premise.text, claim) if premise.cited else (0.0, 0.0)
         return _Judgment(entailed, contradicted, premise.cited, {})
 
-    def _statement(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
+    def _judge_statement(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
         """Read the claim against several sentences, and against the closest one alone.
 
         Given two rows or two lists, the model may join the subject of one to the rule of the other.
         """
         closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
         alone = _Judgment(*self._entailment(closest.text, claim), closest.cited, {})
-        together = alone if alone.supported >= _CERTAIN else self._fragment(text, claim, pool)
+        together = alone if alone.supported >= _CERTAIN else self._judge_fragment(text, claim, pool)
         evidence = " ".join(map(with_heading, {id(one.passage): one.passage for one in pool}.values()))
         signals = {
             "entailment": log_odds(together.supported),
@@ -135,7 +135,7 @@ class SupportCritic:
         if self._contradicted_label is None:
             return entailed, 0.0
         contradicted = float(shares[self._contradicted_label])
-        return weighed(entailed, contradicted), contradicted
+        return weighted_entailment(entailed, contradicted), contradicted
 
     def _pieces(self, claim: str) -> list[str]:
         if self.encoder.count_tokens(claim) < self.encoder.window // 2 - 4:
@@ -152,12 +152,8 @@ class SupportCritic:
     @cached_property
     def _entailed_label(self) -> int:
         labels = self.encoder.model.manifest["labels"]
-        named = [
-            at for at, label in enumerate(labels) if re.match("entail|support|consistent", label.lower())
-        ]
-        # Fact checkers have two unnamed labels, of which the second means supported.
-        if named or len(labels) == 2:
-            return named[0] if named else 1
+        if (index := entailment_label(labels)) is not None:
+            return index
         raise PreconditionError(
             f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )
@@ -165,13 +161,13 @@ class SupportCritic:
 
 def _halves(claim: str) -> tuple[str, str]:
     middle = len(claim) // 2
-    # Half a clause is entailed by nothing, so a break between clauses comes before any other.
+    # Nothing entails half a clause, so a break between clauses is preferred.
     breaks = (claim.rfind(mark, middle // 2, middle * 3 // 2) + 1 for mark in (". ", "; ", ", ", " and "))
     cut = next(filter(None, breaks), 0) or claim.rfind(" ", middle // 2, middle) + 1 or middle
     return claim[:cut], claim[cut:]
 
 
-def weighed(entailed: float, contradicted: float) -> float:
-    """Entailment's share, once the two ways of failing are weighted."""
+def weighted_entailment(entailed: float, contradicted: float) -> float:
+    """Return entailment's share of the probability after neutral and contradiction are reweighted."""
     neutral = max(0.0, 1 - entailed - contradicted)
     return entailed / (entailed + _NEUTRAL_WEIGHT * neutral + _CONTRADICTION_WEIGHT * contradicted)

@@ -1,6 +1,6 @@
 """IsUse from an extractive reader: does it find the same answer in the same passages?
 
-This is what refuses a wrong name from the right passage, and a quote that is on topic but no answer.
+This critic rejects a wrong name from the right passage, and a quote that is on topic but does not answer.
 """
 
 import re
@@ -22,9 +22,9 @@ from selfrag.v1.passage_pb2 import Passage
 _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
-_READINGS = 16
+_CACHED_READINGS = 16
 # A span completes a fragment when it has this share of the reader's belief in any answer.
-_COMPLETING = 0.2
+_COMPLETION_SHARE = 0.2
 _ADDED_WORDS = 6
 
 
@@ -38,19 +38,21 @@ class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
         # One reading of a passage serves to rank its sentences, and to complete and judge a draft.
-        self._run = lru_cache(_READINGS)(self._run_reader)
+        self._run = lru_cache(_CACHED_READINGS)(self._run_reader)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
-        # What the question already says answers nothing, so only the other words are compared.
-        asked, answered = set(words(question)), set(words(answer))
+        # Words of the question cannot be its answer, so only the other words are compared.
+        question_words, answered = set(words(question)), set(words(answer))
         spans = self._spans(question, answer, passages)
-        agreed = sum(span.probability for span in spans if agrees(set(words(span.text)), answered, asked))
+        agreed = sum(
+            span.probability for span in spans if agrees(set(words(span.text)), answered, question_words)
+        )
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
 
     def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
-        """A small generator often stops short, and "1970s" is not quite "early 1970s"."""
+        """Extend a fragment that a small generator cut short, such as "1970s" for "early 1970s"."""
         spans = self._spans(question, fragment, passages)
-        least = _COMPLETING * sum(span.probability for span in spans)
+        least = _COMPLETION_SHARE * sum(span.probability for span in spans)
         likely = (span.text.strip() for span in spans if span.probability >= least)
         return max([fragment, *(text for text in likely if completes(text, fragment))], key=len)
 
@@ -78,13 +80,13 @@ class UtilityCritic:
         return encoding, self.encoder.run(encoding)
 
     def _spans(self, question: str, answer: str, passages: Sequence[Passage]) -> list[Span]:
-        # Should the window cut some passages off, let it be those that the answer did not come from.
+        # The passages with most of the answer's words go first, in case the window cuts the rest off.
         novel = set(words(answer)) - set(words(question))
         ordered = sorted(passages, key=lambda passage: -len(novel.intersection(words(passage.text))))
         return self.read(question, "\n\n".join(map(with_heading, ordered)))
 
     def read(self, question: str, text: str) -> list[Span]:
-        """Return the likeliest answers. What their probabilities leave of 1 is that of no answer."""
+        """Return the likeliest answers. The remaining probability is that there is no answer."""
         encoding, both = self._run(question, text)
         # A reader trained on SQuAD 2.0 points at the first token when there is no answer.
         allowed = np.array([sequence == 1 for sequence in encoding.sequence_ids])
@@ -109,7 +111,9 @@ def completes(span: str, fragment: str) -> bool:
     return bool(whole_words) and balanced and short and len(split_sentences(span)) == 1
 
 
-def agrees(span: set[str], answer: set[str], asked: set[str]) -> bool:
+def agrees(span: set[str], answer: set[str], question_words: set[str]) -> bool:
     """Whether most of the shorter one is in the longer. Half is too little: Ann Lee is not Bo Lee."""
-    span, answer = (span - asked, answer - asked) if span - asked else (span, answer)
+    span, answer = (
+        (span - question_words, answer - question_words) if span - question_words else (span, answer)
+    )
     return len(span & answer) > min(len(span), len(answer)) / 2

@@ -14,9 +14,9 @@ def has_new_name(text: str, evidence: str) -> bool:
 
 
 def coverage(text: str, evidence: str) -> float:
-    """The share of the text's telling words that the evidence has."""
-    telling = {word for word in stems(text) if is_content_word(word)}
-    return len(telling & stems(evidence)) / len(telling) if telling else 1.0
+    """Return the share of the text's content words that the evidence has."""
+    content = {word for word in stems(text) if is_content_word(word)}
+    return len(content & stems(evidence)) / len(content) if content else 1.0
 
 
 def has_new_number(text: str, evidence: str) -> bool:

@@ -1,1 +1,1 @@
-"""Everything that needs the language model. Internal."""
+"""The generation service: every call to the language model goes through it. Internal."""

@@ -18,7 +18,7 @@ async def fit(
 ) -> tuple[Prompt, int]:
     """Return the prompt, and how many tokens may follow it.
 
-    The oldest turns go first, then the weakest passages, then the end of the best one. The question
+    The oldest turns are dropped first, then the weakest passages, then the end of the best one. The question
     is never cut.
     """
     described = await engine.describe()

@@ -18,9 +18,9 @@ _CONTEXT_CHARACTERS = 600
 
 async def make_claim(question: str, earlier: Sequence[str], sentence: str, resolve: Resolver) -> str:
     if not earlier:
-        asked = stems(question)
-        restates = len(asked & stems(sentence)) > len(asked) / 2
-        return sentence if restates or not asked else with_question(question, sentence)
+        question_stems = stems(question)
+        restates = len(question_stems & stems(sentence)) > len(question_stems) / 2
+        return sentence if restates or not question_stems else with_question(question, sentence)
     return await without_pronoun(" ".join([question, *earlier]), sentence, resolve)
 
 

@@ -10,7 +10,7 @@ from selfrag.algorithm.extensions.instruct_prompts import FORMAT_VERSION, Demons
 from selfrag.errors import InvalidInputError
 from selfrag.text.json_lines import read_json_lines
 
-_SHOWN = 2
+_PER_PROMPT = 2
 _SETTING = "SELFRAG_GENERATION__DEMONSTRATIONS"
 
 
@@ -29,9 +29,9 @@ class Demonstrations:
         return cls(pool, hashlib.sha256(data).hexdigest()[:12])
 
     def for_question(self, question: str) -> list[Demonstration]:
-        """A random pair, as in the paper, but the same pair whenever this question is asked."""
+        """Pick two at random, as in the paper. The same question always gets the same two."""
         others = [demonstration for demonstration in self.pool if demonstration.question != question]
-        return random.Random(question).sample(others, min(_SHOWN, len(others)))
+        return random.Random(question).sample(others, min(_PER_PROMPT, len(others)))
 
 
 def _read(row: dict[str, Any] | InvalidInputError, place: str) -> Demonstration:

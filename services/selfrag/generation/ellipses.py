@@ -9,17 +9,17 @@ from collections.abc import Iterator, Sequence
 from selfrag.generation.grammar import ARTICLES, CLAUSE_WORDS, GRAMMAR, PREPOSITIONS
 
 _LINK = re.compile(r"(?:(?:and|but|or|so),? )?(?:(?:what|how) about )?", re.IGNORECASE)
-# These say little, so the earlier question's own preposition may stand for them. "After" is another matter.
+# These prepositions carry little meaning, so the earlier question's own may be kept. "After" may not.
 _NEUTRAL = frozenset(["at", "for", "in", "on"])
 _PHRASE_WORDS = 5
 _REPLACED_WORDS = 3
-# The model reads every reading whole, and a longer question has more of them.
+# The model scores every reading in full, and a longer question has more readings.
 _QUESTION_WORDS = 20
 _QUESTION_CHARACTERS = 200
 
 
 def phrase_of(follow_up: str) -> list[str]:
-    """The words that an elliptical follow-up brings, or none if it is of another kind."""
+    """Return the new words of an elliptical follow-up, or none if the follow-up is not elliptical."""
     whole = " ".join(_words(follow_up))
     phrase = _LINK.sub("", whole, count=1).split()
     remark = "?" not in follow_up and follow_up.rstrip().endswith((".", "!"))  # Such as "Of course!"
@@ -31,18 +31,20 @@ def phrase_of(follow_up: str) -> list[str]:
         return []
     if phrase[-1] in ("one", "ones"):
         del phrase[-1]
-    return [] if any(_is(word, CLAUSE_WORDS) for word in phrase) or not _bare(phrase) else phrase
+    return [] if any(_is_in(word, CLAUSE_WORDS) for word in phrase) or not _bare(phrase) else phrase
 
 
 def readings(before: str, follow_up: str) -> list[str]:
-    asked, phrase = _words(before), phrase_of(follow_up)
-    if not (phrase and 0 < len(asked) <= _QUESTION_WORDS) or len(before) > _QUESTION_CHARACTERS:
+    earlier, phrase = _words(before), phrase_of(follow_up)
+    if not (phrase and 0 < len(earlier) <= _QUESTION_WORDS) or len(before) > _QUESTION_CHARACTERS:
         return []
     prepositional = phrase[0] in PREPOSITIONS
-    spliced = [[*asked[:start], *phrase, *asked[end:]] for start, end in _phrases(asked) if prepositional]
+    spliced = [
+        [*earlier[:start], *phrase, *earlier[end:]] for start, end in _phrases(earlier) if prepositional
+    ]
     if phrase[0] in _NEUTRAL or not prepositional:
-        spliced += [[*asked[:start], *_bare(phrase), *asked[end:]] for start, end in _spans(asked)]
-    spliced.append([*asked, *phrase] if prepositional else [*asked, "for", *phrase])
+        spliced += [[*earlier[:start], *_bare(phrase), *earlier[end:]] for start, end in _spans(earlier)]
+    spliced.append([*earlier, *phrase] if prepositional else [*earlier, "for", *phrase])
     return list(dict.fromkeys(f"{' '.join(reading)}?" for reading in spliced))
 
 
@@ -50,27 +52,27 @@ def _words(text: str) -> list[str]:
     return text.rstrip("?.! \t\r\n").split()
 
 
-def _is(word: str, kind: frozenset[str]) -> bool:
-    """An acronym, such as "IT" or "WHO", is no word of grammar."""
+def _is_in(word: str, kind: frozenset[str]) -> bool:
+    """Whether the word is in the set. An acronym such as "IT" or "WHO" never is."""
     return word.lower().replace("’", "'").partition("'")[0] in kind and not (len(word) > 1 and word.isupper())
 
 
 def _bare(phrase: Sequence[str]) -> Sequence[str]:
-    return next((phrase[at:] for at, word in enumerate(phrase) if not _is(word, GRAMMAR)), [])
+    return next((phrase[at:] for at, word in enumerate(phrase) if not _is_in(word, GRAMMAR)), [])
 
 
-def _spans(asked: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Each short run of words that are not grammar."""
-    for start in range(len(asked)):
-        for end in range(start + 1, min(start + _REPLACED_WORDS, len(asked)) + 1):
-            if _is(asked[end - 1], GRAMMAR):
+def _spans(earlier: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Yield the span of each short run of words that are not function words."""
+    for start in range(len(earlier)):
+        for end in range(start + 1, min(start + _REPLACED_WORDS, len(earlier)) + 1):
+            if _is_in(earlier[end - 1], GRAMMAR):
                 break
             yield start, end
 
 
-def _phrases(asked: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Each such run that follows a preposition, taken with it."""
-    for start, end in _spans(asked):
-        opening = start - 1 - (start > 1 and _is(asked[start - 1], ARTICLES))
-        if opening >= 0 and _is(asked[opening], PREPOSITIONS):
+def _phrases(earlier: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Yield the span of each such run that follows a preposition, with the preposition included."""
+    for start, end in _spans(earlier):
+        opening = start - 1 - (start > 1 and _is_in(earlier[start - 1], ARTICLES))
+        if opening >= 0 and _is_in(earlier[opening], PREPOSITIONS):
             yield opening, end

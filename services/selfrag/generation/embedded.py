@@ -71,7 +71,7 @@ class _Decoder:
         self._causal = not manifest["encoder_decoder"]
         self._template = ChatTemplate(manifest["chat_template"], manifest["bos_token"], manifest["eos_token"])
         self._tokenizer = load_tokenizer(model)
-        # The template's own control tokens must count as such. Users' are defused instead.
+        # The template's control tokens must be encoded as such. Those in users' text are broken up instead.
         self._tokenizer.encode_special_tokens = False
         added = self._tokenizer.get_added_tokens_decoder()
         markers = {at: token.content for at, token in added.items() if token.content in MARKERS}
@@ -111,10 +111,10 @@ class _Decoder:
         first: list[Token] = []
         ended = False
 
-        def take(token: int, logprob: float, everything: Callable[[], Logprobs]) -> bool:
+        def on_token(token: int, logprob: float, all_logprobs: Callable[[], Logprobs]) -> bool:
             nonlocal ended
             alternatives = (
-                self._alternatives(everything()) if not tokens or isinstance(prompt, Layout) else ()
+                self._alternatives(all_logprobs()) if not tokens or isinstance(prompt, Layout) else ()
             )
             if not tokens:
                 first.extend(alternatives)
@@ -126,7 +126,7 @@ class _Decoder:
             )
             return stop(tokens)
 
-        self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), take)
+        self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), on_token)
         return Completion(tuple(tokens), tuple(first), ended, len(source) + len(forced))
 
     def score(self, user: str, replies: Sequence[str]) -> list[Score]:

@@ -47,7 +47,7 @@ class Completion:
         return text_of(self.tokens)
 
     def label_masses(self, labels: Iterable[str]) -> Mapping[str, float]:
-        """The probability that the reply opens with each label, from tokens that begin that label alone."""
+        """The probability that the reply opens with each label. A token that fits two labels is ignored."""
         masses = dict.fromkeys(labels, 0.0)
         for token in self.first:
             piece = token.text.strip().casefold()
@@ -60,7 +60,7 @@ class Completion:
 @dataclass(frozen=True)
 class Score:
     logprob: float
-    """Of the whole reply, its end included."""
+    """The log-probability of the whole reply, including its end token."""
     tokens: int
 
 

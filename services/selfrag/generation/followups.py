@@ -1,6 +1,6 @@
 """Makes a follow-up stand alone.
 
-A wrong reading would get a sure answer to another question, so in doubt the question stays as it is.
+A wrong reading would get a confident answer to another question, so in doubt the question is unchanged.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,12 +15,14 @@ from selfrag.v1.question_pb2 import Question, Turn
 Chooser = Callable[[str, str, Sequence[str]], Awaitable[str]]
 
 _TURN_CHARACTERS = 300
-_CHAINED = 4
+_MAX_FOLLOW_UPS = 4
 
 
-async def filled_in(question: Question, choose: Chooser) -> str:
+async def expand_ellipsis(question: Question, choose: Chooser) -> str:
     """Give an elliptical follow-up the words that it leaves out. Several in a row build on each other."""
-    chain = [*(turn.text for turn in question.history if turn.role == "user"), question.text][-_CHAINED - 1 :]
+    chain = [*(turn.text for turn in question.history if turn.role == "user"), question.text][
+        -_MAX_FOLLOW_UPS - 1 :
+    ]
     whole = [at for at, text in enumerate(chain) if not phrase_of(text)]
     if not whole:
         return question.text
@@ -33,7 +35,7 @@ async def filled_in(question: Question, choose: Chooser) -> str:
 
 
 async def with_referent(question: str, history: Sequence[Turn], resolve: Resolver) -> str:
-    """Name what the question's pronoun stands for in the last exchange, unless the question already does."""
+    """Replace the question's pronoun with its referent in the last exchange, if that adds a word."""
     before = " ".join(punctuated(turn.text[:_TURN_CHARACTERS]) for turn in history[-2:])
     named = await without_pronoun(before, question, resolve)
     return named if stems(named) - stems(question) else question

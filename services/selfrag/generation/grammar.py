@@ -1,4 +1,4 @@
-"""English words of grammar, which tie a follow-up to the turn before it and name nothing themselves."""
+"""English function words, which tie a follow-up to the turn before it and name nothing themselves."""
 
 
 def _listed(text: str) -> frozenset[str]:

@@ -20,7 +20,7 @@ _ATTRIBUTION = re.compile(
     r"(?:documents?|passages?|context|text|information)\b[^,]{0,24}, ",
     re.IGNORECASE,
 )
-# A sentence's end is beyond doubt only after this many words of the next.
+# A sentence boundary is certain only after this many words of the next sentence.
 _LOOKAHEAD_WORDS = 3
 
 

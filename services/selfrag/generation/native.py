@@ -11,7 +11,7 @@ from selfrag.algorithm.scores import sequence_score
 from selfrag.algorithm.tokens import Group
 from selfrag.generation import budget, native_prompts
 from selfrag.generation.engine import Completion, Token, logprobs_of, text_of
-from selfrag.generation.native_output import Reading, distribution, read
+from selfrag.generation.native_output import ParsedSegment, distribution, read
 from selfrag.generation.segments import as_in_source, named_choice, whole_sentences
 from selfrag.generation.writer import Writer, Written
 from selfrag.text.passages import with_heading
@@ -34,7 +34,7 @@ class NativeWriter(Writer):
         return self._judged({group: completion.first})
 
     async def write(self, request: GenerateRequest) -> Written:
-        # The layout has no place for advice, so a second try would give the same words.
+        # The layout cannot say which answer was rejected, so a second try would give the same words.
         if request.rejected:
             return Written(None)
         question, markers = request.question, self.description.markers
@@ -49,23 +49,23 @@ class NativeWriter(Writer):
             request.max_new_tokens,
             self._is_whole,
         )
-        reading = read(completion.tokens, markers)
-        text, final = text_of(reading.words).strip(), reading.following is None or bool(question.choices)
-        if not (reading.whole or completion.ended or question.choices):
+        segment = read(completion.tokens, markers)
+        text, final = text_of(segment.words).strip(), segment.following is None or bool(question.choices)
+        if not (segment.whole or completion.ended or question.choices):
             # The token limit cut it short. Without a whole sentence to go on from, the answer ends.
-            whole = text if Group.IS_SUP in reading.judgments else whole_sentences(text)
+            whole = text if Group.IS_SUP in segment.judgments else whole_sentences(text)
             text, final = whole or text, not whole
-        reflections = self._judged(_positions(reading, completion, after_paragraph=bool(new), final=final))
+        reflections = self._judged(_positions(segment, completion, after_paragraph=bool(new), final=final))
 
         choice = named_choice(text, question.choices)
         if (question.choices and choice is None) or words(text) in [[], *map(words, question.prefix)]:
             return Written(None, reflections)
         candidate = Candidate(
             text=as_in_source(text, passages) if choice is None else question.choices[choice],
-            sequence=sequence_score(logprobs_of(reading.tokens)),
+            sequence=sequence_score(logprobs_of(segment.tokens)),
             final=final,
             choice=choice,
-            reflection_tokens=[markers[token.id or -1] for token in reading.judgments.values()],
+            reflection_tokens=[markers[token.id or -1] for token in segment.judgments.values()],
         )
         return Written(await self._finish(candidate, question, grounded=bool(passages)), reflections)
 
@@ -90,11 +90,11 @@ class NativeWriter(Writer):
 
 
 def _positions(
-    reading: Reading, completion: Completion, *, after_paragraph: bool, final: bool
+    segment: ParsedSegment, completion: Completion, *, after_paragraph: bool, final: bool
 ) -> dict[Group, Sequence[Token]]:
-    """The tokens reported where each group is read. IsRel is read first, even if prose came there."""
-    at = {group: token for group, token in reading.judgments.items() if group is not Group.IS_REL}
-    if reading.following and not final:
-        at[Group.RETRIEVE] = reading.following
+    """Return the tokens reported at each group's position. IsRel's is always the first position."""
+    at = {group: token for group, token in segment.judgments.items() if group is not Group.IS_REL}
+    if segment.following and not final:
+        at[Group.RETRIEVE] = segment.following
     first: dict[Group, Sequence[Token]] = {Group.IS_REL: completion.first} if after_paragraph else {}
     return first | {group: (*token.alternatives, token) for group, token in at.items()}

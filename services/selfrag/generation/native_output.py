@@ -15,11 +15,11 @@ _GROUPS = {token: group for group, tokens in TOKENS.items() for token in tokens}
 
 
 @dataclass
-class Reading:
+class ParsedSegment:
     tokens: list[Token] = field(default_factory=list)
     """All of the segment's tokens."""
     words: list[Token] = field(default_factory=list)
-    """Those of its text."""
+    """The tokens of its text, without the reflection tokens."""
     judgments: dict[Group, Token] = field(default_factory=dict)
     """The first token of each group."""
     following: Token | None = None
@@ -30,29 +30,29 @@ class Reading:
         return self.following is not None or Group.IS_USE in self.judgments
 
 
-def read(tokens: Sequence[Token], markers: Mapping[int, str]) -> Reading:
-    reading = Reading()
+def read(tokens: Sequence[Token], markers: Mapping[int, str]) -> ParsedSegment:
+    segment = ParsedSegment()
     for token in tokens:
         marker = markers.get(token.id or -1)
         group = _GROUPS.get(marker or "")
         if marker is None:
-            belongs = Group.IS_SUP not in reading.judgments or not token.text.strip()
+            belongs = Group.IS_SUP not in segment.judgments or not token.text.strip()
         elif group is Group.IS_REL:
-            belongs = not any(word.text.strip() for word in reading.words)
+            belongs = not any(word.text.strip() for word in segment.words)
         else:
             # A Retrieve token opens the next segment, and a paragraph here would be the model's invention.
             belongs = group in (Group.IS_SUP, Group.IS_USE)
         if not belongs:
-            reading.following = token
+            segment.following = token
             break
-        reading.tokens.append(token)
+        segment.tokens.append(token)
         if group:
-            reading.judgments.setdefault(group, token)
+            segment.judgments.setdefault(group, token)
         else:
-            reading.words.append(token)
-        if reading.whole:
+            segment.words.append(token)
+        if segment.whole:
             break
-    return reading
+    return segment
 
 
 def distribution(
@@ -60,8 +60,8 @@ def distribution(
 ) -> Reflection | None:
     """A group's probabilities at one position. A token that the server left out counts as 0.
 
-    Retrieve is read where the checkpoint may prefer prose, so there a lone token must not pass for certainty:
-    one that was left out counts as the most that it can have.
+    Where Retrieve is read the checkpoint may prefer prose, so one reported token must not look certain.
+    There, a token that was left out gets the highest probability that it could have.
     """
     masses = {
         markers[token.id]: math.exp(token.logprob)

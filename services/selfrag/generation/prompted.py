@@ -17,8 +17,8 @@ from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate
 
-# A model that declines with less than this is asked for its best answer, and the critics decide.
-_SURE = 0.9
+# If the model declines with a lower probability, it is asked for its best answer and the critics decide.
+_CERTAIN_REFUSAL = 0.9
 _CHOICE_TOKENS = 24
 
 
@@ -61,10 +61,14 @@ class PromptedWriter(Writer):
         completion = await complete(lambda history, texts: prompts.answer(question, history, texts, rejected))
         reflections = []
         if passages and not question.prefix and completion.first:
-            # The pass that writes the answer also says how nearly the model declined to.
+            # The call that writes the answer also gives the probability that the model would decline.
             declines = completion.label_masses([prompts.UNANSWERABLE])[prompts.UNANSWERABLE]
             reflections.append(binary(Group.IS_USE, Source.PROMPTED, self.description.model, 1 - declines))
-            if words(completion.text) == [prompts.UNANSWERABLE] and declines < _SURE and not rejected:
+            if (
+                words(completion.text) == [prompts.UNANSWERABLE]
+                and declines < _CERTAIN_REFUSAL
+                and not rejected
+            ):
                 completion = await complete(partial(prompts.plain, question))
         cut = first_sentence(completion)
         text = as_in_source(cut.text, passages) if cut else ""

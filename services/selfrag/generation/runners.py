@@ -29,15 +29,15 @@ class Decoding:
     limit: int
 
 
-# Given a new token, its log-probability and a way to get every token's, says whether to stop.
-Take = Callable[[int, float, Callable[[], Logprobs]], bool]
+# Takes a new token, its log-probability and a function that gives all of them. Returns whether to stop.
+OnToken = Callable[[int, float, Callable[[], Logprobs]], bool]
 
 
 class Runner(Protocol):
-    def decode(self, job: Decoding, take: Take) -> None:
+    def decode(self, job: Decoding, on_token: OnToken) -> None:
         """Pass on each token after the forced ones, the ending one included.
 
-        Asked for a date, FLAN-T5 may end before the first word, so an encoder-decoder is not let to.
+        An encoder-decoder may not end before its first word, which FLAN-T5 can do when asked for a date.
         """
         ...
 
@@ -55,7 +55,7 @@ class T5Runner:
         self._names = [argument.name for argument in self._decoder.get_inputs()]
         self._start = model.manifest["start_token"]
 
-    def decode(self, job: Decoding, take: Take) -> None:
+    def decode(self, job: Decoding, on_token: OnToken) -> None:
         past, prompt = self._encode(job.source)
         ids = [self._start, *job.forced]
         for step in range(job.limit):
@@ -64,7 +64,7 @@ class T5Runner:
                 logits[list(job.ends)] = np.finfo(np.float32).min
             logprobs = _log_softmax(logits)
             ids = [int(logprobs.argmax())]
-            if take(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
+            if on_token(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
                 break
 
     def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
@@ -108,13 +108,13 @@ class CTranslate2Runner:
                 f"{str(error).splitlines()[0].rstrip('.')}; change SELFRAG_GENERATION__DEVICE or __PRECISION"
             ) from None
 
-    def decode(self, job: Decoding, take: Take) -> None:
+    def decode(self, job: Decoding, on_token: OnToken) -> None:
         def on_step(step: Any) -> bool:
-            everything = partial(self._logprobs, step)
-            return step.step >= len(job.forced) and take(step.token_id, step.log_prob, everything)
+            all_logprobs = partial(self._logprobs, step)
+            return step.step >= len(job.forced) and on_token(step.token_id, step.log_prob, all_logprobs)
 
         source, forced, ends = map(self._pieces, (job.source, job.forced, job.ends))
-        # The model's thread lets go of the callback last. Were that to free the model, it would abort.
+        # The model's thread releases the callback last. If that freed the model, the process would abort.
         callback = weakref.proxy(on_step)
         options = {"beam_size": 1, "return_scores": True, "return_logits_vocab": True, "callback": callback}
         if self._causal:

@@ -11,20 +11,20 @@ from selfrag.text.words import words
 
 
 @dataclass(frozen=True)
-class Cut:
+class FirstSentence:
     text: str
     logprobs: tuple[float, ...]
     final: bool
 
 
 def has_second_sentence(tokens: Sequence[Token]) -> bool:
-    """True once a boundary is beyond doubt, which takes a few words of the next sentence."""
+    """Whether the first sentence has certainly ended, which takes a few words of the second."""
     text = text_of(tokens)
     spans = split_sentences(text)
     return len(spans) > 1 and len(text[spans[1][0] :].split()) > 2
 
 
-def first_sentence(completion: Completion) -> Cut | None:
+def first_sentence(completion: Completion) -> FirstSentence | None:
     spans = split_sentences(completion.text)
     if not spans:
         return None
@@ -34,25 +34,25 @@ def first_sentence(completion: Completion) -> Cut | None:
             logprobs.append(token.logprob)
         read += len(token.text)
     # A lone sentence that hit the token limit also ends the answer: it has no whole sentence to follow.
-    return Cut(completion.text[start:end], tuple(logprobs), final=len(spans) == 1)
+    return FirstSentence(completion.text[start:end], tuple(logprobs), final=len(spans) == 1)
 
 
 def whole_sentences(text: str) -> str:
-    """A text that was cut short, less its last sentence."""
+    """Remove the last, unfinished sentence of a text that was cut short."""
     spans = split_sentences(text)
     return text[: spans[-2][1]] if len(spans) > 1 else ""
 
 
 def named_choice(text: str, choices: Sequence[str]) -> int | None:
     """The choice that a reply names, by its letter or by its words in any case and spacing."""
-    said, listed = words(text), [words(choice) for choice in choices]
-    if said and said in listed:
-        return listed.index(said)
+    reply, listed = words(text), [words(choice) for choice in choices]
+    if reply and reply in listed:
+        return listed.index(reply)
     letter = re.match(r"\W*([A-Z])(?:[.:)]|\W*$)", text)
     if letter and letter[1] in ascii_uppercase[: len(choices)]:
         return ascii_uppercase.index(letter[1])
     named = [
-        at for at, choice in enumerate(listed) if choice and f" {' '.join(choice)} " in f" {' '.join(said)} "
+        at for at, choice in enumerate(listed) if choice and f" {' '.join(choice)} " in f" {' '.join(reply)} "
     ]
     return named[0] if len(named) == 1 else None
 

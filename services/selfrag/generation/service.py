@@ -110,7 +110,7 @@ class GenerationServicer(GenerationServiceServicer):
         return kind(self._engine, description, small=self._is_small(description))
 
     def _is_small(self, description: Description) -> bool:
-        """The profile belongs to the model, and is the same wherever it runs."""
+        """Whether the model gets the small profile. That depends on the model, and not on its backend."""
         if self._profile:
             return self._profile == "small"
         # A fine-tuned checkpoint is named after its folder, so its architecture counts too.

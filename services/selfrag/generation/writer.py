@@ -1,4 +1,4 @@
-"""What native and prompted reflection share: budgeted calls, their cost, and every task but segments."""
+"""The base of the native and prompted writers: budgeted calls, their cost, and all tasks but segments."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
@@ -26,7 +26,7 @@ from selfrag.generation.engine import (
     logprobs_of,
 )
 from selfrag.generation.excerpts import excerpt
-from selfrag.generation.followups import filled_in, with_referent
+from selfrag.generation.followups import expand_ellipsis, with_referent
 from selfrag.generation.markdown import pieces, plain
 from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.text.passages import body, heading, with_heading
@@ -95,7 +95,7 @@ class Writer(ABC):
                 yield sentence
 
     async def repair(self, request: RepairRequest) -> Candidate | None:
-        """The rewrite takes the sentence's place in the layout, and follows the same lead-in."""
+        """Rewrite an unsupported sentence. The result keeps the sentence's list marker and lead-in."""
         failed, passages = request.sentence, [with_heading(passage) for passage in request.passages]
         completion = await self._ask(
             lambda _, texts: prompts.repair(failed.text, texts), (), passages, request.max_new_tokens
@@ -121,7 +121,7 @@ class Writer(ABC):
             text = rewritten or text
         elif isinstance(self._engine, Scorer):
             # A small model rewrites badly, but chooses well among readings.
-            text = await filled_in(question, partial(self._likeliest, self._engine))
+            text = await expand_ellipsis(question, partial(self._likeliest, self._engine))
         return await with_referent(text, question.history, self._referent)
 
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
@@ -129,19 +129,21 @@ class Writer(ABC):
 
     async def explain(self, request: ExplainRequest, shown: Sequence[Demonstration]) -> list[Candidate]:
         """Return InstructRAG's rationale and then each of its sentences, or nothing."""
-        asked, documents = request.question.text, list[Document]()
+        question, documents = request.question.text, list[Document]()
 
         def build(_history: Sequence[Turn], texts: Sequence[str]) -> Chat:
             documents[:] = map(Document, map(heading, request.passages), texts)
-            return Chat(instruct_prompts.instruction(asked, documents, shown))
+            return Chat(instruct_prompts.instruction(question, documents, shown))
 
         whole = not self.small
-        texts = [body(passage.text if whole else excerpt(asked, passage)) for passage in request.passages]
+        texts = [body(passage.text if whole else excerpt(question, passage)) for passage in request.passages]
         completion = await self._ask(build, (), texts, request.max_new_tokens)
         text = completion.text if completion.ended else whole_sentences(completion.text) or completion.text
         text = " ".join(text.replace(UNKNOWN, "").split())
         sentences = list(dict.fromkeys(text[start:end] for start, end in split_sentences(text)))
-        written = [Candidate(text=" ".join(sentences), model=self.description.model)] * bool(sentences)
+        if not sentences:
+            return []
+        written = [Candidate(text=" ".join(sentences), model=self.description.model)]
         for at, sentence in enumerate(sentences):
             claim = await self.claim(
                 "", sentences[:at], instruct_prompts.without_numbers(sentence, documents)
@@ -166,7 +168,7 @@ class Writer(ABC):
         return completion.text.replace(UNKNOWN, "").strip().partition("\n")[0]
 
     async def _finish(self, candidate: Candidate, question: Question, *, grounded: bool) -> Candidate:
-        """Add the writer's name and, where a critic may want one, the claim."""
+        """Add the model's name and, if a critic may judge the candidate, its claim."""
         candidate.model = self.description.model
         if question.choices:
             candidate.claim = with_question(question.text, candidate.text)

@@ -24,7 +24,7 @@ from selfrag.inference.t5 import export_t5
 _ENCODER_WINDOW = 512
 # For a generator with relative positions, such as T5, which has no hard limit.
 _RELATIVE_WINDOW = 2048
-# Of T5's base size. A larger decoder would come close to the 2 GB that one ONNX file holds.
+# The width of T5-base. A larger decoder would come close to the 2 GB limit of one ONNX file.
 _ONNX_T5_WIDTH = 768
 
 
@@ -148,7 +148,7 @@ _CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
 
 
 def _end_with(parent: int) -> None:
-    """An orphan would go on writing into the folder that its parent's successor is filling."""
+    """Exit when the parent does. Otherwise this would keep writing where a new conversion has begun."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

@@ -1,5 +1,7 @@
 """Runs a converted embedder or critic."""
 
+import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -92,11 +94,18 @@ def load_tokenizer(model: Model) -> Tokenizer:
 
 
 def _text_only(tokenizer: Tokenizer) -> Tokenizer:
-    """Break up "[SEP]" and its kind in users' text: a Unigram vocabulary holds them as pieces too."""
+    """Break up special tokens such as "[SEP]" in users' text. A Unigram vocabulary would match them."""
     special = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
     broken = [normalizers.Replace(token, f"{token[0]} {token[1:]}") for token in special]
     tokenizer.normalizer = normalizers.Sequence([*filter(None, [tokenizer.normalizer]), *broken])
     return tokenizer
+
+
+def entailment_label(labels: Sequence[str]) -> int | None:
+    """Return the index of the label that means "supported", or None if a model has no such label."""
+    named = (at for at, label in enumerate(labels) if re.match("entail|support|consistent", label.lower()))
+    # Fact checkers have two unnamed labels, of which the second means supported.
+    return next(named, 1 if len(labels) == 2 else None)
 
 
 def softmax(logits: Floats) -> NDArray[np.float64]:

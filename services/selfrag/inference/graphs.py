@@ -83,7 +83,7 @@ def by_token(path: Path) -> None:
         values = numpy_helper.to_array(weights[name])
         added[f"{name}.scale"] = scale = np.abs(values).max(axis=0) / _LARGEST_WEIGHT + added["int8.least"]
         added[f"{name}.int8"] = np.round(values / scale).astype(np.int8)
-    nodes: dict[str, onnx.NodeProto] = {}  # By output, since several products may share one input's steps.
+    nodes: dict[str, onnx.NodeProto] = {}  # Keyed by output, since products may share input nodes.
     for node in graph.node:
         for new_node in _int8_product(*node.input, *node.output) if node.output[0] in products else [node]:
             nodes.setdefault(new_node.output[0], new_node)
@@ -109,7 +109,7 @@ def _int8_product(x: str, weight: str, result: str) -> list[onnx.NodeProto]:
 
 
 def _fold(source: Path, target: Path) -> None:
-    """Do now the optimisations that suit any processor, and set the weights apart."""
+    """Apply the optimisations that suit any processor, and store the weights in a separate file."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(target)

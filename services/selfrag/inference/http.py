@@ -47,7 +47,9 @@ class ModelServer:
         """Return the error for an HTTP status. The body may quote a prompt, so no message includes it."""
         if status in (401, 403):
             return PreconditionError(f"{self.name} wants another key; set {self._prefix}API_KEY")
-        if status in (429, 502, 503, 504):
+        if status == 429:
+            return UnavailableError(f"{self.name} is overloaded (HTTP 429); add capacity")
+        if status in (502, 503, 504):
             return UnavailableError(f"{self.name} is not ready (HTTP {status}); it may be loading its model")
         if status == 424 or status >= 500:
             return UnavailableError(f"{self.name} failed while generating (HTTP {status}); see its log")

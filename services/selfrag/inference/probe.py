@@ -1,4 +1,4 @@
-"""A logistic probe that sorts short texts, fitted to a few hundred labelled examples."""
+"""Classifies short texts with scikit-learn's logistic regression, fitted to a few hundred examples."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ _FORMAT_VERSION = 1
 
 
 class Probe:
-    """An embedding is mostly a text's topic, so the probe also reads its opening and its common words."""
+    """An embedding mostly captures the topic, so a text's opening and common words are features too."""
 
     def __init__(self, embed: Callable[[str], ArrayLike], examples: str, cache: Path | None = None) -> None:
         """Fit to the lines of `examples`, each under a "[label]" line. `cache` is the embedder's folder."""
@@ -52,7 +52,7 @@ class Probe:
 
     def _fit(self, texts: tuple[str, ...], labels: tuple[str, ...]) -> NDArray[np.float64]:
         """Return a row of weights for each label, with the intercept last."""
-        from sklearn.linear_model import LogisticRegression  # Importing it takes about a second.
+        from sklearn.linear_model import LogisticRegression  # Slow to import, and unused with a cache.
 
         model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
         model.fit([self._features(text) for text in texts], labels)

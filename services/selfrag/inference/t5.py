@@ -62,7 +62,7 @@ def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:
 
 
 def _norm(layer: Any, state: Tensor) -> Tensor:
-    """As the layer's own, in the form that ONNX Runtime fuses."""
+    """Compute the same normalisation as the layer, in the form that ONNX Runtime fuses."""
     weight: Tensor = layer.weight
     return state / torch.sqrt(state.pow(2).mean(-1, keepdim=True) + layer.variance_epsilon) * weight
 

@@ -6,6 +6,7 @@ A job that is cancelled while it waits never starts.
 
 import asyncio
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,5 +24,5 @@ async def infer(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
 
 def thread_count(setting: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     return setting or min(cores or 1, _MOST_THREADS)

@@ -1,6 +1,5 @@
 """Trains the support critic on labelled claims."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.checkpoints import Recipe, Run, load
 from selfrag.finetune.training.files import Row, read_rows
 from selfrag.finetune.training.fitting import Batch, fit
+from selfrag.inference.encoder import entailment_label
 
 
 def train_critic(
@@ -35,7 +35,9 @@ def train_critic(
     transformers.set_seed(recipe.seed)
     tokenizer = load(transformers.AutoTokenizer, recipe.base)
     model = load(transformers.AutoModelForSequenceClassification, recipe.base, dtype=torch.float32)
-    entailed = _entailed_label(model.config, recipe.base)
+    labels = [label for _, label in sorted(model.config.id2label.items())]
+    if len(labels) < 2 or (entailed := entailment_label(labels)) is None:
+        raise InvalidInputError(f"{recipe.base!r} cannot judge support: none of its labels means entailment")
     longest = min(recipe.max_tokens, tokenizer.model_max_length)
     items = [
         dict(tokenizer("\n".join(row["evidence"]), row["claim"], truncation=True, max_length=longest))
@@ -57,16 +59,6 @@ def _read(path: Path) -> list[Row]:
             )
         rows.append(row)
     return rows
-
-
-def _entailed_label(config: Any, base: str) -> int:
-    """The label that the critique service reads as support."""
-    named = [
-        at for at, label in config.id2label.items() if re.match("entail|support|consistent", label.lower())
-    ]
-    if config.num_labels < 2 or not (named or config.num_labels == 2):
-        raise InvalidInputError(f"{base!r} cannot judge support: none of its labels means entailment")
-    return int(min(named, default=1))
 
 
 def _loss(model: Any, batch: Batch, *, entailed: int) -> torch.Tensor:

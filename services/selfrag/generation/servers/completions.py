@@ -25,14 +25,15 @@ class CompletionsEngine(RemoteEngine):
     @abstractmethod
     async def _apply_template(self, user: str) -> str: ...
 
-    async def _learn(self) -> Mapping[int, str]:
+    async def _detect_prompt_format(self) -> Mapping[int, str]:
         placeholder = uuid.uuid4().hex
         try:
             before, _, after = (await self._apply_template(placeholder)).partition(placeholder)
         except RefusedError:
             before, after = "", NO_TEMPLATE
         # A template that opens a block of reasoning gets it closed, so that the reply comes at once.
-        after += "</think>\n\n" * after.rstrip().endswith("<think>")
+        if after.rstrip().endswith("<think>"):
+            after += "</think>\n\n"
         self._frame, self._markers = (before, after), await self._find_markers()
         return self._markers
 

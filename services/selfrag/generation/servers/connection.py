@@ -1,4 +1,4 @@
-"""HTTP to an inference server: the key, a bound on calls in flight, retries, and failures as errors."""
+"""The connection to the generator's server, with a bound on calls in flight and retries."""
 
 import asyncio
 import json
@@ -103,7 +103,7 @@ class Connection(ModelServer):
 
     def _should_stop(self, state: RetryCallState) -> bool:
         remaining = time_remaining()
-        # Stopping well short of the deadline lets the caller hear the cause rather than a timeout.
+        # Stop well before the deadline, so that the caller gets the real cause and not a timeout.
         if remaining is not None and state.upcoming_sleep > remaining / 2 - 0.1:
             return True
         if state.outcome and isinstance(state.outcome.exception(), UnavailableError):

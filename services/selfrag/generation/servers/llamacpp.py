@@ -6,14 +6,14 @@ from typing import Any
 
 from selfrag.generation.engine import Prompt, Token
 from selfrag.generation.servers.completions import CompletionsEngine
-from selfrag.generation.servers.remote import Chunk, Served, aligned
+from selfrag.generation.servers.remote import Chunk, ServedModel, align_text
 
 
 class LlamaCppEngine(CompletionsEngine):
-    async def _inspect(self) -> Served:
+    async def _inspect(self) -> ServedModel:
         properties = await self._connection.fetch("/props")
         name = properties.get("model_alias") or properties["model_path"]
-        return Served(name, properties["default_generation_settings"]["n_ctx"])
+        return ServedModel(name, properties["default_generation_settings"]["n_ctx"])
 
     async def _tokenize(self, text: str) -> list[int]:
         reply = await self._connection.fetch("/tokenize", {"content": text, "add_special": True})
@@ -39,10 +39,10 @@ class LlamaCppEngine(CompletionsEngine):
             async for event in events:
                 ended = event["stop_type"] == "eos" if event["stop"] else None
                 if held or event["stop"]:
-                    yield Chunk(aligned(held, "", {}) if ended else held, ended, event["tokens_evaluated"])
+                    yield Chunk(align_text(held, "", {}) if ended else held, ended, event["tokens_evaluated"])
                 listed = event.get("completion_probabilities")
                 tokens = list(map(_token, listed)) if listed else [Token("", id=n) for n in event["tokens"]]
-                held = aligned(tokens, event["content"], self._markers)
+                held = align_text(tokens, event["content"], self._markers)
 
 
 def _token(entry: Any) -> Token:

@@ -8,11 +8,11 @@ from selfrag.errors import PreconditionError
 from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt, Token
 from selfrag.generation.servers.connection import RefusedError
-from selfrag.generation.servers.remote import Chunk, RemoteEngine, Served, aligned
+from selfrag.generation.servers.remote import Chunk, RemoteEngine, ServedModel, align_text
 from selfrag.text.control_tokens import defuse_by_shape
 
 _ASSUMED_WINDOW = 4096
-# English takes about four bytes a token. Too high a count costs a passage, and too low a one the call.
+# English takes about four bytes a token. An overestimate only drops a passage, but an underestimate fails.
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 40
 # The name of the token limit and the other options, in the order in which they are tried. Ollama thinks
@@ -30,7 +30,7 @@ class OpenAiEngine(RemoteEngine):
     _model: str
     _dialect = _DIALECTS[0]
 
-    async def _inspect(self) -> Served:
+    async def _inspect(self) -> ServedModel:
         try:
             listed = await self._listed_model()
         except PreconditionError:
@@ -39,9 +39,9 @@ class OpenAiEngine(RemoteEngine):
             listed = {"id": self._settings.model}  # Not every server lists its models.
         self._model = listed["id"]
         window = listed.get("max_model_len") or (listed.get("meta") or {}).get("n_ctx")
-        return Served(self._model, window or self._settings.window or _ASSUMED_WINDOW)
+        return ServedModel(self._model, window or self._settings.window or _ASSUMED_WINDOW)
 
-    async def _learn(self) -> Mapping[int, str]:
+    async def _detect_prompt_format(self) -> Mapping[int, str]:
         for dialect in _DIALECTS:
             self._dialect = dialect
             with suppress(RefusedError):
@@ -72,7 +72,7 @@ class OpenAiEngine(RemoteEngine):
                     if reason not in (None, "stop", "length"):
                         raise self._connection.broke_off()
                     yield Chunk(
-                        aligned(tokens, text, {}),
+                        align_text(tokens, text, {}),
                         reason and reason == "stop",
                         thinking=any(
                             choice["delta"].get(field) for field in ("reasoning", "reasoning_content")

@@ -17,7 +17,7 @@ from selfrag.generation.servers.connection import Connection, RefusedError
 from selfrag.runtime.settings import GenerationSettings
 
 # A rollout swaps the model behind an address, and the record must name the one that answered.
-_FRESH_SECONDS = 5
+REFRESH_SECONDS = 5
 _COMMON_LIMITS = (20, 10, 5, 1, 0)
 # Added to every limit for a model that thinks although it was asked not to.
 _THINKING_TOKENS = 2048
@@ -26,7 +26,7 @@ _PROBE_TOKENS = 4
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedModel:
     """What a server says of itself."""
 
     name: str
@@ -50,16 +50,16 @@ class RemoteEngine(ABC):
         self._connection = connection
         self._settings = settings
         self._lock = asyncio.Lock()
-        self._known: tuple[Served, Description] | None = None
+        self._known: tuple[ServedModel, Description] | None = None
         self._checked = -math.inf
         self._thinking_tokens = 0
 
     @abstractmethod
-    async def _inspect(self) -> Served: ...
+    async def _inspect(self) -> ServedModel: ...
 
     @abstractmethod
-    async def _learn(self) -> Mapping[int, str]:
-        """Learn how to prompt the model, and return its markers if it is a Self-RAG checkpoint."""
+    async def _detect_prompt_format(self) -> Mapping[int, str]:
+        """Find out how to prompt the model, and return its markers if it is a Self-RAG checkpoint."""
 
     @abstractmethod
     async def _count(self, prompt: Prompt) -> int: ...
@@ -68,7 +68,7 @@ class RemoteEngine(ABC):
     def _stream(self, prompt: Prompt, max_new_tokens: int, top: int) -> AsyncGenerator[Chunk]: ...
 
     async def describe(self) -> Description:
-        if self._known and time.monotonic() - self._checked < _FRESH_SECONDS:
+        if self._known and time.monotonic() - self._checked < REFRESH_SECONDS:
             return self._known[1]
         # One call checks again, and the others go on with what is known meanwhile.
         self._checked = time.monotonic()
@@ -110,24 +110,24 @@ class RemoteEngine(ABC):
             tokens.pop()
         return Completion(tuple(tokens), first, ended, input_tokens or await self._count(prompt))
 
-    async def _probe(self, served: Served) -> Description:
-        markers, settings = await self._connection.call(self._learn), self._settings
+    async def _probe(self, served: ServedModel) -> Description:
+        markers, settings = await self._connection.call(self._detect_prompt_format), self._settings
         name = PurePosixPath(served.name).name if served.name.startswith("/") else served.name
         window, self._thinking_tokens = min(served.window, settings.window or served.window), 0
         top = await self._probe_top_logprobs()
-        if await self._connection.call(self._thinks):
+        if await self._connection.call(self._emits_reasoning):
             self._thinking_tokens = min(_THINKING_TOKENS, window // 2)
         return Description(
             f"{name}@{served.revision or settings.revision}",
             window - self._thinking_tokens,
             parallel=True,
-            # Thinking settles the answer, so the probabilities of the words after it say nothing.
+            # The reasoning has already decided the answer, so the later probabilities mean nothing.
             top_logprobs=0 if self._thinking_tokens else top,
             markers=markers,
             max_input=served.max_input,
         )
 
-    async def _thinks(self) -> bool:
+    async def _emits_reasoning(self) -> bool:
         async with aclosing(self._stream(Chat("Hello"), _PROBE_TOKENS, 0)) as stream:
             chunks = [chunk async for chunk in stream]
         text = text_of(token for chunk in chunks for token in chunk.tokens).lstrip()
@@ -160,15 +160,15 @@ class RemoteEngine(ABC):
 
 
 def after_thinking(tokens: list[Token]) -> list[Token]:
-    """The reply, less a block of reasoning that opens it. While that block lasts there is no reply yet."""
+    """Remove the reasoning block that opens a reply. While that block is open, return no tokens."""
     if not text_of(tokens[:_PROBE_TOKENS]).lstrip().startswith(_THINK):
         return tokens
     reply = text_of(tokens).partition(_END_THINK)[2].lstrip()
     return [Token(reply)] if reply else []
 
 
-def aligned(tokens: Sequence[Token], text: str, markers: Mapping[int, str]) -> list[Token]:
-    """Share a chunk's text among its tokens, whose own strings may be ids or halves of a character.
+def align_text(tokens: Sequence[Token], text: str, markers: Mapping[int, str]) -> list[Token]:
+    """Divide a chunk's text among its tokens, whose own strings may be ids or halves of a character.
 
     Each marker gets its own string, and the first token of each run between markers gets the run's text.
     """

@@ -9,7 +9,7 @@ from huggingface_hub import AsyncInferenceClient, errors
 from selfrag.generation.engine import Prompt, Token
 from selfrag.generation.servers.completions import CompletionsEngine
 from selfrag.generation.servers.connection import Connection
-from selfrag.generation.servers.remote import Chunk, Served
+from selfrag.generation.servers.remote import Chunk, ServedModel
 from selfrag.runtime.settings import GenerationSettings
 
 # The statuses that these errors have outside a stream.
@@ -21,9 +21,9 @@ class TgiEngine(CompletionsEngine):
         super().__init__(connection, settings)
         connection.http.event_hooks["response"].append(_split_at_line_feeds)
 
-    async def _inspect(self) -> Served:
+    async def _inspect(self) -> ServedModel:
         info = await self._connection.fetch("/info")
-        return Served(
+        return ServedModel(
             info["model_id"], info["max_total_tokens"], info.get("model_sha"), info["max_input_tokens"]
         )
 
@@ -65,7 +65,7 @@ class TgiEngine(CompletionsEngine):
 
 
 class _Client(AsyncInferenceClient):
-    """Runs on our connection. Its own would follow redirects, and refuse to work under HF_HUB_OFFLINE."""
+    """Uses our HTTP client. The default one follows redirects, and refuses to work under HF_HUB_OFFLINE."""
 
     def __init__(self, connection: Connection) -> None:
         # Without a token it would look up the user's hub token. The connection replaces this one.

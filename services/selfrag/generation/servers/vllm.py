@@ -7,22 +7,24 @@ from typing import Any
 from selfrag.algorithm.native_format import Layout
 from selfrag.generation.engine import Prompt, Token
 from selfrag.generation.servers.completions import CompletionsEngine
-from selfrag.generation.servers.remote import Chunk, Served, aligned
+from selfrag.generation.servers.remote import Chunk, ServedModel, align_text
 
 
 class VllmEngine(CompletionsEngine):
     _model: str
 
-    async def _inspect(self) -> Served:
+    async def _inspect(self) -> ServedModel:
         listed = await self._listed_model()
         self._model = listed["id"]
         # /v1/models gives no window for a LoRA adapter.
-        return Served(self._model, listed.get("max_model_len") or (await self._ask("a"))["max_model_len"])
+        return ServedModel(
+            self._model, listed.get("max_model_len") or (await self._fetch_tokens("a"))["max_model_len"]
+        )
 
     async def _tokenize(self, text: str) -> list[int]:
-        return list((await self._ask(text))["tokens"])
+        return list((await self._fetch_tokens(text))["tokens"])
 
-    async def _ask(self, text: str) -> Any:
+    async def _fetch_tokens(self, text: str) -> Any:
         return await self._connection.fetch("/tokenize", {"model": self._model, "prompt": text})
 
     async def _apply_template(self, user: str) -> str:
@@ -59,7 +61,7 @@ class VllmEngine(CompletionsEngine):
             async for event in events:
                 input_tokens = (event.get("usage") or {}).get("prompt_tokens")
                 for choice in event["choices"]:
-                    tokens = aligned(_tokens(choice["logprobs"], by_id), choice["text"], self._markers)
+                    tokens = align_text(_tokens(choice["logprobs"], by_id), choice["text"], self._markers)
                     reason = choice.get("finish_reason")
                     if reason not in (None, "stop", "length"):
                         raise self._connection.broke_off()
