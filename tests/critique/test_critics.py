@@ -11,7 +11,7 @@ from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
-from selfrag.critique.utility import UtilityCritic, completes
+from selfrag.critique.utility import UtilityCritic
 from selfrag.inference.encoder import Encoder
 from selfrag.runtime.settings import Settings
 from selfrag.text.passages import sentences
@@ -19,6 +19,8 @@ from selfrag.text.sentences import with_question
 from selfrag.v1.critique_pb2 import QuoteRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
+
+pytestmark = pytest.mark.slow
 
 POLICY = Policy()
 CLUB = "The club was founded by Maria Olsen in 1921. Its first coach was Peter Novak. It plays in Denver."
@@ -218,20 +220,6 @@ def test_a_question_of_fact_calls_for_a_search_and_a_task_does_not():
     critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
     assert scores.retrieve_score([critic.judge("Who audits the pension fund?")]) >= POLICY.retrieve_threshold
     assert scores.retrieve_score([critic.judge("Write a limerick about a goat.")]) < POLICY.retrieve_threshold
-
-
-@pytest.mark.parametrize(
-    ("span", "expected"),
-    [
-        ("the early 1970s", True),
-        ("11970s", False),
-        ("1970s (roughly", False),
-        ("1970s. Then it closed", False),
-        ("one two three four five six seven 1970s", False),
-    ],
-)
-def test_a_fragment_is_completed_only_within_its_phrase(span, expected):
-    assert completes(span, "1970s") == expected
 
 
 def test_the_reader_completes_a_fragment_and_never_swaps_it(reader):

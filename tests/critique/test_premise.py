@@ -1,8 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from selfrag.critique.premise import choose_premise
-from selfrag.critique.utility import agrees
+from selfrag.critique.utility import agrees, completes
 from selfrag.text.passages import sentences
 from selfrag.v1.passage_pb2 import Passage
 
@@ -99,3 +100,17 @@ def test_sharing_a_surname_or_the_questions_words_is_not_agreement():
     assert agrees({"ann", "lee"}, {"ann", "lee", "does"}, set())
     assert not agrees({"ann", "lee"}, {"bo", "lee"}, set())
     assert not agrees({"risk", "team"}, {"sales", "team"}, {"team"})
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        ("the early 1970s", True),
+        ("11970s", False),
+        ("1970s (roughly", False),
+        ("1970s. Then it closed", False),
+        ("one two three four five six seven 1970s", False),
+    ],
+)
+def test_a_fragment_is_completed_only_within_its_phrase(span, expected):
+    assert completes(span, "1970s") == expected

@@ -17,6 +17,8 @@ from tests.frontends.cli.process import COMMAND, rows, selfrag
 from tests.support.kafka import Topic, eventually
 from tests.support.scripted import Doc, Line, scripted_gateway
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def streamed(script, topic, tmp_path):

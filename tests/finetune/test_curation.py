@@ -160,7 +160,7 @@ def test_tenants_stay_apart(weak, client, curation):
     assert curation.export() == []
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_erasure_removes_the_examples_and_the_repair_for_good(request, weak, client, tmp_path, database):
     url = request.getfixturevalue("postgres_url") if database == "postgres" else None
     curation = Curation(client, tmp_path, database_url=url)

@@ -54,6 +54,7 @@ def test_amounts_and_dates_are_not_personal(text):
     assert redactor([text], [], lambda _: [])(text) == text
 
 
+@pytest.mark.slow
 def test_the_real_model_finds_names_beyond_its_window():
     texts = [
         "Who approved the loan?",

@@ -30,6 +30,8 @@ from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
 from tests.support import tiny_models
 
+pytestmark = pytest.mark.slow
+
 FEE = "A transfer costs 5 euros."
 GOOD = [Part("5 euros", FEE, support=tokens.FULLY_SUPPORTED)]
 BAD = [Part("9 pounds", FEE, support=tokens.NO_SUPPORT, masked=True)]

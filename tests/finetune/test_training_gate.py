@@ -37,6 +37,7 @@ def test_an_abstention_is_a_miss_but_never_wrong():
     ]
 
 
+@pytest.mark.slow
 def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, gateway_address, tmp_path):
     script.docs = [Doc("fee", [Line("5 euros")])]
     questions, out = tmp_path / "q.jsonl", tmp_path / "gate.json"

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import tiny_models
+
+pytestmark = pytest.mark.slow
 
 LOOP = Path(__file__).parents[2] / "benchmarks" / "finetune_loop.py"
 TOWNS = ("Alden", "Brixby", "Corwen", "Dunmore")

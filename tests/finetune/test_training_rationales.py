@@ -20,6 +20,8 @@ from tests.support import tiny_models
 from tests.support.engines import Playback
 from tests.support.scripted import Doc, Line
 
+pytestmark = pytest.mark.slow
+
 FEE = Document("Fees", "A transfer costs 5 euros.")
 ROW = {
     "version": 1,

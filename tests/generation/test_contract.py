@@ -11,6 +11,8 @@ from selfrag.generation.engine import Chat
 from tests.support.checkpoints import table_model
 from tests.support.engines import embedded, engine_for
 
+pytestmark = pytest.mark.slow
+
 with_token_ids = pytest.mark.parametrize("backend", ["embedded", "tgi", "vllm", "llamacpp"], indirect=True)
 
 

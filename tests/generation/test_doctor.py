@@ -14,6 +14,8 @@ from tests.support.scripted import Script, scripted_gateway
 from tests.support.serving import serving
 from tests.support.stand_ins import TextOnlyChat
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def generator_only(monkeypatch):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selfrag.generation.ellipses import phrase_of, readings
-from selfrag.generation.followups import filled_in
+from selfrag.generation.followups import expand_ellipsis
 from selfrag.text.words import stems
 from selfrag.v1.question_pb2 import Question, Turn
 
@@ -75,7 +75,7 @@ async def resolved(*said):
         for text in said[:-1]
         for role in ("user", "assistant")
     ]
-    return await filled_in(Question(text=said[-1], history=turns), last)
+    return await expand_ellipsis(Question(text=said[-1], history=turns), last)
 
 
 async def test_phrases_build_on_the_user_s_last_whole_question():

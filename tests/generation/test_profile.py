@@ -35,6 +35,7 @@ async def test_the_profile_follows_the_setting_or_the_name_wherever_the_model_ru
     assert await is_small(engine, profile) is small
 
 
+@pytest.mark.slow
 async def test_a_fine_tuned_t5_is_small_whatever_its_folder_is_called(tmp_path, monkeypatch):
     monkeypatch.setenv("SELFRAG_MODELS__CACHE_DIR", str(tmp_path / "cache"))
     tiny_models.t5(tmp_path / "v2")

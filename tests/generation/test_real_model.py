@@ -19,6 +19,8 @@ from tests.support.real_servers import container, llama_server
 from tests.support.serving import serving
 from tests.support.stand_ins import Tgi, Vllm
 
+pytestmark = pytest.mark.slow
+
 PASSAGE = "Leave\nZoë gets 15 days of paid leave a year."
 PROMPTS = [
     Layout(

@@ -13,7 +13,8 @@ from selfrag.inference.store import Model
 from selfrag.inference.t5 import export_t5
 from tests.support import tiny_models
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of the exporter that traces.
+# The ONNX exporter that traces is deprecated.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 VARIANTS = {"original": {}, "flan": {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}}
 # Longer than the distance at which T5's position buckets run out.

@@ -39,6 +39,7 @@ def with_nulls(schema):
     return {"anyOf": [plain, {"type": "null"}]} if schema.get("nullable") is True else plain
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not TGI_SCHEMA.is_dir(), reason="set TGI_SCHEMA_DIR to a folder with TGI's openapi.json")
 async def test_what_is_sent_to_the_tgi_stand_in_and_back_fits_the_published_schema(tgi):
     tgi.max_top = 5
@@ -63,6 +64,7 @@ async def test_what_is_sent_to_the_tgi_stand_in_and_back_fits_the_published_sche
     assert {path for path, _ in tgi.replies} == answered.keys() <= api["paths"].keys()
 
 
+@pytest.mark.slow
 async def test_tgi_is_asked_for_greedy_decoding_by_leaving_everything_else_out(tgi):
     async with engine_for(remote("tgi", tgi.url)) as engine:
         completion = await engine.complete(AFTER_PARAGRAPH, 20)
@@ -73,6 +75,7 @@ async def test_tgi_is_asked_for_greedy_decoding_by_leaving_everything_else_out(t
     assert completion.text == "[Relevant]Five days.[Fully supported][Utility:5]"
 
 
+@pytest.mark.slow
 async def test_tgi_may_send_null_log_probabilities_and_unicode_line_breaks(tgi):
     def odd(events):
         for event in events:
@@ -87,6 +90,7 @@ async def test_tgi_may_send_null_log_probabilities_and_unicode_line_breaks(tgi):
     assert completion.label_masses(["yes", "no"]) == pytest.approx({"yes": 0.6, "no": 0}, abs=1e-4)
 
 
+@pytest.mark.slow
 async def test_tgis_limit_on_the_prompt_is_kept_as_well_as_its_window():
     with serving(Tgi(table_model(), max_input=60)) as server:
         async with engine_for(remote("tgi", server.url)) as engine:
@@ -94,6 +98,7 @@ async def test_tgis_limit_on_the_prompt_is_kept_as_well_as_its_window():
             assert (await engine.complete(prompt, allowed)).input_tokens <= 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [None, "ours"])
 async def test_only_the_configured_key_is_sent(key, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_ambient")
@@ -104,6 +109,7 @@ async def test_only_the_configured_key_is_sent(key, monkeypatch):
     assert {headers.get("authorization") for _, _, headers in server.requests} == {key and f"Bearer {key}"}
 
 
+@pytest.mark.slow
 async def test_a_wrong_key_is_named(tgi):
     tgi.key = "right"
     async with engine_for(remote("tgi", tgi.url, api_key="wrong")) as engine:
@@ -111,6 +117,7 @@ async def test_a_wrong_key_is_named(tgi):
             await engine.describe()
 
 
+@pytest.mark.slow
 async def test_a_redirect_is_not_followed(tgi, vllm):
     def redirect(_body):
         raise HttpError(307, headers={"location": f"{vllm.url}/generate_stream"})
@@ -122,6 +129,7 @@ async def test_a_redirect_is_not_followed(tgi, vllm):
     assert not vllm.requests
 
 
+@pytest.mark.slow
 @both
 async def test_a_start_token_that_the_server_adds_is_not_doubled(backend, kind):
     with serving(kind(table_model(), adds_start=True)) as server:
@@ -131,6 +139,7 @@ async def test_a_start_token_that_the_server_adds_is_not_doubled(backend, kind):
     assert server.tokenizer.decode(server.prompts[-1]).startswith("<|im_start|>user\nWell?")
 
 
+@pytest.mark.slow
 @both
 async def test_a_model_without_the_tokens_is_not_taken_for_a_checkpoint(backend, kind):
     with serving(kind(table_model(native=False), max_top=10)) as server:
@@ -139,6 +148,7 @@ async def test_a_model_without_the_tokens_is_not_taken_for_a_checkpoint(backend,
     assert (described.markers, described.top_logprobs) == ({}, 10)
 
 
+@pytest.mark.slow
 async def test_a_model_without_a_chat_template_gets_a_plain_prompt(tgi, monkeypatch):
     monkeypatch.setattr(tgi.tokenizer, "chat_template", None)
     async with engine_for(remote("tgi", tgi.url)) as engine:
@@ -146,6 +156,7 @@ async def test_a_model_without_a_chat_template_gets_a_plain_prompt(tgi, monkeypa
     assert sent(tgi, "/generate_stream")[-1]["inputs"] == "Well?\n\nAnswer: So"
 
 
+@pytest.mark.slow
 async def test_llama_server_gives_the_same_text_when_it_prints_control_tokens():
     with llama_server(table_model(), "--special", "--api-key", "ours") as url:
         async with engine_for(remote("llamacpp", url, api_key="ours")) as engine:
@@ -157,6 +168,7 @@ async def test_llama_server_gives_the_same_text_when_it_prints_control_tokens():
     assert chat.text == "Yes! One two three four"
 
 
+@pytest.mark.slow
 async def test_a_chat_server_is_asked_for_the_rest_of_an_answer_in_a_further_turn():
     with serving(TextOnlyChat(table_model(native=False))) as server:
         async with engine_for(remote("openai", server.url, model="named", window=999)) as engine:
@@ -168,6 +180,7 @@ async def test_a_chat_server_is_asked_for_the_rest_of_an_answer_in_a_further_tur
     assert "logprobs" not in body
 
 
+@pytest.mark.slow
 async def test_a_server_with_several_models_needs_one_named(vllm):
     vllm.v1_models = lambda _: {"data": [{"id": "base", "max_model_len": 99}, {"id": "adapter"}]}
     async with engine_for(remote("vllm", vllm.url)) as engine:
@@ -177,6 +190,7 @@ async def test_a_server_with_several_models_needs_one_named(vllm):
         assert (await engine.describe()).model == "adapter@7"
 
 
+@pytest.mark.slow
 async def test_a_server_that_refuses_every_prompt_is_quoted_on_the_test_prompt(vllm):
     def refuse():
         raise HttpError(400, {"error": {"message": "This model only embeds."}})

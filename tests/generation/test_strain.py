@@ -21,6 +21,8 @@ from tests.support.scripted import Doc, Script, scripted_gateway
 from tests.support.serving import HttpError, serving
 from tests.support.stand_ins import TextOnlyChat, Tgi, Vllm
 
+pytestmark = pytest.mark.slow
+
 SECRET = "Zoë's diagnosis"
 STAND_INS = {"tgi": Tgi, "vllm": Vllm, "openai": TextOnlyChat}
 
@@ -193,7 +195,7 @@ def test_the_server_is_stopped_when_the_caller_leaves(server, tmp_path):
 
 
 async def test_a_model_that_is_swapped_behind_the_address_is_noticed(tgi, monkeypatch):
-    monkeypatch.setattr(remote_module, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(remote_module, "REFRESH_SECONDS", 0)
     async with engine_for(remote("tgi", tgi.url)) as engine:
         assert (await engine.describe()).model == "org/served@abc123"
         tgi.revision = "def456"

@@ -15,6 +15,8 @@ from tests.support.scripted import Doc, Line, Script, scripted_gateway
 from tests.support.serving import serving
 from tests.support.stand_ins import TextOnlyChat
 
+pytestmark = pytest.mark.slow
+
 with_token_ids = pytest.mark.parametrize("backend", ["embedded", "tgi", "vllm", "llamacpp"], indirect=True)
 
 SEQUENCE = (0.72 * 0.9 * 0.8 * 1 * 0.56 * 0.4) ** (1 / 6)  # 0.6985

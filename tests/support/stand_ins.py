@@ -27,7 +27,7 @@ class StandIn:
     def __init__(self, folder, *, window=2048, max_top=20, key=None, adds_start=False):
         self.model, self.tokenizer = load(folder)
         self.name, self.window, self.max_top, self.key = "org/served", window, max_top, key
-        self.start = [self.tokenizer.bos_token_id] * adds_start
+        self.start = [self.tokenizer.bos_token_id] if adds_start else []
         self.requests, self.replies, self.prompts = [], [], []
         self.before = lambda: None
         """Runs before each generation, and may raise HttpError."""
