@@ -77,6 +77,16 @@ def test_a_passage_that_mentions_denver_does_not_support_denver_as_any_answer(su
     assert support(supporter, with_question("Where was Peter Novak born?", "Denver")) < POLICY.min_support
 
 
+def test_a_fragment_with_a_number_that_the_passage_lacks_is_unsupported(supporter):
+    def supported(fragment):
+        claim = with_question("How many teams play in the league?", fragment)
+        passage = Passage(text="The league began with 36 teams, and two more have joined to make 38.")
+        return scores.support_score(supporter.judge(fragment, claim, [passage]).reflections)
+
+    assert supported("39 teams.") == 0
+    assert supported("38 teams.") >= POLICY.min_support
+
+
 def test_a_negation_is_caught_though_every_other_word_matches(supporter):
     assert support(supporter, "The club was not founded by Maria Olsen in 1921.") < POLICY.min_support
 

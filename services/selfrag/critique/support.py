@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokenizers import Encoding
@@ -66,7 +66,7 @@ class SupportCritic:
     ) -> Support:
         """Judge a claim. One that is too long for the model is split, and its weakest piece counts."""
         pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
-        # A fragment such as "Denver" is in the passage whether or not it answers, so entailment alone counts.
+        # A fragment such as "Denver" is in the passage whether or not it answers, so its wording is no signal.
         judge = self._judge_fragment if is_with_question(claim, text) or not pool else self._judge_statement
         judged = [judge(text, piece, pool) for piece in self._pieces(claim)]
         weakest = min(judged, key=lambda piece: piece.supported)
@@ -102,6 +102,10 @@ class SupportCritic:
         return self.encoder.encode(premise + question)
 
     def _judge_fragment(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
+        judged = self._read_together(text, claim, pool)
+        return replace(judged, supported=0.0) if has_new_number(text, _evidence(pool)) else judged
+
+    def _read_together(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
         entailed, contradicted = self._entailment(premise.text, claim) if premise.cited else (0.0, 0.0)
@@ -114,8 +118,8 @@ class SupportCritic:
         """
         closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
         alone = _Judgment(*self._entailment(closest.text, claim), closest.cited, {})
-        together = alone if alone.supported >= _CERTAIN else self._judge_fragment(text, claim, pool)
-        evidence = " ".join(map(with_heading, {id(one.passage): one.passage for one in pool}.values()))
+        together = alone if alone.supported >= _CERTAIN else self._read_together(text, claim, pool)
+        evidence = _evidence(pool)
         signals = {
             "entailment": log_odds(together.supported),
             "closest_entailment": log_odds(alone.supported),
@@ -157,6 +161,11 @@ class SupportCritic:
         raise PreconditionError(
             f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )
+
+
+def _evidence(pool: Sequence[Sentence]) -> str:
+    passages = {id(sentence.passage): sentence.passage for sentence in pool}
+    return " ".join(map(with_heading, passages.values()))
 
 
 def _halves(claim: str) -> tuple[str, str]:
