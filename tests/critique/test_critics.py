@@ -87,6 +87,18 @@ def test_a_fragment_with_a_number_that_the_passage_lacks_is_unsupported(supporte
     assert supported("38 teams.") >= POLICY.min_support
 
 
+@pytest.mark.parametrize("text", ["**Denver.**", "[Denver](https://example.com/?id=7)."])
+def test_a_fragment_in_markdown_is_judged_like_the_plain_one(supporter, text):
+    claim, passages = with_question("Where does the club play?", "Denver."), [Passage(text=CLUB)]
+    marked, plain = (supporter.judge(written, claim, passages) for written in (text, "Denver."))
+    assert (marked.reflections, marked.signals) == (plain.reflections, plain.signals)
+
+
+def test_a_statement_with_a_question_of_its_own_is_no_fragment(supporter):
+    judged = supporter.judge("**Where?** In Denver.", "Where? In Denver.", [Passage(text=CLUB)])
+    assert "entailment" in judged.signals
+
+
 def test_a_negation_is_caught_though_every_other_word_matches(supporter):
     assert support(supporter, "The club was not founded by Maria Olsen in 1921.") < POLICY.min_support
 

@@ -18,6 +18,7 @@ from selfrag.errors import PreconditionError
 from selfrag.inference.encoder import Encoder, entailment_label, softmax
 from selfrag.text.passages import Sentence, sentences, with_heading
 from selfrag.text.sentences import is_with_question
+from selfrag.text.words import words
 from selfrag.v1.passage_pb2 import Citation, Passage
 
 _PREMISE_TOKENS = 200
@@ -65,8 +66,10 @@ class SupportCritic:
         self, text: str, claim: str, passages: Sequence[Passage], within: Sequence[Citation] = ()
     ) -> Support:
         """Judge a claim. One that is too long for the model is split, and its weakest piece counts."""
+        text = _plain_fragment(text, claim)
         pool = [s for passage in passages for s in sentences(passage) if not within or s.is_within(within)]
-        # A fragment such as "Denver" is in the passage whether or not it answers, so its wording is no signal.
+        # A fragment such as "Denver" is in the passage even if it is the wrong answer, so its wording is no
+        # signal of support.
         judge = self._judge_fragment if is_with_question(claim, text) or not pool else self._judge_statement
         judged = [judge(text, piece, pool) for piece in self._pieces(claim)]
         weakest = min(judged, key=lambda piece: piece.supported)
@@ -161,6 +164,17 @@ class SupportCritic:
         raise PreconditionError(
             f"{self.encoder.model.identity} cannot judge support: no label of {labels} means entailment"
         )
+
+
+def _plain_fragment(text: str, claim: str) -> str:
+    """Return "Yes." for the text "**Yes.**" and the claim "Is it free? Yes.", and any other text as it is.
+
+    A draft's text keeps its Markdown, which its claim has lost.
+    """
+    *question, answer = re.split(r"(?<=[?？]) ", claim)
+    written = set(words(text))
+    is_added = not set(words(" ".join(question))) <= written
+    return answer if is_added and set(words(answer)) <= written and not claim.endswith(text) else text
 
 
 def _evidence(pool: Sequence[Sentence]) -> str:
