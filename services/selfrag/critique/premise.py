@@ -29,32 +29,32 @@ class Premise:
 def choose_premise(
     text: str, claim: str, pool: Sequence[Sentence], count_tokens: Callable[[str], int], room: int
 ) -> Premise:
-    pool_stems = [stems(sentence.text) for sentence in pool]
-    weights = _weights(text, claim, pool_stems)
+    stemmed = [stems(sentence.text) for sentence in pool]
+    weights = _weights(text, claim, stemmed)
 
     def weight(found: set[str]) -> float:
         return sum(weights[word] for word in sorted(found & weights.keys()))
 
     def is_linked(at: int) -> bool:
         """Whether it shares a content word, not in the claim, with a cited sentence of another passage."""
-        others = (pool_stems[other] for other in cited if pool[other].passage is not pool[at].passage)
+        others = (stemmed[other] for other in cited if pool[other].passage is not pool[at].passage)
         return any(
-            is_content_word(word) for found in others for word in (found & pool_stems[at]) - weights.keys()
+            is_content_word(word) for found in others for word in (found & stemmed[at]) - weights.keys()
         )
 
     def priority(at: int) -> tuple[bool, float]:
         """A sentence with the whole answer is cited first, even if another has more of the question."""
-        return not cited and written <= pool_stems[at], weight(pool_stems[at] & missing) * (1 + is_linked(at))
+        return not cited and written <= stemmed[at], weight(stemmed[at] & missing) * (1 + is_linked(at))
 
     written = stems(text)
     cited: list[int] = []
     missing = set(weights)
     while len(cited) < min(_MOST_CITED, len(pool)):
         best = max(range(len(pool)), key=priority)
-        if cited and weight(pool_stems[best] & missing) <= _LEAST_GAIN * sum(weights.values()):
+        if cited and weight(stemmed[best] & missing) <= _LEAST_GAIN * sum(weights.values()):
             break
         cited.append(best)
-        missing -= pool_stems[best] | stems(with_heading(pool[best].passage, ""))
+        missing -= stemmed[best] | stems(with_heading(pool[best].passage, ""))
 
     # The sentence before a cited one usually names its subject.
     context = [at - 1 for at in cited if at and pool[at - 1].passage is pool[at].passage]
@@ -62,26 +62,26 @@ def choose_premise(
     near = (
         at
         for at in range(len(pool))
-        if weight(pool_stems[at]) and not _is_other_section(pool[at], [pool[c] for c in cited])
+        if weight(stemmed[at]) and not _is_other_section(pool[at], [pool[c] for c in cited])
     )
-    others = sorted(near, key=lambda at: -weight(pool_stems[at]))
+    others = sorted(near, key=lambda at: -weight(stemmed[at]))
     read = cited[:1]
     for at in dict.fromkeys([*cited[1:], *context, *others[:_MOST_CITED]]):
         if at not in read and count_tokens(_render(pool, [*read, at])) <= room:
             read.append(at)
     # A passage's second sentence that only repeats the question helps the model, but is not cited.
-    unmatched = {word for word in written - pool_stems[cited[0]] if is_content_word(word)} if cited else set()
-    quoted = [at for at in cited if at in read and (at in leading.values() or pool_stems[at] & unmatched)]
+    unmatched = {word for word in written - stemmed[cited[0]] if is_content_word(word)} if cited else set()
+    quoted = [at for at in cited if at in read and (at in leading.values() or stemmed[at] & unmatched)]
     return Premise(_render(pool, read), [pool[at] for at in quoted])
 
 
 def single_premises(claim: str, pool: Sequence[Sentence]) -> list[Premise]:
     """The sentences that share most words with the claim, each alone under its headings and lead-ins."""
-    pool_stems = [stems(with_heading(sentence.passage, sentence.introduced())) for sentence in pool]
-    weights = _weights(claim, claim, pool_stems)
+    stemmed = [stems(with_heading(sentence.passage, sentence.introduced())) for sentence in pool]
+    weights = _weights(claim, claim, stemmed)
     order = sorted(
         range(len(pool)),
-        key=lambda at: -sum(weights[word] for word in sorted(pool_stems[at] & weights.keys())),
+        key=lambda at: -sum(weights[word] for word in sorted(stemmed[at] & weights.keys())),
     )
     return [Premise(_render(pool, [at]), [pool[at]]) for at in order[:_SINGLE_PREMISES]]
 
@@ -93,12 +93,11 @@ def _is_other_section(sentence: Sentence, cited: Sequence[Sentence]) -> bool:
     return bool(sections) and passage.section not in sections
 
 
-def _weights(text: str, claim: str, pool_stems: Sequence[set[str]]) -> dict[str, float]:
+def _weights(text: str, claim: str, stemmed: Sequence[set[str]]) -> dict[str, float]:
     """Weigh the claim's words by how few sentences hold them."""
-    counts, written = Counter(word for found in pool_stems for word in found), stems(text)
+    counts, written = Counter(word for found in stemmed for word in found), stems(text)
     return {
-        word: math.log(1 + len(pool_stems) / (counts[word] or 1))
-        * (_OWN_WORD_WEIGHT if word in written else 1)
+        word: math.log(1 + len(stemmed) / (counts[word] or 1)) * (_OWN_WORD_WEIGHT if word in written else 1)
         for word in sorted(stems(claim))
     }
 

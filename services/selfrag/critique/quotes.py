@@ -105,10 +105,8 @@ class Quoter:
         ]
 
     def _shares(self, candidates: Iterable[Signals]) -> list[float]:
-        scores = np.array(
-            [self.aggregator.log_odds("sentence", signals) for signals in candidates], np.float32
-        )
-        return list(softmax(scores).tolist())
+        scores = [self.aggregator.log_odds("sentence", signals) for signals in candidates]
+        return list(softmax(np.array(scores, np.float32)).tolist())
 
     def _embed(self, text: str) -> np.ndarray:
         vector = self.embedder.run(self.embedder.encode(text))

@@ -33,6 +33,4 @@ class RetrieveCritic:
 def load_probe(encoder: Encoder, examples: str) -> Probe:
     """Fit a probe to one of this package's files of examples."""
     text = (files(__package__) / examples).read_text(encoding="utf-8")
-    return Probe(
-        lambda question: encoder.run(encoder.encode(question[:_CHARACTERS])), text, encoder.model.folder
-    )
+    return Probe(lambda query: encoder.run(encoder.encode(query[:_CHARACTERS])), text, encoder.model.folder)

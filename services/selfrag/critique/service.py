@@ -75,13 +75,11 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeRelevance(
         self, request: pb.JudgeRelevanceRequest, context: Context
     ) -> pb.JudgeRelevanceResponse:
-        judged = [
-            await infer(self._relevance.judge, request.query, with_heading(passage), request.context)
-            for passage in request.passages
-        ]
-        return pb.JudgeRelevanceResponse(
-            reflections=[encode(Reflection, reflection) for reflection in judged]
-        )
+        response = pb.JudgeRelevanceResponse()
+        for passage in request.passages:
+            judged = await infer(self._relevance.judge, request.query, with_heading(passage), request.context)
+            response.reflections.append(encode(Reflection, judged))
+        return response
 
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context

@@ -42,11 +42,9 @@ class UtilityCritic:
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:
         # Words of the question cannot be its answer, so only the other words are compared.
-        question_words, answered = set(words(question)), set(words(answer))
+        given, answered = set(words(question)), set(words(answer))
         spans = self._spans(question, answer, passages)
-        agreed = sum(
-            span.probability for span in spans if agrees(set(words(span.text)), answered, question_words)
-        )
+        agreed = sum(span.probability for span in spans if agrees(set(words(span.text)), answered, given))
         return binary(Group.IS_USE, Source.CRITIC, self.encoder.model.identity, agreed)
 
     def complete(self, question: str, fragment: str, passages: Sequence[Passage]) -> str:
@@ -111,9 +109,7 @@ def completes(span: str, fragment: str) -> bool:
     return bool(whole_words) and balanced and short and len(split_sentences(span)) == 1
 
 
-def agrees(span: set[str], answer: set[str], question_words: set[str]) -> bool:
+def agrees(span: set[str], answer: set[str], given: set[str]) -> bool:
     """Whether most of the shorter one is in the longer. Half is too little: Ann Lee is not Bo Lee."""
-    span, answer = (
-        (span - question_words, answer - question_words) if span - question_words else (span, answer)
-    )
+    span, answer = (span - given, answer - given) if span - given else (span, answer)
     return len(span & answer) > min(len(span), len(answer)) / 2

@@ -64,9 +64,8 @@ class Store:
                 )
                 gone = {*part, *connection.scalars(repaired)}
                 removed += _delete(connection, tenant, gone)
-                insert_new(
-                    connection, erased, [{"tenant": tenant, "request_id": erased_id} for erased_id in gone]
-                )
+                rows = [{"tenant": tenant, "request_id": request_id} for request_id in gone]
+                insert_new(connection, erased, rows)
         self.database.purge_now()
         return removed
 
@@ -93,11 +92,9 @@ class Store:
 
     def _clear(self, tenant: str, condition: sa.ColumnElement[bool]) -> int:
         """Clear the examples and keep their rows, which are needed to recognise a redelivered event."""
-        named = examples.update().where(
-            examples.c.tenant == tenant, examples.c.lesson.is_not(None), condition
-        )
+        stored = (examples.c.tenant == tenant) & examples.c.lesson.is_not(None)
         with self._locked(tenant) as connection:
-            return connection.execute(named, {"lesson": None}).rowcount
+            return connection.execute(examples.update().where(stored, condition), {"lesson": None}).rowcount
 
     @contextmanager
     def _locked(self, tenant: str) -> Iterator[sa.Connection]:

@@ -20,9 +20,8 @@ _MAX_FOLLOW_UPS = 4
 
 async def expand_ellipsis(question: Question, choose: Chooser) -> str:
     """Give an elliptical follow-up the words that it leaves out. Several in a row build on each other."""
-    chain = [*(turn.text for turn in question.history if turn.role == "user"), question.text][
-        -_MAX_FOLLOW_UPS - 1 :
-    ]
+    earlier = [turn.text for turn in question.history if turn.role == "user"]
+    chain = [*earlier[-_MAX_FOLLOW_UPS:], question.text]
     whole = [at for at, text in enumerate(chain) if not phrase_of(text)]
     if not whole:
         return question.text

@@ -83,9 +83,7 @@ class NativeWriter(Writer):
 
     def _judged(self, positions: dict[Group, Sequence[Token]]) -> list[Reflection]:
         described = self.description
-        found = (
-            distribution(*position, described.markers, described.model) for position in positions.items()
-        )
+        found = (distribution(*entry, described.markers, described.model) for entry in positions.items())
         return [reflection for reflection in found if reflection] if described.top_logprobs else []
 
 

@@ -37,9 +37,8 @@ def _encode(model: Any, ids: Tensor) -> list[Tensor]:
         state = state + _attend(own.SelfAttention, normed, *_project(own.SelfAttention, normed), bias)
         state = state + feed.DenseReluDense(_norm(feed.layer_norm, state))
     state = _norm(stack.final_layer_norm, state)
-    return [
-        tensor for block in model.decoder.block for tensor in _project(block.layer[1].EncDecAttention, state)
-    ]
+    cross = (block.layer[1].EncDecAttention for block in model.decoder.block)
+    return [tensor for attention in cross for tensor in _project(attention, state)]
 
 
 def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:

@@ -81,10 +81,8 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
     opening, request = recorded[0], recorded[0].request
     answer = next((event.result.answer for event in recorded if event.result.HasField("answer")), None)
     follow_up = request.answer.history or request.answer.conversation_id
-    unsuitable = (
-        request.closed or follow_up or request.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
-    )
-    if answer is None or unsuitable or opening.scope.purpose:
+    other_strategy = request.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
+    if answer is None or request.closed or follow_up or other_strategy or opening.scope.purpose:
         return None
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))
     released = read_released(attempts, (event.decision for event in recorded))
@@ -121,11 +119,8 @@ def read_attempts(recorded: Iterable[trace.Step]) -> dict[str, Attempt]:
 
 def read_released(attempts: dict[str, Attempt], decisions: Iterable[trace.Decision]) -> tuple[Attempt, ...]:
     """Return the released attempts that were written or quoted, without those that the platform added."""
-    released = (
-        attempts[decision.candidate_id]
-        for decision in decisions
-        if decision.kind == trace.DECISION_KIND_RELEASE
-    )
+    releases = (decision for decision in decisions if decision.kind == trace.DECISION_KIND_RELEASE)
+    released = (attempts[release.candidate_id] for release in releases)
     return tuple(attempt for attempt in released if attempt.step.action.candidate_kind not in _ADDED)
 
 

@@ -89,9 +89,7 @@ class Curator:
             collection=scope.collection, labels=labels
         )
         paragraphs = Paragraphs(client)
-        paragraphs.add_citations(
-            citation for segment in case.answer.segments for citation in segment.citations
-        )
+        paragraphs.add_citations(case.answer)
         repair = Repair(case, client, teacher, paragraphs)
         try:
             # Every document that the request used must be unrestricted, or it could leak into a model.

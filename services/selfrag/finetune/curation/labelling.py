@@ -10,19 +10,17 @@ from selfrag.finetune.examples import FaultyAnswer, GoodAnswer, Labeller, Traini
 
 def make_example(case: Case, good: GoodAnswer | None, paragraphs: Paragraphs) -> TrainingExample:
     def fault(path: Sequence[Attempt], wrong: Attempt | None, labelled_by: Labeller) -> FaultyAnswer:
-        labels = (tokens.NO_SUPPORT if attempt is wrong else _as_judged(attempt, case) for attempt in path)
-        parts = (
-            paragraphs.part(attempt, label, masked=True) for attempt, label in zip(path, labels, strict=True)
-        )
+        parts = []
+        for attempt in path:
+            label = tokens.NO_SUPPORT if attempt is wrong else _as_judged(attempt, case)
+            parts.append(paragraphs.part(attempt, label, masked=True))
         return FaultyAnswer(tuple(parts), labelled_by)
 
     def verdict(attempt: Attempt, labelled_by: Labeller, *, supported: bool) -> list[Verdict]:
         paragraph, candidate = paragraphs.read(attempt.step.hits), attempt.step.candidate
-        return (
-            [Verdict(candidate.claim, paragraph, supported, labelled_by)]
-            if paragraph and candidate.claim and not attempt.quoted
-            else []
-        )
+        if not paragraph or not candidate.claim or attempt.quoted:
+            return []
+        return [Verdict(candidate.claim, paragraph, supported, labelled_by)]
 
     faults, verdicts, low = [], [], list(case.low)
     if case.released and case.overruled:
@@ -40,9 +38,8 @@ def make_example(case: Case, good: GoodAnswer | None, paragraphs: Paragraphs) ->
         faults.append(fault(case.released, None, "user"))
     elif case.is_good:
         labelled_by: Labeller = "reviewer" if case.approved else "model"
-        verdicts += [
-            one for attempt in case.released for one in verdict(attempt, labelled_by, supported=True)
-        ]
+        for attempt in case.released:
+            verdicts += verdict(attempt, labelled_by, supported=True)
     faults += [fault((*attempt.before, attempt), attempt, "model") for attempt in low]
     verdicts += [one for attempt in low for one in verdict(attempt, "model", supported=False)]
     request = case.opening.request

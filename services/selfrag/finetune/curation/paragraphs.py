@@ -8,6 +8,7 @@ from selfrag.client import Client
 from selfrag.finetune.curation.cases import Attempt
 from selfrag.finetune.layout import Part
 from selfrag.text.passages import with_heading
+from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.passage_pb2 import Block, Citation, Passage
 from selfrag.v1.trace_pb2 import Hit
 
@@ -19,9 +20,9 @@ class Paragraphs:
         self._document = cache(client.get_document)
         self._citations: dict[str, Citation] = {}
 
-    def add_citations(self, citations: Iterable[Citation]) -> None:
-        """Remember citations, because they have the headings and lead-ins that a hit lacks."""
-        for citation in citations:
+    def add_citations(self, answer: AnswerResponse) -> None:
+        """Remember an answer's citations, because they have the headings and lead-ins that a hit lacks."""
+        for citation in (citation for segment in answer.segments for citation in segment.citations):
             known = self._citations.setdefault(citation.passage_id, citation)
             if citation.lead_ins and not known.lead_ins:
                 self._citations[citation.passage_id] = citation

@@ -70,9 +70,7 @@ class Repair:
         )
         if repeated or not is_sure(answer):
             return None
-        self._paragraphs.add_citations(
-            citation for segment in answer.segments for citation in segment.citations
-        )
+        self._paragraphs.add_citations(answer)
         return GoodAnswer(self._paragraphs.supported(released), "teacher" if self._teacher else "regenerated")
 
     def _abstention(self, wider: AnswerResponse) -> GoodAnswer | None:

@@ -82,9 +82,7 @@ def _rationale(place: str, row: Row) -> Text:
         )
     if not row["rationale"].strip():
         raise InvalidInputError(f"{place}: the rationale is empty")
-    documents = [
-        instruct_prompts.Document(document["title"], document["text"]) for document in row["documents"]
-    ]
+    documents = [instruct_prompts.Document(entry["title"], entry["text"]) for entry in row["documents"]]
     return Text(instruct_prompts.instruction(row["question"], documents), row["rationale"], (), chat=True)
 
 

@@ -65,9 +65,8 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
         model = _with_lora(model, markers, recipe.lora_rank)
     items = [{"input_ids": tree.ids, "tree": tree} for tree in trees]
     batched = partial(collate, branching=recipe.share_prefixes, dtype=dtype)
-    figures = fit(
-        run, model, items, batched, partial(loss, trim_logits="logits_to_keep" in accepted), save_steps
-    )
+    compute_loss = partial(loss, trim_logits="logits_to_keep" in accepted)
+    figures = fit(run, model, items, batched, compute_loss, save_steps)
     if figures is None:
         return None
     model = model.cpu().float()

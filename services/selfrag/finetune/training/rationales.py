@@ -79,9 +79,7 @@ def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> 
         return {"dropped": "no_passages"}
 
     def documents(texts: Sequence[str]) -> list[Document]:
-        return [
-            Document(heading(passage), body(text)) for passage, text in zip(passages, texts, strict=False)
-        ]
+        return list(map(Document, map(heading, passages), map(body, texts)))
 
     draft = teacher.write(
         lambda texts: instruct_prompts.synthesis(pair.question, documents(texts), pair.answers),

@@ -17,9 +17,8 @@ class VllmEngine(CompletionsEngine):
         listed = await self._listed_model()
         self._model = listed["id"]
         # /v1/models gives no window for a LoRA adapter.
-        return ServedModel(
-            self._model, listed.get("max_model_len") or (await self._fetch_tokens("a"))["max_model_len"]
-        )
+        window = listed.get("max_model_len") or (await self._fetch_tokens("a"))["max_model_len"]
+        return ServedModel(self._model, window)
 
     async def _tokenize(self, text: str) -> list[int]:
         return list((await self._fetch_tokens(text))["tokens"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.finetune.training import FILE, Number
+from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
 from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
 
 if TYPE_CHECKING:
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"show_default": True})
 @click.argument("pairs", type=FILE)
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The training file."
-)
+@click.option("--out", required=True, type=NEW_FILE, help="The training file.")
 @click.option("--passages", type=click.IntRange(1, 20), default=10, help="The most to judge for a sentence.")
 @click.option(
     "--irrelevant", type=Number(0, 1), default=0.4, help="The share that add an irrelevant passage."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from selfrag.frontends.cli.finetune.training import NEW_FILE
 from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
 from selfrag.runtime.scope import DEFAULT_TENANT
 
@@ -61,9 +62,7 @@ def serve_finetune(settings: "Settings") -> None:
 
 
 @click.command()
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The training file."
-)
+@click.option("--out", required=True, type=NEW_FILE, help="The training file.")
 @click.option(
     "--format",
     "form",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.finetune.training import FILE, Number
+from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
 from selfrag.frontends.cli.shared import ADDRESS, connected, emit_json, json_option, printable
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ REFUSED = 3
 @click.command(context_settings={"show_default": True})
 @click.argument("questions", type=FILE)
 @click.option("--candidate", required=True, metavar="HOST:PORT", help="A gateway that serves the new model.")
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The report.")
+@click.option("--out", required=True, type=NEW_FILE, help="The report.")
 @click.option(
     "--policy", default="", metavar="PRESET", help="Use this preset rather than each server's policy."
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.errors import InvalidInputError, PreconditionError
-from selfrag.frontends.cli.finetune.training import FILE, Number
+from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
 from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"show_default": True})
 @click.argument("pairs", type=FILE)
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The new file.")
+@click.option("--out", required=True, type=NEW_FILE, help="The new file.")
 @click.option("--passages", type=click.IntRange(1, 20), default=5, help="The most that the teacher reads.")
 @click.option("--max-new-tokens", type=click.IntRange(1, 1024), default=256, help="For one rationale.")
 @click.option(

@@ -11,6 +11,7 @@ from selfrag.errors import PreconditionError
 from selfrag.frontends.cli.shared import Command, Row, emit_json, json_option, printable
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class Number(click.FloatRange):
