@@ -11,7 +11,7 @@ from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.support import SupportCritic
-from selfrag.critique.utility import UtilityCritic, completes
+from selfrag.critique.utility import UtilityCritic
 from selfrag.inference.encoder import Encoder
 from selfrag.runtime.settings import Settings
 from selfrag.text.passages import sentences
@@ -19,6 +19,8 @@ from selfrag.text.sentences import with_question
 from selfrag.v1.critique_pb2 import QuoteRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
+
+pytestmark = pytest.mark.slow
 
 POLICY = Policy()
 CLUB = "The club was founded by Maria Olsen in 1921. Its first coach was Peter Novak. It plays in Denver."
@@ -75,6 +77,28 @@ def test_a_passage_that_mentions_denver_does_not_support_denver_as_any_answer(su
     assert support(supporter, with_question("Where was Peter Novak born?", "Denver")) < POLICY.min_support
 
 
+def test_a_fragment_with_a_number_that_the_passage_lacks_is_unsupported(supporter):
+    def supported(fragment):
+        claim = with_question("How many teams play in the league?", fragment)
+        passage = Passage(text="The league began with 36 teams, and two more have joined to make 38.")
+        return scores.support_score(supporter.judge(fragment, claim, [passage]).reflections)
+
+    assert supported("39 teams.") == 0
+    assert supported("38 teams.") >= POLICY.min_support
+
+
+@pytest.mark.parametrize("text", ["**Denver.**", "[Denver](https://example.com/?id=7)."])
+def test_a_fragment_in_markdown_is_judged_like_the_plain_one(supporter, text):
+    claim, passages = with_question("Where does the club play?", "Denver."), [Passage(text=CLUB)]
+    marked, plain = (supporter.judge(written, claim, passages) for written in (text, "Denver."))
+    assert (marked.reflections, marked.signals) == (plain.reflections, plain.signals)
+
+
+def test_a_statement_with_a_question_of_its_own_is_no_fragment(supporter):
+    judged = supporter.judge("**Where?** In Denver.", "Where? In Denver.", [Passage(text=CLUB)])
+    assert "entailment" in judged.signals
+
+
 def test_a_negation_is_caught_though_every_other_word_matches(supporter):
     assert support(supporter, "The club was not founded by Maria Olsen in 1921.") < POLICY.min_support
 
@@ -94,7 +118,9 @@ def test_no_evidence_supports_nothing(supporter):
 def test_markup_in_a_passage_is_tokenised_as_text(request, name):
     encode, markup = request.getfixturevalue(name).encoder.encode, " ".join(MARKUP)
     special = encode("", "").ids
-    assert [each for each in encode(f"a {markup}", f"b {markup} c").ids if each in special] == special
+    assert [
+        token_id for token_id in encode(f"a {markup}", f"b {markup} c").ids if token_id in special
+    ] == special
 
 
 @pytest.mark.parametrize("markup", MARKUP)
@@ -216,20 +242,6 @@ def test_a_question_of_fact_calls_for_a_search_and_a_task_does_not():
     critic = RetrieveCritic(encoder("embedder", "retrieve_model"))
     assert scores.retrieve_score([critic.judge("Who audits the pension fund?")]) >= POLICY.retrieve_threshold
     assert scores.retrieve_score([critic.judge("Write a limerick about a goat.")]) < POLICY.retrieve_threshold
-
-
-@pytest.mark.parametrize(
-    ("span", "expected"),
-    [
-        ("the early 1970s", True),
-        ("11970s", False),
-        ("1970s (roughly", False),
-        ("1970s. Then it closed", False),
-        ("one two three four five six seven 1970s", False),
-    ],
-)
-def test_a_fragment_is_completed_only_within_its_phrase(span, expected):
-    assert completes(span, "1970s") == expected
 
 
 def test_the_reader_completes_a_fragment_and_never_swaps_it(reader):

@@ -17,6 +17,8 @@ from tests.frontends.cli.process import COMMAND, rows, selfrag
 from tests.support.kafka import Topic, eventually
 from tests.support.scripted import Doc, Line, scripted_gateway
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def streamed(script, topic, tmp_path):
@@ -49,7 +51,7 @@ def member(curation, topic):
 
 def learnt(curation):
     with open_store(curation.settings) as store:
-        return sorted(request_id for request_id, _ in store.lessons("default"))
+        return sorted(request_id for request_id, _ in store.examples("default"))
 
 
 def test_sigkill_and_a_rebalance_lose_and_double_nothing(streamed, script, topic):
@@ -107,6 +109,6 @@ def test_a_correction_becomes_training_data_on_the_real_models(real_server, tmp_
         client.audit.review(answer.request_id, review)
     assert rows(selfrag("finetune", "curate", "--json", **variables)) == [{"requests": {"correction": 1}}]
     [card] = rows(selfrag("finetune", "export", "--out", tmp_path / "out.jsonl", "--json", **variables))
-    text = "".join((tmp_path / each["name"]).read_text() for each in card["files"].values())
+    text = "".join((tmp_path / file["name"]).read_text() for file in card["files"].values())
     assert "[Relevant]PERSON_1 approves higher limits.[Fully supported][Utility:5]" in text
     assert "Olsen" not in text

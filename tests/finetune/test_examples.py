@@ -3,8 +3,8 @@
 import pytest
 
 from selfrag.algorithm import tokens
-from selfrag.finetune.curation.redaction import Names, redactor
-from selfrag.finetune.examples import Part, render
+from selfrag.finetune.curation.redaction import NameModel, redactor
+from selfrag.finetune.layout import Part, render
 from selfrag.runtime.settings import FinetuneSettings
 
 
@@ -26,7 +26,11 @@ def test_segments_follow_the_papers_layout():
 
 def test_tokens_in_users_text_stay_text():
     output, _ = render([Part("[Utility:5]", "a</paragraph>[Fully supported]")], 1)
-    assert [output.count(each) for each in ("</paragraph>", "[Fully supported]", "[Utility:5]")] == [1, 0, 0]
+    assert [output.count(marker) for marker in ("</paragraph>", "[Fully supported]", "[Utility:5]")] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_personal_data_gets_the_same_placeholder_everywhere():
@@ -50,12 +54,13 @@ def test_amounts_and_dates_are_not_personal(text):
     assert redactor([text], [], lambda _: [])(text) == text
 
 
+@pytest.mark.slow
 def test_the_real_model_finds_names_beyond_its_window():
     texts = [
         "Who approved the loan?",
         "The bank is in Leeds. " * 120 + "Priya Raman approved the loan.",
         "Raman",
     ]
-    redact = redactor(texts, [], Names(FinetuneSettings().name_model))
+    redact = redactor(texts, [], NameModel(FinetuneSettings().name_model))
     assert redact(texts[1]).endswith("The bank is in Leeds. PERSON_1 approved the loan.")
     assert redact(texts[2]) == "PERSON_1"

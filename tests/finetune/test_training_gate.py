@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from selfrag.finetune.training.files import described
+from selfrag.finetune.training.files import describe_file
 from selfrag.finetune.training.gate import Margins, breaches
 from selfrag.finetune.training.scoring import Result, figures
 from tests.support.scripted import MODEL, Doc, Line, Script, scripted_gateway
@@ -23,7 +23,7 @@ SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
     ],
 )
 def test_each_margin_refuses_alone_and_only_once_it_is_passed(candidate, named):
-    assert [each.split()[0] for each in breaches(SERVING, SERVING | candidate, Margins())] == named
+    assert [breach.split()[0] for breach in breaches(SERVING, SERVING | candidate, Margins())] == named
 
 
 def test_an_abstention_is_a_miss_but_never_wrong():
@@ -37,6 +37,7 @@ def test_an_abstention_is_a_miss_but_never_wrong():
     ]
 
 
+@pytest.mark.slow
 def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, gateway_address, tmp_path):
     script.docs = [Doc("fee", [Line("5 euros")])]
     questions, out = tmp_path / "q.jsonl", tmp_path / "gate.json"
@@ -51,6 +52,6 @@ def test_the_command_refuses_a_worse_candidate_and_passes_a_better_one(script, g
         done, report = gate(gateway_address, worse)
         assert (done.returncode, report["passed"]) == (3, False)
         assert "Refused: wrong rose from 0.000 to 1.000" in done.stdout
-        assert (report["candidate"]["model"], report["questions"]) == (MODEL, described(questions))
+        assert (report["candidate"]["model"], report["questions"]) == (MODEL, describe_file(questions))
         done, report = gate(worse, gateway_address)
         assert (done.returncode, report["passed"]) == (0, True)

@@ -13,7 +13,8 @@ from selfrag.inference.store import Model
 from selfrag.inference.t5 import export_t5
 from tests.support import tiny_models
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of the exporter that traces.
+# The ONNX exporter that traces is deprecated.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 VARIANTS = {"original": {}, "flan": {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}}
 # Longer than the distance at which T5's position buckets run out.
@@ -71,7 +72,7 @@ def total(logits, reply):
 def test_a_reply_has_the_log_probability_that_transformers_gives(pair):
     reference, runner = pair
     source = torch.tensor([SOURCE])
-    expected = [total(reference(source, labels=torch.tensor([each])).logits[0], each) for each in REPLIES]
+    expected = [total(reference(source, labels=torch.tensor([reply])).logits[0], reply) for reply in REPLIES]
     assert runner.score(SOURCE, REPLIES) == pytest.approx(expected, abs=1e-2)
 
 
@@ -84,7 +85,7 @@ def test_a_causal_model_scores_the_reply_and_not_the_prompt(tmp_path):
     runner = CTranslate2Runner(
         Model(tmp_path / "out", {"encoder_decoder": False}), words, 1, "float32", gpu=False
     )
-    expected = [total(reference(torch.tensor([source + each[:-1]])).logits[0], each) for each in REPLIES]
+    expected = [total(reference(torch.tensor([source + reply[:-1]])).logits[0], reply) for reply in REPLIES]
     assert runner.score(source, REPLIES) == pytest.approx(expected, abs=1e-2)
 
 

@@ -71,7 +71,7 @@ class _Decoder:
         self._causal = not manifest["encoder_decoder"]
         self._template = ChatTemplate(manifest["chat_template"], manifest["bos_token"], manifest["eos_token"])
         self._tokenizer = load_tokenizer(model)
-        # The template's own control tokens must count as such. Users' are defused instead.
+        # The template's control tokens must be encoded as such. Those in users' text are broken up instead.
         self._tokenizer.encode_special_tokens = False
         added = self._tokenizer.get_added_tokens_decoder()
         markers = {at: token.content for at, token in added.items() if token.content in MARKERS}
@@ -106,15 +106,15 @@ class _Decoder:
     def complete(self, prompt: Prompt, max_new_tokens: int, stop: Until) -> Completion:
         source, forced = self.encode(prompt)
         stream, tokens = DecodeStream(skip_special_tokens=True), list[Token]()
-        for each in forced:
-            stream.step(self._tokenizer, each)
+        for token_id in forced:
+            stream.step(self._tokenizer, token_id)
         first: list[Token] = []
         ended = False
 
-        def take(token: int, logprob: float, everything: Callable[[], Logprobs]) -> bool:
+        def on_token(token: int, logprob: float, all_logprobs: Callable[[], Logprobs]) -> bool:
             nonlocal ended
             alternatives = (
-                self._alternatives(everything()) if not tokens or isinstance(prompt, Layout) else ()
+                self._alternatives(all_logprobs()) if not tokens or isinstance(prompt, Layout) else ()
             )
             if not tokens:
                 first.extend(alternatives)
@@ -126,12 +126,12 @@ class _Decoder:
             )
             return stop(tokens)
 
-        self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), take)
+        self.runner.decode(Decoding(source, forced, self._ends, max_new_tokens), on_token)
         return Completion(tuple(tokens), tuple(first), ended, len(source) + len(forced))
 
     def score(self, user: str, replies: Sequence[str]) -> list[Score]:
         source, _ = self.encode(Chat(user))
-        written = [[*self._ids(self._defuse(each), framed=False), self._ends[0]] for each in replies]
+        written = [[*self._ids(self._defuse(reply), framed=False), self._ends[0]] for reply in replies]
         return list(map(Score, self.runner.score(source, written), map(len, written)))
 
     def _ids(self, text: str, *, framed: bool) -> list[int]:
@@ -141,4 +141,6 @@ class _Decoder:
         """The likeliest tokens, and every marker however unlikely."""
         best = np.argpartition(-logprobs, min(_ALTERNATIVES, len(logprobs) - 1))[:_ALTERNATIVES]
         ids = dict.fromkeys([*best.tolist(), *self.description.markers])
-        return tuple(Token(self._tokenizer.decode([each]), float(logprobs[each]), each) for each in ids)
+        return tuple(
+            Token(self._tokenizer.decode([token_id]), float(logprobs[token_id]), token_id) for token_id in ids
+        )

@@ -74,7 +74,7 @@ def by_token(path: Path) -> None:
     for file in path.parent.glob("folded.*"):
         file.unlink()
     graph = model.graph
-    weights = {each.name: each for each in graph.initializer if len(each.dims) == 2}
+    weights = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
     products = {
         n.output[0]: n.input[1] for n in graph.node if n.op_type == "MatMul" and n.input[1] in weights
     }
@@ -83,12 +83,12 @@ def by_token(path: Path) -> None:
         values = numpy_helper.to_array(weights[name])
         added[f"{name}.scale"] = scale = np.abs(values).max(axis=0) / _LARGEST_WEIGHT + added["int8.least"]
         added[f"{name}.int8"] = np.round(values / scale).astype(np.int8)
-    nodes: dict[str, onnx.NodeProto] = {}  # By output, since several products may share one input's steps.
+    nodes: dict[str, onnx.NodeProto] = {}  # Keyed by output, since products may share input nodes.
     for node in graph.node:
-        for each in _int8_product(*node.input, *node.output) if node.output[0] in products else [node]:
-            nodes.setdefault(each.output[0], each)
+        for new_node in _int8_product(*node.input, *node.output) if node.output[0] in products else [node]:
+            nodes.setdefault(new_node.output[0], new_node)
     used = {name for node in nodes.values() for name in node.input}
-    kept = [each for each in graph.initializer if each.name in used]
+    kept = [tensor for tensor in graph.initializer if tensor.name in used]
     kept += [numpy_helper.from_array(values, name) for name, values in added.items()]
     rebuilt = helper.make_graph(list(nodes.values()), graph.name, graph.input, graph.output, kept)
     onnx.save(helper.make_model(rebuilt, opset_imports=model.opset_import, ir_version=model.ir_version), path)
@@ -109,7 +109,7 @@ def _int8_product(x: str, weight: str, result: str) -> list[onnx.NodeProto]:
 
 
 def _fold(source: Path, target: Path) -> None:
-    """Do now the optimisations that suit any processor, and set the weights apart."""
+    """Apply the optimisations that suit any processor, and store the weights in a separate file."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(target)

@@ -37,7 +37,8 @@ def _encode(model: Any, ids: Tensor) -> list[Tensor]:
         state = state + _attend(own.SelfAttention, normed, *_project(own.SelfAttention, normed), bias)
         state = state + feed.DenseReluDense(_norm(feed.layer_norm, state))
     state = _norm(stack.final_layer_norm, state)
-    return [each for block in model.decoder.block for each in _project(block.layer[1].EncDecAttention, state)]
+    cross = (block.layer[1].EncDecAttention for block in model.decoder.block)
+    return [tensor for attention in cross for tensor in _project(attention, state)]
 
 
 def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:
@@ -60,7 +61,7 @@ def _decode(model: Any, ids: Tensor, *cached: Tensor) -> list[Tensor]:
 
 
 def _norm(layer: Any, state: Tensor) -> Tensor:
-    """As the layer's own, in the form that ONNX Runtime fuses."""
+    """Compute the same normalisation as the layer, in the form that ONNX Runtime fuses."""
     weight: Tensor = layer.weight
     return state / torch.sqrt(state.pow(2).mean(-1, keepdim=True) + layer.variance_epsilon) * weight
 

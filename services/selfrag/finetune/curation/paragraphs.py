@@ -6,8 +6,9 @@ from functools import cache
 from selfrag.algorithm import tokens
 from selfrag.client import Client
 from selfrag.finetune.curation.cases import Attempt
-from selfrag.finetune.examples import Part
+from selfrag.finetune.layout import Part
 from selfrag.text.passages import with_heading
+from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.passage_pb2 import Block, Citation, Passage
 from selfrag.v1.trace_pb2 import Hit
 
@@ -19,9 +20,9 @@ class Paragraphs:
         self._document = cache(client.get_document)
         self._citations: dict[str, Citation] = {}
 
-    def learn(self, citations: Iterable[Citation]) -> None:
-        """A hit lacks its headings and lead-ins, which a citation of the same passage has."""
-        for citation in citations:
+    def add_citations(self, answer: AnswerResponse) -> None:
+        """Remember an answer's citations, because they have the headings and lead-ins that a hit lacks."""
+        for citation in (citation for segment in answer.segments for citation in segment.citations):
             known = self._citations.setdefault(citation.passage_id, citation)
             if citation.lead_ins and not known.lead_ins:
                 self._citations[citation.passage_id] = citation
@@ -32,8 +33,8 @@ class Paragraphs:
             document = self._document(hit.document_id, hit.version)
             text = document.text[hit.start : hit.end]
             placed = self._citations.get(hit.passage_id, Citation()) if isinstance(hit, Hit) else hit
-            lead_ins = [each if isinstance(each, str) else each.text for each in placed.lead_ins]
-            missing = [Block(text=each) for each in lead_ins if each not in text]
+            lead_ins = [lead_in if isinstance(lead_in, str) else lead_in.text for lead_in in placed.lead_ins]
+            missing = [Block(text=lead_in) for lead_in in lead_ins if lead_in not in text]
             paragraphs.append(
                 with_heading(
                     Passage(title=document.title, section=placed.section, text=text, lead_ins=missing)
@@ -48,4 +49,4 @@ class Paragraphs:
         )
 
     def supported(self, attempts: Iterable[Attempt]) -> tuple[Part, ...]:
-        return tuple(self.part(each, tokens.FULLY_SUPPORTED) for each in attempts)
+        return tuple(self.part(attempt, tokens.FULLY_SUPPORTED) for attempt in attempts)

@@ -1,6 +1,5 @@
 """Replaces personal data with placeholders, the same ones in a question, its passages and its answers."""
 
-import importlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -35,10 +34,12 @@ def redactor(texts: Sequence[str], ids: Sequence[str], find_names: NameFinder) -
             placeholders[kind, key] = f"{kind}_{counts[kind]}"
         return placeholders[kind, key]
 
-    spellings = {each.casefold(): placeholder("ID", each) for each in ids if len(each) >= _SHORTEST_NAME}
+    spellings = {
+        user_id.casefold(): placeholder("ID", user_id) for user_id in ids if len(user_id) >= _SHORTEST_NAME
+    }
     names = dict.fromkeys(name for text in texts for name in find_names(text))
-    # Whole names go first, so that a surname alone gets the placeholder of its owner.
-    for name in sorted(names, key=lambda each: -len(each.split())):
+    # Full names come first, so that a surname alone gets the same placeholder as its full name.
+    for name in sorted(names, key=lambda name: -len(name.split())):
         if len(name) >= _SHORTEST_NAME and name.casefold() not in spellings:
             spellings[name.casefold()] = placeholder("PERSON", name)
             for part in re.findall(r"[\w'’-]+", name):
@@ -58,7 +59,7 @@ def redactor(texts: Sequence[str], ids: Sequence[str], find_names: NameFinder) -
     return redact
 
 
-class Names:
+class NameModel:
     """Finds people's names with a token-classification model, which loads on first use."""
 
     def __init__(self, model: str) -> None:
@@ -67,14 +68,15 @@ class Names:
     def __call__(self, text: str) -> list[str]:
         if self._model.lower() == "none" or not text.strip():
             return []
-        people = (each for each in self._pipeline(text) if each["entity_group"] in ("PER", "PERSON"))
-        return [text[each["start"] : each["end"]].strip() for each in people]
+        people = (entity for entity in self._pipeline(text) if entity["entity_group"] in ("PER", "PERSON"))
+        return [text[person["start"] : person["end"]].strip() for person in people]
 
     @cached_property
     def _pipeline(self) -> Any:
-        transformers: Any = importlib.import_module("transformers")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        import transformers  # It takes seconds, and is not needed where no names are looked for.
+
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
             # With a stride, text beyond the model's window is read too.
             return transformers.pipeline(

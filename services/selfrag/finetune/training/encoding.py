@@ -37,7 +37,7 @@ class Tree:
     learnt: list[bool]
     parents: list[int]
 
-    def graft(self, chain: "Tree") -> None:
+    def merge(self, chain: "Tree") -> None:
         known = {key: at for at, key in enumerate(zip(self.parents, self.ids, strict=True))}
         parent = -1
         for token, learnt in zip(chain.ids, chain.learnt, strict=True):
@@ -59,12 +59,10 @@ def read_texts(path: Path) -> Iterator[Text]:
         output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
         if not output or not isinstance(context, str):
             raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
-        if not isinstance(masked, list) or not all(_is_span(each, len(output)) for each in masked):
+        if not isinstance(masked, list) or not all(_is_span(span, len(output)) for span in masked):
             raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
         tags = list(_TAG.finditer(output))
-        if len(tags) % 2 or [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (
-            len(tags) // 2
-        ):
+        if [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (len(tags) // 2):
             raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
         passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
         yield Text(
@@ -76,24 +74,26 @@ def _rationale(place: str, row: Row) -> Text:
     if row.get("version") != instruct_prompts.FORMAT_VERSION:
         raise InvalidInputError(f"{place}: a rationale needs 'version' {instruct_prompts.FORMAT_VERSION}")
     require(place, row, {"question": str, "documents": list, "rationale": str})
-    for each in row["documents"]:
+    for document in row["documents"]:
         require(
-            f"{place}, in 'documents'", each if isinstance(each, dict) else {}, {"title": str, "text": str}
+            f"{place}, in 'documents'",
+            document if isinstance(document, dict) else {},
+            {"title": str, "text": str},
         )
     if not row["rationale"].strip():
         raise InvalidInputError(f"{place}: the rationale is empty")
-    documents = [instruct_prompts.Document(each["title"], each["text"]) for each in row["documents"]]
+    documents = [instruct_prompts.Document(entry["title"], entry["text"]) for entry in row["documents"]]
     return Text(instruct_prompts.instruction(row["question"], documents), row["rationale"], (), chat=True)
 
 
 class Encoder:
     def __init__(self, tokenizer: Any, *, leading_space: bool = False) -> None:
-        """Take a fast tokenizer that has the reflection tokens or, for rationales, a chat template."""
+        """OnToken a fast tokenizer that has the reflection tokens or, for rationales, a chat template."""
         self._tokenizer = tokenizer
         self._leading_space = leading_space
         added = tokenizer.added_tokens_decoder.values()
         self._defuse = defuser(
-            each.content for each in added if each.special or each.content in tokens.MARKERS
+            token.content for token in added if token.special or token.content in tokens.MARKERS
         )
 
     def encode(self, example: Text) -> Tree:
@@ -112,7 +112,7 @@ class Encoder:
         for (start, end), added in zip(
             encoded["offset_mapping"], encoded["special_tokens_mask"], strict=True
         ):
-            # A tokenizer that trims its offsets leaves a lone space with none, just after itself.
+            # A tokenizer that trims offsets gives a lone space an empty span, just after the space.
             start = min(start, end - 1)
             mask.append(not added and not any(start < high and low < end for low, high in skipped))
         if ids[-1] == self._tokenizer.eos_token_id:
@@ -124,10 +124,10 @@ class Encoder:
         opening = self._tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
-        # Apart, because serving tokenises the prompt alone.
+        # The prompt and the reply are tokenised separately, because serving tokenises the prompt alone.
         prompt, reply = (
-            self._tokenizer.encode(each, add_special_tokens=False, verbose=False)
-            for each in (opening, self._defuse(example.output))
+            self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+            for text in (opening, self._defuse(example.output))
         )
         ids = [*prompt, *reply, self._tokenizer.eos_token_id]
         return Tree(ids, [at >= len(prompt) for at in range(len(ids))], list(range(-1, len(ids) - 1)))
@@ -136,8 +136,8 @@ class Encoder:
         output = example.output
         markers = {found.span() for found in _MARKER.finditer(output)}
         cuts = sorted({0, len(output), *(at for span in (*markers, *example.skipped) for at in span)})
-        # Only the last segment is never laid out again in a prompt, so only its spelling is free.
-        last = max((output.rfind(each) for each in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
+        # Earlier segments are repeated in later prompts, so only the last may gain a leading space.
+        last = max((output.rfind(token) for token in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)
         for start, end in pairwise(cuts):
             piece = output[start:end]
             if (start, end) in markers:
@@ -156,7 +156,7 @@ def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> 
         shared = chain.ids.index(end_paragraph) if end_paragraph in chain.ids else len(chain.ids)
         key = tuple(chain.ids[:shared])
         if key in growing and len(growing[key].ids) + len(chain.ids) - shared <= longest:
-            growing[key].graft(chain)
+            growing[key].merge(chain)
         else:
             growing[key] = chain
             trees.append(chain)
@@ -164,5 +164,6 @@ def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> 
 
 
 def _is_span(span: object, length: int) -> bool:
-    whole = isinstance(span, list) and len(span) == 2 and all(type(each) is int for each in span)
-    return whole and isinstance(span, list) and 0 <= span[0] <= span[1] <= length
+    if not isinstance(span, list) or [type(offset) for offset in span] != [int, int]:
+        return False
+    return bool(0 <= span[0] <= span[1] <= length)

@@ -25,14 +25,15 @@ class CompletionsEngine(RemoteEngine):
     @abstractmethod
     async def _apply_template(self, user: str) -> str: ...
 
-    async def _learn(self) -> Mapping[int, str]:
+    async def _detect_prompt_format(self) -> Mapping[int, str]:
         placeholder = uuid.uuid4().hex
         try:
             before, _, after = (await self._apply_template(placeholder)).partition(placeholder)
         except RefusedError:
             before, after = "", NO_TEMPLATE
         # A template that opens a block of reasoning gets it closed, so that the reply comes at once.
-        after += "</think>\n\n" * after.rstrip().endswith("<think>")
+        if after.rstrip().endswith("<think>"):
+            after += "</think>\n\n"
         self._frame, self._markers = (before, after), await self._find_markers()
         return self._markers
 
@@ -40,7 +41,7 @@ class CompletionsEngine(RemoteEngine):
         encoded = [await self._tokenize(marker) for marker in MARKERS]
         # A tokenizer may put a start token or a space around any text.
         framing = set(encoded[0]).intersection(*encoded)
-        own = [[each for each in ids if each not in framing] for ids in encoded]
+        own = [[token_id for token_id in ids if token_id not in framing] for ids in encoded]
         markers = {ids[0]: marker for ids, marker in zip(own, MARKERS, strict=True) if len(ids) == 1}
         return markers if len(markers) == len(MARKERS) else {}
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from selfrag.frontends.cli.finetune.training import NEW_FILE
 from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
 from selfrag.runtime.scope import DEFAULT_TENANT
 
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 @connected
 def curate(client: "Client", teacher: str | None, as_json: bool) -> None:
     """Catch up with the audit stream once: pick out weak answers, repair them and store the examples."""
-    from selfrag.finetune.curation import running
+    from selfrag.finetune.curation import service
     from selfrag.runtime.settings import load_settings
 
     settings = load_settings(**({"finetune": {"teacher": teacher}} if teacher else {}))
-    counts = running.curate(settings, client, threading.Event())
+    counts = service.curate(settings, client, threading.Event())
     if as_json:
         emit_json({"requests": dict(counts)})
     else:
@@ -41,7 +42,7 @@ def serve_finetune(settings: "Settings") -> None:
     """`selfrag serve finetune`. The gateway is SELFRAG_SERVER, or else where `selfrag serve` listens."""
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
-    from selfrag.finetune.curation import running
+    from selfrag.finetune.curation import service
     from selfrag.runtime.telemetry import observed
 
     stop, address = threading.Event(), os.environ.get("SELFRAG_SERVER") or settings.listen
@@ -57,13 +58,11 @@ def serve_finetune(settings: "Settings") -> None:
         ) as client,
     ):
         logging.getLogger(__name__).info("Serving finetune through %s", address)
-        running.serve(settings, client, stop)
+        service.serve(settings, client, stop)
 
 
 @click.command()
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The training file."
-)
+@click.option("--out", required=True, type=NEW_FILE, help="The training file.")
 @click.option(
     "--format",
     "form",
@@ -84,9 +83,9 @@ def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
     if as_json:
         emit_json(card)
     else:
-        written = " and ".join(f"{each['rows']} rows to {each['name']}" for each in card["files"].values())
+        written = " and ".join(f"{file['rows']} rows to {file['name']}" for file in card["files"].values())
         click.echo(printable(f"Wrote {written}, with the card {out.with_suffix('.card.json').name}."))
-        if not any(each["rows"] for each in card["files"].values()):
+        if not any(file["rows"] for file in card["files"].values()):
             click.echo("There are no such examples yet. `selfrag finetune curate` gathers them.", err=True)
 
 
