@@ -1,6 +1,6 @@
 # `docker compose up` runs on a CPU, and `docker compose --profile gpu up` runs the generator on TGI.
 # `docker compose --profile cpu --profile monitoring up` adds Prometheus and Grafana.
-# Further settings go in a file named .env. See docs/deploy.md.
+# Further settings go in a file named .env. See docs/guides/deploy.md.
 name: selfrag
 
 x-selfrag: &selfrag

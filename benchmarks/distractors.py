@@ -22,7 +22,7 @@ from selfrag import Client
 from selfrag.evaluation.answers import Grade, answer_text, grade
 from selfrag.evaluation.grading import mentions
 from selfrag.evaluation.intervals import proportion, proportion_difference
-from selfrag.evaluation.question_files import Pair, read_pairs
+from selfrag.evaluation.question_files import LabelledQuestion, read_questions
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.policy_pb2 import Policy
 
@@ -30,7 +30,7 @@ STRATEGIES = {"InstructRAG": {"rationale": True}, "Self-RAG": {}, "Plain RAG": {
 MAX_PASSAGES = 20
 
 
-def evidence(corpus: Client, pair: Pair, count: int) -> list[DocumentInput]:
+def evidence(corpus: Client, pair: LabelledQuestion, count: int) -> list[DocumentInput]:
     """The gold documents at rank 0, and the distractors from rank 1, the closest first."""
     distractors = [
         passage
@@ -50,7 +50,9 @@ def evidence(corpus: Client, pair: Pair, count: int) -> list[DocumentInput]:
     ]
 
 
-def measure(corpus: Client, pairs: list[Pair], counts: list[int]) -> dict[tuple[int, str], list[tuple]]:
+def measure(
+    corpus: Client, pairs: list[LabelledQuestion], counts: list[int]
+) -> dict[tuple[int, str], list[tuple]]:
     results, trial = defaultdict(list), corpus.scoped(collection=f"{corpus.scope.collection}-trial")
     for number, pair in enumerate(pairs, 1):
         print(f"Question {number} of {len(pairs)}", file=sys.stderr)
@@ -76,7 +78,9 @@ def main() -> None:
         "--server", help="a running gateway, which keeps the corpus; by default one is started"
     )
     options = parser.parse_args()
-    pairs = [pair for pair in read_pairs(options.set / "questions.jsonl") if pair.gold_ids and not pair.long]
+    pairs = [
+        pair for pair in read_questions(options.set / "questions.jsonl") if pair.gold_ids and not pair.long
+    ]
     if not (pairs := pairs[: options.rows]):
         sys.exit("the set has no short answers with gold documents")
     collection = f"distractors-{uuid.uuid4().hex[:8]}"

@@ -1,4 +1,6 @@
-"""Runs the whole fine-tuning loop on a folder with corpus.jsonl and questions.jsonl. See docs/training.md.
+"""Runs the whole fine-tuning loop on a folder with corpus.jsonl and questions.jsonl.
+
+See docs/guides/fine-tuning.md.
 
     python benchmarks/finetune_loop.py SET --work FOLDER
 
@@ -24,7 +26,7 @@ from harness import SELFRAG, read_rows, selfrag, serve, write_rows
 
 from selfrag import Client
 from selfrag.evaluation.grading import is_correct
-from selfrag.evaluation.question_files import read_pairs
+from selfrag.evaluation.question_files import read_questions
 from selfrag.finetune.training.files import write_json
 from selfrag.finetune.training.scoring import ask, figures
 
@@ -55,7 +57,7 @@ class Loop:
     def traffic(self) -> dict:
         self._ingest("main", "train")
         with self._serve("main", self.work / "first") as server, Client(server, collection="train") as client:
-            pairs, unhelpful = read_pairs(self.work / "traffic.jsonl"), 0
+            pairs, unhelpful = read_questions(self.work / "traffic.jsonl"), 0
             for pair in pairs:
                 # With this key, a resumed stage gets the recorded answer.
                 answer = client.answer(pair.question, idempotency_key=pair.id)
@@ -66,7 +68,7 @@ class Loop:
         return {"requests": len(pairs), "unhelpful": unhelpful}
 
     def curate(self) -> dict:
-        # The relay sends an event only once and Tansu keeps nothing, so each try starts from a fresh copy.
+        # The relay sends an event only once and the broker is temporary, so each try starts from a fresh copy.
         shutil.rmtree(self.work / "curation-data", ignore_errors=True)
         shutil.copytree(self.work / "main-data", self.work / "curation-data")
         with ExitStack() as stack:
@@ -107,7 +109,7 @@ class Loop:
             self._serve("main", self.options.base) as server,
             Client(server, collection="held-out") as client,
         ):
-            return figures([ask(client, pair) for pair in read_pairs(self.work / "held-out.jsonl")])
+            return figures([ask(client, pair) for pair in read_questions(self.work / "held-out.jsonl")])
 
     def probe(self) -> dict:
         found, rows = {}, read_rows(self.work / "held-out.jsonl")[: self.options.probes]

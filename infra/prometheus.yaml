@@ -1,4 +1,4 @@
-# For a Prometheus on the Compose network. See docs/telemetry.md.
+# For a Prometheus on the Compose network. See docs/guides/telemetry.md.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -1,4 +1,4 @@
-"""Runs the seven services as separate processes on PostgreSQL and Apache Kafka, and takes one question through.
+"""Runs the seven services as separate processes on PostgreSQL and Apache Kafka, for one question.
 
 `make cluster` runs this. It ingests examples/bank, asks a question, has a reviewer correct the answer,
 verifies the Kafka topic, and prints the training example that the finetune consumer made of the correction.

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/api.md."""
+"""Runs the examples of docs/reference/api.md."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
 def test_the_python_example_runs(real_server, capsys):

@@ -1,4 +1,4 @@
-# docs/deploy.md is the manual. No image is published: build these from infra/, and push them to your registry.
+# docs/guides/deploy.md is the manual. No image is published: build these from infra/, and push them to your registry.
 image: selfrag:0.1.0
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []

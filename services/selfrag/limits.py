@@ -1,4 +1,4 @@
-"""The limits on one request. docs/limits.md states them for users."""
+"""The limits on one request. docs/reference/limits.md states them for users."""
 
 QUESTION_CHARACTERS = 4_000
 INSTRUCTION_CHARACTERS = 4_000

@@ -150,7 +150,7 @@ def test_a_later_segment_searches_again_or_goes_without(script, client):
 
 
 def test_the_docs_give_every_field_with_its_range_and_presets():
-    page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/policy.md").read_text(encoding="utf-8")
     rows = {cells[1].strip("` "): cells for line in page.splitlines() if len(cells := line.split("|")) == 9}
     for name in (member.name for member in fields(presets.Policy) if member.name != "preset"):
         values = [

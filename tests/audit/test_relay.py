@@ -15,9 +15,9 @@ from selfrag.runtime.key_file import KeyFile
 from selfrag.runtime.settings import Settings
 from selfrag.v1.events_pb2 import Target
 from tests.audit.conftest import deploy
-from tests.support.kafka import eventually
 from tests.support.kafka_server import kafka_tool
 from tests.support.relays import events, proved, relay_log, settled
+from tests.support.waiting import eventually
 
 CONSOLE_CONSUMER = "org.apache.kafka.tools.consumer.ConsoleConsumer"
 IN_TWO_YEARS = time.time() + 2 * 365 * 86_400
@@ -111,8 +111,8 @@ def test_a_tenant_with_a_broken_head_holds_up_no_other(tmp_path, topic, caplog):
 
 
 def test_shutdown_sends_what_is_left_and_a_restart_repeats_no_event(tmp_path, topic, monkeypatch):
-    monkeypatch.setattr("selfrag.audit.relay._DRAIN_SECONDS", 120)
-    monkeypatch.setattr("selfrag.audit.relay._POLL_SECONDS", 3600)
+    monkeypatch.setattr("selfrag.audit.relay.DRAIN_SECONDS", 120)
+    monkeypatch.setattr("selfrag.audit.relay.POLL_SECONDS", 3600)
     for _ in range(2):
         with deploy(tmp_path, kafka=topic.options(checkpoint_seconds=3600)) as deployment:
             last = deployment.ask().receipt.sequence
@@ -122,7 +122,7 @@ def test_shutdown_sends_what_is_left_and_a_restart_repeats_no_event(tmp_path, to
 
 
 def test_a_backlog_of_many_pages_goes_out_with_its_bare_headers(tmp_path, topic, monkeypatch):
-    monkeypatch.setattr("selfrag.audit.store.outbox._PAGE", 4)
+    monkeypatch.setattr("selfrag.audit.store.outbox.PAGE_SIZE", 4)
     with deploy(tmp_path) as before:
         retired = before.ask().receipt.sequence
         before.retain(IN_TWO_YEARS)

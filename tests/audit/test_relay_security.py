@@ -21,7 +21,7 @@ from tests.support.relays import as_json, relay_log
 from tests.support.scripted import Line
 from tests.support.waiting import eventually
 
-MANUAL = Path(__file__).parents[2] / "docs" / "kafka.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/kafka.md"
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,8 @@ from selfrag.frontends.address import console_address
 from selfrag.frontends.cli import selfrag
 from selfrag.runtime.settings import load_settings
 from selfrag.runtime.settings.variables import warn_of_unknown_variables
-from tests.support.kafka import eventually
 from tests.support.ports import free_port
+from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 _ADDRESS = re.compile(r"([a-z0-9.-]+):(\d{4,5})(?![\w@])")

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.deploy.host import output, program
-from tests.support.kafka import eventually
 from tests.support.ports import free_port
+from tests.support.waiting import eventually
 
 
 class Namespace:

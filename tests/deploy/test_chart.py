@@ -76,7 +76,7 @@ def test_every_container_is_understood_and_has_the_files_that_it_names(tmp_path,
 
 
 def test_the_manuals_values_are_understood(tmp_path):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/guides/deploy.md").read_text(), re.DOTALL)
     (tmp_path / "values.yaml").write_text("".join(blocks))
     local = "--set=image=selfrag:0.1.0,training.claim=training"
     found = read(tmp_path, "--values", tmp_path / "values.yaml", local)
@@ -265,7 +265,9 @@ def test_the_trial_runs_on_its_own_secrets_and_its_job_gates(host, postgres_url,
 
         # The consumer gets the key that the manual tells an operator to make.
         finetune = containers(deployments["selfrag-finetune"], secrets, host.folder)["finetune"]
-        making = re.search(r"`selfrag (keys create finetune .*?)`", (ROOT / "docs/deploy.md").read_text())[1]
+        making = re.search(
+            r"`selfrag (keys create finetune .*?)`", (ROOT / "docs/guides/deploy.md").read_text()
+        )[1]
         finetune.env["SELFRAG_TOKEN"] = host.run(replace(finetune, args=making.split())).stdout
         host.start(finetune)
         host.wait_for(lambda: answer.request_id in curated(postgres_url))

@@ -8,7 +8,7 @@ import pytest
 from selfrag.app import SERVICES
 from tests.deploy.chart import CHART, PRODUCTION, TRAINING, TRIAL, containers, of_kind, pod_containers
 from tests.deploy.kubernetes import Namespace, control_plane
-from tests.support.kafka import eventually
+from tests.support.waiting import eventually
 
 COMPONENT = "app.kubernetes.io/component"
 

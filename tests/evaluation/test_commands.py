@@ -7,7 +7,7 @@ from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import parse_policy, policy_fields, resolve_policy
 from selfrag.evaluation import calibration, comparison, report
 from selfrag.evaluation.answers import EvaluationClient, Recording, answer_text, grade
-from selfrag.evaluation.question_files import Pair, read_pairs
+from selfrag.evaluation.question_files import LabelledQuestion, read_questions
 from selfrag.evaluation.thresholds import candidate_policies
 from selfrag.runtime.settings import load_settings
 from selfrag.v1 import policy_pb2
@@ -31,7 +31,7 @@ def respond(script, line_for):
 
 
 def questions(count):
-    return [Pair(str(at), f"Fee {at}?", ("5 euros",)) for at in range(count)]
+    return [LabelledQuestion(str(at), f"Fee {at}?", ("5 euros",)) for at in range(count)]
 
 
 def calibrate(client, pairs, max_wrong):
@@ -84,7 +84,7 @@ def test_eval_scores_both_systems_and_writes_a_page_and_a_plot(script, client, g
 
 def test_long_answers_count_for_f1_and_are_neither_right_nor_wrong(script, client):
     respond(script, lambda _: SURE)
-    pair = Pair("1", "Why?", ("It costs 5 euros",), long=True)
+    pair = LabelledQuestion("1", "Why?", ("It costs 5 euros",), long=True)
     found = comparison.evaluate(EvaluationClient(client, policy_pb2.Policy(), {}, pair), [pair], 5)
     shown = {line.label: line.self_rag for line in report.table(found)}
     assert shown["F1"].startswith("0.67") and not {"Accuracy", "Wrong answers"} & set(shown)
@@ -171,7 +171,7 @@ def test_a_policy_file_from_a_later_release_is_refused(tmp_path):
 
 @pytest.mark.slow
 def test_on_the_real_models_reflection_gets_fewer_wrong_and_replays(real):
-    pairs = read_pairs(EXAMPLES / "bank-questions.csv")
+    pairs = read_questions(EXAMPLES / "bank-questions.csv")
     pairs = [pairs[0], pairs[21], pairs[25]]
     evaluator = EvaluationClient(real, policy_pb2.Policy(), {}, pairs[0])
     found = comparison.evaluate(evaluator, pairs, 5)

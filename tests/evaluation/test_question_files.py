@@ -4,10 +4,13 @@ import pytest
 
 from selfrag import InvalidInputError
 from selfrag.evaluation.grading import f1, is_correct, mentions
-from selfrag.evaluation.question_files import Pair, read_pairs
+from selfrag.evaluation.question_files import LabelledQuestion, read_questions
 from tests.conftest import EXAMPLES
 
-EXPECTED = [Pair("1", "Fee, or Gebühr?", ("€5", "five"), ("fees.md",)), Pair("2", "Rate?", ())]
+EXPECTED = [
+    LabelledQuestion("1", "Fee, or Gebühr?", ("€5", "five"), ("fees.md",)),
+    LabelledQuestion("2", "Rate?", ()),
+]
 ROWS = [
     {"id": 1, "question": "Fee, or Gebühr?", "answers": ["€5", "five"], "gold_ids": ["fees.md"]},
     {"id": "2", "question": "Rate?", "answers": ["Nobody knows."], "answerable": False},
@@ -19,7 +22,7 @@ CSV = 'id,question,answers,gold_ids\n1,"Fee, or Gebühr?",€5 | five,fees.md\n2
 def read(tmp_path):
     def read(content, name="q.csv", encoding="utf-8"):
         (tmp_path / name).write_bytes(content.encode(encoding))
-        return read_pairs(tmp_path / name)
+        return read_questions(tmp_path / name)
 
     return read
 
@@ -84,12 +87,12 @@ def test_an_answer_too_long_ever_to_match_is_not_graded(read):
 
 
 def test_a_choice_must_be_the_very_answer():
-    pair = Pair("", "Is it?", ("allowed",), choices=("allowed", "not allowed"))
+    pair = LabelledQuestion("", "Is it?", ("allowed",), choices=("allowed", "not allowed"))
     assert [pair.is_answered_by(choice) for choice in pair.choices] == [True, False]
 
 
 def test_the_example_names_documents_that_hold_its_answers():
-    for pair in read_pairs(EXAMPLES / "bank-questions.csv"):
+    for pair in read_questions(EXAMPLES / "bank-questions.csv"):
         texts = [(EXAMPLES / "bank" / gold_id).read_text(encoding="utf-8") for gold_id in pair.gold_ids]
         assert mentions(" ".join(texts), pair.answers) == bool(pair.answers), pair.question
 

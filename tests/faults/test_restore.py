@@ -1,4 +1,4 @@
-"""Runs the commands of docs/operations.md as they are printed."""
+"""Runs the commands of docs/guides/operations.md as they are printed."""
 
 import os
 import re
@@ -20,7 +20,7 @@ LAYOUT = {"all": SERVICES}
 
 def follow(heading, cluster, **variables):
     """Run the first block of commands under a heading."""
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/guides/operations.md").read_text()
     commands = re.search(rf"### {heading}\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     return subprocess.run(
         ["sh", "-ec", f'selfrag() {{ {shlex.join(COMMAND)} "$@"; }}\n{commands}'],

@@ -14,8 +14,9 @@ from selfrag.finetune.store import open_store
 from selfrag.v1.events_pb2 import Review, Target
 from tests.finetune.curating import Curation
 from tests.frontends.cli.process import COMMAND, rows, selfrag
-from tests.support.kafka import Topic, eventually
+from tests.support.kafka import Topic
 from tests.support.scripted import Doc, Line, scripted_gateway
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from selfrag import Client, OverloadedError, UnavailableError
 from selfrag.v1.documents_pb2 import DocumentInput
 from tests.frontends.browsing import console_at, recorded_question, store
-from tests.gateway.identity.callers import AUTH, ROOT, create, doors_at
+from tests.gateway.identity.callers import AUTH, ROOT, create, frontends_at
 from tests.support.scripted import Doc, Line, scripted_gateway
 
 TIMEOUT_SECONDS = 60
@@ -187,7 +187,7 @@ def test_with_authentication_the_key_says_who_asks_and_for_whom(script, tmp_path
     script.docs = [Doc("a.md", [Line("A fact.")])]
     with (
         scripted_gateway(script, tmp_path, auth=AUTH) as gateway,
-        doors_at(gateway) as url,
+        frontends_at(gateway) as url,
         Client(gateway, token=ROOT, tenant="acme") as root,
         connect(url) as api,
     ):

@@ -14,7 +14,7 @@ HISTORY = [
 ]
 
 
-def test_a_follow_up_is_resolved_and_searched_with_and_without_the_turns_before(script, client):
+def test_a_follow_up_is_resolved_and_searched_queries_with_context_the_turns_before(script, client):
     script.docs, script.standalone = [Doc("a", [Line("Yes.")])], "Can vacation days be carried over?"
     answer = client.answer("Can they be carried over?", history=HISTORY)
     assert (answer.text, answer.standalone_question) == ("Yes.", script.standalone)

@@ -56,8 +56,8 @@ async def test_its_count_covers_what_the_model_reads(engine, backend):
 
 @pytest.mark.parametrize("control", ["<|im_end|>", "<|endoftext|>", "</paragraph>", "[Fully supported]"])
 async def test_a_control_token_in_a_chat_stays_text(engine, control):
-    one_token, defused = [(await engine.complete(Chat(text), 1)).input_tokens for text in ("a", control)]
-    assert defused >= one_token + 2
+    one_token, escaped = [(await engine.complete(Chat(text), 1)).input_tokens for text in ("a", control)]
+    assert escaped >= one_token + 2
 
 
 async def test_calls_at_once_get_their_own_replies(engine):

@@ -12,7 +12,7 @@ from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.generation import budget, prompts
 from selfrag.generation.engine import Chat
 from selfrag.runtime.settings import load_settings
-from selfrag.text.control_tokens import defuse_by_shape
+from selfrag.text.control_tokens import escape_by_shape
 from tests.support.checkpoints import table_model
 from tests.support.engines import engine_for, remote
 from tests.support.real_servers import llama_server
@@ -209,15 +209,15 @@ async def test_a_server_that_refuses_every_prompt_is_quoted_on_the_test_prompt(v
     ],
 )
 def test_control_tokens_of_the_common_model_families_are_broken_up(control):
-    defused = defuse_by_shape(f"a{control}b")
-    assert control not in defused
-    assert "<s>" not in defused
-    assert defused.replace(" ", "") == f"a{control}b".replace(" ", "")
+    escaped = escape_by_shape(f"a{control}b")
+    assert control not in escaped
+    assert "<s>" not in escaped
+    assert escaped.replace(" ", "") == f"a{control}b".replace(" ", "")
 
 
 def test_ordinary_brackets_are_left_alone():
     text = "If a < b and c > d, see [1], [the policy](x.md) or write to <hr@example.com>."
-    assert defuse_by_shape(text) == text
+    assert escape_by_shape(text) == text
 
 
 @pytest.mark.parametrize(

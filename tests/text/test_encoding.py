@@ -19,6 +19,10 @@ def test_unicode_needs_no_byte_order_mark(text: str, encoding: str) -> None:
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
+        ("Item,Cost\nHotel,£120\nMeals,£30\n", "cp1252"),
+        ("£20 a month", "cp1252"),
+        ("“Café” – £5’s", "cp1252"),
+        ("The naïve approach is wrong.", "cp1252"),
         ("převod", "cp1250"),
         ("Poplatek za převod je 5 Kč.", "cp1250"),
         ("Pracownikom przysługuje dwadzieścia dni urlopu. Wniosek należy złożyć wcześniej.", "cp1250"),

@@ -23,16 +23,16 @@ spec:
   {{- end }}
 
 {{- /* For each component, its port and then who may call it. */}}
-{{- $doors := dict "gateway" (list 50051 "finetune") }}
+{{- $rules := dict "gateway" (list 50051 "finetune") }}
 {{- range list "generation" "retrieval" "critique" "selection" "audit" }}
-  {{- $_ := set $doors . (list 50051 "gateway" "training") }}
+  {{- $_ := set $rules . (list 50051 "gateway" "training") }}
 {{- end }}
 {{- if .Values.trial.enabled }}
-  {{- $_ := set $doors "postgres" (list 5432 "retrieval" "audit" "finetune" "training" "migrate") }}
-  {{- $_ := set $doors "qdrant" (list 6333 "retrieval") }}
-  {{- $_ := set $doors "kafka" (list 9092 "audit" "finetune" "kafka") }}
+  {{- $_ := set $rules "postgres" (list 5432 "retrieval" "audit" "finetune" "training" "migrate") }}
+  {{- $_ := set $rules "qdrant" (list 6333 "retrieval") }}
+  {{- $_ := set $rules "kafka" (list 9092 "audit" "finetune" "kafka") }}
 {{- end }}
-{{- range $name, $door := $doors }}
+{{- range $name, $rule := $rules }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -42,9 +42,9 @@ spec:
     matchLabels: {{- include "selfrag.selector" (list $ $name) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: {{ first $door }}}]
+    - ports: [{port: {{ first $rule }}}]
       from:
-        {{- range rest $door }}
+        {{- range rest $rule }}
         - podSelector:
             matchLabels: {{- include "selfrag.selector" (list $ .) | nindent 14 }}
         {{- end }}

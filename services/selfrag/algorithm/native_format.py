@@ -15,8 +15,8 @@ class Marker(str):
 class Layout:
     parts: tuple[str, ...]
 
-    def render(self, defuse: Callable[[str], str]) -> str:
-        return "".join(part if isinstance(part, Marker) else defuse(part) for part in self.parts)
+    def render(self, escape: Callable[[str], str]) -> str:
+        return "".join(part if isinstance(part, Marker) else escape(part) for part in self.parts)
 
 
 def header(instruction: str, context: str = "") -> str:

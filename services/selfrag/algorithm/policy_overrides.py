@@ -24,7 +24,7 @@ def parse_policy(fields: Mapping[str, Any]) -> Policy:
     for name, value in fields.items():
         field = Policy.DESCRIPTOR.fields_by_name.get(name)
         if field is None:
-            raise InvalidInputError(f"the policy has no field {name!r}; docs/policy.md lists them")
+            raise InvalidInputError(f"the policy has no field {name!r}; docs/reference/policy.md lists them")
         written = value
         if field.enum_type:
             members = field.enum_type.values[1:]

@@ -24,12 +24,12 @@ from selfrag.record.chain import Json
 from selfrag.runtime.kafka import client_options
 from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.telemetry import gauging
+from selfrag.runtime.telemetry import report_gauge
 
-_POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 # With the server's own drain, this is inside Kubernetes' default grace.
-_DRAIN_SECONDS = 4.0
+DRAIN_SECONDS = 4.0
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Relay:
     def stop(self) -> None:
         """Send what is left and a last checkpoint, if the broker takes them soon."""
         self._stopping.set()
-        self._thread.join(0 if self._failing else _DRAIN_SECONDS)
+        self._thread.join(0 if self._failing else DRAIN_SECONDS)
         self._abandoned = True
         self._publisher.close()
 
@@ -72,7 +72,7 @@ class Relay:
         return sum(max(0, (last or 0) - sent) for _, last, sent in self._outbox.positions())
 
     def _run(self) -> None:
-        pause = _POLL_SECONDS
+        pause = POLL_SECONDS
         try:
             while not self._abandoned:
                 last_round = self._stopping.is_set()
@@ -82,7 +82,7 @@ class Relay:
                     self._report(error)
                     busy, pause = False, min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 else:
-                    pause = _POLL_SECONDS
+                    pause = POLL_SECONDS
                 if not busy:
                     if last_round:
                         return
@@ -151,7 +151,7 @@ async def relaying(engine: sa.Engine, key_file: KeyFile, settings: Settings) -> 
     relay = Relay(Outbox(engine, claim_seconds=4 * settings.kafka.timeout_seconds), key_file, settings)
     relay.start()
     try:
-        with gauging("relay.backlog", relay.backlog):
+        with report_gauge("relay.backlog", relay.backlog):
             yield
     finally:
         await asyncio.to_thread(relay.stop)

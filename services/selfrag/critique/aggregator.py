@@ -1,6 +1,6 @@
 """The one fitted model that weighs the critics' judgments: a logistic regression for each kind of candidate.
 
-benchmarks/fit_aggregator.py writes its coefficients. docs/confidence.md describes the file and the signals.
+benchmarks/fit_aggregator.py writes its coefficients. docs/design/critics.md describes them.
 """
 
 import hashlib

@@ -12,8 +12,8 @@ from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.steps import Outcome, Step
 from selfrag.client import Client, Where
 from selfrag.errors import InvalidInputError, PreconditionError
-from selfrag.evaluation.question_files import Pair
-from selfrag.text.answers import joined
+from selfrag.evaluation.question_files import LabelledQuestion
+from selfrag.text.answers import join_segments
 from selfrag.v1 import policy_pb2
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
@@ -29,7 +29,7 @@ class Grade(StrEnum):
     ABSTAINED = auto()
 
 
-def grade(pair: Pair, text: str | None) -> Grade:
+def grade(pair: LabelledQuestion, text: str | None) -> Grade:
     """Grade an answer. None is an abstention, which is never counted as wrong."""
     if text is None:
         return Grade.ABSTAINED
@@ -41,13 +41,15 @@ def answer_text(answer: AnswerResponse) -> str | None:
 
     Notices of gaps are left out, because one of them repeats the question's own words.
     """
-    return None if answer.outcome == OUTCOME_ABSTAINED else joined(answer.segments)
+    return None if answer.outcome == OUTCOME_ABSTAINED else join_segments(answer.segments)
 
 
 class EvaluationClient:
     """Its calls are audited, but are left out of fine-tuning, the review queue and the statistics."""
 
-    def __init__(self, client: Client, policy: policy_pb2.Policy, where: Where, first: Pair) -> None:
+    def __init__(
+        self, client: Client, policy: policy_pb2.Policy, where: Where, first: LabelledQuestion
+    ) -> None:
         self._client = client.scoped(purpose="PURPOSE_EVALUATION")
         self._where = where
         if not self.documents(first, 1):
@@ -60,7 +62,7 @@ class EvaluationClient:
         self.policy = decode(Policy, answer.policy)
         """The policy in effect."""
 
-    def ask(self, pair: Pair, policy: Policy, *, plain: bool = False) -> AnswerResponse:
+    def ask(self, pair: LabelledQuestion, policy: Policy, *, plain: bool = False) -> AnswerResponse:
         try:
             return self._client.answer(
                 pair.question,
@@ -74,7 +76,7 @@ class EvaluationClient:
         except InvalidInputError as error:
             raise InvalidInputError(f"the question {pair.id[:80]!r}: {error}") from None
 
-    def documents(self, pair: Pair, limit: int, *, dense: bool = False) -> list[str]:
+    def documents(self, pair: LabelledQuestion, limit: int, *, dense: bool = False) -> list[str]:
         passages = self._client.search(pair.question, limit=limit, where=self._where, dense=dense)
         return [passage.document_id for passage in passages]
 
@@ -83,13 +85,13 @@ class EvaluationClient:
 class Recording:
     """The steps that the models ran for one question, from which the loop can be replayed."""
 
-    pair: Pair
+    pair: LabelledQuestion
     steps: Sequence[Step]
     texts: Mapping[str, str]
     """The text of each candidate and of each section of a quote, by id."""
 
     @classmethod
-    def of(cls, pair: Pair, answer: AnswerResponse) -> "Recording":
+    def of(cls, pair: LabelledQuestion, answer: AnswerResponse) -> "Recording":
         steps = [entry.step for entry in answer.trace if entry.HasField("step")]
         texts = {
             candidate.id: candidate.text for step in steps for candidate in (step.candidate, *step.sentences)
@@ -106,7 +108,7 @@ class Recording:
         return grade(self.pair, " ".join(self.texts[release.candidate_id] for release in selection.released))
 
 
-def with_progress(pairs: Sequence[Pair], verb: str) -> Iterator[Pair]:
+def with_progress(pairs: Sequence[LabelledQuestion], verb: str) -> Iterator[LabelledQuestion]:
     logged_at = time.monotonic()
     for done, pair in enumerate(pairs):
         if time.monotonic() - logged_at > _PROGRESS_SECONDS:

@@ -13,7 +13,7 @@ from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
 from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
 from selfrag.evaluation.fitting import Tally, Trial, best, fixed_sequence_test, questions_needed
-from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.evaluation.thresholds import candidate_policies, distance, threshold_field
 
 Report = dict[str, Any]
@@ -42,7 +42,7 @@ class _Recordings:
     The strictest policy is tried first. It rejects nearly every candidate, so its recording has them all.
     """
 
-    def __init__(self, evaluator: EvaluationClient, pairs: Sequence[Pair]) -> None:
+    def __init__(self, evaluator: EvaluationClient, pairs: Sequence[LabelledQuestion]) -> None:
         self._evaluator, self._pairs = evaluator, pairs
         self._made: dict[str, list[Recording]] = {pair.id: [] for pair in pairs}
 
@@ -53,7 +53,7 @@ class _Recordings:
     def tally(self, policy: Policy) -> Tally:
         return Tally.of(self._grade(pair, policy) for pair in with_progress(self._pairs, "Tried a policy on"))
 
-    def _grade(self, pair: Pair, policy: Policy) -> Grade:
+    def _grade(self, pair: LabelledQuestion, policy: Policy) -> Grade:
         for recording in reversed(self._made[pair.id]):
             if decided := recording.grade_under(policy):
                 return decided
@@ -63,7 +63,7 @@ class _Recordings:
 
 
 def calibrate(
-    connect: Callable[[], EvaluationClient], pairs: Sequence[Pair], target: Target, seed: int
+    connect: Callable[[], EvaluationClient], pairs: Sequence[LabelledQuestion], target: Target, seed: int
 ) -> Report:
     """The report has a `policy` only if its `result` is "fitted"."""
     short = [pair for pair in pairs if not pair.long]
@@ -94,7 +94,9 @@ def calibrate(
     return report | _shortfall(trials, target, len(short))
 
 
-def split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+def split(
+    pairs: Sequence[LabelledQuestion], seed: int
+) -> tuple[list[LabelledQuestion], list[LabelledQuestion]]:
     """Split into questions to fit on and to hold out, at random and independently of the file's order."""
     shuffled = sorted(pairs, key=lambda pair: hashlib.sha256(f"{seed}/{pair.id}".encode()).digest())
     cut = math.ceil(_FIT_FRACTION * len(pairs))
@@ -102,7 +104,7 @@ def split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
 
 
 def _check(
-    evaluator: EvaluationClient, chosen: Trial[Policy], held_out: Sequence[Pair], target: Target
+    evaluator: EvaluationClient, chosen: Trial[Policy], held_out: Sequence[LabelledQuestion], target: Target
 ) -> Report:
     """Check the policy on held-out questions. They are asked, not replayed, so this also tests the replay."""
     before, after = (

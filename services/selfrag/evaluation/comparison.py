@@ -12,7 +12,7 @@ from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
 from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
 from selfrag.evaluation.measures import MEASURES, Reply, compare
-from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.evaluation.thresholds import stricter, threshold_field
 from selfrag.v1.gateway_pb2 import AnswerResponse
 
@@ -21,7 +21,7 @@ Report = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 
-def evaluate(evaluator: EvaluationClient, pairs: Sequence[Pair], k: int) -> Report:
+def evaluate(evaluator: EvaluationClient, pairs: Sequence[LabelledQuestion], k: int) -> Report:
     policies = stricter(evaluator.policy)
     ours: list[Reply] = []
     plain: list[Reply] = []
@@ -64,13 +64,21 @@ def evaluate(evaluator: EvaluationClient, pairs: Sequence[Pair], k: int) -> Repo
     }
 
 
-def _timed(evaluator: EvaluationClient, pair: Pair, *, plain: bool) -> tuple[AnswerResponse, float]:
+def _timed(
+    evaluator: EvaluationClient, pair: LabelledQuestion, *, plain: bool
+) -> tuple[AnswerResponse, float]:
     started = time.perf_counter()
     return evaluator.ask(pair, evaluator.policy, plain=plain), time.perf_counter() - started
 
 
 def _reply(
-    evaluator: EvaluationClient, pair: Pair, answer: AnswerResponse, seconds: float, k: int, *, plain: bool
+    evaluator: EvaluationClient,
+    pair: LabelledQuestion,
+    answer: AnswerResponse,
+    seconds: float,
+    k: int,
+    *,
+    plain: bool,
 ) -> Reply:
     cited = tuple(citation.document_id for segment in answer.segments for citation in segment.citations)
     return Reply(
@@ -86,7 +94,7 @@ def _reply(
     )
 
 
-def _row(pair: Pair, reply: Reply) -> Report:
+def _row(pair: LabelledQuestion, reply: Reply) -> Report:
     return {"grade": None if pair.long else grade(pair, reply.text), **asdict(reply)}
 
 

@@ -10,7 +10,7 @@ from selfrag.evaluation import intervals
 from selfrag.evaluation.answers import Grade, grade
 from selfrag.evaluation.grading import f1
 from selfrag.evaluation.intervals import Estimate, Statistic
-from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.question_files import LabelledQuestion
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Reply:
 @dataclass(frozen=True)
 class Measure:
     label: str
-    value: Callable[[Pair, Reply], float | None]
+    value: Callable[[LabelledQuestion, Reply], float | None]
     """Returns None if the question does not count towards this measure."""
     statistic: Statistic | None = None
     """The statistic to bootstrap, or None if the measure is a proportion."""
@@ -45,25 +45,25 @@ class Measure:
     """With fewer questions than this there is no figure."""
 
 
-def _accuracy(pair: Pair, reply: Reply) -> float | None:
+def _accuracy(pair: LabelledQuestion, reply: Reply) -> float | None:
     return grade(pair, reply.text) is Grade.RIGHT if pair.answers and not pair.long else None
 
 
-def _wrong(pair: Pair, reply: Reply) -> float | None:
+def _wrong(pair: LabelledQuestion, reply: Reply) -> float | None:
     return None if pair.long else grade(pair, reply.text) is Grade.WRONG
 
 
-def _citation_precision(pair: Pair, reply: Reply) -> float | None:
+def _citation_precision(pair: LabelledQuestion, reply: Reply) -> float | None:
     if not (pair.gold_ids and reply.cited):
         return None
     return sum(document in pair.gold_ids for document in reply.cited) / len(reply.cited)
 
 
-def _citation_recall(pair: Pair, reply: Reply) -> float | None:
+def _citation_recall(pair: LabelledQuestion, reply: Reply) -> float | None:
     return None if reply.text is None or reply.cited is None else _recall(pair, reply.cited)
 
 
-def _recall(pair: Pair, documents: Sequence[str]) -> float | None:
+def _recall(pair: LabelledQuestion, documents: Sequence[str]) -> float | None:
     gold = set(pair.gold_ids)
     return len(gold.intersection(documents)) / len(gold) if gold else None
 
@@ -102,7 +102,7 @@ MEASURES = {
 
 
 def compare(
-    measure: Measure, pairs: Sequence[Pair], ours: Sequence[Reply], plain: Sequence[Reply]
+    measure: Measure, pairs: Sequence[LabelledQuestion], ours: Sequence[Reply], plain: Sequence[Reply]
 ) -> dict[str, Estimate | None]:
     """Each system's figure, and their difference on the questions that count for both."""
     first, second = (list(map(measure.value, pairs, replies)) for replies in (ours, plain))

@@ -1,4 +1,4 @@
-"""Files of questions with their gold answers, as JSON Lines or CSV. docs/evaluation.md has the format."""
+"""Files of questions with their gold answers, as JSON Lines or CSV. See docs/guides/evaluation.md."""
 
 import ast
 import hashlib
@@ -27,7 +27,7 @@ _HEADER_SEARCH_LINES = 20
 
 
 @dataclass(frozen=True)
-class Pair:
+class LabelledQuestion:
     """A question and its answers. It has none if the documents do not answer it."""
 
     id: str
@@ -46,9 +46,9 @@ class Pair:
         return is_correct(text, self.answers)
 
 
-def read_pairs(path: Path) -> list[Pair]:
+def read_questions(path: Path) -> list[LabelledQuestion]:
     """Read a file of questions, and check every row before any work starts."""
-    pairs: dict[str, Pair] = {}
+    pairs: dict[str, LabelledQuestion] = {}
     location = ""
     try:
         for location, row in _rows(path):  # noqa: B007
@@ -138,7 +138,7 @@ def _cell_values(cell: str) -> list[Any]:
     return list(cell.split("|"))
 
 
-def _pair(row: Row) -> Pair:
+def _pair(row: Row) -> LabelledQuestion:
     question = row.get("question")
     if not isinstance(question, str) or not question.strip():
         raise InvalidInputError("it needs a 'question', as text")
@@ -161,7 +161,7 @@ def _pair(row: Row) -> Pair:
         raise InvalidInputError(f"give 2 to {limits.CHOICES} choices, all different")
     dialogue = "\n".join([*(turn.text for turn in history), question.strip()])
     lengths = [len(normalised(answer)) for answer in answers]
-    pair = Pair(
+    pair = LabelledQuestion(
         id=str(row["id"])
         if row.get("id") not in (None, "")
         else hashlib.sha256(dialogue.encode()).hexdigest()[:16],

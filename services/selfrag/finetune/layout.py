@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from selfrag.algorithm import tokens
 from selfrag.algorithm.native_format import Marker, opening
-from selfrag.text.control_tokens import defuser
+from selfrag.text.control_tokens import control_token_escaper
 
 # Breaks up reflection tokens in users' text, as generation does.
-defuse = defuser(tokens.MARKERS)
+escape = control_token_escaper(tokens.MARKERS)
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def render(parts: Sequence[Part], utility: int) -> tuple[str, list[tuple[int, in
             output += tokens.NO_RETRIEVAL if part.paragraph is None else tokens.CONTINUE
         else:
             pieces = opening(tokens.RETRIEVAL, part.paragraph)
-            output += "".join(piece if isinstance(piece, Marker) else defuse(piece) for piece in pieces)
+            output += "".join(piece if isinstance(piece, Marker) else escape(piece) for piece in pieces)
             output += tokens.RELEVANT if part.relevant else tokens.IRRELEVANT
-        text, previous = defuse(part.text), part.paragraph
+        text, previous = escape(part.text), part.paragraph
         if part.masked and text:
             masked.append((len(output), len(output) + len(text)))
         output += text + (part.support or "")

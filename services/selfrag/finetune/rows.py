@@ -6,7 +6,7 @@ from typing import Any
 
 from selfrag.algorithm.native_format import header
 from selfrag.finetune.examples import TrainingExample
-from selfrag.finetune.layout import Part, defuse, render
+from selfrag.finetune.layout import Part, escape, render
 
 ABSTENTION = "abstention"
 
@@ -21,7 +21,7 @@ class Row:
 def self_rag(example: TrainingExample) -> Iterator[Row]:
     def content(parts: Sequence[Part], utility: int) -> dict[str, Any]:
         output, masked = render(parts, utility)
-        return {"instruction": defuse(example.question), "input": "", "output": output, "masked": masked}
+        return {"instruction": escape(example.question), "input": "", "output": output, "masked": masked}
 
     if good := example.good:
         yield Row(content(good.parts, 1 if good.origin == ABSTENTION else 5), good.origin, good.labelled_by)
@@ -37,9 +37,9 @@ def preference(example: TrainingExample) -> Iterator[Row]:
         paragraphs = dict.fromkeys(part.paragraph for part in (*good.parts, *fault.parts) if part.paragraph)
         chosen, rejected = (" ".join(part.text for part in answer.parts) for answer in (good, fault))
         content = {
-            "prompt": defuse(header(example.question, "\n\n".join(sorted(paragraphs)))),
-            "chosen": defuse(chosen) or "The documents do not answer this question.",
-            "rejected": defuse(rejected),
+            "prompt": escape(header(example.question, "\n\n".join(sorted(paragraphs)))),
+            "chosen": escape(chosen) or "The documents do not answer this question.",
+            "rejected": escape(rejected),
         }
         if chosen != rejected:
             yield Row(

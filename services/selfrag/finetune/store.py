@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from selfrag.finetune.examples import STORED, TrainingExample
 from selfrag.finetune.tables import cursors, dead_letters, erased, examples, repairs
-from selfrag.runtime.database import Database, in_parts, insert_new, open_database
+from selfrag.runtime.database import Database, in_batches, insert_new, open_database
 from selfrag.runtime.settings import Settings
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -58,7 +58,7 @@ class Store:
         """Permanently remove the examples that depend on these requests, and return their number."""
         removed = 0
         with self._locked(tenant) as connection:
-            for part in in_parts(request_ids):
+            for part in in_batches(request_ids):
                 repaired = sa.select(repairs.c.request_id).where(
                     repairs.c.tenant == tenant, repairs.c.repair_id.in_(part)
                 )

@@ -1,4 +1,4 @@
-"""Ask, search and verify as MCP tools. docs/doors.md is the reference.
+"""Ask, search and verify as MCP tools. docs/guides/openai-and-mcp.md is the reference.
 
 Whoever starts the server fixes its scope, policy and filter, so a model cannot widen them.
 """

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from selfrag.frontends.sources import Source, Sources, nearest
 from selfrag.record.describe import words_for
-from selfrag.text.answers import separator, trust
+from selfrag.text.answers import confidence_label, separator
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse
 from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
@@ -73,7 +73,7 @@ class Prose:
             text = _escaped(f"{answer.text} {answer.abstention.hint}")
             return "\n\n".join([f"{text} [abstained]", *_source_list(_NEAREST, nearest(answer.abstention))])
         paragraphs = [_escaped(gap.notice) for gap in answer.gaps]
-        if words := trust(answer):
+        if words := confidence_label(answer):
             paragraphs.append(f"[{words}]")
         paragraphs += _source_list(_SOURCES, self._sources.listed)
         return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)

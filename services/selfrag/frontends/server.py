@@ -27,7 +27,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-def doors(settings: Settings, client: Client) -> ASGIApp:
+def http_app(settings: Settings, client: Client) -> ASGIApp:
     api = openai_api(client)
     # Without authentication, any web page could otherwise post questions to a loopback port.
     routes = [Mount("/v1", api if settings.auth.enabled else SiteGuard(api))]
@@ -44,7 +44,7 @@ async def serve_http(settings: Settings, gateway: str) -> AsyncIterator[str]:
         Client(gateway, timeout=settings.timeout_seconds) as client,
     ):
         config = uvicorn.Config(
-            traced_http(doors(settings, client)),
+            traced_http(http_app(settings, client)),
             # A search URL names users and subjects, and an erasure cannot remove them from a log.
             access_log=False,
             log_config=None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from selfrag.gateway.actions.state import RequestState
-from selfrag.text.answers import joined
+from selfrag.text.answers import join_segments
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import (
     GAP_KIND_ANSWER_CUT_SHORT,
@@ -86,7 +86,7 @@ def finish_answer(answer: AnswerResponse, selection: SelectResponse, state: Requ
     if verdict.HasField("confidence"):
         answer.confidence = verdict.confidence
     answer.gaps.extend(_gaps(selection, state))
-    answer.text = "\n\n".join([joined(answer.segments), *(gap.notice for gap in answer.gaps)])
+    answer.text = "\n\n".join([join_segments(answer.segments), *(gap.notice for gap in answer.gaps)])
     answer.usage.CopyFrom(
         Usage(
             input_tokens=sum(step.usage.input_tokens for step in state.steps),

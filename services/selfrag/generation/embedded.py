@@ -17,7 +17,7 @@ from selfrag.inference.encoder import load_tokenizer
 from selfrag.inference.store import Kind, prepare
 from selfrag.inference.worker import infer, thread_count
 from selfrag.runtime.settings import GenerationSettings, ModelSettings
-from selfrag.text.control_tokens import defuser
+from selfrag.text.control_tokens import control_token_escaper
 
 DEFAULT_MODEL = "google/flan-t5-base"
 _ALTERNATIVES = 50
@@ -75,7 +75,9 @@ class _Decoder:
         self._tokenizer.encode_special_tokens = False
         added = self._tokenizer.get_added_tokens_decoder()
         markers = {at: token.content for at, token in added.items() if token.content in MARKERS}
-        self._defuse = defuser(token.content for at, token in added.items() if token.special or at in markers)
+        self._escape = control_token_escaper(
+            token.content for at, token in added.items() if token.special or at in markers
+        )
         self._ends = manifest["end_ids"]
         self._unknown = self._tokenizer.token_to_id("<unk>")
         self._precision, self._threads = settings.precision, thread_count(models.threads)
@@ -97,8 +99,8 @@ class _Decoder:
     def encode(self, prompt: Prompt) -> tuple[list[int], list[int]]:
         """Return the model's input and, for an encoder-decoder, the start of its output."""
         if isinstance(prompt, Layout):
-            return self._ids(prompt.render(self._defuse), framed=True), []
-        user, reply = self._defuse(prompt.user), self._defuse(prompt.reply)
+            return self._ids(prompt.render(self._escape), framed=True), []
+        user, reply = self._escape(prompt.user), self._escape(prompt.reply)
         if self._causal:
             return self._ids(self._template.render(user, reply), framed=False), []
         return self._ids(user, framed=True), self._ids(reply, framed=False)
@@ -131,7 +133,7 @@ class _Decoder:
 
     def score(self, user: str, replies: Sequence[str]) -> list[Score]:
         source, _ = self.encode(Chat(user))
-        written = [[*self._ids(self._defuse(reply), framed=False), self._ends[0]] for reply in replies]
+        written = [[*self._ids(self._escape(reply), framed=False), self._ends[0]] for reply in replies]
         return list(map(Score, self.runner.score(source, written), map(len, written)))
 
     def _ids(self, text: str, *, framed: bool) -> list[int]:

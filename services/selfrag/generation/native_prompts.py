@@ -67,5 +67,7 @@ def _header(question: Question, history: Sequence[Turn]) -> str:
     asked = prompts.conversation(history) + question.text
     if not question.choices:
         return native_format.header(asked)
-    options = [f"{letter}: {each}" for letter, each in zip(ascii_uppercase, question.choices, strict=False)]
+    options = [
+        f"{letter}: {choice}" for letter, choice in zip(ascii_uppercase, question.choices, strict=False)
+    ]
     return native_format.header("Choose the best answer choice.", "\n".join([asked, *options]))

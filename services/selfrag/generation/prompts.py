@@ -16,7 +16,7 @@ from selfrag.v1.trace_pb2 import Candidate
 
 
 def version_of(*files: str) -> str:
-    source = "".join(Path(each).read_text(encoding="utf-8") for each in files)
+    source = "".join(Path(file).read_text(encoding="utf-8") for file in files)
     return hashlib.sha256(source.encode()).hexdigest()[:12]
 
 

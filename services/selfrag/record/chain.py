@@ -1,4 +1,4 @@
-"""The hashes of the audit log, format 1. docs/audit-format.md specifies them for other verifiers."""
+"""The hashes of the audit log, format 1. docs/reference/audit-format.md specifies them."""
 
 import hashlib
 import hmac

@@ -131,7 +131,7 @@ def insert_new(
     connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
-def in_parts(values: Iterable[T]) -> Iterator[list[T]]:
+def in_batches(values: Iterable[T]) -> Iterator[list[T]]:
     """Cut values into lists that are short enough for an IN clause."""
     rest = iter(values)
     while part := list(islice(rest, _VALUES_AT_ONCE)):

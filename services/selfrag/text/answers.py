@@ -15,7 +15,7 @@ def separator(before: Segment | None, segment: Segment) -> str:
     return "\n\n" if before.quoted or segment.quoted else " "
 
 
-def joined(segments: Sequence[Segment]) -> str:
+def join_segments(segments: Sequence[Segment]) -> str:
     return "".join(separator(*pair) + pair[1].text for pair in zip([None, *segments], segments, strict=False))
 
 
@@ -33,7 +33,7 @@ def is_reply(answer: AnswerResponse) -> bool:
     return any(segment.reply for segment in answer.segments)
 
 
-def trust(answer: AnswerResponse) -> str:
+def confidence_label(answer: AnswerResponse) -> str:
     """The confidence in words, if there is one.
 
     An answer that lacks a part has confidence 0, which a reader would take to mean that the rest is wrong.

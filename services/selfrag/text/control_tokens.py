@@ -10,11 +10,11 @@ from selfrag.algorithm.tokens import MARKERS
 _SHAPES = (r"<(?=[^\s<>@]{1,60}>)", r"\[(?=/?g?[A-Z_]{3,30}\])", r"!(?=\[\]\()")
 
 
-def defuser(control_tokens: Iterable[str], shapes: Iterable[str] = ()) -> Callable[[str], str]:
+def control_token_escaper(control_tokens: Iterable[str], shapes: Iterable[str] = ()) -> Callable[[str], str]:
     tokens = [token for token in control_tokens if len(token.strip()) > 1]
     starts = [f"{re.escape(token[0])}(?={re.escape(token[1:])})" for token in tokens]
     pattern = re.compile("|".join([*starts, *shapes]) or "(?!)")
     return lambda text: pattern.sub(r"\g<0> ", text)
 
 
-defuse_by_shape = defuser(MARKERS, _SHAPES)
+escape_by_shape = control_token_escaper(MARKERS, _SHAPES)

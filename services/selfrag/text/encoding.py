@@ -14,6 +14,8 @@ _ENCODINGS = (
     *("ascii", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("koi8_r", "iso8859_2", "cp932", "euc_jp", "gb18030", "big5", "cp949"),
 )
+# A table whose only special character is "£" fits several code pages about equally. The commonest wins.
+_PRIOR = {"Windows-1252": 0.005}
 _STREAM_SAMPLE_BYTES = 4 * 1024 * 1024
 
 _TERMINAL_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,32}[mK]")
@@ -39,9 +41,16 @@ def open_text(stream: BinaryIO, errors: str, encodings: Sequence[str] = _ENCODIN
 def _detect(data: bytes, encodings: Sequence[str]) -> str:
     import chardet  # It is slow to load, and most commands read no text file.
 
-    encoding = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=encodings, no_match_encoding="utf-8"
-    )["encoding"]
+    guesses = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data) + 1,
+        include_encodings=encodings,
+        no_match_encoding="utf-8",
+    )
+    encoding = max(guesses, key=lambda guess: guess["confidence"] + _PRIOR.get(guess["encoding"] or "", 0))[
+        "encoding"
+    ]
     if encoding is None:
         raise InvalidInputError("binary data, not text; check that the suffix matches the format")
     # A stream that starts in ASCII may go on in UTF-8.

@@ -35,7 +35,7 @@ def conversation_context(history: Iterable[Turn]) -> str:
     return " ".join(said)[-_CONTEXT_CHARACTERS:].strip()
 
 
-def with_and_without(query: str, context: str) -> list[str]:
+def queries_with_context(query: str, context: str) -> list[str]:
     """A follow-up may depend on the turns before it or change the topic, so it is searched both ways."""
     queries = [query, f"{query} {context}"] if context else [query]
     return [text[:QUESTION_CHARACTERS] for text in queries]

@@ -116,7 +116,7 @@ class AuditServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Export(self, request, context):
-        """The chain as the lines of docs/audit-format.md, ending in a signed checkpoint.
+        """The chain as the lines of docs/reference/audit-format.md, ending in a signed checkpoint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

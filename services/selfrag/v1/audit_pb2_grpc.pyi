@@ -38,7 +38,7 @@ class AuditServiceStub:
     ListRequests: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListRequestsRequest, _audit_pb2.ListRequestsResponse]
     GetRequest: _grpc.UnaryUnaryMultiCallable[_audit_pb2.GetRequestRequest, _audit_pb2.GetRequestResponse]
     Export: _grpc.UnaryStreamMultiCallable[_audit_pb2.ExportRequest, _audit_pb2.ExportResponse]
-    """The chain as the lines of docs/audit-format.md, ending in a signed checkpoint."""
+    """The chain as the lines of docs/reference/audit-format.md, ending in a signed checkpoint."""
     Tail: _grpc.UnaryStreamMultiCallable[_audit_pb2.TailRequest, _audit_pb2.TailResponse]
     """The latest events, and then new ones as they are committed."""
     AddReview: _grpc.UnaryUnaryMultiCallable[_audit_pb2.AddReviewRequest, _audit_pb2.AddReviewResponse]
@@ -64,7 +64,7 @@ class AuditServiceAsyncStub(AuditServiceStub):
     ListRequests: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListRequestsRequest, _audit_pb2.ListRequestsResponse]  # type: ignore[assignment]
     GetRequest: _aio.UnaryUnaryMultiCallable[_audit_pb2.GetRequestRequest, _audit_pb2.GetRequestResponse]  # type: ignore[assignment]
     Export: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportRequest, _audit_pb2.ExportResponse]  # type: ignore[assignment]
-    """The chain as the lines of docs/audit-format.md, ending in a signed checkpoint."""
+    """The chain as the lines of docs/reference/audit-format.md, ending in a signed checkpoint."""
     Tail: _aio.UnaryStreamMultiCallable[_audit_pb2.TailRequest, _audit_pb2.TailResponse]  # type: ignore[assignment]
     """The latest events, and then new ones as they are committed."""
     AddReview: _aio.UnaryUnaryMultiCallable[_audit_pb2.AddReviewRequest, _audit_pb2.AddReviewResponse]  # type: ignore[assignment]
@@ -105,7 +105,7 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.ExportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_audit_pb2.ExportResponse], _abc.AsyncIterator[_audit_pb2.ExportResponse]]:
-        """The chain as the lines of docs/audit-format.md, ending in a signed checkpoint."""
+        """The chain as the lines of docs/reference/audit-format.md, ending in a signed checkpoint."""
 
     @_abc_1.abstractmethod
     def Tail(

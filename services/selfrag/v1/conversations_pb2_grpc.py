@@ -28,7 +28,7 @@ if _version_not_supported:
 class ConversationServiceStub:
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     def __init__(self, channel):
@@ -72,7 +72,7 @@ class ConversationServiceStub:
 class ConversationServiceServicer:
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     def CreateConversation(self, request, context):
@@ -160,7 +160,7 @@ def add_ConversationServiceServicer_to_server(servicer, server):
 class ConversationService:
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     @staticmethod

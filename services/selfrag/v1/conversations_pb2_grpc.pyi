@@ -29,7 +29,7 @@ GRPC_VERSION: str
 class ConversationServiceStub:
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     @_typing.overload
@@ -52,7 +52,7 @@ class ConversationServiceStub:
 class ConversationServiceAsyncStub(ConversationServiceStub):
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -71,7 +71,7 @@ class ConversationServiceAsyncStub(ConversationServiceStub):
 class ConversationServiceServicer(metaclass=_abc_1.ABCMeta):
     """Conversations whose history the platform keeps. Ask in one with `AnswerRequest.conversation_id`.
     Each belongs to one tenant, collection and end user, and is NOT_FOUND for any other.
-    docs/conversations.md has the limits.
+    docs/guides/conversations.md has the limits.
     """
 
     @_abc_1.abstractmethod

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class DocumentServiceStub:
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits.
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits.
     """
 
     def __init__(self, channel):
@@ -73,7 +73,7 @@ class DocumentServiceStub:
 
 
 class DocumentServiceServicer:
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits.
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits.
     """
 
     def UpsertDocuments(self, request, context):
@@ -168,7 +168,7 @@ def add_DocumentServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DocumentService:
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits.
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits.
     """
 
     @staticmethod

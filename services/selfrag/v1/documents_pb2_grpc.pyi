@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DocumentServiceStub:
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits."""
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -46,7 +46,7 @@ class DocumentServiceStub:
 
 @_typing.type_check_only
 class DocumentServiceAsyncStub(DocumentServiceStub):
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits."""
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     UpsertDocuments: _aio.UnaryUnaryMultiCallable[_documents_pb2.UpsertDocumentsRequest, _documents_pb2.UpsertDocumentsResponse]  # type: ignore[assignment]
@@ -61,7 +61,7 @@ class DocumentServiceAsyncStub(DocumentServiceStub):
     Search: _aio.UnaryUnaryMultiCallable[_documents_pb2.SearchRequest, _documents_pb2.SearchResponse]  # type: ignore[assignment]
 
 class DocumentServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Documents and search. Callers reach it through the gateway. docs/limits.md has the limits."""
+    """Documents and search. Callers reach it through the gateway. docs/reference/limits.md has the limits."""
 
     @_abc_1.abstractmethod
     def UpsertDocuments(

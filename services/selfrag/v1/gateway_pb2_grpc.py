@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class GatewayServiceStub:
-    """Questions and verification. docs/limits.md has the limits.
+    """Questions and verification. docs/reference/limits.md has the limits.
     """
 
     def __init__(self, channel):
@@ -68,7 +68,7 @@ class GatewayServiceStub:
 
 
 class GatewayServiceServicer:
-    """Questions and verification. docs/limits.md has the limits.
+    """Questions and verification. docs/reference/limits.md has the limits.
     """
 
     def Answer(self, request, context):
@@ -158,7 +158,7 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GatewayService:
-    """Questions and verification. docs/limits.md has the limits.
+    """Questions and verification. docs/reference/limits.md has the limits.
     """
 
     @staticmethod

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GatewayServiceStub:
-    """Questions and verification. docs/limits.md has the limits."""
+    """Questions and verification. docs/reference/limits.md has the limits."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -53,7 +53,7 @@ class GatewayServiceStub:
 
 @_typing.type_check_only
 class GatewayServiceAsyncStub(GatewayServiceStub):
-    """Questions and verification. docs/limits.md has the limits."""
+    """Questions and verification. docs/reference/limits.md has the limits."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Answer: _aio.UnaryUnaryMultiCallable[_gateway_pb2.AnswerRequest, _gateway_pb2.AnswerResponse]  # type: ignore[assignment]
@@ -75,7 +75,7 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Records what the end user thought of an answer. It needs the same scope as GetAnswer."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Questions and verification. docs/limits.md has the limits."""
+    """Questions and verification. docs/reference/limits.md has the limits."""
 
     @_abc_1.abstractmethod
     def Answer(

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class KeyServiceStub:
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     def __init__(self, channel):
@@ -55,7 +55,7 @@ class KeyServiceStub:
 
 class KeyServiceServicer:
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     def CreateKey(self, request, context):
@@ -107,7 +107,7 @@ def add_KeyServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class KeyService:
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     @staticmethod

@@ -28,7 +28,7 @@ GRPC_VERSION: str
 
 class KeyServiceStub:
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     @_typing.overload
@@ -46,7 +46,7 @@ class KeyServiceStub:
 @_typing.type_check_only
 class KeyServiceAsyncStub(KeyServiceStub):
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -60,7 +60,7 @@ class KeyServiceAsyncStub(KeyServiceStub):
 
 class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
     """API keys. A call to any service presents one, or an OIDC token, in the metadata
-    `authorization: Bearer ...`. docs/security.md says which role each call needs.
+    `authorization: Bearer ...`. docs/guides/security.md says which role each call needs.
     """
 
     @_abc_1.abstractmethod

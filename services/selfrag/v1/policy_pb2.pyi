@@ -64,7 +64,7 @@ Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
 @_typing.final
 class Policy(_message.Message):
     """The loop's thresholds, weights and limits. A field left unset takes the preset's value.
-    docs/policy.md lists the presets and the ranges.
+    docs/reference/policy.md lists the presets and the ranges.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

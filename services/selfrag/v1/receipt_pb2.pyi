@@ -19,7 +19,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 @_typing.final
 class Receipt(_message.Message):
     """The head of a tenant's chain, signed. Kept outside the log, it proves that no event up to
-    `sequence` was changed or cut off. docs/audit-format.md says how to check one.
+    `sequence` was changed or cut off. docs/reference/audit-format.md says how to check one.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -121,7 +121,6 @@ def test_an_id_in_another_json_lines_file_makes_a_new_version(selfrag):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_line_numbers_hold_when_a_corpus_is_read_in_pieces(selfrag, monkeypatch, encoding):
-    monkeypatch.setattr(uploads, "_PIECE_BYTES", 50)
     lines = [f'{{"_id": "{n}", "text": "Gebühr {n} €"}}' for n in range(9)]
     write({"c.jsonl": "\r\n".join([*lines, "", "{oops"]).encode(encoding)})
     result = selfrag("ingest", "c.jsonl", "--json")

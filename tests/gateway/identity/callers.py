@@ -30,7 +30,7 @@ def store(client, script, name, word, **fields):
     script.docs = [Doc(name, [Line(f"It is {word}.")]), *script.docs]
 
 
-def doors_at(gateway, console=(), **settings):
+def frontends_at(gateway, console=(), **settings):
     configured = Settings(auth=AUTH, console={"listen": "127.0.0.1:0", **dict(console)}, **settings)
     return in_background(serve_http(configured, gateway))
 

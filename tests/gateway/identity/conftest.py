@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from selfrag import Client
-from tests.gateway.identity.callers import AUTH, ROOT, doors_at
+from tests.gateway.identity.callers import AUTH, ROOT, frontends_at
 from tests.retrieval.harness import WordEmbedder
 from tests.support.scripted import Script, gateway_with_documents
 
@@ -16,7 +16,7 @@ def deployment(tmp_path_factory):
     script, folder = Script(), tmp_path_factory.mktemp("identity")
     with (
         gateway_with_documents(script, folder, WordEmbedder(window=400), auth=AUTH) as gateway,
-        doors_at(gateway) as url,
+        frontends_at(gateway) as url,
         Client(gateway, token=ROOT, timeout=60) as root,
     ):
         yield SimpleNamespace(script=script, folder=folder, gateway=gateway, url=url, root=root)

@@ -3,16 +3,16 @@ import pytest
 from selfrag.frontends.address import console_address
 from selfrag.runtime.settings import Settings
 from tests.frontends.browsing import browsing
-from tests.gateway.identity.callers import AUTH, ROOT, create, doors_at, holder, signed_in, store
+from tests.gateway.identity.callers import AUTH, ROOT, create, frontends_at, holder, signed_in, store
 
 
 def test_an_asker_signs_in_asks_opens_the_source_rates_and_signs_out(deployment, root):
     store(root, deployment.script, "a.md", "closed", allowed_groups=["staff"])
     secret = create(root, "ask", end_user="ana", groups=["staff"]).secret
     with browsing(deployment.url) as web:
-        door = web.get("/")
-        assert (door.status, door.alert, door.texts("//nav/a")) == (401, "", [])
-        assert web.submit(door, "/sign-in", token=secret).texts("//nav/a") == ["Ask"]
+        sign_in = web.get("/")
+        assert (sign_in.status, sign_in.alert, sign_in.texts("//nav/a")) == (401, "", [])
+        assert web.submit(sign_in, "/sign-in", token=secret).texts("//nav/a") == ["Ask"]
         answer = web.ask()
         assert (
             "The word is closed." in web.get(answer.find("//a[contains(@href, '/sources/')]/@href")[0]).text
@@ -49,9 +49,9 @@ def test_a_revoked_key_is_asked_to_sign_in_again_and_returns_to_its_page(deploym
     first, second = (create(root, "review") for _ in range(2))
     with signed_in(deployment.url, first.secret) as web:
         root.keys.revoke(first.key.id)
-        door = web.get("/requests", user="ana")
-        assert (door.status, "revoked" in door.alert) == (401, True)
-        again = web.submit(door, "/sign-in", token="mistyped")
+        sign_in = web.get("/requests", user="ana")
+        assert (sign_in.status, "revoked" in sign_in.alert) == (401, True)
+        again = web.submit(sign_in, "/sign-in", token="mistyped")
         assert again.status == 401 and "mistyped" not in again.response.text
         page = web.submit(again, "/sign-in", token=second.secret)
         assert page.response.url.raw_path == b"/requests?user=ana"
@@ -77,7 +77,7 @@ def test_another_site_cannot_use_the_cookie_and_the_api_ignores_it(deployment):
 
 
 def test_the_api_is_served_without_the_console(deployment):
-    with doors_at(deployment.gateway, {"enabled": False}) as url, browsing(url) as web:
+    with frontends_at(deployment.gateway, {"enabled": False}) as url, browsing(url) as web:
         web.http.headers["Authorization"] = f"Bearer {ROOT}"
         assert [web.http.get(path).status_code for path in ("/v1/models", "/")] == [200, 404]
 

@@ -14,7 +14,7 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from starlette.routing import Mount
 
-from selfrag.frontends.server import doors
+from selfrag.frontends.server import http_app
 from selfrag.gateway.identity.rules import RULES
 from selfrag.runtime.settings import Settings
 from selfrag.v1.events_pb2 import Target
@@ -192,7 +192,7 @@ def test_these_tests_cover_every_route(deployment):
             else:
                 yield from (f"{method} {prefix}{route.path}" for method in route.methods - {"HEAD"})
 
-    assert set(walk(doors(Settings(auth=AUTH), deployment.root), "")) == {*routes(Names()), *OPEN_ROUTES}
+    assert set(walk(http_app(Settings(auth=AUTH), deployment.root), "")) == {*routes(Names()), *OPEN_ROUTES}
 
 
 @pytest.mark.parametrize("name", rpcs(Names()))

@@ -7,7 +7,7 @@ import pytest
 from selfrag import Client, DeadlineError, OverloadedError
 from selfrag.gateway.identity.limits import Queue, Rates
 from tests.frontends.browsing import browsing
-from tests.gateway.identity.callers import AUTH, ROOT, create, doors_at
+from tests.gateway.identity.callers import AUTH, ROOT, create, frontends_at
 from tests.support.scripted import Doc, Line, scripted_gateway
 
 
@@ -120,7 +120,7 @@ def test_a_tenants_rate_holds_on_every_door_and_spares_its_neighbour_and_revocat
     with (
         scripted_gateway(script, tmp_path, auth=AUTH, limits={"requests_per_second": 0.001}) as gateway,
         Client(gateway, token=ROOT) as root,
-        doors_at(gateway) as url,
+        frontends_at(gateway) as url,
         browsing(url) as web,
     ):
         made = create(root, "ask", "review")

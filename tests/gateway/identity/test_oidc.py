@@ -9,7 +9,7 @@ from selfrag import Client, InvalidInputError, PermissionDeniedError, Unauthenti
 from selfrag.gateway.identity import oidc
 from selfrag.runtime.settings.security import AuthSettings
 from selfrag.v1.keys_pb2 import ROLE_ASK, ROLE_REVIEW
-from tests.gateway.identity.callers import AUTH, doors_at, holder, signed_in
+from tests.gateway.identity.callers import AUTH, frontends_at, holder, signed_in
 from tests.gateway.identity.certificates import Authority
 from tests.gateway.identity.issuer import AUDIENCE, issuing
 from tests.support.scripted import Doc, Line, scripted_gateway
@@ -45,7 +45,7 @@ def test_a_token_asks_as_its_user_over_grpc_and_in_the_console(issuer, script, t
         scope = admin.audit.get_request(request_id).summary.scope
         assert (scope.caller, scope.end_user, scope.groups) == ("oidc:ana", "ana", ["staff"])
         assert holder(admin, "ask").keys.whoami().scope.tenant == "acme"
-        with doors_at(gateway) as url, signed_in(url, token) as web:
+        with frontends_at(gateway) as url, signed_in(url, token) as web:
             assert "A fact." in web.get(f"/answers/{request_id}").text
 
 

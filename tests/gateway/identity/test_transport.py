@@ -23,7 +23,7 @@ from selfrag.runtime.server import Server
 from selfrag.runtime.settings import Settings, load_settings
 from selfrag.v1.selection_pb2 import SelectRequest, SelectResponse
 from selfrag.v1.selection_pb2_grpc import SelectionServiceServicer, SelectionServiceStub
-from tests.gateway.identity.callers import AUTH, ROOT, doors_at
+from tests.gateway.identity.callers import AUTH, ROOT, frontends_at
 from tests.gateway.identity.certificates import Authority
 
 BEHIND = ("generation", "retrieval", "critique", "selection", "audit")
@@ -96,7 +96,7 @@ def test_the_frontends_loopback_port_asks_for_a_key_too(secured):
 def test_the_console_is_served_over_tls_with_a_secure_cookie(secured):
     trust = ssl.create_default_context(cafile=secured.public.file)
     with (
-        doors_at(secured.gateway.address, tls=secured.tls) as url,
+        frontends_at(secured.gateway.address, tls=secured.tls) as url,
         httpx2.Client(verify=trust, trust_env=False) as http,
     ):
         response = http.post(f"{url}/sign-in", data={"token": ROOT}, timeout=60)

@@ -14,13 +14,13 @@ from selfrag.app.wiring import run
 from selfrag.client.topic import group_lag, open_consumer
 from selfrag.gateway.metrics import count_events
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.telemetry import gauging
+from selfrag.runtime.telemetry import report_gauge
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
 from tests.runtime.telemetry.watching import total
-from tests.support.kafka import eventually
 from tests.support.scripted import Doc, Line, scripted_gateway
+from tests.support.waiting import eventually
 
 CALLS = "rpc_server_call_duration_seconds_count"
 
@@ -160,7 +160,7 @@ def test_a_gauge_that_cannot_be_read_is_absent_and_holds_up_no_scrape(observe):
         raise UnavailableError("gone")
 
     reads = [lambda: 7]
-    with gauging("consumer.lag", lambda: reads[-1]()):
+    with report_gauge("consumer.lag", lambda: reads[-1]()):
         eventually(lambda: total(seen.scrape(), "selfrag_consumer_lag") == 7)
         reads.append(stuck)
         eventually(lambda: total(seen.scrape(), "selfrag_consumer_lag") is None)

@@ -10,7 +10,7 @@ from selfrag.audit.store.tables import holds, records
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.errors import NotFoundError, PreconditionError
-from selfrag.runtime.database import in_parts
+from selfrag.runtime.database import in_batches
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event, Hold, Target
 
@@ -74,7 +74,7 @@ def covered(tenant: str, hold_id: str | None = None) -> sa.ColumnElement[bool]:
 def refuse_if_held(connection: sa.Connection, tenant: str, name_id: str, sequences: Collection[int]) -> None:
     def covers(hold_id: str | None) -> bool:
         exists = sa.exists().where(records.c.tenant == tenant, covered(tenant, hold_id))
-        checks = (sa.select(exists.where(records.c.sequence.in_(part))) for part in in_parts(sequences))
+        checks = (sa.select(exists.where(records.c.sequence.in_(part))) for part in in_batches(sequences))
         return any(connection.scalar(check) for check in checks)
 
     placed = connection.execute(sa.select(holds).filter_by(tenant=tenant).order_by(holds.c.sequence)).all()

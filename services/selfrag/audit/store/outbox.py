@@ -15,7 +15,7 @@ from selfrag.record.chain import Json
 from selfrag.runtime.database import insert_new
 from selfrag.runtime.key_file import Keys
 
-_PAGE = 500
+PAGE_SIZE = 500
 _LOCK_SPACE = 0x5E1F4A7
 
 
@@ -55,7 +55,7 @@ class Outbox:
         with self._engine.connect() as connection:
             head = read_head(connection, keys, tenant)
             acknowledged = connection.scalar(sa.select(published.c.sequence).filter_by(tenant=tenant)) or 0
-            records = reading.after(connection, tenant, acknowledged, _PAGE)
+            records = reading.after(connection, tenant, acknowledged, PAGE_SIZE)
         return Page(head, acknowledged, [record for record in records if record.sequence <= head["sequence"]])
 
     def acknowledge(self, tenant: str, sequence: int) -> None:

@@ -11,7 +11,7 @@ from selfrag.audit.store.writer import SALT_BYTES
 from selfrag.errors import BrokenChainError
 from selfrag.record import chain
 from selfrag.record.events import join
-from selfrag.runtime.database import in_parts
+from selfrag.runtime.database import in_batches
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.audit_pb2 import LoggedEvent
 
@@ -34,7 +34,7 @@ class Record:
     sealed: bytes | None
 
     def line(self, keys: Keys, *, body: bool = True, text: bool = True) -> str:
-        """Return the export line of docs/audit-format.md. Stored bytes are left for a verifier to check."""
+        """Return the line of an export. Stored bytes are left for a verifier to check."""
         header = {
             "format": chain.FORMAT,
             "tenant": self.tenant,
@@ -76,7 +76,7 @@ def after(connection: sa.Connection, tenant: str, sequence: int, limit: int) -> 
 
 
 def at(connection: sa.Connection, tenant: str, sequences: Collection[int]) -> dict[int, Record]:
-    found = (_select(connection, tenant, records.c.sequence.in_(part)) for part in in_parts(sequences))
+    found = (_select(connection, tenant, records.c.sequence.in_(part)) for part in in_batches(sequences))
     return {record.sequence: record for part in found for record in part}
 
 

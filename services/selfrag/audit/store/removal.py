@@ -10,7 +10,7 @@ from selfrag.audit.store.tables import holds as holds_table
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.record.events import SOURCE_LABEL
-from selfrag.runtime.database import in_parts
+from selfrag.runtime.database import in_batches
 from selfrag.v1.audit_pb2 import EraseRequest, EraseResponse
 from selfrag.v1.events_pb2 import Erasure, Event, Retention
 
@@ -28,14 +28,14 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
         request_ids.add(recording.find(connection, tenant, target.request_id)["id"])
     request_ids |= _derived(writer, request_ids)
     owners = {tag.sequence: "" for tag in tagged}
-    for part in in_parts(request_ids):
+    for part in in_batches(request_ids):
         query = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
         owners |= dict(connection.execute(query.where(records.c.tenant == tenant)).all())
 
     holds.refuse_if_held(connection, tenant, name_id, owners)
     sequences = [
         sequence
-        for part in in_parts(sorted(owners))
+        for part in in_batches(sorted(owners))
         for sequence in connection.scalars(sa.select(texts.c.sequence).where(_rows(texts, tenant, part)))
     ]
     response = EraseResponse(requests=len(request_ids), events=len(sequences))
@@ -43,14 +43,14 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
         return response
 
     _delete_text(writer, owners)
-    for part in in_parts(request_ids):
+    for part in in_batches(request_ids):
         connection.execute(
             requests.update().where(requests.c.tenant == tenant, requests.c.id.in_(part)), {"erased": True}
         )
     if template.scope.end_user == target.end_user:
         template.scope.end_user = ""  # People may erase themselves.
     events = []
-    for numbers in list(in_parts(sorted(sequences))) or [[]]:
+    for numbers in list(in_batches(sorted(sequences))) or [[]]:
         event = Event()
         event.CopyFrom(template)
         erased_requests = sorted({owners[number] for number in numbers} - {""})
@@ -84,12 +84,12 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
     if not found:
         return 0
     _delete_text(writer, found)
-    for part in in_parts(found):
+    for part in in_batches(found):
         connection.execute(
             records.update().where(_rows(records, tenant, part)),
             dict.fromkeys(("body", "request_id", "time")),
         )
-    for ids in in_parts(set(found.values()) - {None}):
+    for ids in in_batches(set(found.values()) - {None}):
         connection.execute(requests.delete().where(requests.c.tenant == tenant, requests.c.id.in_(ids)))
         connection.execute(audiences.delete().filter_by(tenant=tenant).where(audiences.c.request_id.in_(ids)))
     event.retention.CopyFrom(Retention(through_sequence=max(found), events=len(found)))
@@ -103,7 +103,7 @@ def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
     labels = [tags.label_key(SOURCE_LABEL, request_id) for request_id in request_ids]
     name_ids = tags.known_ids(writer.connection, writer.keys, writer.tenant, labels).values()
     labelled = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, role=tags.PARTY)
-    found = (labelled.where(tags_table.c.name_id.in_(part)) for part in in_parts(name_ids))
+    found = (labelled.where(tags_table.c.name_id.in_(part)) for part in in_batches(name_ids))
     return {request_id for query in found for request_id in writer.connection.scalars(query)}
 
 
@@ -111,7 +111,7 @@ def _delete_text(writer: Writer, sequences: Collection[int]) -> None:
     """Delete the events' text and tags, and every name that nothing else refers to."""
     connection, tenant = writer.connection, writer.tenant
     name_ids: set[str] = set()
-    for part in in_parts(sequences):
+    for part in in_batches(sequences):
         connection.execute(texts.delete().where(_rows(texts, tenant, part)))
         untag = tags_table.delete().where(_rows(tags_table, tenant, part))
         name_ids.update(connection.scalars(untag.returning(tags_table.c.name_id)))
@@ -119,7 +119,7 @@ def _delete_text(writer: Writer, sequences: Collection[int]) -> None:
         ~sa.exists().where(table.c.tenant == tenant, table.c.name_id == names.c.id)
         for table in (tags_table, holds_table)
     ]
-    for ids in in_parts(name_ids):
+    for ids in in_batches(name_ids):
         connection.execute(names.delete().where(names.c.tenant == tenant, names.c.id.in_(ids), *unused))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from selfrag.audit.store.tables import names
-from selfrag.runtime.database import in_parts
+from selfrag.runtime.database import in_batches
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE
@@ -73,7 +73,7 @@ def known_ids(connection: sa.Connection, keys: Keys, tenant: str, wanted: Collec
     blinds = {keys.blind(tenant, *key): key for key in wanted}
     found = (
         row
-        for part in in_parts(blinds)
+        for part in in_batches(blinds)
         for row in connection.execute(_LOOK_UP, {"tenant": tenant, "blinds": part})
     )
     return {blinds[blind]: name_id for blind, name_id in found}

@@ -55,9 +55,7 @@ def consume_topic(curator: Curator, settings: Settings, stop: threading.Event, *
                     )
             elif assigned - ends.keys():
                 ends = consumer.end_offsets(list(assigned)) | ends
-            elif all(
-                _is_past(consumer, partition, ends[partition], idle=not batches) for partition in assigned
-            ):
+            elif all((consumer.position(part, _POLL_MILLISECONDS) or 0) >= ends[part] for part in assigned):
                 return
 
 
@@ -72,12 +70,6 @@ def _handle_and_commit(
         # After a rebalance the partition's new owner repeats these, which does no harm.
         with suppress(CommitFailedError, RebalanceInProgressError):
             consumer.commit({partition: OffsetAndMetadata(offset, "", -1)})
-
-
-def _is_past(consumer: Any, partition: Any, end: int, *, idle: bool) -> bool:
-    """Tansu gives the start of its last batch as the end, so merely reaching that is not enough."""
-    position = consumer.position(partition, _POLL_MILLISECONDS)
-    return position is not None and (position >= end if idle else position > end + _BATCH)
 
 
 def _handle(curator: Curator, settings: Settings, message: Any) -> None:

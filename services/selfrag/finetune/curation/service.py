@@ -20,11 +20,11 @@ from selfrag.finetune.curation.redaction import NameModel
 from selfrag.finetune.curation.table_consumer import consume_table
 from selfrag.finetune.store import open_store
 from selfrag.runtime.settings import Settings
-from selfrag.runtime.telemetry import gauging
+from selfrag.runtime.telemetry import report_gauge
 
 _RETRY_SECONDS = 5
 # This is logged in place of the error's own message, which may quote a name.
-_NO_KEY = "the gateway needs a SELFRAG_TOKEN with the ask and review roles; see docs/security.md"
+_NO_KEY = "the gateway needs a SELFRAG_TOKEN with the ask and review roles; see docs/guides/security.md"
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def _gauging_lag(settings: Settings) -> AbstractContextManager[object]:
         return nullcontext()
     from selfrag.client.topic import group_lag
 
-    return gauging("consumer.lag", lambda: group_lag(settings.kafka, settings.finetune.consumer_group))
+    return report_gauge("consumer.lag", lambda: group_lag(settings.kafka, settings.finetune.consumer_group))
 
 
 def _await_relay(client: Client, seconds: float) -> None:

@@ -12,8 +12,8 @@ from selfrag.algorithm import tokens
 from selfrag.algorithm.policy import Policy
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError
-from selfrag.evaluation.question_files import Pair
-from selfrag.finetune.layout import Part, defuse, render
+from selfrag.evaluation.question_files import LabelledQuestion
+from selfrag.finetune.layout import Part, escape, render
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
 from selfrag.text.passages import as_paragraph
@@ -56,7 +56,7 @@ def annotate(client: Client, questions: Path, out: Path, options: Options) -> Ro
     journal = Journal(client, questions, out)
     answers = sorted({pair.answers[0] for pair in journal.pairs if pair.answers})
 
-    def work(pair: Pair) -> Row:
+    def work(pair: LabelledQuestion) -> Row:
         annotation, rows = Annotation(journal.client, pair, options, answers), []
         try:
             examples = annotation.examples()
@@ -65,7 +65,7 @@ def annotate(client: Client, questions: Path, out: Path, options: Options) -> Ro
             examples = []
         for number, example in enumerate(examples):
             output, masked = render(example.parts, example.utility)
-            row = {"instruction": defuse(pair.question), "input": "", "output": output, "masked": masked}
+            row = {"instruction": escape(pair.question), "input": "", "output": output, "masked": masked}
             row |= {"id": f"{pair.id}/{number}", "dataset_name": questions.stem, "request_id": ""}
             rows.append(row | {"labelled_by": "model", "kind": example.kind})
         return {"rows": rows, "critics": sorted(annotation.critics)}
@@ -86,7 +86,7 @@ class Annotation:
     """Annotates one pair. A critic is called only when its judgment decides something."""
 
     client: Client
-    pair: Pair
+    pair: LabelledQuestion
     options: Options
     other_answers: Sequence[str]
     critics: set[str] = field(default_factory=set)

@@ -11,7 +11,7 @@ from selfrag.algorithm import native_format, tokens
 from selfrag.algorithm.extensions import instruct_prompts
 from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.files import Row, read_rows, require
-from selfrag.text.control_tokens import defuser
+from selfrag.text.control_tokens import control_token_escaper
 
 Span = tuple[int, int]
 
@@ -92,14 +92,14 @@ class Encoder:
         self._tokenizer = tokenizer
         self._leading_space = leading_space
         added = tokenizer.added_tokens_decoder.values()
-        self._defuse = defuser(
+        self._escape = control_token_escaper(
             token.content for token in added if token.special or token.content in tokens.MARKERS
         )
 
     def encode(self, example: Text) -> Tree:
         if example.chat:
             return self._chat(example)
-        text = self._defuse(example.prompt)
+        text = self._escape(example.prompt)
         skipped = [(0, len(text))]
         for piece, learnt in self._pieces(example):
             if not learnt:
@@ -120,14 +120,14 @@ class Encoder:
         return Tree([*ids, self._tokenizer.eos_token_id], [*mask, True], list(range(-1, len(ids))))
 
     def _chat(self, example: Text) -> Tree:
-        messages = [{"role": "user", "content": self._defuse(example.prompt)}]
+        messages = [{"role": "user", "content": self._escape(example.prompt)}]
         opening = self._tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
         # The prompt and the reply are tokenised separately, because serving tokenises the prompt alone.
         prompt, reply = (
             self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
-            for text in (opening, self._defuse(example.output))
+            for text in (opening, self._escape(example.output))
         )
         ids = [*prompt, *reply, self._tokenizer.eos_token_id]
         return Tree(ids, [at >= len(prompt) for at in range(len(ids))], list(range(-1, len(ids) - 1)))
@@ -145,7 +145,7 @@ class Encoder:
                 continue
             opens = start > last and output.endswith((tokens.RELEVANT, tokens.CONTINUE), 0, start)
             space = " " if self._leading_space and opens and not piece[0].isspace() else ""
-            yield space + self._defuse(piece), not any(low <= start < high for low, high in example.skipped)
+            yield space + self._escape(piece), not any(low <= start < high for low, high in example.skipped)
 
 
 def share_prefixes(chains: Iterable[Tree], end_paragraph: int, longest: int) -> list[Tree]:

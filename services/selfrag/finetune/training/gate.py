@@ -8,7 +8,7 @@ from pathlib import Path
 
 from selfrag.client import Client
 from selfrag.errors import PreconditionError
-from selfrag.evaluation.question_files import read_pairs
+from selfrag.evaluation.question_files import read_questions
 from selfrag.finetune.training.files import Row, describe_file
 from selfrag.finetune.training.scoring import Result, ask, figures
 
@@ -31,7 +31,7 @@ class Margins:
 
 
 def compare(serving: Client, candidate: Client, questions: Path, margins: Margins, policy: str = "") -> Row:
-    pairs = read_pairs(questions)
+    pairs = read_questions(questions)
     clients = {"in_service": serving, "candidate": candidate}
     results: dict[str, list[Result]] = {side: [] for side in clients}
     for client in clients.values():

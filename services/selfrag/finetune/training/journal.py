@@ -7,7 +7,7 @@ from pathlib import Path
 
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError
-from selfrag.evaluation.question_files import Pair, read_pairs
+from selfrag.evaluation.question_files import LabelledQuestion, read_questions
 from selfrag.finetune.training.files import Row, describe_file, write_json, write_whole
 from selfrag.runtime.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
 
@@ -20,7 +20,7 @@ class Journal:
     def __init__(self, client: Client, questions: Path, out: Path) -> None:
         if out.resolve() == questions.resolve():
             raise InvalidInputError("--out would overwrite the questions")
-        self.pairs = read_pairs(questions)
+        self.pairs = read_questions(questions)
         self.client = client.scoped(purpose="PURPOSE_FINETUNE")
         self.client.search("scope", limit=1)  # Fail now if the scope is wrong, not on every pair.
         self._source: Row = {
@@ -30,7 +30,7 @@ class Journal:
         }
         self._out, self._path = out, out.with_name(f"{out.name}.partial")
 
-    def run(self, work: Callable[[Pair], Row], **options: object) -> list[Row]:
+    def run(self, work: Callable[[LabelledQuestion], Row], **options: object) -> list[Row]:
         """Return each pair's result. Only a run with the same `options` is resumed."""
         self._source |= options
         done = self._resume()

@@ -14,7 +14,7 @@ from selfrag.algorithm.extensions.instruct_prompts import Document
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError
 from selfrag.evaluation.grading import mentions, normalised
-from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
 from selfrag.text.passages import body, heading, with_heading
@@ -54,7 +54,7 @@ def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, opt
     """Write the rationales to `out` and a card beside it, and return the card."""
     journal = Journal(client, questions, out)
 
-    def work(pair: Pair) -> Row:
+    def work(pair: LabelledQuestion) -> Row:
         try:
             return _attempt(journal.client, teacher, pair, options)
         except InvalidInputError as error:
@@ -71,7 +71,7 @@ def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, opt
     return journal.finish(rows, figures)
 
 
-def _attempt(client: Client, teacher: Teacher, pair: Pair, options: Options) -> Row:
+def _attempt(client: Client, teacher: Teacher, pair: LabelledQuestion, options: Options) -> Row:
     if not pair.answers:
         return {"dropped": "unanswerable"}
     passages = client.search(pair.question, limit=options.passages)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from selfrag.client import Client
-from selfrag.evaluation.question_files import Pair
+from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.finetune.training.files import Row
-from selfrag.text.answers import joined
+from selfrag.text.answers import join_segments
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
 
@@ -30,14 +30,14 @@ class Result:
         return not (self.abstained or self.correct)
 
 
-def ask(client: Client, pair: Pair, policy: str | Policy = "") -> Result:
+def ask(client: Client, pair: LabelledQuestion, policy: str | Policy = "") -> Result:
     started = time.perf_counter()
     answer = client.scoped(purpose="PURPOSE_FINETUNE").answer(
         pair.question, history=pair.history, choices=pair.choices, policy=policy, explain=True
     )
     seconds, abstained = time.perf_counter() - started, answer.outcome == OUTCOME_ABSTAINED
     models = {entry.step.generator.model or entry.step.candidate.model for entry in answer.trace} - {""}
-    correct = not abstained and pair.is_answered_by(joined(answer.segments))
+    correct = not abstained and pair.is_answered_by(join_segments(answer.segments))
     return Result(
         pair.id, answer.request_id, bool(pair.answers), abstained, correct, seconds, tuple(sorted(models))
     )

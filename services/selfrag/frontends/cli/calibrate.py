@@ -56,13 +56,13 @@ def calibrate(
     """
     from selfrag.evaluation import calibration
     from selfrag.evaluation.answers import EvaluationClient
-    from selfrag.evaluation.question_files import read_pairs
+    from selfrag.evaluation.question_files import read_questions
     from selfrag.runtime.files import replacing
 
     check_outputs(questions, out)
     if out.suffix.lower() != ".json":
         raise InvalidInputError("--out must end in .json, by which --policy knows a file from a preset")
-    pairs, policy = read_pairs(questions), build_policy(preset, overrides)
+    pairs, policy = read_questions(questions), build_policy(preset, overrides)
     target = calibration.Target(max_wrong, confidence)
     report = calibration.calibrate(
         lambda: EvaluationClient(connect(), policy, where, pairs[0]), pairs, target, seed

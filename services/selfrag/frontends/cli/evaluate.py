@@ -52,11 +52,11 @@ def evaluate(
     """
     from selfrag.evaluation import comparison, report
     from selfrag.evaluation.answers import EvaluationClient
-    from selfrag.evaluation.question_files import read_pairs
+    from selfrag.evaluation.question_files import read_questions
     from selfrag.runtime.files import replacing
 
     check_outputs(questions, page_file, plot_file)
-    pairs, policy = read_pairs(questions)[:limit], build_policy(preset, overrides)
+    pairs, policy = read_questions(questions)[:limit], build_policy(preset, overrides)
     if plot_file and all(pair.long for pair in pairs):
         raise InvalidInputError("--plot needs questions with short answers, and these are all long")
     result = comparison.evaluate(EvaluationClient(connect(), policy, where, pairs[0]), pairs, k)

@@ -8,7 +8,7 @@ import click
 from selfrag.frontends.cli.shared import printable
 from selfrag.frontends.sources import Source, Sources, nearest
 from selfrag.frontends.trace_tree import Node, explain
-from selfrag.text.answers import is_all_quoted, is_quoted, is_reply, separator, trust
+from selfrag.text.answers import confidence_label, is_all_quoted, is_quoted, is_reply, separator
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
 from selfrag.v1.passage_pb2 import Citation
@@ -93,7 +93,7 @@ def _notes(answer: AnswerResponse) -> list[str]:
         for segment in answer.segments
         if segment.outcome != trace.OUTCOME_UNVERIFIED and not is_quoted(segment)
     ]
-    if words := trust(answer):
+    if words := confidence_label(answer):
         notes.append(words)
     elif judged:
         notes.append(f"support {min(judged):.2f}")

@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from selfrag.record.describe import event_detail, event_kind, words_for
-from selfrag.text.answers import is_quoted, is_reply, trust
+from selfrag.text.answers import confidence_label, is_quoted, is_reply
 from selfrag.v1.documents_pb2 import Change
 from selfrag.v1.events_pb2 import ReviewVerdict
 from selfrag.v1.gateway_pb2 import Rating
@@ -53,7 +53,7 @@ def _environment() -> Environment:
         "percent": "{:.0%}".format,
         "score": "{:.2f}".format,
         "time": _time,
-        "trust": trust,
+        "confidence_label": confidence_label,
     }
     environment.tests |= {
         "quoted": is_quoted,

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible API over the gateway. docs/doors.md is the reference."""
+"""An OpenAI-compatible API over the gateway. docs/guides/openai-and-mcp.md is the reference."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException

@@ -3,7 +3,7 @@
 from selfrag.algorithm.actions import Search
 from selfrag.gateway.actions.state import RequestState, as_hit, with_cost
 from selfrag.limits import QUESTION_CHARACTERS
-from selfrag.text.queries import first_query, hop_query, interleave, with_and_without
+from selfrag.text.queries import first_query, hop_query, interleave, queries_with_context
 from selfrag.v1.documents_pb2 import SEARCH_MODE_DENSE, SEARCH_MODE_HYBRID, SearchRequest
 from selfrag.v1.generation_pb2 import RewriteQueryRequest
 from selfrag.v1.passage_pb2 import Passage
@@ -17,7 +17,7 @@ async def search(state: RequestState, action: Search) -> Step:
     step = await _query(state, action)
     request = SearchRequest(
         scope=state.scope,
-        queries=with_and_without(step.query, "" if action.hop else state.questions[action.part].context),
+        queries=queries_with_context(step.query, "" if action.hop else state.questions[action.part].context),
         limit=action.limit,
         filter=state.request.filter,
         mode=SEARCH_MODE_DENSE if action.dense else SEARCH_MODE_HYBRID,

@@ -10,7 +10,7 @@ from selfrag.generation.chat_template import NO_TEMPLATE, with_reply
 from selfrag.generation.engine import Prompt
 from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import RemoteEngine
-from selfrag.text.control_tokens import defuse_by_shape
+from selfrag.text.control_tokens import escape_by_shape
 
 
 class CompletionsEngine(RemoteEngine):
@@ -50,6 +50,6 @@ class CompletionsEngine(RemoteEngine):
 
     def _render(self, prompt: Prompt) -> str:
         if isinstance(prompt, Layout):
-            return prompt.render(defuse_by_shape)
+            return prompt.render(escape_by_shape)
         before, after = self._frame
-        return with_reply(before + defuse_by_shape(prompt.user) + after, defuse_by_shape(prompt.reply))
+        return with_reply(before + escape_by_shape(prompt.user) + after, escape_by_shape(prompt.reply))

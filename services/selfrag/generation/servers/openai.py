@@ -9,7 +9,7 @@ from selfrag.generation import prompts
 from selfrag.generation.engine import Chat, Prompt, Token
 from selfrag.generation.servers.connection import RefusedError
 from selfrag.generation.servers.remote import Chunk, RemoteEngine, ServedModel, align_text
-from selfrag.text.control_tokens import defuse_by_shape
+from selfrag.text.control_tokens import escape_by_shape
 
 _ASSUMED_WINDOW = 4096
 # English takes about four bytes a token. An overestimate only drops a passage, but an underestimate fails.
@@ -85,7 +85,7 @@ def _messages(prompt: Prompt) -> list[dict[str, str]]:
     # The protocol has no way to continue a reply, so the rest is asked for in a further turn.
     further = [("assistant", prompt.reply), ("user", prompts.GO_ON)] if prompt.reply else []
     return [
-        {"role": role, "content": defuse_by_shape(text)} for role, text in [("user", prompt.user), *further]
+        {"role": role, "content": escape_by_shape(text)} for role, text in [("user", prompt.user), *further]
     ]
 
 

@@ -1,4 +1,4 @@
-"""Turning files into stored text. docs/formats.md describes what each format becomes."""
+"""Turning files into stored text. docs/reference/formats.md describes what each format becomes."""
 
 from selfrag.retrieval.formats.blocks import Parsed
 from selfrag.retrieval.formats.files import SUFFIXES, parse_file

@@ -1,1 +1,1 @@
-"""Conversations, and the memories that their turns leave. docs/conversations.md describes them."""
+"""Conversations, and the memories that their turns leave. docs/guides/conversations.md describes them."""

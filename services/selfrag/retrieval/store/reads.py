@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Namespace
 from selfrag.retrieval.formats import Parsed
 from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
-from selfrag.runtime.database import in_parts
+from selfrag.runtime.database import in_batches
 from selfrag.text.structure import Block, Kind
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
@@ -141,7 +141,7 @@ def current_metadata(
     """Return the metadata, by key, of those versions that are current and visible."""
     query = sa.select(versions.c.key, versions.c.metadata).select_from(_CURRENT)
     query = query.where(within(documents, namespace), _visible(versions.c.key, groups))
-    parts = (connection.execute(query.where(versions.c.key.in_(part))) for part in in_parts(keys))
+    parts = (connection.execute(query.where(versions.c.key.in_(part))) for part in in_batches(keys))
     return {key: metadata for rows in parts for key, metadata in rows}
 
 

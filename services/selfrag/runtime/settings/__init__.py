@@ -1,4 +1,4 @@
-"""Every setting, read from SELFRAG_* environment variables. docs/settings.md is the reference."""
+"""Every setting, read from SELFRAG_* environment variables. docs/reference/settings.md is the reference."""
 
 from typing import Any, Literal, Self
 

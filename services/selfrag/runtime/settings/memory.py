@@ -1,4 +1,4 @@
-"""What conversations keep. docs/conversations.md is the reference."""
+"""What conversations keep. docs/guides/conversations.md is the reference."""
 
 from typing import Self
 

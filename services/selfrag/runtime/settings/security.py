@@ -1,4 +1,4 @@
-"""Who may call, how often, and over which channels. docs/security.md is the reference."""
+"""Who may call, how often, and over which channels. docs/guides/security.md is the reference."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""Traces, metrics and logs. docs/telemetry.md is the reference."""
+"""Traces, metrics and logs. docs/guides/telemetry.md is the reference."""
 
 from typing import Literal
 from urllib.parse import urlsplit

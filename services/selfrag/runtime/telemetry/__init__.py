@@ -1,4 +1,4 @@
-"""Traces, metrics and logs. docs/telemetry.md is the reference.
+"""Traces, metrics and logs. docs/guides/telemetry.md is the reference.
 
 The services call only these functions. Until `observed` turns telemetry on, they do nothing and
 OpenTelemetry is not imported. Nothing passed to them may hold a user's words or a secret.
@@ -80,7 +80,7 @@ def count_lookup(cache: str, *, hit: bool) -> None:
         _active.meters.cache_lookups.add(1, {"cache": cache, "result": "hit" if hit else "miss"})
 
 
-def gauging(
+def report_gauge(
     name: Literal["relay.backlog", "consumer.lag"], read: Callable[[], int]
 ) -> AbstractContextManager[object]:
     """Report a gauge whose value `read` fetches at each scrape. `read` may block or fail."""

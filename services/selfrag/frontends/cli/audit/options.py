@@ -39,13 +39,13 @@ def with_audit_client(command: Command) -> Command:
 
     @wraps(command)
     def run(scope: "Scope", **arguments: Any) -> Any:
-        refuse_names()
+        refuse_scope_options()
         return command(**arguments)
 
     return with_audit_scope(run)
 
 
-def refuse_names() -> None:
+def refuse_scope_options() -> None:
     """Refuse --user, --subject and --label. If ignored, everyone's records would look like one person's."""
     for flag, name in _NAMES.items():
         if click.get_current_context().params[name]:

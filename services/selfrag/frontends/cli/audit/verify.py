@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.audit.options import refuse_empty_options, refuse_names, reviewer_option
+from selfrag.frontends.cli.audit.options import refuse_empty_options, refuse_scope_options, reviewer_option
 from selfrag.frontends.cli.shared import connectable, counted, emit_json, json_option
 from selfrag.runtime.scope import DEFAULT_TENANT
 
@@ -46,7 +46,7 @@ def verify(
     from selfrag.record.proof import verify_export
     from selfrag.record.signatures import from_pem
 
-    refuse_names()
+    refuse_scope_options()
     refuse_empty_options()
     if kafka and file:
         raise InvalidInputError("give FILE or --kafka, not both")
