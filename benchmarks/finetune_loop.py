@@ -68,7 +68,7 @@ class Loop:
         return {"requests": len(pairs), "unhelpful": unhelpful}
 
     def curate(self) -> dict:
-        # The relay sends an event only once and the broker is temporary, so each try starts from a fresh copy.
+        # The relay sends an event only once and the broker is temporary, so each try uses a fresh copy.
         shutil.rmtree(self.work / "curation-data", ignore_errors=True)
         shutil.copytree(self.work / "main-data", self.work / "curation-data")
         with ExitStack() as stack:

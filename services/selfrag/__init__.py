@@ -1,6 +1,6 @@
 """Self-RAG as a service: cited answers or honest abstentions.
 
-The public Python API is `Client`, the errors that it raises, and the messages in `selfrag.v1`.
+The public Python API is `Client`, `AsyncClient`, their errors, and the messages in `selfrag.v1`.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -23,9 +23,11 @@ from selfrag.errors import (
 
 if TYPE_CHECKING:
     from selfrag.client import Client
+    from selfrag.client.asynchronous import AsyncClient
 
 __all__ = [
     "AlreadyExistsError",
+    "AsyncClient",
     "BrokenChainError",
     "CancelledError",
     "Client",
@@ -48,4 +50,8 @@ def __getattr__(name: str) -> Any:
         from selfrag.client import Client
 
         return Client
+    if name == "AsyncClient":
+        from selfrag.client.asynchronous import AsyncClient
+
+        return AsyncClient
     raise AttributeError(f"module 'selfrag' has no attribute {name!r}")

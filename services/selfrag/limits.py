@@ -24,6 +24,8 @@ ID_CHARACTERS = 512
 TAGS = 32
 TAG_CHARACTERS = 1_000
 GROUPS = 500
+# Room for an OIDC token that names that many groups.
+TOKEN_CHARACTERS = 60_000
 
 # For a comment, a correction, a note or a reason.
 NOTE_CHARACTERS = 20_000

@@ -47,6 +47,11 @@ def qdrant_front():
             self.end_headers()
             self.wfile.write(json.dumps({"result": to_jsonable_python(result)}).encode())
 
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(local.info().model_dump_json().encode())
+
         do_PUT = do_POST = do_DELETE = answer
 
         def log_message(self, *_arguments):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -103,6 +104,26 @@ def test_examples_that_share_a_prefix_are_read_as_if_each_stood_alone(marked, da
     # The wrong answer repeats the four tokens up to [Relevant].
     assert (three, two, len(alone) - len(shared)) == (3, 2, 4)
     assert max(distances.amin(0).max(), distances.amin(1).max()) < 1e-5
+
+
+def test_a_checkpoint_has_its_settings_where_transformers_4_and_tgi_read_them(base, data, tmp_path):
+    shutil.copytree(base, tmp_path / "base")
+    config = transformers.AutoConfig.from_pretrained(base)
+    config.rope_parameters = {"rope_type": "linear", "factor": 2.0, "rope_theta": 123_456.0}
+    config.save_pretrained(tmp_path / "base")
+    (tmp_path / "base/chat_template.jinja").write_text("{{ messages[0].content }}:")
+    generator.train_generator(Recipe(str(tmp_path / "base"), 1e-2, epochs=1), [data], tmp_path / "one")
+
+    model, tokenizer = (
+        json.loads((tmp_path / f"one/{name}config.json").read_text()) for name in ("", "tokenizer_")
+    )
+    assert (model["rope_theta"], model["rope_scaling"]) == (123_456, {"rope_type": "linear", "factor": 2})
+    assert tokenizer["tokenizer_class"] == "PreTrainedTokenizerFast"
+    assert tokenizer["chat_template"] == "{{ messages[0].content }}:"
+    assert not isinstance(tokenizer.get("extra_special_tokens"), list)
+    assert transformers.AutoConfig.from_pretrained(tmp_path / "one").rope_parameters == config.rope_parameters
+    before, after = (transformers.AutoTokenizer.from_pretrained(path) for path in (base, tmp_path / "one"))
+    assert after.encode(FEE) == before.encode(FEE)
 
 
 def test_a_checkpoint_is_served_natively_with_the_tokens_and_identity_of_its_training(base, data, tmp_path):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.checkpoints import table_model
@@ -17,9 +19,14 @@ def table_llama():
 
 @pytest.fixture(params=["embedded", "tgi", "vllm", "llamacpp", "openai"])
 def backend(request):
-    """The generation settings for the table model on each backend. llama-server also plays `openai`."""
+    """The generation settings for the table model on each backend. llama-server also plays `openai`.
+
+    A variable such as TEST_TGI_URL names a real server that holds the table model.
+    """
     if request.param == "embedded":
         yield embedded(table_model())
+    elif url := os.environ.get(f"TEST_{request.param.upper()}_URL"):
+        yield remote(request.param, url)
     elif request.param in STAND_INS:
         with serving(STAND_INS[request.param](table_model())) as server:
             yield remote(request.param, server.url)

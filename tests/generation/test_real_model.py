@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -10,9 +11,10 @@ from selfrag.algorithm import native_format, tokens
 from selfrag.algorithm.native_format import Layout
 from selfrag.generation.engine import Chat
 from selfrag.generation.service import GenerationServicer
-from selfrag.v1.generation_pb2 import GenerateRequest
+from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.question_pb2 import Question
+from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE
 from tests.support.checkpoints import SMOL, smol_with_markers
 from tests.support.engines import embedded, engine_for, remote
 from tests.support.real_servers import container, llama_server
@@ -80,6 +82,35 @@ def test_a_server_agrees_with_the_embedded_engine(name, expected):
             gaps.append(abs(one.logprob - other.logprob))
     assert markers_compared >= 5
     assert max(gaps) < TOLERANCES[name]
+
+
+@pytest.mark.skipif(
+    "TEST_CHECKPOINT" not in os.environ, reason="it needs a trained checkpoint on a TGI server"
+)
+async def test_a_trained_checkpoint_reflects_on_tgi_as_in_the_embedded_engine():
+    """TEST_CHECKPOINT is a folder that `selfrag finetune train` wrote, and TEST_CHECKPOINT_URL serves it."""
+
+    async def reflections(generation):
+        async with engine_for(generation) as engine:
+            servicer, question = (
+                GenerationServicer(engine, "any"),
+                Question(text="How much leave does Zoë get?"),
+            )
+            replies = [await servicer.Reflect(ReflectRequest(question=question, group=GROUP_RETRIEVE), None)]
+            for text in (PASSAGE, "Cards are blue."):
+                request = GenerateRequest(question=question, passages=[Passage(text=text)], max_new_tokens=30)
+                replies.append(await servicer.Generate(request, None))
+        return {
+            (number, token): probability
+            for number, reply in enumerate(replies)
+            for reflection in reply.reflections
+            for token, probability in reflection.probabilities.items()
+        }
+
+    ours = await reflections(embedded(os.environ["TEST_CHECKPOINT"]))
+    theirs = await reflections(remote("tgi", os.environ["TEST_CHECKPOINT_URL"]))
+    assert {tokens.RETRIEVAL, tokens.RELEVANT, tokens.FULLY_SUPPORTED} <= {token for _, token in ours}
+    assert theirs == pytest.approx(ours, abs=0.01)
 
 
 async def test_the_embedded_engine_runs_an_instruction_model_through_its_chat_template():

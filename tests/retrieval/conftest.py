@@ -1,7 +1,23 @@
 import pytest
 
 from selfrag.runtime.settings import RetrievalSettings, Settings
-from tests.retrieval.harness import SharedQdrant, WordEmbedder, running
+from tests.retrieval.harness import (
+    QDRANT_URL,
+    SharedQdrant,
+    WordEmbedder,
+    collections,
+    qdrant_client,
+    running,
+)
+
+
+@pytest.fixture(autouse=bool(QDRANT_URL))
+def _leave_the_server_as_it_was():
+    client = qdrant_client()
+    before = collections(client)
+    yield
+    for name in collections(client) - before:
+        client.delete_collection(name)
 
 
 @pytest.fixture

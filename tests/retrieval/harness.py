@@ -1,6 +1,7 @@
 """Fakes for the retrieval service, and a short way to call it."""
 
 import asyncio
+import os
 import re
 import threading
 import warnings
@@ -12,6 +13,8 @@ from selfrag.retrieval.service import open_service
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Condition, Filter
 from selfrag.v1.scope_pb2 import Scope
+
+QDRANT_URL = os.environ.get("TEST_QDRANT_URL")
 
 
 class WordEmbedder:
@@ -48,14 +51,24 @@ class WordEmbedder:
         return vector
 
 
+def qdrant_client(**local):
+    """A client of the server that TEST_QDRANT_URL names, or else in qdrant-client's local mode."""
+    return QdrantClient(QDRANT_URL, check_compatibility=False) if QDRANT_URL else QdrantClient(**local)
+
+
+def collections(client):
+    return {collection.name for collection in client.get_collections().collections}
+
+
 class SharedQdrant:
-    """qdrant-client's local mode, standing in for a server: it outlives services and takes any thread.
+    """A Qdrant store that outlives services and takes any thread.
 
     `hook(moment)` runs around every call, with moments such as "before add" and "after add".
     """
 
     def __init__(self):
-        self.client = QdrantClient(":memory:")
+        self.client = qdrant_client(location=":memory:")
+        self._others = collections(self.client)
         self.hook = lambda moment: None
         self._store = QdrantStore(self.client)
         self._lock = threading.Lock()
@@ -76,10 +89,7 @@ class SharedQdrant:
 
     def sizes(self):
         """The number of points in each index."""
-        return [
-            self.client.count(collection.name).count
-            for collection in self.client.get_collections().collections
-        ]
+        return [self.client.count(name).count for name in collections(self.client) - self._others]
 
     def once(self, moment, action):
         """Hold up the next call at that moment until the coroutine function has run."""

@@ -1,7 +1,11 @@
 """The contract that both index stores keep, and each one's own failures."""
 
+import json
+import os
 import socket
+import ssl
 import threading
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -10,8 +14,10 @@ from selfrag.errors import InvalidInputError, PreconditionError, UnavailableErro
 from selfrag.retrieval.embedder import document_terms, query_terms
 from selfrag.retrieval.index import MissingIndexError, Point, Selector
 from selfrag.retrieval.index.edge import EdgeStore
-from selfrag.retrieval.index.qdrant import QdrantClient, QdrantStore, connect
+from selfrag.retrieval.index.qdrant import QdrantStore, connect
 from selfrag.runtime.settings import RetrievalSettings
+from tests.gateway.identity.certificates import Authority
+from tests.retrieval.harness import QDRANT_URL, qdrant_client
 
 pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
 
@@ -22,7 +28,7 @@ ALL = Selector(("all",))
 def open_store(request, tmp_path):
     if request.param == "edge":
         return lambda: EdgeStore(tmp_path)
-    return lambda: QdrantStore(QdrantClient(path=str(tmp_path)))
+    return lambda: QdrantStore(qdrant_client(path=str(tmp_path)))
 
 
 @pytest.fixture
@@ -140,22 +146,96 @@ def test_a_qdrant_that_does_not_listen_is_unavailable():
         store.close()
 
 
-@pytest.mark.parametrize(
-    ("status", "error"),
-    [(404, MissingIndexError), (403, PreconditionError), (429, UnavailableError), (503, UnavailableError)],
-)
-def test_qdrant_statuses_become_our_errors(status, error):
-    class Refusing(BaseHTTPRequestHandler):
+@contextmanager
+def replying(status=200, body='{"result": {"count": 7}}', version="1.19.0", tls=None):
+    """Yield the port of a server that gives its version, and this reply to any other call."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def reply(self, status, body):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def do_GET(self):
+            self.reply(200, json.dumps({"title": "qdrant", "version": version}))
+
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_error(status)
+            self.reply(status, body)
 
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        store = connect(RetrievalSettings(qdrant_url=f"http://127.0.0.1:{server.server_port}"))
-        with pytest.raises(error):
-            store.count("a")
-        store.close()
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def count_at(url, **settings):
+    with closing(connect(RetrievalSettings(qdrant_url=url, **settings))) as store:
+        return store.count("a")
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "message"),
+    [
+        (404, MissingIndexError, None),
+        (403, PreconditionError, "QDRANT_API_KEY"),
+        (400, PreconditionError, "the cause"),
+        (429, UnavailableError, None),
+        (503, UnavailableError, "the cause"),
+    ],
+)
+def test_qdrant_statuses_become_our_errors(status, error, message):
+    with replying(status, '{"status": {"error": "the cause"}}') as port, pytest.raises(error, match=message):
+        count_at(f"http://127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize(("version", "warned"), [("1.18.3", True), ("1.19.0", False), ("1.100.1", False)])
+def test_a_qdrant_that_cannot_scope_idf_is_named_in_the_log(version, warned, caplog):
+    with replying(version=version) as port:
+        assert count_at(f"http://127.0.0.1:{port}") == 7
+    assert (f"Qdrant {version} lets restricted documents" in caplog.text) == warned
+
+
+def test_a_url_with_no_port_tries_the_schemes_own_port_and_then_qdrants(monkeypatch):
+    asked = []
+
+    def refuse(_client, request, **_options):
+        asked.append(str(request.url))
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr("httpx.Client.send", refuse)
+    with pytest.raises(UnavailableError):
+        count_at("https://qdrant.example")
+    assert [url.rstrip("/") for url in asked] == ["https://qdrant.example", "https://qdrant.example:6333"]
+
+
+def test_a_private_authority_is_trusted_only_when_the_setting_names_it(tmp_path):
+    authority = Authority(tmp_path, "authority")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.issue("qdrant"))
+    with replying(tls=tls) as port:
+        assert count_at(f"https://127.0.0.1:{port}", qdrant_ca_file=authority.file) == 7
+        with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            count_at(f"https://127.0.0.1:{port}")
+
+
+@pytest.mark.skipif("TEST_QDRANT_PEER_URL" not in os.environ, reason="it needs a cluster of two Qdrant nodes")
+def test_a_replicated_index_is_on_both_nodes_and_each_reads_the_others_writes():
+    one, other = (
+        connect(RetrievalSettings(qdrant_url=url, qdrant_replication_factor=2))
+        for url in (QDRANT_URL, os.environ["TEST_QDRANT_PEER_URL"])
+    )
+    one.create("a", 2)
+    placed = qdrant_client().collection_cluster_info("selfrag-a")
+    assert len(placed.local_shards) == len(placed.remote_shards) == placed.shard_count
+    one.add("a", [point(number, key=f"k{number % 2}") for number in range(40)])
+    other.remove("a", ["k1"])
+    for store in (one, other):
+        assert sorted(numbers(store.nearest("a", query_terms("words"), ALL, 50))) == list(range(0, 40, 2))
 
 
 def test_a_qdrant_url_of_another_scheme_names_the_setting():

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from selfrag.algorithm.tokens import MARKERS
+from selfrag.finetune.training.portable import make_portable
 from selfrag.runtime.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -106,6 +107,8 @@ def _write_table(out, native):
     # With the layer silent, a one-hot embedding picks one column of the output matrix.
     model.model.norm.weight.fill_(_WIDTH**-0.5)
     states, logits = model.model.embed_tokens.weight, model.lm_head.weight.fill_(_NEVER)
+    # TGI sends every token that ties with the last of its top tokens, so no two may be equal.
+    logits -= torch.arange(len(tokenizer))[:, None] / 1000
     states[:, 0], logits[tokenizer.convert_tokens_to_ids(END), 0] = 1, 0
     for state, (last, row) in enumerate(TABLE.items(), 1):
         if native or not {last, *row} & set(MARKERS):
@@ -116,6 +119,7 @@ def _write_table(out, native):
                 logits[at, state] = math.log(probability)
     model.save_pretrained(out)
     tokenizer.save_pretrained(out)
+    make_portable(out)
 
 
 def _write_smol(out):
@@ -131,3 +135,8 @@ def _write_smol(out):
         rows[-len(MARKERS) :] = 0.97 * rows[common]
     model.save_pretrained(out)
     tokenizer.save_pretrained(out)
+    make_portable(out)
+
+
+if __name__ == "__main__":
+    print(table_model())

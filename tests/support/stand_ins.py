@@ -102,7 +102,9 @@ class Tgi(StandIn):
 
     def _validate(self, asked, length):
         top, new = asked.get("top_n_tokens", 0), asked["max_new_tokens"]
+        new = min(new, 1024)  # TGI checks only the first stretch of a long reply against the window.
         faults = {
+            "`inputs` cannot be empty": length == len(self.start),
             "`temperature` must be strictly positive": asked.get("temperature") == 0,
             "`top_p` must be > 0.0 and < 1.0": asked.get("top_p") == 1,
             "`top_k` must be strictly positive": asked.get("top_k") == 0,
@@ -137,6 +139,7 @@ class Tgi(StandIn):
                 event["details"] = {
                     "finish_reason": reason,
                     "generated_tokens": index,
+                    "seed": None,
                     "input_length": len(ids),
                 }
             yield event
@@ -144,8 +147,15 @@ class Tgi(StandIn):
     def _spans(self, text):
         encoded = self.tokenizer(text, return_offsets_mapping=True)
         spans = zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        # TGI counts offsets in bytes.
         return [
-            {"id": at, "text": text[start:stop], "start": start, "stop": stop} for at, (start, stop) in spans
+            {
+                "id": at,
+                "text": text[start:stop],
+                "start": len(text[:start].encode()),
+                "stop": len(text[:stop].encode()),
+            }
+            for at, (start, stop) in spans
         ]
 
 

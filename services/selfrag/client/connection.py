@@ -3,13 +3,16 @@
 import copy
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import ContextVar
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
 from selfrag.errors import UnauthenticatedError
+from selfrag.limits import TOKEN_CHARACTERS
 from selfrag.runtime.rpc import CHANNEL_OPTIONS, error_from_status
 from selfrag.runtime.telemetry import trace_headers
 from selfrag.runtime.tls import read_authority
@@ -21,8 +24,10 @@ Response = TypeVar("Response")
 # For calls whose duration depends on the data. Without any deadline, the server would apply its own.
 _LONG_TIMEOUT_SECONDS = 365 * 86_400
 _TLS = "grpcs://"
-# What a header can hold. Peers refuse headers of more than 16 kilobytes.
-_TOKEN = re.compile(r"[!-~]{1,15000}")
+_TOKEN = re.compile(rf"[!-~]{{1,{TOKEN_CHARACTERS}}}")
+
+cancellation: ContextVar[Future[None]] = ContextVar("cancellation")
+"""Where AsyncClient has set this, a call is cancelled once the future is done."""
 
 
 class Connection:
@@ -40,7 +45,9 @@ class Connection:
         # A file, and so a mounted secret, usually ends with a line break.
         token = (token or "").strip()
         if token and not _TOKEN.fullmatch(token):
-            raise UnauthenticatedError("an API key or token is one word of at most 15,000 ASCII characters")
+            raise UnauthenticatedError(
+                f"an API key or token is one word of at most {TOKEN_CHARACTERS:,} ASCII characters"
+            )
         other = copy.copy(self)
         other._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         return other
@@ -53,11 +60,9 @@ class Connection:
         long_running: bool = False,
     ) -> Response:
         with self._errors():
-            return method(
-                request,
-                timeout=_LONG_TIMEOUT_SECONDS if long_running else self._timeout,
-                metadata=self._headers(),
-            )
+            if cancellation.get(None):
+                return cast(Response, self._start(method.future, request, long_running).result())
+            return cast(Response, self._start(method, request, long_running))
 
     def stream(
         self,
@@ -66,11 +71,7 @@ class Connection:
         *,
         long_running: bool = False,
     ) -> "Stream[Response]":
-        call: Any = method(
-            request,
-            timeout=_LONG_TIMEOUT_SECONDS if long_running else self._timeout,
-            metadata=self._headers(),
-        )
+        call = self._start(method, request, long_running)
         return Stream(self._messages(call), call.cancel)
 
     def _messages(self, call: Any) -> Iterator[Any]:
@@ -80,8 +81,12 @@ class Connection:
         finally:
             call.cancel()
 
-    def _headers(self) -> tuple[tuple[str, str], ...]:
-        return self._metadata + trace_headers()
+    def _start(self, method: Callable[..., Any], request: object, long_running: bool) -> Any:
+        timeout = _LONG_TIMEOUT_SECONDS if long_running else self._timeout
+        call = method(request, timeout=timeout, metadata=self._metadata + trace_headers())
+        if cancelled := cancellation.get(None):
+            cancelled.add_done_callback(lambda _: call.cancel())
+        return call
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import grpc
 
 from selfrag.errors import CancelledError, SelfRagError, UnavailableError
-from selfrag.limits import MESSAGE_BYTES
+from selfrag.limits import MESSAGE_BYTES, TOKEN_CHARACTERS
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -55,7 +55,12 @@ _PEER_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
-SERVER_OPTIONS = [*MESSAGE_OPTIONS, ("grpc.http2.min_ping_interval_without_data_ms", 5_000)]
+SERVER_OPTIONS = [
+    *MESSAGE_OPTIONS,
+    # Past its default of 8 KB, gRPC refuses a random share of the calls.
+    ("grpc.max_metadata_size", TOKEN_CHARACTERS + 8_192),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+]
 
 # A status travels in a header, which peers limit to a few kilobytes.
 _MESSAGE_CHARACTERS = 600

@@ -1,6 +1,7 @@
 import asyncio
 import ssl
 import time
+import uuid
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -47,6 +48,27 @@ def test_a_token_asks_as_its_user_over_grpc_and_in_the_console(issuer, script, t
         assert holder(admin, "ask").keys.whoami().scope.tenant == "acme"
         with frontends_at(gateway) as url, signed_in(url, token) as web:
             assert "A fact." in web.get(f"/answers/{request_id}").text
+
+
+def test_a_token_with_500_groups_is_accepted_every_time(issuer, script, tmp_path):
+    groups = [str(uuid.UUID(int=number)) for number in range(500)]
+    auth = AUTH | {"oidc_issuer": issuer.url, "oidc_audience": AUDIENCE}
+    with (
+        scripted_gateway(script, tmp_path, auth=auth) as gateway,
+        Client(gateway, token=issuer.token(groups=groups)) as ana,
+    ):
+        assert all(sorted(ana.keys.whoami().scope.groups) == groups for _ in range(50))
+
+
+async def test_a_token_whose_groups_were_left_out_is_refused_with_the_cause(issuer, check):
+    with pytest.raises(UnauthenticatedError, match="left the groups out"):
+        await check(issuer.token(_claim_names={"groups": "src1"}))
+
+
+async def test_a_default_role_serves_an_issuer_that_sends_none(issuer, check):
+    token = issuer.token(roles=None)
+    assert (await check(token)).roles == set()
+    assert (await checker(issuer.url, oidc_default_role="ask")(token)).roles == {ROLE_ASK}
 
 
 @pytest.mark.parametrize("key_id", ["rsa", "ec"])

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.files import Row, describe_file, write_json
+from selfrag.finetune.training.portable import make_portable
 from selfrag.inference.store import weights_digest
 
 MANIFEST = "selfrag-checkpoint.json"
@@ -77,6 +78,8 @@ class Run:
         shutil.rmtree(staged, ignore_errors=True)
         model.save_pretrained(staged)
         tokenizer.save_pretrained(staged)
+        if self._plan["kind"] == "generator":
+            make_portable(staged)
         manifest = {"version": 1, "identity": _identity(staged), "parent": parent, **self._plan, **figures}
         manifest["created"] = datetime.now(UTC).isoformat(timespec="seconds")
         manifest["libraries"] = {name: version(name) for name in ("selfrag", "torch", "transformers", "peft")}

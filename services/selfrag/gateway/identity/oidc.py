@@ -132,7 +132,15 @@ def _principal(claims: dict[str, Any], settings: AuthSettings) -> Principal:
             item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)
         )
 
-    roles = (word for entry in names(settings.oidc_roles_claim) for word in entry.split())
+    # Entra ID leaves out the groups of a user who has over 200, and points to where they can be fetched.
+    if _claim(claims.get("_claim_names"), settings.oidc_groups_claim):
+        raise UnauthenticatedError(
+            "the issuer left the groups out of the token because there are too many; "
+            "have it send only the groups that are assigned to this application"
+        )
+    roles = [word for entry in names(settings.oidc_roles_claim) for word in entry.split()]
+    if settings.oidc_default_role:
+        roles.append(f"selfrag.{settings.oidc_default_role}")
     return Principal(
         caller=f"oidc:{name('sub')}",
         tenant=settings.oidc_tenant or name(settings.oidc_tenant_claim),

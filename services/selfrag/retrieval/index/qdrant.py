@@ -1,9 +1,13 @@
 """Indexes as collections on a Qdrant server, which any number of replicas can share."""
 
+import logging
+import ssl
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
@@ -12,25 +16,56 @@ from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
 from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
 from selfrag.runtime.settings import RetrievalSettings
+from selfrag.runtime.tls import read_authority
 
 _TIMEOUT_SECONDS = 60
+QDRANT_PORT = 6333
+_FIRST_WITH_SCOPED_IDF = (1, 19)
+
+logger = logging.getLogger(__name__)
 
 
 def connect(settings: RetrievalSettings) -> "QdrantStore":
     # A mounted secret often ends with a line break, and the error about such a header quotes it.
     key = settings.qdrant_api_key.get_secret_value().strip() if settings.qdrant_api_key else None
+    authority = (
+        read_authority(settings.qdrant_ca_file).decode(errors="ignore") if settings.qdrant_ca_file else None
+    )
+    verify = ssl.create_default_context(cadata=authority) if authority else True
+    url = settings.qdrant_url or ""
     try:
-        client = QdrantClient(
-            url=settings.qdrant_url, api_key=key, timeout=_TIMEOUT_SECONDS, check_compatibility=False
-        )
+        # A URL with no port may mean the scheme's own, as behind an ingress, or Qdrant's.
+        clients = [
+            QdrantClient(
+                url,
+                port=port,
+                api_key=key,
+                timeout=_TIMEOUT_SECONDS,
+                check_compatibility=False,
+                verify=verify,
+            )
+            for port in ([None] if urlsplit(url).port else [None, QDRANT_PORT])
+        ]
     except ValueError:
         raise InvalidInputError("SELFRAG_RETRIEVAL__QDRANT_URL is not an http or https URL") from None
-    return QdrantStore(client)
+    return QdrantStore(*clients, replication_factor=settings.qdrant_replication_factor)
 
 
 class QdrantStore:
-    def __init__(self, client: QdrantClient) -> None:
-        self._client = client
+    """Uses the first of its clients that reaches a Qdrant server."""
+
+    def __init__(self, *clients: QdrantClient, replication_factor: int | None = None) -> None:
+        self._clients = clients
+        self._replication_factor = replication_factor
+
+    @cached_property
+    def _client(self) -> QdrantClient:
+        *others, client = self._clients
+        client = next(filter(_is_qdrant, others), client)
+        version = client.info().version
+        if tuple(map(int, version.split(".")[:2])) < _FIRST_WITH_SCOPED_IDF:
+            logger.warning("Qdrant %s lets restricted documents affect BM25 scores; upgrade to 1.19", version)
+        return client
 
     def create(self, name: str, width: int) -> None:
         with _using(name) as collection:
@@ -38,6 +73,7 @@ class QdrantStore:
                 collection,
                 vectors_config={DENSE: models.VectorParams(size=width, distance=models.Distance.COSINE)},
                 sparse_vectors_config={SPARSE: models.SparseVectorParams(modifier=models.Modifier.IDF)},
+                replication_factor=self._replication_factor,
             )
             for field in (KEY, TAGS):
                 self._client.create_payload_index(collection, field, models.PayloadSchemaType.KEYWORD)
@@ -85,7 +121,15 @@ class QdrantStore:
         return [(str(hit.id).replace("-", ""), hit.score) for hit in response.points]
 
     def close(self) -> None:
-        self._client.close()
+        for client in self._clients:
+            client.close()
+
+
+def _is_qdrant(client: QdrantClient) -> bool:
+    try:
+        return bool(client.info())
+    except (ApiException, ValueError):
+        return False
 
 
 @contextmanager
@@ -100,7 +144,9 @@ def _using(name: str) -> Iterator[str]:
             raise PreconditionError(
                 "Qdrant refused the call; check SELFRAG_RETRIEVAL__QDRANT_API_KEY"
             ) from error
-        raise UnavailableError(f"Qdrant answered {error.status_code} {error.reason_phrase}") from error
+        cause = " ".join(error.content.decode(errors="replace").split())[:300]
+        kind = PreconditionError if error.status_code == HTTPStatus.BAD_REQUEST else UnavailableError
+        raise kind(f"Qdrant answered {error.status_code}: {cause}") from error
     except (ApiException, QdrantException) as error:
         raise UnavailableError(f"cannot use Qdrant: {str(error).strip()[:200]}") from error
     except ValueError as error:

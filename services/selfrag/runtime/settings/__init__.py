@@ -51,6 +51,9 @@ class RetrievalSettings(Section):
     embedder: str = "sentence-transformers/all-mpnet-base-v2"
     qdrant_url: str | None = None
     qdrant_api_key: SecretStr | None = None
+    qdrant_ca_file: UserPath | None = None
+    # For a new index. Unset means the server's default.
+    qdrant_replication_factor: int | None = Field(default=None, ge=1)
     cache_size: int = Field(default=1024, ge=0)
 
 

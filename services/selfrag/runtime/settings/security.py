@@ -1,6 +1,6 @@
 """Who may call, how often, and over which channels. docs/guides/security.md is the reference."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -26,6 +26,8 @@ class AuthSettings(Section):
     oidc_user_claim: str = "sub"
     oidc_groups_claim: str = "groups"
     oidc_roles_claim: str = "roles"
+    # Given to every token, for an issuer whose tokens name no roles.
+    oidc_default_role: Literal["ask", "ingest", "review"] | None = None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
