@@ -1,23 +1,23 @@
 """`selfrag ask`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.policy import build_policy, policy_options
+from selfrag.frontends.cli.options import filter_option, policy_options
 from selfrag.frontends.cli.shared import (
     Row,
     connected,
     emit_json,
-    filter_option,
     json_option,
     printable,
     run_batch,
+    wants_json,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import AnswerOptions, Client, Where
+    from selfrag.client import AnswerOptions, Client
 
 
 @click.command()
@@ -30,45 +30,29 @@ if TYPE_CHECKING:
 @click.option("--explain", is_flag=True, help="Show every decision with its probabilities.")
 @click.option("--plain", is_flag=True, help="Ordinary RAG, for comparison: three passages, no checks.")
 @click.option("--rationale", is_flag=True, help="InstructRAG: explain how the documents give the answer.")
-@click.option("--conversation", default="", metavar="ID", help="Ask within a conversation that is kept.")
+@click.option(
+    "--conversation",
+    "conversation_id",
+    default="",
+    metavar="ID",
+    help="Ask within a conversation that is kept.",
+)
 @policy_options
 @filter_option
 @json_option
 @connected
 def ask(
-    client: "Client",
-    question: str | None,
-    batch: str | None,
-    choices: tuple[str, ...],
-    instructions: str,
-    explain: bool,
-    plain: bool,
-    rationale: bool,
-    conversation: str,
-    preset: str,
-    overrides: tuple[str, ...],
-    where: "Where",
-    as_json: bool,
+    client: "Client", question: str | None, batch: str | None, **options: Unpack["AnswerOptions"]
 ) -> None:
     """Answer a question from the documents, with citations, or abstain."""
     from selfrag.frontends.cli.render import show_answer
 
     if (question is None) == (batch is None):
         raise click.UsageError("give a question in quotes, or --batch FILE")
-    options: AnswerOptions = {
-        "choices": choices,
-        "instructions": instructions,
-        "policy": build_policy(preset, overrides),
-        "where": where,
-        "plain": plain,
-        "rationale": rationale,
-        "conversation_id": conversation,
-        "explain": explain,
-    }
 
     def run(row: Row) -> None:
         answer = client.answer(row["question"], **(options | _row_options(row)))
-        if as_json:
+        if wants_json():
             emit_json(answer, **({"id": row["id"]} if batch else {}))
             return
         if batch:
@@ -76,7 +60,7 @@ def ask(
         show_answer(answer)
 
     if batch is not None:
-        run_batch(batch, run, {"question": str}, {"history": list, "choices": list})
+        run_batch(batch, run, "question", history=list, choices=list)
     else:
         run({"question": question})
 

@@ -10,15 +10,22 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.documents import show_table
-from selfrag.frontends.cli.evaluate import OUT, check_outputs
+from selfrag.frontends.cli.evaluate import check_outputs
 from selfrag.frontends.cli.finetune.gate import REFUSED
-from selfrag.frontends.cli.finetune.training import FILE, Number
-from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import Row, connectable, emit_json, filter_option, json_option, printable
+from selfrag.frontends.cli.options import FILE, NEW_FILE, Number, filter_option, policy_options
+from selfrag.frontends.cli.shared import (
+    Row,
+    connectable,
+    emit_json,
+    json_option,
+    printable,
+    show_table,
+    wants_json,
+)
 
 if TYPE_CHECKING:
     from selfrag.client import Client, Where
+    from selfrag.v1.policy_pb2 import Policy
 
 _STAGES = {"fit": "Fitted on", "check": "Held out", "check_before": "Held out, starting policy"}
 
@@ -32,7 +39,7 @@ _STAGES = {"fit": "Fitted on", "check": "Held out", "check_before": "Held out, s
     help="The share of all questions that may get a wrong answer.",
 )
 @click.option("--confidence", type=Number(0.5, 0.9999), default=0.95, help="That the limit holds.")
-@click.option("--out", type=OUT, default="policy.json", help="Where to write the policy.")
+@click.option("--out", type=NEW_FILE, default="policy.json", help="Where to write the policy.")
 @click.option("--seed", type=int, default=0, help="Decides which questions are held out.")
 @policy_options
 @filter_option
@@ -45,10 +52,8 @@ def calibrate(
     confidence: float,
     out: Path,
     seed: int,
-    preset: str,
-    overrides: tuple[str, ...],
+    policy: "Policy",
     where: "Where",
-    as_json: bool,
 ) -> None:
     """Fit a policy to your QUESTIONS that keeps wrong answers under a limit. Exit 3 if none is found.
 
@@ -62,7 +67,7 @@ def calibrate(
     check_outputs(questions, out)
     if out.suffix.lower() != ".json":
         raise InvalidInputError("--out must end in .json, by which --policy knows a file from a preset")
-    pairs, policy = read_questions(questions), build_policy(preset, overrides)
+    pairs = read_questions(questions)
     target = calibration.Target(max_wrong, confidence)
     report = calibration.calibrate(
         lambda: EvaluationClient(connect(), policy, where, pairs[0]), pairs, target, seed
@@ -70,10 +75,7 @@ def calibrate(
     if report["policy"]:
         with replacing(out) as file:
             print(json.dumps(report["policy"], indent=1), file=file)
-    if as_json:
-        emit_json(report)
-    else:
-        _show(report, out)
+    emit_json(report) if wants_json() else _show(report, out)
     if not report["policy"]:
         click.get_current_context().exit(REFUSED)
 
@@ -81,15 +83,11 @@ def calibrate(
 def _show(report: Row, out: Path) -> None:
     from selfrag.evaluation.report import format_estimate
 
-    rows = [
-        (
-            label,
-            str(stage["wrong"]["questions"]),
-            *(format_estimate(stage[name]) for name in ("right", "wrong", "coverage")),
-        )
-        for key, label in _STAGES.items()
-        if (stage := report[key])
-    ]
+    rows = []
+    for key, label in _STAGES.items():
+        if stage := report[key]:
+            estimates = [format_estimate(stage[name]) for name in ("right", "wrong", "coverage")]
+            rows.append((label, stage["wrong"]["questions"], *estimates))
     if rows:
         show_table(("", "QUESTIONS", "RIGHT", "WRONG", "COVERAGE"), rows)
         click.echo()

@@ -1,12 +1,20 @@
 """`selfrag documents`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.cli.shared import (
+    connected,
+    emit,
+    emit_json,
+    json_option,
+    one_cell,
+    printable,
+    show_table,
+    wants_json,
+)
 from selfrag.frontends.messages import to_json
 from selfrag.limits import BATCH_DOCUMENTS
 
@@ -22,15 +30,13 @@ def documents() -> None:
 @documents.command("list")
 @json_option
 @connected
-def list_documents(client: "Client", as_json: bool) -> None:
+def list_documents(client: "Client") -> None:
     """List the current documents. Restricted ones need --group."""
     found = list(client.list_documents())
-    if as_json:
+    if wants_json():
         emit_json({"documents": [to_json(document) for document in found]})
     elif found:
-        rows = [
-            (document.id, str(document.version), str(document.chunks), document.title) for document in found
-        ]
+        rows = [(document.id, document.version, document.chunks, document.title) for document in found]
         show_table(("ID", "VERSION", "CHUNKS", "TITLE"), rows)
     else:
         click.echo("No documents. Add some with `selfrag ingest PATH`.", err=True)
@@ -41,12 +47,9 @@ def list_documents(client: "Client", as_json: bool) -> None:
 @click.option("--version", type=click.IntRange(1, 2**31 - 1), metavar="N", help="A replaced or deleted one.")
 @json_option
 @connected
-def show(client: "Client", document_id: str, version: int | None, as_json: bool) -> None:
+def show(client: "Client", document_id: str, version: int | None) -> None:
     """Print a document's stored text, which citations quote."""
     document = client.get_document(document_id, version or 0)
-    if as_json:
-        emit_json(document)
-        return
     facts = {
         "id": document.id,
         "version": f"{document.version}{'' if document.current else ' (replaced or deleted)'}",
@@ -57,25 +60,23 @@ def show(client: "Client", document_id: str, version: int | None, as_json: bool)
         "metadata": ", ".join(f"{key}={value}" for key, value in sorted(document.metadata.items())),
         "groups": ", ".join(document.allowed_groups),
     }
-    for name, value in facts.items():
-        if value:
-            click.echo(f"{name + ':':10}{_cell(value)}")
-    click.echo(f"\n{printable(document.text)}")
+    heading = "\n".join(f"{name + ':':10}{one_cell(value)}" for name, value in facts.items() if value)
+    emit(document, f"{heading}\n\n{document.text}")
 
 
 @documents.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @json_option
 @connected
-def delete(client: "Client", ids: tuple[str, ...], as_json: bool) -> None:
+def delete(client: "Client", ids: tuple[str, ...]) -> None:
     """Hide documents from search. Their versions stay readable by number."""
     ids = tuple(dict.fromkeys(ids))
     starts = range(0, len(ids), BATCH_DOCUMENTS)
     changes = [change for start in starts for change in client.delete(*ids[start : start + BATCH_DOCUMENTS])]
-    if as_json:
+    if wants_json():
         emit_json({"changes": [to_json(change) for change in changes]})
     for change in changes:
-        if not (as_json or change.error):
+        if not (wants_json() or change.error):
             click.echo(printable(f"deleted {change.document_id}"))
     if errors := [change.error for change in changes if change.error]:
         for error in errors[:-1]:
@@ -86,13 +87,13 @@ def delete(client: "Client", ids: tuple[str, ...], as_json: bool) -> None:
 @documents.command()
 @json_option
 @connected
-def collections(client: "Client", as_json: bool) -> None:
+def collections(client: "Client") -> None:
     """List the tenant's collections."""
     found = client.list_collections()
-    if as_json:
+    if wants_json():
         emit_json({"collections": [to_json(collection) for collection in found]})
     else:
-        rows = [(collection.name, str(collection.documents), collection.embedder) for collection in found]
+        rows = [(collection.name, collection.documents, collection.embedder) for collection in found]
         show_table(("NAME", "DOCUMENTS", "EMBEDDER"), rows)
 
 
@@ -100,7 +101,7 @@ def collections(client: "Client", as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every collection of the tenant, a line for each.")
 @json_option
 @connected
-def reindex(client: "Client", everything: bool, as_json: bool) -> None:
+def reindex(client: "Client", everything: bool) -> None:
     """Rebuild a collection's index, after a change of embedder or the loss of the index."""
     from rich.console import Console
 
@@ -112,22 +113,5 @@ def reindex(client: "Client", everything: bool, as_json: bool) -> None:
     for name in names:
         with Console(stderr=True).status("Embedding the collection again"):
             response = client.scoped(collection=name).reindex()
-        if as_json:
-            emit_json(response, **({"collection": name} if everything else {}))
-        else:
-            counts = f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}."
-            click.echo(f"{name}: {counts}" if everything else counts)
-
-
-def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print each row on one line, never wrapped or cut, so that an id can be copied or found with grep."""
-    from rich.cells import cell_len, set_cell_size
-
-    lines = [header, *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join([*map(set_cell_size, line[:-1], widths), line[-1]]).rstrip())
-
-
-def _cell(value: str) -> str:
-    return printable(value).replace("\n", " ").replace("\t", " ")
+        counts = f"Documents re-indexed: {response.documents:,}. Chunks: {response.chunks:,}."
+        emit(response, f"{name}: {counts}", collection=name) if everything else emit(response, counts)

@@ -9,22 +9,26 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.documents import show_table
-from selfrag.frontends.cli.finetune.training import FILE
-from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import connectable, emit_json, filter_option, json_option, printable
+from selfrag.frontends.cli.options import FILE, NEW_FILE, filter_option, policy_options
+from selfrag.frontends.cli.shared import (
+    connectable,
+    emit_json,
+    json_option,
+    printable,
+    show_table,
+    wants_json,
+)
 from selfrag.limits import SEARCH_PASSAGES
 
 if TYPE_CHECKING:
     from selfrag.client import Client, Where
-
-OUT = click.Path(dir_okay=False, path_type=Path)
+    from selfrag.v1.policy_pb2 import Policy
 
 
 @click.command("eval", context_settings={"show_default": True})
 @click.argument("questions", type=FILE)
-@click.option("--report", "page_file", type=OUT, help="Write an HTML report, with every answer.")
-@click.option("--plot", "plot_file", type=OUT, help="Write wrong answers against coverage, as SVG.")
+@click.option("--report", "page_file", type=NEW_FILE, help="Write an HTML report, with every answer.")
+@click.option("--plot", "plot_file", type=NEW_FILE, help="Write wrong answers against coverage, as SVG.")
 @click.option("--title", metavar="TEXT", help="Of the report and the plot.  [default: the file's name]")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Ask only the first N questions.")
 @click.option("-k", type=click.IntRange(1, SEARCH_PASSAGES), default=5, help="The passages for recall@k.")
@@ -40,10 +44,8 @@ def evaluate(
     title: str | None,
     limit: int | None,
     k: int,
-    preset: str,
-    overrides: tuple[str, ...],
+    policy: "Policy",
     where: "Where",
-    as_json: bool,
 ) -> None:
     """Score your own QUESTIONS beside plain RAG.
 
@@ -56,15 +58,15 @@ def evaluate(
     from selfrag.runtime.files import replacing
 
     check_outputs(questions, page_file, plot_file)
-    pairs, policy = read_questions(questions)[:limit], build_policy(preset, overrides)
+    pairs = read_questions(questions)[:limit]
     if plot_file and all(pair.long for pair in pairs):
         raise InvalidInputError("--plot needs questions with short answers, and these are all long")
     result = comparison.evaluate(EvaluationClient(connect(), policy, where, pairs[0]), pairs, k)
-    if as_json:
+    if wants_json():
         emit_json(result)
     else:
         header = ("MEASURE", "SELF-RAG", "PLAIN RAG", "DIFFERENCE", "", "QUESTIONS")
-        show_table(header, [list(map(str, astuple(line))) for line in report.table(result)])
+        show_table(header, map(astuple, report.table(result)))
         click.echo(f"\n{report.summary(result)}")
     for path, draw in ((page_file, report.page), (plot_file, report.plot)):
         if path:

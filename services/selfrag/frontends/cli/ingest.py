@@ -1,8 +1,5 @@
 """`selfrag ingest`."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,12 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, pairs, printable
-from selfrag.frontends.cli.sources import Failure, scan
+from selfrag.frontends.cli.shared import connected, emit, json_option, pairs
+from selfrag.frontends.cli.sources import scan
 
 if TYPE_CHECKING:
     from selfrag.client import Client
-    from selfrag.frontends.cli.transfer import Summary
 
 
 @click.command()
@@ -43,7 +39,6 @@ def ingest(
     metadata: tuple[str, ...],
     allowed_groups: tuple[str, ...],
     url_prefix: str,
-    as_json: bool,
 ) -> None:
     """Add or update documents from files and folders.
 
@@ -63,48 +58,11 @@ def ingest(
     for source in sources:
         if not (source.files or source.failures or sync):
             source.fail(source.name, "the folder holds no supported files")
-    transfer = Transfer(client, defaults, replace=replace, dry_run=dry_run, on_failure=_show_failure)
-    with _progress(sum(file.size for source in sources for file in source.files)) as advance:
-        for source in sources:
-            transfer.send(source, advance)
+    transfer = Transfer(client, defaults, replace=replace, dry_run=dry_run)
+    transfer.send(sources)
     for source in sources if sync else ():
         transfer.sync(source, allow_mass_deletion=allow_mass_deletion)
     summary = transfer.summary
-    if as_json:
-        emit_json(asdict(summary))
-    else:
-        _show_summary(summary)
+    emit(asdict(summary), summary.describe())
     if summary.failed:
         raise InvalidInputError(f"{summary.failed:,} failed, as named above")
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Ingesting", total=total)
-        yield lambda size: bar.advance(task, size)
-
-
-def _show_failure(failure: Failure) -> None:
-    # While the bar shows, sys.stderr is rich's proxy, which prints above it and reads no markup.
-    print(printable(f"error: {failure.name}: {failure.error}").replace("\n", "\ufffd"), file=sys.stderr)
-
-
-def _show_summary(summary: "Summary") -> None:
-    for document_id in summary.deleted_ids:
-        click.echo(printable(f"{'would delete' if summary.dry_run else 'deleted'} {document_id}"))
-    counts = {
-        name: getattr(summary, name) for name in ("updated", "unchanged", "deleted", "skipped", "failed")
-    }
-    parts = [
-        f"{summary.created:,} created",
-        *(f"{count:,} {name}" for name, count in counts.items() if count),
-    ]
-    lead = "Dry run, so nothing changed" if summary.dry_run else "Documents"
-    click.echo(f"{lead}: {', '.join(parts)}. New chunks: {summary.chunks:,}.")

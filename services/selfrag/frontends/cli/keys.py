@@ -2,12 +2,11 @@
 
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.frontends.cli.documents import show_table
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.cli.shared import connected, emit, emit_json, json_option, show_table, wants_json
 from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
@@ -33,15 +32,7 @@ def keys() -> None:
 @click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Let it expire.  [default: never]")
 @json_option
 @connected
-def create(
-    client: "Client",
-    name: str,
-    roles: tuple[str, ...],
-    delegate: bool,
-    all_tenants: bool,
-    days: int | None,
-    as_json: bool,
-) -> None:
+def create(client: "Client", name: str, roles: tuple[str, ...], days: int | None, **rights: Any) -> None:
     """Print a new key's secret, which is never shown again. --user and --group are the key's own."""
     from selfrag.v1.keys_pb2 import ApiKey, Role
 
@@ -50,13 +41,12 @@ def create(
         roles=[Role.Value(f"ROLE_{role.upper()}") for role in roles],
         end_user=client.scope.end_user,
         groups=client.scope.groups,
-        delegate=delegate,
-        all_tenants=all_tenants,
+        **rights,
     )
     if days:
         key.expire_time.FromSeconds(int(time.time()) + days * _DAY)
     created = client.scoped(end_user="", groups=()).keys.create(key)
-    if as_json:
+    if wants_json():
         emit_json(created)
     else:
         click.echo(f"Created the key {created.key.id} in the tenant {created.receipt.tenant}.", err=True)
@@ -66,10 +56,10 @@ def create(
 @keys.command("list")
 @json_option
 @connected
-def list_keys(client: "Client", as_json: bool) -> None:
+def list_keys(client: "Client") -> None:
     """List the tenant's keys, oldest first."""
     found = client.keys.list()
-    if as_json:
+    if wants_json():
         emit_json({"keys": [to_json(key) for key in found]})
     elif found:
         rows = [
@@ -85,24 +75,18 @@ def list_keys(client: "Client", as_json: bool) -> None:
 @click.argument("key_id", metavar="ID")
 @json_option
 @connected
-def revoke(client: "Client", key_id: str, as_json: bool) -> None:
+def revoke(client: "Client", key_id: str) -> None:
     """End a key for good. Other gateways stop taking it within SELFRAG_AUTH__CACHE_SECONDS."""
     revoked = client.keys.revoke(key_id)
-    if as_json:
-        emit_json(revoked)
-    else:
-        click.echo(printable(f"revoked {revoked.key.id} ({revoked.key.name})"))
+    emit(revoked, f"revoked {revoked.key.id} ({revoked.key.name})")
 
 
 @keys.command()
 @json_option
 @connected
-def whoami(client: "Client", as_json: bool) -> None:
+def whoami(client: "Client") -> None:
     """Show what the gateway makes of SELFRAG_TOKEN."""
     identity = client.keys.whoami()
-    if as_json:
-        emit_json(identity)
-        return
     scope = identity.scope
     facts = {
         "caller": scope.caller if identity.authenticated else "anybody, since this gateway asks for no key",
@@ -111,9 +95,7 @@ def whoami(client: "Client", as_json: bool) -> None:
         "groups": ", ".join(scope.groups),
         "rights": _rights(identity) or "none",
     }
-    for name, value in facts.items():
-        if value:
-            click.echo(printable(f"{name + ':':8}{value}"))
+    emit(identity, "\n".join(f"{name + ':':8}{value}" for name, value in facts.items() if value))
 
 
 def _rights(holder: "ApiKey | GetIdentityResponse") -> str:

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import click
 
+from selfrag.errors import PreconditionError
+from selfrag.frontends.cli.shared import read_settings
+
 # A database is named after its service, with these exceptions.
 _DATABASES = {"retrieval": "documents"}
 
@@ -11,13 +14,9 @@ _DATABASES = {"retrieval": "documents"}
 @click.command()
 def migrate() -> None:
     """Bring the tables in SELFRAG_DATABASE_URL up to date, as each service also does when it starts."""
-    from selfrag.errors import PreconditionError
     from selfrag.runtime.database import open_database
-    from selfrag.runtime.settings import load_settings
-    from selfrag.runtime.settings.variables import warn_of_unknown_variables
 
-    warn_of_unknown_variables()
-    settings = load_settings()
+    settings = read_settings(warn=True)
     if settings.database_url is None:
         # Otherwise a deployment that lacks the setting would migrate an empty folder and report success.
         raise PreconditionError("set SELFRAG_DATABASE_URL; a data folder is migrated whenever it is opened")

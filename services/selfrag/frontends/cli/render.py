@@ -1,4 +1,4 @@
-"""Answers, verifications and traces as a person reads them in a terminal."""
+"""Answers, verifications, traces and conversations as a person reads them in a terminal."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -8,9 +8,12 @@ import click
 from selfrag.frontends.cli.shared import printable
 from selfrag.frontends.sources import Source, Sources, nearest
 from selfrag.frontends.trace_tree import Node, explain
+from selfrag.record.describe import words_for
 from selfrag.text.answers import confidence_label, is_all_quoted, is_quoted, is_reply, separator
 from selfrag.v1 import trace_pb2 as trace
+from selfrag.v1.conversations_pb2 import ConversationTurn
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
+from selfrag.v1.memory_pb2 import Memory, MemoryKind
 from selfrag.v1.passage_pb2 import Citation
 
 _ERASED = "(erased)"
@@ -63,6 +66,29 @@ def show_tree(nodes: list[Node], indent: str = "") -> None:
         label = click.style(node.label, bold=True)
         click.echo(f"{indent}{'└─' if last else '├─'} {label} {printable(' '.join(node.detail.split()))}")
         show_tree(node.children, indent + ("   " if last else "│  "))
+
+
+def format_turn(turn: ConversationTurn) -> str:
+    withheld = "(withheld: its sources changed, are closed to you, or were not cited)"
+    notes = [
+        words_for(trace.Outcome, turn.outcome),
+        *dict.fromkeys(citation.document_id for citation in turn.citations),
+        f"{turn.time.ToDatetime():%Y-%m-%d %H:%M} UTC",
+        turn.request_id,
+    ]
+    lines = [f"> {turn.text}", withheld if turn.withheld else turn.answer, " · ".join(filter(None, notes))]
+    return "\n".join(filter(None, lines))
+
+
+def format_memory(memory: Memory) -> str:
+    notes = [
+        MemoryKind.Name(memory.kind).removeprefix("MEMORY_KIND_").lower(),
+        f"support {memory.support:.2f}" if memory.support else "",
+        *dict.fromkeys(source.document_id for source in memory.sources),
+        f"{memory.time.ToDatetime():%Y-%m-%d %H:%M} UTC",
+        memory.request_id,
+    ]
+    return f"{memory.text}\n{' · '.join(filter(None, notes))}"
 
 
 def _show_ending(answer: AnswerResponse, sources: Sources) -> None:

@@ -2,23 +2,24 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from selfrag.frontends.cli.options import filter_option
 from selfrag.frontends.cli.shared import (
     Row,
     connected,
     emit_json,
-    filter_option,
     json_option,
     printable,
     run_batch,
+    wants_json,
 )
 from selfrag.limits import SEARCH_PASSAGES
 
 if TYPE_CHECKING:
-    from selfrag.client import Client, Where
+    from selfrag.client import Client
     from selfrag.v1.passage_pb2 import Passage
 
 
@@ -36,15 +37,7 @@ if TYPE_CHECKING:
 @filter_option
 @json_option
 @connected
-def search(
-    client: "Client",
-    text: str | None,
-    batch: str | None,
-    limit: int,
-    dense: bool,
-    where: "Where",
-    as_json: bool,
-) -> None:
+def search(client: "Client", text: str | None, batch: str | None, **options: Any) -> None:
     """Find the passages that best match TEXT."""
     from selfrag.v1.documents_pb2 import SearchResult
 
@@ -52,8 +45,8 @@ def search(
         raise click.UsageError("give either TEXT or --batch FILE")
 
     def run(row: Row) -> None:
-        result = SearchResult(passages=client.search(row["query"], limit=limit, where=where, dense=dense))
-        if as_json:
+        result = SearchResult(passages=client.search(row["query"], **options))
+        if wants_json():
             emit_json(result, **({} if batch is None else {"id": row["id"]}))
             return
         if batch is not None:
@@ -63,7 +56,7 @@ def search(
     if batch is None:
         run({"query": text})
     else:
-        run_batch(batch, run, {"query": str}, {})
+        run_batch(batch, run, "query")
 
 
 def _show_passages(passages: Sequence["Passage"]) -> None:

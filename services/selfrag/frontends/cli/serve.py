@@ -8,7 +8,7 @@ import click
 
 from selfrag.app import SERVICES
 from selfrag.frontends.cli.finetune.curation import serve_finetune
-from selfrag.frontends.cli.shared import exit_now
+from selfrag.frontends.cli.shared import exit_now, read_settings
 
 if TYPE_CHECKING:
     from selfrag.runtime.settings import Settings
@@ -40,16 +40,13 @@ def serve(services: tuple[str, ...], listen: str | None, console: str | None, no
     import asyncio
 
     from selfrag.app.serving import serve_until_signalled
-    from selfrag.runtime.settings import load_settings
-    from selfrag.runtime.settings.variables import warn_of_unknown_variables
 
-    warn_of_unknown_variables()
     overrides: dict[str, object] = {"listen": listen} if listen else {}
     if console is not None:
         overrides["console"] = {"enabled": True, "listen": console}
     elif no_console:
         overrides["console"] = {"enabled": False}
-    settings = load_settings(**overrides)
+    settings = read_settings(overrides, warn=True)
     if "finetune" in services:
         serve_finetune(settings)
     elif not asyncio.run(serve_until_signalled(settings, services or SERVICES, _serve_http)):

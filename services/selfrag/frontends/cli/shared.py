@@ -4,9 +4,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, wraps
+from functools import cache, reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -19,23 +19,29 @@ if TYPE_CHECKING:
     from google.protobuf.message import Message
 
     from selfrag.client import Client, ScopeOptions
+    from selfrag.runtime.settings import Settings
 
 Command = Callable[..., Any]
 Row = dict[str, Any]
 
-ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
+SCOPE_FIELDS = ("tenant", "collection", "groups", "end_user", "subject", "labels")
+_ADDRESS = re.compile(r"(?:grpcs://)?(?:dns:///)?[^\s/]+:\d{1,5}|unix:.+")
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
-filter_option = click.option(
-    "--filter",
-    "where",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=lambda _context, _option, items: _multi_pairs(items, "--filter"),
-    help="Use only documents with this metadata.",
+json_option = click.option(
+    "--json",
+    is_flag=True,
+    expose_value=False,  # Commands ask `wants_json`, or leave the choice to `emit`.
+    callback=lambda context, _option, given: context.meta.update(json=given),
+    help="Print JSON alone.",
 )
 
-_CONNECTION_OPTIONS = [
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine decorators, as if they were written one above another."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+_connection_options = stacked(
     click.option("--server", envvar="SELFRAG_SERVER", metavar="HOST:PORT", help="Use this gateway."),
     click.option("--tenant", envvar="SELFRAG_TENANT", default="", metavar="NAME", help="The tenant."),
     click.option("--collection", default="", metavar="NAME", help="The collection.  [default: default]"),
@@ -43,7 +49,7 @@ _CONNECTION_OPTIONS = [
     click.option("--user", "end_user", default="", metavar="ID", help="The end user."),
     click.option("--subject", default="", metavar="ID", help="Whom this concerns, such as a customer."),
     click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="A tag, such as a ticket id."),
-]
+)
 
 
 def connected(command: Command, *, shared: bool = False) -> Command:
@@ -64,33 +70,39 @@ def connectable(command: Command, *, shared: bool = False) -> Command:
 
     @wraps(command)
     def run(server: str | None, **arguments: Any) -> Any:
-        scope: Any = {
-            name: arguments.pop(name) for name in ("tenant", "collection", "groups", "end_user", "subject")
-        }
-        scope["labels"] = pairs(arguments.pop("labels"), "--label")
+        scope: Any = {name: arguments.pop(name) for name in SCOPE_FIELDS}
+        scope["labels"] = pairs(scope["labels"], "--label")
         with ExitStack() as stack:
             connect = cache(lambda: stack.enter_context(_connect(server, scope, shared)))
             return command(connect=connect, **arguments)
 
-    decorated: Command = run
-    for option in reversed(_CONNECTION_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _connection_options(run)
+
+
+def read_settings(overrides: Row | None = None, *, warn: bool = False) -> "Settings":
+    """Load the settings. With `warn`, first name any SELFRAG_ variable that is not one of them."""
+    from selfrag.runtime.settings import load_settings
+    from selfrag.runtime.settings.variables import warn_of_unknown_variables
+
+    if warn:
+        warn_of_unknown_variables()
+    return load_settings(**(overrides or {}))
+
+
+def check_address(address: str, flag: str) -> None:
+    # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
+    if not _ADDRESS.fullmatch(address):
+        raise InvalidInputError(f"{flag} takes HOST:PORT, not {address[:80]!r}")
 
 
 @contextmanager
 def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
-    from selfrag.runtime.settings import load_settings
-    from selfrag.runtime.settings.variables import warn_of_unknown_variables
 
-    warn_of_unknown_variables()
-    settings = load_settings()
+    settings = read_settings(warn=True)
     if server:
-        # gRPC would take a bare host for port 443, and a URL for a host that does not resolve.
-        if not ADDRESS.fullmatch(server):
-            raise InvalidInputError(f"--server takes HOST:PORT, not {server[:80]!r}")
+        check_address(server, "--server")
         gateway: AbstractContextManager[str] = nullcontext(server)
     else:
         from selfrag.app.embedded import local_gateway
@@ -111,10 +123,10 @@ def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterato
 
 def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
     """Read KEY=VALUE options, the last value of a key winning."""
-    return {key: values[-1] for key, values in _multi_pairs(items, flag).items()}
+    return {key: values[-1] for key, values in multi_pairs(items, flag).items()}
 
 
-def _multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
+def multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     """Read KEY=VALUE options, keeping every value of a key."""
     found: dict[str, list[str]] = {}
     for item in items:
@@ -125,10 +137,10 @@ def _multi_pairs(items: Iterable[str], flag: str) -> dict[str, list[str]]:
     return found
 
 
-def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, type]) -> list[Row]:
+def _read_batch(path: str, text_key: str, optional: Mapping[str, type]) -> list[Row]:
     """Read a JSON Lines file ("-" for standard input), and check every row before any work starts.
 
-    Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
+    Each row needs an `id` and a `text_key`. An optional key that is null counts as absent.
     """
     from selfrag.retrieval.formats import read_json_lines
 
@@ -143,13 +155,13 @@ def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, 
         if isinstance(row, InvalidInputError):
             raise InvalidInputError(f"{path}, line {number}: {row} (a batch is JSON Lines)")
         row = {key: value for key, value in row.items() if value is not None}
-        if missing := [key for key in ("id", *required) if key not in row]:
+        if missing := [key for key in ("id", text_key) if key not in row]:
             raise InvalidInputError(f"{path}, line {number}: there is no {missing[0]!r}")
         try:
             json.dumps(row["id"], allow_nan=False)
         except ValueError:
             raise InvalidInputError(f"{path}, line {number}: the id {row['id']} is not valid JSON") from None
-        for key, kind in {**required, **optional}.items():
+        for key, kind in {text_key: str, **optional}.items():
             if key in row and not isinstance(row[key], kind):
                 expected = "a list" if kind is list else "text"
                 raise InvalidInputError(f"{path}, line {number}: {key!r} must be {expected}")
@@ -159,11 +171,9 @@ def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, 
     return rows
 
 
-def run_batch(
-    path: str, run: Callable[[Row], None], required: Mapping[str, type], optional: Mapping[str, type]
-) -> None:
+def run_batch(path: str, run: Callable[[Row], None], text_key: str, **optional: type) -> None:
     """Run each row, with a progress bar. A row that is refused is named, and the rest still run."""
-    rows, refused = _read_batch(path, required, optional), 0
+    rows, refused = _read_batch(path, text_key, optional), 0
     quiet = not sys.stderr.isatty() or sys.stdout.isatty()
     with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
         for row in progress:
@@ -176,11 +186,38 @@ def run_batch(
         raise InvalidInputError(f"{refused} of {len(rows)} rows were refused")
 
 
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta["json"])
+
+
+def emit(value: "Message | Row", text: str, **extra: Any) -> None:
+    """Print a command's result: `value` with --json, and otherwise `text`."""
+    emit_json(value, **extra) if wants_json() else click.echo(printable(text))
+
+
 def emit_json(value: "Message | Row", **extra: Any) -> None:
     """Print one object on one line, with the `extra` keys first."""
     line = json.dumps(extra | (value if isinstance(value, dict) else to_json(value)), ensure_ascii=False)
     # Some line readers split on these, and terminals act on the C1 control characters.
-    click.echo(re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line))
+    click.echo(escape_in_json("[\x7f-\x9f\u2028\u2029]", line))
+
+
+def escape_in_json(characters: str, line: str) -> str:
+    return re.sub(characters, lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print each row on one line, never wrapped or cut, so that an id can be copied or found with grep."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [header, *([one_cell(str(value)) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join([*map(set_cell_size, line[:-1], widths), line[-1]]).rstrip())
+
+
+def one_cell(value: str) -> str:
+    return printable(value).replace("\n", " ").replace("\t", " ")
 
 
 def exit_now(status: int) -> NoReturn:

@@ -1,13 +1,18 @@
 """One run of `selfrag ingest`: sends the sources, syncs them, and keeps count. Imported when it runs."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
 
 from selfrag import limits
 from selfrag.client import Client
 from selfrag.errors import NotFoundError
 from selfrag.frontends.cli import uploads
+from selfrag.frontends.cli.shared import printable
 from selfrag.frontends.cli.sources import Failure, File, Source, display
 from selfrag.v1 import documents_pb2 as pb
 
@@ -27,27 +32,42 @@ class Summary:
     deleted_ids: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
+    def describe(self) -> str:
+        verb = "would delete" if self.dry_run else "deleted"
+        deletions = "".join(f"{verb} {document_id}\n" for document_id in self.deleted_ids)
+        counts = [f"{self.created:,} created"]
+        for name in ("updated", "unchanged", "deleted", "skipped", "failed"):
+            if count := getattr(self, name):
+                counts.append(f"{count:,} {name}")
+        lead = "Dry run, so nothing changed" if self.dry_run else "Documents"
+        return f"{deletions}{lead}: {', '.join(counts)}. New chunks: {self.chunks:,}."
+
 
 class Transfer:
-    def __init__(
-        self,
-        client: Client,
-        defaults: uploads.Defaults,
-        *,
-        replace: bool,
-        dry_run: bool,
-        on_failure: Callable[[Failure], None],
-    ) -> None:
+    def __init__(self, client: Client, defaults: uploads.Defaults, *, replace: bool, dry_run: bool) -> None:
         self.summary = Summary(dry_run)
         self._client = client
         self._defaults = defaults
         self._replace = replace
-        self._on_failure = on_failure
         self._files: dict[str, Path] = {}
         self._stored: dict[str, pb.Change.ValueType] = {}
         self._groups = {*client.scope.groups, *defaults.allowed_groups}
 
-    def send(self, source: Source, advance: Callable[[int], None]) -> None:
+    def send(self, sources: list[Source]) -> None:
+        console = Console(stderr=True)
+        bar = Progress(
+            console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        )
+        with bar:
+            task = bar.add_task(
+                "Ingesting", total=sum(file.size for source in sources for file in source.files)
+            )
+            for source in sources:
+                for size in self._send(source):
+                    bar.advance(task, size)
+
+    def _send(self, source: Source) -> Iterator[int]:
+        """Send a source in batches, and yield the bytes on disk that each one covered."""
         self.summary.skipped += source.skipped
         for failure in source.failures:
             self._fail(failure)
@@ -57,7 +77,7 @@ class Transfer:
             changes = self._client.upsert(documents, same_source_only=guarded, dry_run=self.summary.dry_run)
             for upload, change in zip(batch, changes, strict=True):
                 self._count(upload, change)
-            advance(sum(upload.size for upload in batch))
+            yield sum(upload.size for upload in batch)
 
     def sync(self, source: Source, *, allow_mass_deletion: bool) -> None:
         """Delete what has left the source. Call it once every source has been sent."""
@@ -132,4 +152,5 @@ class Transfer:
     def _fail(self, failure: Failure) -> None:
         self.summary.failed += 1
         self.summary.failures.append(failure)
-        self._on_failure(failure)
+        # While the bar shows, sys.stderr is rich's proxy, which prints above it and reads no markup.
+        print(printable(f"error: {failure.name}: {failure.error}").replace("\n", "\ufffd"), file=sys.stderr)

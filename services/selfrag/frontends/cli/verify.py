@@ -1,23 +1,23 @@
 """`selfrag verify`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.policy import build_policy, policy_options
+from selfrag.frontends.cli.options import filter_option, policy_options
 from selfrag.frontends.cli.shared import (
     Row,
     connected,
     emit_json,
-    filter_option,
     json_option,
     printable,
     run_batch,
+    wants_json,
 )
 
 if TYPE_CHECKING:
-    from selfrag.client import Client, Where
+    from selfrag.client import Client
 
 
 @click.command()
@@ -35,26 +35,20 @@ def verify(
     evidence: tuple[str, ...],
     question: str,
     batch: str | None,
-    preset: str,
-    overrides: tuple[str, ...],
-    where: "Where",
-    as_json: bool,
+    **options: Any,
 ) -> None:
     """Judge any text, sentence by sentence, against evidence or the collection."""
     from selfrag.frontends.cli.render import show_verification
 
     if (text is None) == (batch is None):
         raise click.UsageError("give the text to verify, or --batch FILE")
-    policy = build_policy(preset, overrides)
 
     def run(row: Row) -> None:
         texts = row.get("evidence", evidence or None)
         if not all(isinstance(passage, str) for passage in texts or ()):
             raise InvalidInputError("'evidence' must be a list of texts")
-        result = client.verify(
-            row["claim"], texts, question=row.get("question", question), policy=policy, where=where
-        )
-        if as_json:
+        result = client.verify(row["claim"], texts, question=row.get("question", question), **options)
+        if wants_json():
             emit_json(result, **({"id": row["id"]} if batch else {}))
             return
         if batch:
@@ -62,6 +56,6 @@ def verify(
         show_verification(result)
 
     if batch is not None:
-        run_batch(batch, run, {"claim": str}, {"evidence": list, "question": str})
+        run_batch(batch, run, "claim", evidence=list, question=str)
     else:
         run({"claim": text})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.frontends.cli.audit.options import with_audit_client, with_audit_scope
-from selfrag.frontends.cli.shared import Command, counted, emit_json, json_option, printable
+from selfrag.frontends.cli.shared import counted, emit, json_option, stacked
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -13,20 +13,17 @@ if TYPE_CHECKING:
     from selfrag.v1.scope_pb2 import Scope
 
 
-def _target_options(command: Command) -> Command:
-    request = click.option("--request", "request_id", default="", metavar="ID", help="This request.")
-    document = click.option("--document", "document_id", default="", metavar="ID", help="This document.")
-    return request(document(command))
+_target_options = stacked(
+    click.option("--request", "request_id", default="", metavar="ID", help="This request."),
+    click.option("--document", "document_id", default="", metavar="ID", help="This document."),
+)
 
 
 def _target(scope: "Scope", **others: Any) -> "Target":
     from selfrag.v1.events_pb2 import Target
 
-    named: dict[str, Any] = {
-        kind: value
-        for kind, value in (others | {"end_user": scope.end_user, "subject": scope.subject}).items()
-        if value
-    }
+    given = others | {"end_user": scope.end_user, "subject": scope.subject}
+    named: dict[str, Any] = {kind: value for kind, value in given.items() if value}
     if len(named) != 1 or scope.labels:
         raise click.UsageError("give exactly one of --request, --user, --subject and --document")
     return Target(**named)
@@ -38,19 +35,14 @@ def _target(scope: "Scope", **others: Any) -> "Target":
 @click.option("--dry-run", is_flag=True, help="Count what would be erased.")
 @json_option
 @with_audit_scope
-def erase(
-    audit: "AuditClient", scope: "Scope", reason: str, dry_run: bool, as_json: bool, **target: str
-) -> None:
+def erase(audit: "AuditClient", scope: "Scope", reason: str, dry_run: bool, **target: str) -> None:
     """Erase, for good, the text of a --request, --user, --subject or --document. The chain still verifies."""
     done = audit.erase(_target(scope, **target), reason, dry_run=dry_run)
-    if as_json:
-        emit_json(done)
-        return
     versions = f", and {counted(done.document_versions, 'stored version')}" if target["document_id"] else ""
     turns = f", and {counted(done.turns, 'turn')} of conversations" if done.turns else ""
     verb = "Would erase" if dry_run else "Erased"
     events, requests = counted(done.events, "event"), counted(done.requests, "request")
-    click.echo(f"{verb} the text of {events} in {requests}{versions}{turns}.")
+    emit(done, f"{verb} the text of {events} in {requests}{versions}{turns}.")
 
 
 @click.group()
@@ -64,10 +56,10 @@ def holds() -> None:
 @click.option("--reason", required=True, metavar="TEXT")
 @json_option
 @with_audit_scope
-def place(audit: "AuditClient", scope: "Scope", reason: str, as_json: bool, **target: Any) -> None:
+def place(audit: "AuditClient", scope: "Scope", reason: str, **target: Any) -> None:
     """Hold a --request, --user, --subject or --document, with the requests that are yet to come."""
     hold = audit.place_hold(_target(scope, **target), reason)
-    emit_json(hold) if as_json else click.echo(f"Placed the hold {hold.id}.")
+    emit(hold, f"Placed the hold {hold.id}.")
 
 
 @holds.command()
@@ -75,18 +67,18 @@ def place(audit: "AuditClient", scope: "Scope", reason: str, as_json: bool, **ta
 @click.option("--reason", default="", metavar="TEXT")
 @json_option
 @with_audit_client
-def release(audit: "AuditClient", hold_id: str, reason: str, as_json: bool) -> None:
+def release(audit: "AuditClient", hold_id: str, reason: str) -> None:
     """Release a hold."""
     receipt = audit.release_hold(hold_id, reason)
-    emit_json(receipt) if as_json else click.echo(f"Released the hold {hold_id}.")
+    emit(receipt, f"Released the hold {hold_id}.")
 
 
 @holds.command("list")
 @json_option
 @with_audit_client
-def list_holds(audit: "AuditClient", as_json: bool) -> None:
+def list_holds(audit: "AuditClient") -> None:
     """List the holds that stand."""
     for hold in audit.list_holds():
         kind = hold.target.WhichOneof("target") or "everything"
         name = "" if kind == "everything" else f" {getattr(hold.target, kind)}"
-        emit_json(hold) if as_json else click.echo(printable(f"{hold.id}  {kind}{name}: {hold.reason}"))
+        emit(hold, f"{hold.id}  {kind}{name}: {hold.reason}")

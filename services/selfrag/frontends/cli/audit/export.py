@@ -1,17 +1,17 @@
 """`selfrag audit export`."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
 from selfrag.frontends.cli.audit.options import with_request_filter
-from selfrag.frontends.cli.shared import json_option
+from selfrag.frontends.cli.options import NEW_FILE
+from selfrag.frontends.cli.shared import escape_in_json, json_option, wants_json
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
@@ -22,19 +22,12 @@ if TYPE_CHECKING:
 @click.option(
     "--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: by --out, or else jsonl]"
 )
-@click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here, once it is complete."
-)
+@click.option("--out", type=NEW_FILE, help="Write here, once it is complete.")
 @click.option("--no-text", is_flag=True, help="Leave out every question, answer and name.")
 @json_option
 @with_request_filter
 def export(
-    audit: "AuditClient",
-    where: "RequestFilter",
-    form: str | None,
-    out: Path | None,
-    no_text: bool,
-    as_json: bool,
+    audit: "AuditClient", where: "RequestFilter", form: str | None, out: Path | None, no_text: bool
 ) -> None:
     """Write the record, an event a line, ending in a signed checkpoint.
 
@@ -44,7 +37,7 @@ def export(
     from selfrag.runtime.files import replacing
 
     as_csv = form == "csv" or (form is None and out is not None and out.suffix.lower() == ".csv")
-    if as_csv and as_json:
+    if as_csv and wants_json():
         raise click.UsageError("choose --json or CSV")
     lines = _noting_no_match(audit.export(where, omit_text=no_text))
     with replacing(out) if out else nullcontext(sys.stdout) as file:
@@ -53,7 +46,8 @@ def export(
 
             write_csv(lines, file)
         else:
-            _write_lines(lines, file)
+            # Terminals act on these characters, and JSON does not escape them.
+            file.writelines(escape_in_json("[\x7f-\x9f]", line) + "\n" for line in lines)
 
 
 def _noting_no_match(lines: Iterable[str]) -> Iterator[str]:
@@ -64,9 +58,3 @@ def _noting_no_match(lines: Iterable[str]) -> Iterator[str]:
         yield line
     if not matched:
         click.echo("No request matches, so the export holds none.", err=True)
-
-
-def _write_lines(lines: Iterable[str], file: TextIO) -> None:
-    controls = re.compile("[\x7f-\x9f]")  # Terminals act on these, and JSON does not escape them.
-    for line in lines:
-        file.write(controls.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.frontends.cli.audit.options import with_audit_client
+from selfrag.frontends.cli.options import NEW_FILE
+from selfrag.frontends.cli.shared import read_settings
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group()
@@ -26,7 +26,7 @@ def public(audit: "AuditClient") -> None:
 
 
 @keys.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=NEW_FILE)
 def create(file: Path) -> None:
     """Write a new key file, for SELFRAG_AUDIT__KEYS_FILE."""
     from selfrag.runtime.key_file import KeyFile
@@ -36,12 +36,11 @@ def create(file: Path) -> None:
 
 
 @keys.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=NEW_FILE, required=False)
 def rotate(file: Path | None) -> None:
     """Add new keys to FILE, or to this deployment's key file. The old ones stay, for reading."""
     from selfrag.runtime.key_file import KeyFile
-    from selfrag.runtime.settings import load_settings
 
-    key_file = KeyFile(file) if file else KeyFile.of(load_settings())
+    key_file = KeyFile(file) if file else KeyFile.of(read_settings())
     key_file.rotate()
     click.echo(f"The key {key_file.keys().current} signs from now on. Give verifiers the new public keys.")

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.shared import Command, connected
+from selfrag.frontends.cli.shared import Command, connected, stacked
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -20,7 +20,7 @@ reviewer_option = click.option(
     "--reviewer", envvar="SELFRAG_REVIEWER", default="", metavar="ID", help="Who you are, for the record."
 )
 
-_FILTER_OPTIONS = [
+_filter_options = stacked(
     click.option("--from", "--since", "start", metavar="TIME", help="A date, a time, or an age such as 30d."),
     click.option("--to", "end", metavar="TIME", help="Likewise. A date includes that whole day, in UTC."),
     click.option("--model", default="", metavar="NAME", help="Only answers by this generator."),
@@ -31,7 +31,7 @@ _FILTER_OPTIONS = [
     click.option("--document-version", type=click.IntRange(1, 2**31 - 1), metavar="N"),
     click.option("--needs-review", is_flag=True, help="Only doubtful or unhelpful answers with no review."),
     click.option("--request", "request_id", default="", metavar="ID", help="Only this request."),
-]
+)
 
 
 def with_audit_client(command: Command) -> Command:
@@ -92,10 +92,7 @@ def with_request_filter(command: Command) -> Command:
             where.to_time.FromDatetime(parse_time(end, end_of_day=True))
         return command(where=where, **arguments)
 
-    decorated = with_audit_scope(run)
-    for option in reversed(_FILTER_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _filter_options(with_audit_scope(run))
 
 
 def refuse_empty_options() -> None:

@@ -6,7 +6,7 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.audit.options import with_audit_client, with_request_filter
-from selfrag.frontends.cli.shared import emit_json, json_option, printable
+from selfrag.frontends.cli.shared import emit, emit_json, json_option, printable, wants_json
 
 if TYPE_CHECKING:
     from google.protobuf.timestamp_pb2 import Timestamp
@@ -25,9 +25,7 @@ _VERDICTS = {"approve": "APPROVED", "correct": "CORRECTED", "reject": "REJECTED"
 )
 @json_option
 @with_request_filter
-def list_requests(
-    audit: "AuditClient", where: "RequestFilter", limit: int, method: str, as_json: bool
-) -> None:
+def list_requests(audit: "AuditClient", where: "RequestFilter", limit: int, method: str) -> None:
     """List recorded requests, newest first."""
     where.method, token = _recorded_method(method) if method else "", ""
     while limit:
@@ -35,7 +33,7 @@ def list_requests(
         if not (page.requests or token or page.next_page_token):
             click.echo("No request matches.", err=True)
         for summary in page.requests:
-            emit_json(summary) if as_json else click.echo(_summary_line(summary))
+            emit(summary, _summary_line(summary))
         token = page.next_page_token
         limit = limit - len(page.requests) if token else 0
 
@@ -44,13 +42,13 @@ def list_requests(
 @click.argument("request_id")
 @json_option
 @with_audit_client
-def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
+def show(audit: "AuditClient", request_id: str) -> None:
     """Show one request: its answer, its tree of decisions, and what was said of it."""
     from selfrag.frontends.cli.render import show_answer, show_verification
     from selfrag.record.events import trace_of
 
     found = audit.get_request(request_id)
-    if as_json:
+    if wants_json():
         emit_json(found)
         return
     summary, scope = found.summary, found.summary.scope
@@ -87,10 +85,10 @@ def show(audit: "AuditClient", request_id: str, as_json: bool) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new events until Ctrl-C.")
 @json_option
 @with_audit_client
-def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
+def tail(audit: "AuditClient", last: int, follow: bool) -> None:
     """Print the latest events."""
     for logged in audit.tail(last, follow=follow):
-        emit_json(logged) if as_json else click.echo(_event_line(logged))
+        emit(logged, _event_line(logged))
 
 
 @click.command()
@@ -100,9 +98,7 @@ def tail(audit: "AuditClient", last: int, follow: bool, as_json: bool) -> None:
 @click.option("--note", default="", metavar="TEXT")
 @json_option
 @with_audit_client
-def review(
-    audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str, as_json: bool
-) -> None:
+def review(audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str) -> None:
     """Approve an answer, reject it, or correct it with the right one."""
     from selfrag.v1.events_pb2 import Review, ReviewVerdict
 
@@ -110,28 +106,26 @@ def review(
         verdict=ReviewVerdict.Value(f"REVIEW_VERDICT_{_VERDICTS[verdict]}"), correction=correction, note=note
     )
     receipt = audit.review(request_id, judged)
-    emit_json(receipt) if as_json else click.echo(f"Recorded as event {receipt.sequence}.")
+    emit(receipt, f"Recorded as event {receipt.sequence}.")
 
 
 @click.command()
 @json_option
 @with_audit_client
-def status(audit: "AuditClient", as_json: bool) -> None:
+def status(audit: "AuditClient") -> None:
     """Show the chain's head, and how far Kafka is behind it."""
     found = audit.status()
-    if as_json:
-        emit_json(found)
-        return
     head = found.head
-    click.echo(f"Events     {head.sequence}")
-    if head.sequence:
-        click.echo(f"Head       {head.hash}, signed {head.time} by the key {head.key_id}")
-    relayed = found.HasField("published_sequence")
-    click.echo(
-        f"Kafka      {f'{head.sequence - found.published_sequence} events to send' if relayed else 'none'}"
-    )
-    click.echo(f"Retention  {f'{found.retention_days} days' if found.retention_days else 'for ever'}")
-    click.echo(f"Holds      {found.holds}")
+    signed = f"{head.hash}, signed {head.time} by the key {head.key_id}"
+    unsent = f"{head.sequence - found.published_sequence} events to send"
+    facts = {
+        "Events": str(head.sequence),
+        "Head": signed if head.sequence else "",
+        "Kafka": unsent if found.HasField("published_sequence") else "none",
+        "Retention": f"{found.retention_days} days" if found.retention_days else "for ever",
+        "Holds": str(found.holds),
+    }
+    emit(found, "\n".join(f"{name:<11}{value}" for name, value in facts.items() if value))
 
 
 def _recorded_method(name: str) -> str:

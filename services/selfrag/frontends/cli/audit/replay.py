@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.frontends.cli.audit.options import with_request_filter
-from selfrag.frontends.cli.policy import build_policy, policy_options
-from selfrag.frontends.cli.shared import emit_json, json_option
+from selfrag.frontends.cli.options import policy_options
+from selfrag.frontends.cli.shared import emit_json, json_option, wants_json
 
 if TYPE_CHECKING:
     from selfrag.client.audit import AuditClient
     from selfrag.v1.audit_pb2 import ReplayResponse
     from selfrag.v1.events_pb2 import RequestFilter
+    from selfrag.v1.policy_pb2 import Policy
 
 
 @click.command()
 @policy_options
 @json_option
 @with_request_filter
-def replay(
-    audit: "AuditClient", where: "RequestFilter", preset: str, overrides: tuple[str, ...], as_json: bool
-) -> None:
+def replay(audit: "AuditClient", where: "RequestFilter", policy: "Policy") -> None:
     """Decide recorded questions again with no model, and list the outcomes that would change.
 
     With no policy each question's own is used, and it fails unless every decision is reproduced.
@@ -29,9 +28,9 @@ def replay(
     from selfrag.v1 import audit_pb2 as pb
 
     counts = Counter[int]()
-    for result in audit.replay(build_policy(preset, overrides), where):
+    for result in audit.replay(policy, where):
         counts[result.result] += 1
-        if as_json:
+        if wants_json():
             emit_json(result)
         elif result.result in (pb.REPLAY_RESULT_CHANGED, pb.REPLAY_RESULT_UNDECIDED):
             click.echo(_line(result))
@@ -40,9 +39,10 @@ def replay(
         f"Replayed {counts.total()}: {identical} identical, "
         f"{counts[pb.REPLAY_RESULT_SAME_ANSWER]} the same answer by other decisions, "
         f"{counts[pb.REPLAY_RESULT_CHANGED]} changed, {counts[pb.REPLAY_RESULT_UNDECIDED]} undecided.",
-        err=as_json,
+        err=wants_json(),
     )
-    if not preset and not overrides and identical < counts.total():
+    given = click.get_current_context().params
+    if not (given["preset"] or given["overrides"]) and identical < counts.total():
         raise click.ClickException("the recorded policy did not reproduce every decision")
 
 

@@ -1,5 +1,6 @@
 """`selfrag audit verify`."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.audit.options import refuse_empty_options, refuse_scope_options, reviewer_option
-from selfrag.frontends.cli.shared import connectable, counted, emit_json, json_option
+from selfrag.frontends.cli.shared import connectable, counted, emit, json_option, read_settings
 from selfrag.runtime.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ def verify(
     kafka: bool,
     key: str | None,
     receipts: tuple[str, ...],
-    as_json: bool,
 ) -> None:
     """Prove that the log, an export of it (FILE) or its Kafka topic is intact.
 
@@ -53,43 +53,37 @@ def verify(
     saved_receipts = [receipt for path in receipts for receipt in read_receipts(path)]
     keys = read_keys(key) if key else from_pem(connect().audit.status().public_keys)
     if kafka:
-        _verify_topic(
-            click.get_current_context().params["tenant"] or DEFAULT_TENANT, keys, saved_receipts, as_json
-        )
-        return
-    lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
-    show_proof(verify_export(lines, keys, saved_receipts), as_json)
+        _verify_topic(keys, saved_receipts)
+    else:
+        lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
+        show_proof(verify_export(lines, keys, saved_receipts))
 
 
-def _verify_topic(tenant: str, keys: "PublicKeys", receipts: list["Json"], as_json: bool) -> None:
+def _verify_topic(keys: "PublicKeys", receipts: list["Json"]) -> None:
     from selfrag.client.topic_proof import verify_topic
-    from selfrag.runtime.settings import load_settings
 
-    proof = verify_topic(load_settings().kafka, tenant, keys, receipts)
-    show_proof(proof, as_json)
-    if as_json:
-        return
-    click.echo(f"{proof.unsigned} events follow the last checkpoint, and are not proved.")
+    tenant = click.get_current_context().params["tenant"] or DEFAULT_TENANT
+    proof = verify_topic(read_settings().kafka, tenant, keys, receipts)
+    notes = [f"{proof.unsigned} events follow the last checkpoint, and are not proved."]
     if proof.first_sequence > 1:
-        click.echo(
+        notes.append(
             f"The broker has expired part of the topic. Events before {proof.first_sequence} are not proved; "
             f"{proof.stranded} of them remain."
         )
     if proof.duplicates or proof.unreadable:
-        click.echo(f"Skipped {proof.duplicates} duplicates and {proof.unreadable} unreadable messages.")
+        notes.append(f"Skipped {proof.duplicates} duplicates and {proof.unreadable} unreadable messages.")
+    show_proof(proof, *notes)
 
 
-def show_proof(proof: "Proof", as_json: bool) -> None:
-    if as_json:
-        emit_json({"intact": True} | asdict(proof))
-        return
+def show_proof(proof: "Proof", *notes: str) -> None:
     events = proof.last_sequence - proof.first_sequence + 1
-    click.echo(
+    summary = (
         f"Intact: events {proof.first_sequence} to {proof.last_sequence} of the tenant {proof.tenant}, "
         f"signed {proof.signed_time}.\n"
         f"Checked {counted(events, 'header')}, {proof.bodies} with a body and {proof.texts} with text, "
         f"and {counted(proof.receipts, 'receipt')}."
     )
+    emit({"intact": True} | asdict(proof), "\n".join([summary, *notes]))
 
 
 def read_keys(path: str) -> "PublicKeys":
@@ -104,8 +98,6 @@ def read_keys(path: str) -> "PublicKeys":
 
 def read_receipts(path: str) -> Iterator["Json"]:
     """Read answers or bare receipts: one JSON object, or several, as the CLI or grpcurl prints them."""
-    import json
-
     from google.protobuf.json_format import ParseDict, ParseError
 
     from selfrag.v1.receipt_pb2 import Receipt

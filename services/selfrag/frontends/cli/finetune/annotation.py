@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
+from selfrag.frontends.cli.shared import connected, emit, json_option
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--seed", type=int, default=0)
 @json_option
 @connected
-def annotate(client: "Client", pairs: Path, out: Path, as_json: bool, **options: Any) -> None:
+def annotate(client: "Client", pairs: Path, out: Path, **options: Any) -> None:
     """Have the critics insert passages and reflection tokens into PAIRS. Run it again to resume.
 
     PAIRS is CSV or JSON Lines of `question` and `answers`, which is empty for an unanswerable question.
@@ -36,9 +36,6 @@ def annotate(client: "Client", pairs: Path, out: Path, as_json: bool, **options:
     card = annotation.annotate(client, pairs, out, annotation.Options(**options))
     if not card["examples"]:
         raise InvalidInputError("no pair gave an example; check that the collection holds the answers")
-    if as_json:
-        emit_json(card)
-    else:
-        kinds = ", ".join(f"{count} {kind}" for kind, count in card["kinds"].items())
-        skipped = f"{card['skipped']} of {card['pairs']} pairs gave none"
-        click.echo(printable(f"Wrote {card['examples']} examples to {out}: {kinds}; {skipped}."))
+    kinds = ", ".join(f"{count} {kind}" for kind, count in card["kinds"].items())
+    skipped = f"{card['skipped']} of {card['pairs']} pairs gave none"
+    emit(card, f"Wrote {card['examples']} examples to {out}: {kinds}; {skipped}.")

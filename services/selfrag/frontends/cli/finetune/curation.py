@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.finetune.training import NEW_FILE
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.cli.options import NEW_FILE
+from selfrag.frontends.cli.shared import connected, emit, json_option, read_settings, wants_json
 from selfrag.runtime.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
@@ -23,19 +23,14 @@ if TYPE_CHECKING:
 @click.option("--teacher", metavar="HOST:PORT", help="A gateway with a stronger generator, for repairs.")
 @json_option
 @connected
-def curate(client: "Client", teacher: str | None, as_json: bool) -> None:
+def curate(client: "Client", teacher: str | None) -> None:
     """Catch up with the audit stream once: pick out weak answers, repair them and store the examples."""
     from selfrag.finetune.curation import service
-    from selfrag.runtime.settings import load_settings
 
-    settings = load_settings(**({"finetune": {"teacher": teacher}} if teacher else {}))
+    settings = read_settings({"finetune": {"teacher": teacher}} if teacher else {})
     counts = service.curate(settings, client, threading.Event())
-    if as_json:
-        emit_json({"requests": dict(counts)})
-    else:
-        click.echo(
-            f"Requests: {', '.join(f'{n} {kind}' for kind, n in counts.most_common()) or 'nothing new'}."
-        )
+    found = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
+    emit({"requests": dict(counts)}, f"Requests: {found or 'nothing new'}.")
 
 
 def serve_finetune(settings: "Settings") -> None:
@@ -48,14 +43,10 @@ def serve_finetune(settings: "Settings") -> None:
     stop, address = threading.Event(), os.environ.get("SELFRAG_SERVER") or settings.listen
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    tenant = os.environ.get("SELFRAG_TENANT", "")
     with (
         observed(settings, ["finetune"]),
-        Client(
-            address,
-            timeout=settings.timeout_seconds,
-            tenant=os.environ.get("SELFRAG_TENANT", ""),
-            **credentials(settings),
-        ) as client,
+        Client(address, timeout=settings.timeout_seconds, tenant=tenant, **credentials(settings)) as client,
     ):
         logging.getLogger(__name__).info("Serving finetune through %s", address)
         service.serve(settings, client, stop)
@@ -72,32 +63,27 @@ def serve_finetune(settings: "Settings") -> None:
 )
 @click.option("--tenant", envvar="SELFRAG_TENANT", default=DEFAULT_TENANT, metavar="NAME", help="The tenant.")
 @json_option
-def export(out: Path, form: str, tenant: str, as_json: bool) -> None:
+def export(out: Path, form: str, tenant: str) -> None:
     """Write the curated examples, with a held-out file and a data card beside them."""
     from selfrag.finetune import export as exporting
-    from selfrag.runtime.settings import load_settings
 
     if not out.name:
         raise click.UsageError("--out takes a file's name")
-    card = exporting.export(load_settings(), tenant or DEFAULT_TENANT, form, out)
-    if as_json:
-        emit_json(card)
-    else:
-        written = " and ".join(f"{file['rows']} rows to {file['name']}" for file in card["files"].values())
-        click.echo(printable(f"Wrote {written}, with the card {out.with_suffix('.card.json').name}."))
-        if not any(file["rows"] for file in card["files"].values()):
-            click.echo("There are no such examples yet. `selfrag finetune curate` gathers them.", err=True)
+    card = exporting.export(read_settings(), tenant or DEFAULT_TENANT, form, out)
+    written = " and ".join(f"{file['rows']} rows to {file['name']}" for file in card["files"].values())
+    emit(card, f"Wrote {written}, with the card {out.with_suffix('.card.json').name}.")
+    if not (wants_json() or any(file["rows"] for file in card["files"].values())):
+        click.echo("There are no such examples yet. `selfrag finetune curate` gathers them.", err=True)
 
 
 @click.command()
 @click.option("--request", "request_id", default="", metavar="ID", help="Only those trained on this request.")
 @click.option("--erased", is_flag=True, help="Only those trained on requests that were since erased.")
 @json_option
-def models(request_id: str, erased: bool, as_json: bool) -> None:
+def models(request_id: str, erased: bool) -> None:
     """List the checkpoints that were trained here."""
     from selfrag.finetune.lineage import list_models
-    from selfrag.runtime.settings import load_settings
 
-    for model in list_models(load_settings(), request_id=request_id, only_erased=erased):
+    for model in list_models(read_settings(), request_id=request_id, only_erased=erased):
         line = f"{model.time}  {model.identity}  {model.requests} requests  from {model.parent}"
-        emit_json(asdict(model)) if as_json else click.echo(printable(line))
+        emit(asdict(model), line)

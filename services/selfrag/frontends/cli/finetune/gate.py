@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import ADDRESS, connected, emit_json, json_option, printable
+from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
+from selfrag.frontends.cli.shared import (
+    SCOPE_FIELDS,
+    check_address,
+    connected,
+    emit,
+    json_option,
+    read_settings,
+)
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -28,55 +35,28 @@ REFUSED = 3
 @click.option("--latency-margin", type=Number(-1), default=0.25, help="And in p95 latency, as a share of it.")
 @json_option
 @connected
-def gate(
-    client: "Client",
-    questions: Path,
-    candidate: str,
-    out: Path,
-    policy: str,
-    wrong_margin: float,
-    abstention_margin: float,
-    latency_margin: float,
-    as_json: bool,
-) -> None:
+def gate(client: "Client", questions: Path, candidate: str, out: Path, policy: str, **allowed: float) -> None:
     """Compare a candidate with the model in service on held-out QUESTIONS. Exit 3 if it is worse."""
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
     from selfrag.finetune.training.files import write_json
     from selfrag.finetune.training.gate import Margins, compare
-    from selfrag.runtime.settings import load_settings
 
-    if not ADDRESS.fullmatch(candidate):
-        raise InvalidInputError(f"--candidate takes HOST:PORT, not {candidate[:80]!r}")
+    check_address(candidate, "--candidate")
     if out.resolve() == questions.resolve():
         raise InvalidInputError("--out would overwrite the questions")
     out.parent.mkdir(parents=True, exist_ok=True)
-    scope, settings = client.scope, load_settings()
-    with Client(
-        candidate,
-        timeout=settings.timeout_seconds,
-        **credentials(settings),
-        tenant=scope.tenant,
-        collection=scope.collection,
-        end_user=scope.end_user,
-        groups=scope.groups,
-        subject=scope.subject,
-        labels=scope.labels,
-    ) as other:
-        report = compare(
-            client, other, questions, Margins(wrong_margin, abstention_margin, latency_margin), policy
-        )
+    margins = Margins(allowed["wrong_margin"], allowed["abstention_margin"], allowed["latency_margin"])
+    scope, settings = {name: getattr(client.scope, name) for name in SCOPE_FIELDS}, read_settings()
+    with Client(candidate, timeout=settings.timeout_seconds, **credentials(settings), **scope) as other:
+        report = compare(client, other, questions, margins, policy)
     write_json(out, report)
-    if as_json:
-        emit_json(report)
-    else:
-        for side in ("in_service", "candidate"):
-            measured = (
-                (name, report[side][name]) for name in ("accuracy", "wrong", "abstentions", "p95_seconds")
-            )
-            shown = ", ".join(f"{name} {value:.3f}" for name, value in measured if value is not None)
-            click.echo(printable(f"{report[side]['model']}: {shown}"))
-        verdict = "Passed" if report["passed"] else f"Refused: {'; '.join(report['breaches'])}"
-        click.echo(f"{verdict} ({report['candidate']['questions']} questions).")
+    lines = []
+    for side in (report["in_service"], report["candidate"]):
+        measured = ((name, side[name]) for name in ("accuracy", "wrong", "abstentions", "p95_seconds"))
+        shown = ", ".join(f"{name} {value:.3f}" for name, value in measured if value is not None)
+        lines.append(f"{side['model']}: {shown}")
+    verdict = "Passed" if report["passed"] else f"Refused: {'; '.join(report['breaches'])}"
+    emit(report, "\n".join([*lines, f"{verdict} ({report['candidate']['questions']} questions)."]))
     if not report["passed"]:
         click.get_current_context().exit(REFUSED)

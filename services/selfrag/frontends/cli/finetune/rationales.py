@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.errors import InvalidInputError, PreconditionError
-from selfrag.frontends.cli.finetune.training import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import connected, emit_json, json_option, printable
+from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
+from selfrag.frontends.cli.shared import connected, emit, json_option, read_settings
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -27,16 +27,15 @@ if TYPE_CHECKING:
 )
 @json_option
 @connected
-def rationales(client: "Client", pairs: Path, out: Path, as_json: bool, **options: Any) -> None:
+def rationales(client: "Client", pairs: Path, out: Path, **options: Any) -> None:
     """Have a teacher explain how the documents give each answer in PAIRS. Run it again to resume.
 
     The teacher is the model that this command's SELFRAG_GENERATION__* settings name. The file serves as
     InstructRAG's demonstrations, and as data for `train`.
     """
     from selfrag.finetune.training.rationales import Options, synthesise
-    from selfrag.runtime.settings import load_settings
 
-    with open_teacher(load_settings()) as teacher:
+    with open_teacher(read_settings()) as teacher:
         card = synthesise(client, teacher, pairs, out, Options(**options))
     dropped = ", ".join(f"{count} {reason}" for reason, count in card["dropped"].items()) or "none"
     if not card["rationales"]:
@@ -44,11 +43,8 @@ def rationales(client: "Client", pairs: Path, out: Path, as_json: bool, **option
             f"no rationale was kept ({dropped}); check that the collection holds the answers, "
             "or name a stronger teacher in SELFRAG_GENERATION__MODEL"
         )
-    if as_json:
-        emit_json(card)
-    else:
-        kept = f"{card['rationales']} of {card['pairs']}"
-        click.echo(printable(f"Wrote rationales for {kept} pairs to {out}. Dropped: {dropped}."))
+    kept = f"{card['rationales']} of {card['pairs']}"
+    emit(card, f"Wrote rationales for {kept} pairs to {out}. Dropped: {dropped}.")
 
 
 @contextmanager

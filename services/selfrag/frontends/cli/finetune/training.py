@@ -1,6 +1,5 @@
 """`selfrag finetune train` and `train-critic`."""
 
-import math
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,25 +7,12 @@ from typing import Any
 import click
 
 from selfrag.errors import PreconditionError
-from selfrag.frontends.cli.shared import Command, Row, emit_json, json_option, printable
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-class Number(click.FloatRange):
-    """A number that must be finite. click's own range check accepts "nan"."""
-
-    name = "number"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
-
+from selfrag.frontends.cli.options import FILE, Number
+from selfrag.frontends.cli.shared import Row, emit, json_option, read_settings, stacked
 
 _POSITIVE = Number(0, min_open=True)
 _COUNT = click.IntRange(1)
-_OPTIONS = [
+_shared_options = stacked(
     click.argument("data", nargs=-1, required=True, type=FILE),
     click.option(
         "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new folder."
@@ -41,13 +27,7 @@ _OPTIONS = [
     ),
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0),
     json_option,
-]
-
-
-def _shared_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @click.command(context_settings={"show_default": True})
@@ -62,14 +42,14 @@ def _shared_options(command: Command) -> Command:
 @click.option(
     "--leading-space", is_flag=True, help="Open an answer with a space, as a passage spells its words."
 )
-def train(data: tuple[Path, ...], out: Path, save_steps: int, as_json: bool, **recipe: Any) -> None:
+def train(data: tuple[Path, ...], out: Path, save_steps: int, **recipe: Any) -> None:
     """Train a generator on DATA, from `annotate`, `export` or `rationales`. Run it again to resume."""
     _prepare()
     from selfrag.finetune.training.checkpoints import Recipe
     from selfrag.finetune.training.generator import train_generator
 
     recipe["learning_rate"] = recipe["learning_rate"] or (2e-4 if recipe["lora_rank"] else 2e-5)
-    _report(train_generator(Recipe(**recipe), data, out, save_steps), data, out, as_json)
+    _report(train_generator(Recipe(**recipe), data, out, save_steps), data, out)
 
 
 @click.command("train-critic", context_settings={"show_default": True})
@@ -80,44 +60,34 @@ def train(data: tuple[Path, ...], out: Path, save_steps: int, as_json: bool, **r
 @click.option("--learning-rate", type=_POSITIVE, default=1e-5)
 @click.option("--model-labels", is_flag=True, help="Use models' labels as well as reviewers'.")
 def train_critic(
-    data: tuple[Path, ...], out: Path, save_steps: int, as_json: bool, model_labels: bool, **recipe: Any
+    data: tuple[Path, ...], out: Path, save_steps: int, model_labels: bool, **recipe: Any
 ) -> None:
     """Train the support critic on DATA, from `export --format critic`. Run it again to resume."""
     _prepare()
     from selfrag.finetune.training import critic
     from selfrag.finetune.training.checkpoints import Recipe
-    from selfrag.runtime.settings import load_settings
 
-    recipe["base"] = recipe["base"] or load_settings().critique.support_model
+    recipe["base"] = recipe["base"] or read_settings().critique.support_model
     planned = Recipe(**recipe, max_tokens=512)
-    _report(
-        critic.train_critic(planned, data, out, save_steps, model_labels=model_labels), data, out, as_json
-    )
+    _report(critic.train_critic(planned, data, out, save_steps, model_labels=model_labels), data, out)
 
 
 def _prepare() -> None:
     if missing := [name for name in ("accelerate", "peft") if not find_spec(name)]:
         raise PreconditionError(f"training needs {' and '.join(missing)}: pip install '.[train]'")
-    from selfrag.runtime.settings import load_settings
 
-    load_settings()  # Report a wrong setting now, and not after the training.
+    read_settings()  # Report a wrong setting now, and not after the training.
     import transformers
 
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
-def _report(manifest: Row | None, data: tuple[Path, ...], out: Path, as_json: bool) -> None:
+def _report(manifest: Row | None, data: tuple[Path, ...], out: Path) -> None:
     from selfrag.finetune.lineage import record_model
-    from selfrag.runtime.settings import load_settings
 
     if manifest is None:
         return
     identity, parent = manifest["identity"], manifest["parent"]
-    record_model(load_settings(), identity=identity, name=out.resolve().name, parent=parent, data_files=data)
-    if as_json:
-        emit_json(manifest)
-    else:
-        click.echo(
-            printable(f"{out} holds {identity}, trained on {manifest['examples']} examples from {parent}.")
-        )
+    record_model(read_settings(), identity=identity, name=out.resolve().name, parent=parent, data_files=data)
+    emit(manifest, f"{out} holds {identity}, trained on {manifest['examples']} examples from {parent}.")
