@@ -75,12 +75,12 @@ def calibrate(
     report |= dict.fromkeys(
         ("questions_needed", "threshold", "policy", "fit", "check", "check_before", "model_runs")
     )
-    if len(short) < max(3, needed := target.questions_needed(0)):
+    if len(short) < (needed := max(3, target.questions_needed(0))):
         message = (
             f"The sample is too small. Even with no wrong answer at all, {_claim(target)} takes "
-            f"{max(3, needed)} questions, and there are {len(short)}. Add questions, or raise --max-wrong."
+            f"{needed} questions, and there are {len(short)}. Add questions, or raise --max-wrong."
         )
-        return report | {"result": "sample_too_small", "message": message, "questions_needed": max(3, needed)}
+        return report | {"result": "sample_too_small", "message": message, "questions_needed": needed}
 
     fitted, held_out = split(short, seed)
     evaluator = connect()
@@ -104,7 +104,7 @@ def split(
 
 
 def _check(
-    evaluator: EvaluationClient, chosen: Trial[Policy], held_out: Sequence[LabelledQuestion], target: Target
+    evaluator: EvaluationClient, chosen: Trial, held_out: Sequence[LabelledQuestion], target: Target
 ) -> Report:
     """Check the policy on held-out questions. They are asked, not replayed, so this also tests the replay."""
     before, after = (
@@ -135,7 +135,7 @@ def _check(
     return found | {"result": "fitted", "message": message, "policy": policy_fields(chosen.policy)}
 
 
-def _shortfall(trials: Sequence[Trial[Policy]], target: Target, questions: int) -> Report:
+def _shortfall(trials: Sequence[Trial], target: Target, questions: int) -> Report:
     useful = [trial for trial in trials if trial.tally.right]
     closest = min(useful, key=lambda trial: (trial.tally.wrong, -trial.tally.right), default=None)
     if closest is None:
@@ -144,30 +144,25 @@ def _shortfall(trials: Sequence[Trial[Policy]], target: Target, questions: int) 
             "`selfrag eval --report FILE` shows what goes wrong."
         )
         return {"result": "out_of_reach", "message": message}
-    tally = closest.tally
+    tally, found = closest.tally, {"fit": _fit(closest)}
     seen = f"The safest policy with any right answer got {tally.wrong} of {tally.questions} wrong"
     offer = f"raise --max-wrong to {math.ceil(1000 * closest.bound) / 1000:g}"
     if tally.rate >= target.max_wrong:
         message = f"The target is out of reach. {seen}. Use better documents or models, or {offer}."
-        return {"result": "out_of_reach", "message": message, "fit": _fit(closest)}
+        return found | {"result": "out_of_reach", "message": message}
     needed = max(questions + 1, target.questions_needed(tally.rate))
     message = (
         f"The sample is too small. {seen}. At that rate, {_claim(target)} takes about {needed} questions, "
         f"and there are {questions}. Add questions, or {offer}."
     )
-    return {
-        "result": "sample_too_small",
-        "message": message,
-        "questions_needed": needed,
-        "fit": _fit(closest),
-    }
+    return found | {"result": "sample_too_small", "message": message, "questions_needed": needed}
 
 
 def _claim(target: Target) -> str:
     return f"showing at most {target.max_wrong:g} wrong with {100 * target.confidence:g}% confidence"
 
 
-def _fit(trial: Trial[Policy]) -> Report:
+def _fit(trial: Trial) -> Report:
     return _figures(trial.tally) | {"wrong_bound": trial.bound}
 
 

@@ -30,8 +30,9 @@ def evaluate(evaluator: EvaluationClient, pairs: Sequence[LabelledQuestion], k: 
     for number, pair in enumerate(with_progress(pairs, "Asked")):
         # Alternate which system goes first, so that neither gains from a cache that the other filled.
         timed = {flag: _timed(evaluator, pair, plain=flag) for flag in (number % 2 == 1, number % 2 == 0)}
-        ours.append(_reply(evaluator, pair, *timed[False], k, plain=False))
-        plain.append(_reply(evaluator, pair, *timed[True], k, plain=True))
+        for is_plain, replies in ((False, ours), (True, plain)):
+            found = evaluator.documents(pair, k, dense=is_plain) if pair.gold_ids else []
+            replies.append(_reply(*timed[is_plain], found, plain=is_plain))
         generators |= {entry.step.candidate.model for entry in timed[True][0].trace}
         if not pair.long:
             recording = Recording.of(pair, timed[False][0])
@@ -71,21 +72,13 @@ def _timed(
     return evaluator.ask(pair, evaluator.policy, plain=plain), time.perf_counter() - started
 
 
-def _reply(
-    evaluator: EvaluationClient,
-    pair: LabelledQuestion,
-    answer: AnswerResponse,
-    seconds: float,
-    k: int,
-    *,
-    plain: bool,
-) -> Reply:
+def _reply(answer: AnswerResponse, seconds: float, found: list[str], *, plain: bool) -> Reply:
     cited = tuple(citation.document_id for segment in answer.segments for citation in segment.citations)
     return Reply(
         request_id=answer.request_id,
         text=answer_text(answer),
         cited=None if plain else cited,
-        found=tuple(evaluator.documents(pair, k, dense=plain)) if pair.gold_ids else (),
+        found=tuple(found),
         retrieved=answer.retrieved,
         input_tokens=answer.usage.input_tokens,
         output_tokens=answer.usage.output_tokens,

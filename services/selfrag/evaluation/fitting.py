@@ -7,12 +7,10 @@ no correction for multiple testing is needed.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
+from selfrag.algorithm.policy import Policy
 from selfrag.evaluation.answers import Grade
 from selfrag.evaluation.intervals import upper_bound
-
-PolicyT = TypeVar("PolicyT")
 
 
 @dataclass(frozen=True)
@@ -32,16 +30,16 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Trial(Generic[PolicyT]):
-    policy: PolicyT
+class Trial:
+    policy: Policy
     tally: Tally
     bound: float
     passed: bool
 
 
 def fixed_sequence_test(
-    policies: Sequence[PolicyT], tally: Callable[[PolicyT], Tally], target: float, alpha: float
-) -> list[Trial[PolicyT]]:
+    policies: Sequence[Policy], tally: Callable[[Policy], Tally], target: float, alpha: float
+) -> list[Trial]:
     """Test the policies in order, and stop at the first that fails.
 
     The chance that any passes although its true rate is above `target` is at most `alpha`.
@@ -56,7 +54,7 @@ def fixed_sequence_test(
     return trials
 
 
-def best(trials: Iterable[Trial[PolicyT]], change: Callable[[PolicyT], float]) -> Trial[PolicyT] | None:
+def best(trials: Iterable[Trial], change: Callable[[Policy], float]) -> Trial | None:
     """Choose the most right answers, then the fewest wrong, then the least change.
 
     A policy with no right answer is never chosen.

@@ -2,13 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from selfrag.evaluation.comparison import Report
 from selfrag.evaluation.measures import MEASURES
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("selfrag.evaluation"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
 _ORDER = {"wrong": 0, "abstained": 1, None: 2, "right": 3}
 
 # With fewer questions, all differences have one sign by chance over 5% of the time, and the bootstrap
@@ -73,8 +80,7 @@ def plot(report: Report, title: str) -> str:
     highest = max(point["wrong"]["high"] for point in (*curve, plain))
     step = next(size for size in (0.01, 0.02, 0.05, 0.1, 0.2) if highest <= 6 * size)
     ticks = [step * at for at in range(math.ceil(highest / step - 1e-9) + 1)]
-    template = _templates().get_template("plot.svg")
-    return template.render(
+    return _TEMPLATES.get_template("plot.svg").render(
         title=title,
         curve=curve,
         plain=plain,
@@ -85,24 +91,11 @@ def plot(report: Report, title: str) -> str:
 
 
 def page(report: Report, title: str) -> str:
-    template = _templates().get_template("report.html")
-    return template.render(
+    return _TEMPLATES.get_template("report.html").render(
         title=title,
         report=report,
         summary=summary(report),
         lines=table(report),
         plot=report["plot"] and plot(report, title),
         rows=sorted(report["rows"], key=lambda row: _ORDER[row["self_rag"]["grade"]]),
-    )
-
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader("selfrag.evaluation"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
     )

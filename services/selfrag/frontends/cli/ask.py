@@ -6,15 +6,7 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.options import filter_option, policy_options
-from selfrag.frontends.cli.shared import (
-    Row,
-    connected,
-    emit_json,
-    json_option,
-    printable,
-    run_batch,
-    wants_json,
-)
+from selfrag.frontends.cli.shared import Row, client_options, emit_json, printable, run_batch, wants_json
 
 if TYPE_CHECKING:
     from selfrag.client import AnswerOptions, Client
@@ -39,8 +31,7 @@ if TYPE_CHECKING:
 )
 @policy_options
 @filter_option
-@json_option
-@connected
+@client_options
 def ask(
     client: "Client", question: str | None, batch: str | None, **options: Unpack["AnswerOptions"]
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.shared import connected, emit, emit_json, json_option, printable, wants_json
+from selfrag.frontends.cli.shared import client_options, emit, emit_json, printable, wants_json
 from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
@@ -17,8 +17,7 @@ def conversations() -> None:
 
 
 @conversations.command("list")
-@json_option
-@connected
+@client_options
 def list_conversations(client: "Client") -> None:
     """List conversations, the latest first. With --subject, only those about it."""
     found = list(client.conversations.list())
@@ -37,8 +36,7 @@ def list_conversations(client: "Client") -> None:
 @conversations.command()
 @click.argument("conversation_id", metavar="ID")
 @click.option("--memories", is_flag=True, help="Print what it can recall, in place of its turns.")
-@json_option
-@connected
+@client_options
 def show(client: "Client", conversation_id: str, memories: bool) -> None:
     """Print a conversation. Answers from restricted documents need --group."""
     from selfrag.frontends.cli.render import format_memory, format_turn
@@ -56,8 +54,7 @@ def show(client: "Client", conversation_id: str, memories: bool) -> None:
 @conversations.command()
 @click.argument("conversation_id", metavar="ID")
 @click.option("--turn", "request_id", metavar="REQUEST_ID", help="Only this turn and its memories.")
-@json_option
-@connected
+@client_options
 def delete(client: "Client", conversation_id: str, request_id: str | None) -> None:
     """Delete a conversation and its memories. The audit record keeps its own copy until that is erased."""
     if request_id is None:

@@ -6,10 +6,9 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.shared import (
-    connected,
+    client_options,
     emit,
     emit_json,
-    json_option,
     one_cell,
     printable,
     show_table,
@@ -28,8 +27,7 @@ def documents() -> None:
 
 
 @documents.command("list")
-@json_option
-@connected
+@client_options
 def list_documents(client: "Client") -> None:
     """List the current documents. Restricted ones need --group."""
     found = list(client.list_documents())
@@ -45,8 +43,7 @@ def list_documents(client: "Client") -> None:
 @documents.command()
 @click.argument("document_id", metavar="ID")
 @click.option("--version", type=click.IntRange(1, 2**31 - 1), metavar="N", help="A replaced or deleted one.")
-@json_option
-@connected
+@client_options
 def show(client: "Client", document_id: str, version: int | None) -> None:
     """Print a document's stored text, which citations quote."""
     document = client.get_document(document_id, version or 0)
@@ -66,8 +63,7 @@ def show(client: "Client", document_id: str, version: int | None) -> None:
 
 @documents.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@json_option
-@connected
+@client_options
 def delete(client: "Client", ids: tuple[str, ...]) -> None:
     """Hide documents from search. Their versions stay readable by number."""
     ids = tuple(dict.fromkeys(ids))
@@ -85,8 +81,7 @@ def delete(client: "Client", ids: tuple[str, ...]) -> None:
 
 
 @documents.command()
-@json_option
-@connected
+@client_options
 def collections(client: "Client") -> None:
     """List the tenant's collections."""
     found = client.list_collections()
@@ -99,8 +94,7 @@ def collections(client: "Client") -> None:
 
 @documents.command()
 @click.option("--all", "everything", is_flag=True, help="Every collection of the tenant, a line for each.")
-@json_option
-@connected
+@client_options
 def reindex(client: "Client", everything: bool) -> None:
     """Rebuild a collection's index, after a change of embedder or the loss of the index."""
     from rich.console import Console

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.shared import connected, emit, json_option, pairs
-from selfrag.frontends.cli.sources import scan
+from selfrag.frontends.cli.shared import client_options, emit, pairs
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
     "--allowed-group", "allowed_groups", multiple=True, metavar="NAME", help="Show them only to it."
 )
 @click.option("--url-prefix", default="", metavar="URL", help="Cite each document as this and its path.")
-@json_option
-@connected
+@client_options
 def ingest(
     client: "Client",
     paths: tuple[str, ...],
@@ -45,6 +43,7 @@ def ingest(
     Takes text, Markdown, HTML, PDF, DOCX, CSV, and JSON Lines of _id, title and text. A file's id is
     its path below the folder. Unchanged documents cost no embedding.
     """
+    from selfrag.frontends.cli.sources import scan
     from selfrag.frontends.cli.transfer import Transfer
     from selfrag.frontends.cli.uploads import Defaults
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.frontends.cli.shared import connected, emit, emit_json, json_option, show_table, wants_json
+from selfrag.frontends.cli.shared import client_options, emit, emit_json, show_table, wants_json
 from selfrag.frontends.messages import to_json
 
 if TYPE_CHECKING:
@@ -30,8 +30,7 @@ def keys() -> None:
 @click.option("--delegate", is_flag=True, help="Let it speak for any end user and their groups.")
 @click.option("--all-tenants", is_flag=True, help="Let it work in every tenant.")
 @click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Let it expire.  [default: never]")
-@json_option
-@connected
+@client_options
 def create(client: "Client", name: str, roles: tuple[str, ...], days: int | None, **rights: Any) -> None:
     """Print a new key's secret, which is never shown again. --user and --group are the key's own."""
     from selfrag.v1.keys_pb2 import ApiKey, Role
@@ -54,8 +53,7 @@ def create(client: "Client", name: str, roles: tuple[str, ...], days: int | None
 
 
 @keys.command("list")
-@json_option
-@connected
+@client_options
 def list_keys(client: "Client") -> None:
     """List the tenant's keys, oldest first."""
     found = client.keys.list()
@@ -73,8 +71,7 @@ def list_keys(client: "Client") -> None:
 
 @keys.command()
 @click.argument("key_id", metavar="ID")
-@json_option
-@connected
+@client_options
 def revoke(client: "Client", key_id: str) -> None:
     """End a key for good. Other gateways stop taking it within SELFRAG_AUTH__CACHE_SECONDS."""
     revoked = client.keys.revoke(key_id)
@@ -82,8 +79,7 @@ def revoke(client: "Client", key_id: str) -> None:
 
 
 @keys.command()
-@json_option
-@connected
+@client_options
 def whoami(client: "Client") -> None:
     """Show what the gateway makes of SELFRAG_TOKEN."""
     identity = client.keys.whoami()

@@ -21,9 +21,9 @@ def mcp(client: "Client", policy: "Policy", where: "Where") -> None:
     """Serve ask, search and verify to an MCP client, over standard input and output."""
     from selfrag.algorithm.policy_overrides import resolve_policy
     from selfrag.frontends.mcp import mcp_server
-    from selfrag.v1 import policy_pb2
+    from selfrag.v1.policy_pb2 import Policy
 
     if click.get_current_context().params["preset"]:
         # Check the policy now, so that the operator sees a mistake once, and not the model on every call.
-        resolve_policy(policy, policy_pb2.Policy())
+        resolve_policy(policy, Policy())
     mcp_server(client, policy, where).run("stdio")

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.frontends.cli.options import filter_option
-from selfrag.frontends.cli.shared import (
-    Row,
-    connected,
-    emit_json,
-    json_option,
-    printable,
-    run_batch,
-    wants_json,
-)
+from selfrag.frontends.cli.shared import Row, client_options, emit_json, printable, run_batch, wants_json
 from selfrag.limits import SEARCH_PASSAGES
 
 if TYPE_CHECKING:
@@ -35,8 +27,7 @@ if TYPE_CHECKING:
 )
 @click.option("--dense", is_flag=True, help="Rank by the embedder alone, without BM25.")
 @filter_option
-@json_option
-@connected
+@client_options
 def search(client: "Client", text: str | None, batch: str | None, **options: Any) -> None:
     """Find the passages that best match TEXT."""
     from selfrag.v1.documents_pb2 import SearchResult

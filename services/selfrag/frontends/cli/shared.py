@@ -79,6 +79,10 @@ def connectable(command: Command, *, shared: bool = False) -> Command:
     return _connection_options(run)
 
 
+# What most commands take: --json, and the options that connect them to a gateway.
+client_options = stacked(json_option, connected)
+
+
 def read_settings(overrides: Row | None = None, *, warn: bool = False) -> "Settings":
     """Load the settings. With `warn`, first name any SELFRAG_ variable that is not one of them."""
     from selfrag.runtime.settings import load_settings

@@ -6,7 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from selfrag.retrieval.formats import SUFFIXES
+from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
+
 JSON_LINES = frozenset({".jsonl", ".ndjson"})
+_SUPPORTED = SUFFIXES | JSON_LINES
 
 
 @dataclass(frozen=True)
@@ -64,17 +68,15 @@ class Source:
         self.failures.append(Failure(display(path), error))
 
 
-def scan(path: Path, prefix: str = "") -> Source:
+def scan(path: Path, prefix: str) -> Source:
     """List what a folder or file holds, without reading any file."""
     # This uses os.path, because pathlib raises on a loop of links or a folder that may not be entered.
-    if os.path.isdir(path):  # noqa: PTH112
-        source = Source(display(os.path.realpath(path)), prefix)
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    syncable = is_folder or path.suffix.lower() in JSON_LINES
+    source = Source(display(os.path.realpath(path if syncable else path.parent)), prefix, syncable=syncable)
+    if is_folder:
         _walk(source, path)
-    elif path.suffix.lower() in JSON_LINES:
-        source = Source(display(os.path.realpath(path)), prefix)
-        _add(source, path, prefix + path.name)
     else:
-        source = Source(display(os.path.realpath(path.parent)), prefix, syncable=False)
         _add(source, path, prefix + path.name)
     return source
 
@@ -101,7 +103,7 @@ def _walk(source: Source, root: Path) -> None:
             hidden = name.startswith((".", "~$"))  # Office names its lock files "~$...".
             if is_folder and not hidden:
                 below.append((path, f"{document_id}/"))
-            elif hidden or not _is_supported(path):
+            elif hidden or path.suffix.lower() not in _SUPPORTED:
                 # A link to a folder ends up here. It is not followed, since links can loop.
                 source.skipped += 1
                 source.present.add(document_id)
@@ -127,11 +129,8 @@ def _add(source: Source, path: Path, document_id: str) -> None:
 
 
 def _file_problem(path: Path, document_id: str, status: os.stat_result) -> str | None:
-    from selfrag.retrieval.formats import SUFFIXES
-    from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
-
-    if not _is_supported(path):
-        supported = " ".join(sorted(SUFFIXES | JSON_LINES))
+    if path.suffix.lower() not in _SUPPORTED:
+        supported = " ".join(sorted(_SUPPORTED))
         return f"unsupported suffix {display(path.suffix)!r}; use one of {supported}"
     if not stat.S_ISREG(status.st_mode):
         return "it is not a regular file"
@@ -140,9 +139,3 @@ def _file_problem(path: Path, document_id: str, status: os.stat_result) -> str |
     if status.st_size > MAX_FILE_BYTES and path.suffix.lower() not in JSON_LINES:
         return f"the file is over the limit of {MAX_FILE_BYTES // MIB} MiB; split it"
     return None
-
-
-def _is_supported(path: Path) -> bool:
-    from selfrag.retrieval.formats import SUFFIXES
-
-    return path.suffix.lower() in SUFFIXES | JSON_LINES

@@ -16,7 +16,7 @@ from starlette.routing import Route
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError, PermissionDeniedError, SelfRagError, UnauthenticatedError
 from selfrag.frontends.console.identity import ANONYMOUS, Identity, token_of
-from selfrag.frontends.console.templating import render
+from selfrag.frontends.console.templating import TEMPLATES
 from selfrag.frontends.statuses import http_status
 from selfrag.runtime.scope import DEFAULT_TENANT
 
@@ -66,7 +66,7 @@ class PageRequest:
 
     def respond(self, template: str, status: HTTPStatus, problem: str, **context: Any) -> Response:
         shared = {"identity": self.identity, "fields": self.fields, "status": status, "problem": problem}
-        return HTMLResponse(render(template, shared | context), status)
+        return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)
 
 
 def route(

@@ -7,7 +7,7 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import connected, emit, json_option
+from selfrag.frontends.cli.shared import client_options, emit
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     "--unsupported", type=Number(0, 1), default=0.5, help="The share that add a masked wrong answer."
 )
 @click.option("--seed", type=int, default=0)
-@json_option
-@connected
+@client_options
 def annotate(client: "Client", pairs: Path, out: Path, **options: Any) -> None:
     """Have the critics insert passages and reflection tokens into PAIRS. Run it again to resume.
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.frontends.cli.options import NEW_FILE
-from selfrag.frontends.cli.shared import connected, emit, json_option, read_settings, wants_json
+from selfrag.frontends.cli.shared import client_options, emit, json_option, read_settings, wants_json
 from selfrag.runtime.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--teacher", metavar="HOST:PORT", help="A gateway with a stronger generator, for repairs.")
-@json_option
-@connected
+@client_options
 def curate(client: "Client", teacher: str | None) -> None:
     """Catch up with the audit stream once: pick out weak answers, repair them and store the examples."""
     from selfrag.finetune.curation import service

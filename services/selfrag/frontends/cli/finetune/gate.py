@@ -7,14 +7,7 @@ import click
 
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import (
-    SCOPE_FIELDS,
-    check_address,
-    connected,
-    emit,
-    json_option,
-    read_settings,
-)
+from selfrag.frontends.cli.shared import SCOPE_FIELDS, check_address, client_options, emit, read_settings
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -33,8 +26,7 @@ REFUSED = 3
 @click.option("--wrong-margin", type=Number(-1, 1), default=0.02, help="The rise allowed in wrong answers.")
 @click.option("--abstention-margin", type=Number(-1, 1), default=0.05, help="And in needless abstentions.")
 @click.option("--latency-margin", type=Number(-1), default=0.25, help="And in p95 latency, as a share of it.")
-@json_option
-@connected
+@client_options
 def gate(client: "Client", questions: Path, candidate: str, out: Path, policy: str, **allowed: float) -> None:
     """Compare a candidate with the model in service on held-out QUESTIONS. Exit 3 if it is worse."""
     from selfrag.client import Client

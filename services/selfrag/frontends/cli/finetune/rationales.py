@@ -9,7 +9,7 @@ import click
 
 from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
-from selfrag.frontends.cli.shared import connected, emit, json_option, read_settings
+from selfrag.frontends.cli.shared import client_options, emit, read_settings
 
 if TYPE_CHECKING:
     from selfrag.client import Client
@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 @click.option(
     "--min-supported", type=Number(0, 1), default=0.5, help="The share of sentences that must be supported."
 )
-@json_option
-@connected
+@client_options
 def rationales(client: "Client", pairs: Path, out: Path, **options: Any) -> None:
     """Have a teacher explain how the documents give each answer in PAIRS. Run it again to resume.
 
