@@ -137,9 +137,8 @@ def _list_at(sentence: Sentence, outline: Outline, words: int) -> list[Sentence]
 
 def _first_items(items: Sequence[Sentence], words: int) -> list[Sentence]:
     """As many whole items as fit, and at least one."""
-    blocks = list(dict.fromkeys(sentence.block for sentence in items))
     kept: list[Sentence] = []
-    for block in blocks:
+    for block in dict.fromkeys(sentence.block for sentence in items):
         item = [sentence for sentence in items if sentence.block == block]
         if kept and word_count([*kept, *item]) > words:
             break

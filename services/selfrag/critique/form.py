@@ -1,13 +1,11 @@
 """The form of answer that a question calls for, from a logistic probe fitted to form_examples.txt."""
 
 import re
-from functools import cached_property
+from pathlib import Path
 
 from selfrag.algorithm.reflections import Reflection, Source, reflect
 from selfrag.algorithm.tokens import Form, Group
-from selfrag.critique.retrieve import load_probe
-from selfrag.inference.encoder import Encoder
-from selfrag.inference.probe import Probe
+from selfrag.inference.probe import ProbeCritic
 
 # Places where a clause may end. The probe then decides whether there is a question on each side.
 _BREAK = re.compile(r"[,;]?\s+(?:and|also)\s+|(?<=\?)\s+(?:(?:and|also),?\s+)?", re.IGNORECASE)
@@ -15,9 +13,8 @@ _MAX_BREAKS = 6
 _NO_SINGLE_QUESTION = ("fragment", "parts", "greeting", "thanks")
 
 
-class FormCritic:
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+class FormCritic(ProbeCritic):
+    examples = Path(__file__).with_name("form_examples.txt")
 
     def judge(self, question: str) -> tuple[Reflection | None, list[str]]:
         """Return the form, and the parts of a question that has two."""
@@ -37,7 +34,3 @@ class FormCritic:
     def _is_one_question(self, text: str) -> float:
         shares = self._probe.probabilities(text)
         return 1 - sum(shares[label] for label in _NO_SINGLE_QUESTION)
-
-    @cached_property
-    def _probe(self) -> Probe:
-        return load_probe(self.encoder, "form_examples.txt")

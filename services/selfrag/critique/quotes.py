@@ -109,7 +109,7 @@ class Quoter:
         return list(softmax(np.array(scores, np.float32)).tolist())
 
     def _embed(self, text: str) -> np.ndarray:
-        vector = self.embedder.run(self.embedder.encode(text))
+        vector = self.embedder.embed(text)
         return np.asarray(vector / np.linalg.norm(vector))
 
 

@@ -1,13 +1,11 @@
 """Classifies a draft's sentence as a claim, framing or a refusal, with a probe on role_examples.txt."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from pathlib import Path
 
 from selfrag.algorithm.steps import SentenceRole
-from selfrag.critique.retrieve import load_probe
 from selfrag.critique.wording import has_new_number
-from selfrag.inference.encoder import Encoder
-from selfrag.inference.probe import Probe
+from selfrag.inference.probe import ProbeCritic
 from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
@@ -15,9 +13,8 @@ from selfrag.v1.passage_pb2 import Passage
 _LEAST_PROBABILITY = 0.7
 
 
-class RoleCritic:
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+class RoleCritic(ProbeCritic):
+    examples = Path(__file__).with_name("role_examples.txt")
 
     def judge(self, sentence: str, passages: Sequence[Passage]) -> SentenceRole:
         shares = self._probe.probabilities(sentence)
@@ -27,7 +24,3 @@ class RoleCritic:
             return SentenceRole.REFUSAL
         invents = has_new_number(sentence, " ".join(map(with_heading, passages)))
         return SentenceRole.CLAIM if invents else SentenceRole.FRAMING
-
-    @cached_property
-    def _probe(self) -> Probe:
-        return load_probe(self.encoder, "role_examples.txt")

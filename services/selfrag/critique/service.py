@@ -1,7 +1,7 @@
 """Serves the critics."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -39,24 +39,19 @@ class _RequestedForm:
 
 
 class CritiqueServicer(CritiqueServiceServicer):
-    def __init__(
-        self,
-        retrieve: RetrieveCritic,
-        relevance: RelevanceCritic,
-        support: SupportCritic,
-        utility: UtilityCritic,
-        aggregator: Aggregator,
-        judge: "ChatJudge | None" = None,
-    ) -> None:
-        self._retrieve = retrieve
-        self._relevance = relevance
-        self._support = support
-        self._utility = utility
-        self._aggregator = aggregator
+    def __init__(self, settings: Settings, judge: "ChatJudge | None") -> None:
+        names, models = settings.critique, settings.models
+        embedder = Encoder("embedder", names.retrieve_model, models)
+        entailment = Encoder("entailment", names.support_model, models)
+        self._aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
+        self._retrieve = RetrieveCritic(embedder)
+        self._role = RoleCritic(embedder)
+        self._form = FormCritic(embedder)
+        self._relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
+        self._support = SupportCritic(entailment, self._relevance, self._aggregator, names.support_layout)
+        self._utility = UtilityCritic(Encoder("reader", names.utility_model, models))
+        self._quoter = Quoter(self._relevance, self._utility, embedder, self._aggregator)
         self._judge = judge
-        self._role = RoleCritic(retrieve.encoder)
-        self._form = FormCritic(retrieve.encoder)
-        self._quoter = Quoter(relevance, utility, retrieve.encoder, aggregator)
 
     async def warm(self) -> None:
         await infer(self._retrieve.judge, "Ready?")
@@ -133,20 +128,14 @@ class CritiqueServicer(CritiqueServiceServicer):
 
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[CritiqueServicer]:
-    names, models = settings.critique, settings.models
-    relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
-    aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
-    retrieve = RetrieveCritic(Encoder("embedder", names.retrieve_model, models))
-    entailment = Encoder("entailment", names.support_model, models)
-    support = SupportCritic(entailment, relevance, aggregator, names.support_layout)
-    utility = UtilityCritic(Encoder("reader", names.utility_model, models))
-    async with AsyncExitStack() as stack:
-        judge = None
-        if names.judge:
-            # Imported late, so that a start without a judge does not wait for an HTTP client to load.
-            import httpx2
+    if not settings.critique.judge:
+        yield CritiqueServicer(settings, judge=None)
+        return
 
-            from selfrag.critique.judge import ChatJudge
+    # Imported late, so that a start without a judge does not wait for an HTTP client to load.
+    import httpx2
 
-            judge = ChatJudge(await stack.enter_async_context(httpx2.AsyncClient()), names.judge)
-        yield CritiqueServicer(retrieve, relevance, support, utility, aggregator, judge)
+    from selfrag.critique.judge import ChatJudge
+
+    async with httpx2.AsyncClient() as http:
+        yield CritiqueServicer(settings, ChatJudge(http, settings.critique.judge))

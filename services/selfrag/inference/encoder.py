@@ -38,9 +38,6 @@ class Encoder:
         """The most tokens in one input, special tokens included."""
         return int(self.model.manifest["window"])
 
-    def load(self) -> None:
-        self.run(self.encode("ready"))
-
     def count_tokens(self, text: str) -> int:
         return len(self._tokenizer.encode(text, add_special_tokens=False))
 
@@ -58,6 +55,9 @@ class Encoder:
         }
         output: Floats = self._session.run(None, feed)[0][0]
         return output
+
+    def embed(self, text: str) -> Floats:
+        return self.run(self.encode(text))
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

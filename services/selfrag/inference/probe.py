@@ -6,14 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from selfrag.errors import SelfRagError
-from selfrag.inference.encoder import softmax
+from selfrag.inference.encoder import Encoder, softmax
 from selfrag.runtime.files import replacing
 
 _TOKEN = re.compile(r"\w+|[?,.:!;]")
@@ -22,14 +24,16 @@ _INVERSE_PENALTY = 100
 _WHOLE, _OUTLINE = 0.8, 0.4
 # Part of the cached weights' name: raise it when the features change.
 _FORMAT_VERSION = 1
+_CRITIC_CHARACTERS = 600
 
 
 class Probe:
     """An embedding mostly captures the topic, so a text's opening and common words are features too."""
 
-    def __init__(self, embed: Callable[[str], ArrayLike], examples: str, cache: Path | None = None) -> None:
-        """Fit to the lines of `examples`, each under a "[label]" line. `cache` is the embedder's folder."""
+    def __init__(self, embed: Callable[[str], ArrayLike], path: Path, cache: Path | None = None) -> None:
+        """Fit to the lines at `path`, each under a "[label]" line. `cache` is the embedder's folder."""
         self._embed = embed
+        examples = path.read_text(encoding="utf-8")
         texts, labels = zip(*_labelled(examples), strict=True)
         self._labels = sorted(set(labels))
         counts = Counter(token for text in texts for token in set(_TOKEN.findall(text.lower())))
@@ -38,11 +42,11 @@ class Probe:
         self._columns = {gram: column for column, gram in enumerate(known)}
 
         digest = hashlib.sha256(examples.encode()).hexdigest()[:12]
-        path = cache / f"probe-{digest}-v{_FORMAT_VERSION}.txt" if cache else None
-        self._weights = np.loadtxt(path) if path and path.exists() else self._fit(texts, labels)
-        if path and not path.exists():
+        saved = cache / f"probe-{digest}-v{_FORMAT_VERSION}.txt" if cache else None
+        self._weights = np.loadtxt(saved) if saved and saved.exists() else self._fit(texts, labels)
+        if saved and not saved.exists():
             # A read-only cache only costs the next start a few seconds.
-            with suppress(OSError, SelfRagError), replacing(path) as file:
+            with suppress(OSError, SelfRagError), replacing(saved) as file:
                 os.fchmod(file.fileno(), 0o644)  # Another user may run the models from this cache.
                 np.savetxt(file, self._weights)
 
@@ -73,6 +77,23 @@ class Probe:
         masked = (token if token in self._common else "_" for token in _TOKEN.findall(text.lower()))
         tokens = ["^", *(token for token, _ in groupby(masked)), "$"]
         return {" ".join(tokens[at : at + n]) for n in (1, 2, 3) for at in range(len(tokens) - n + 1)}
+
+
+class ProbeCritic:
+    """The base of the critics that judge with a probe. It is fitted to `examples` on first use."""
+
+    examples: ClassVar[Path]
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    @cached_property
+    def _probe(self) -> Probe:
+        return Probe(
+            lambda text: self.encoder.embed(text[:_CRITIC_CHARACTERS]),
+            self.examples,
+            self.encoder.model.folder,
+        )
 
 
 def _labelled(examples: str) -> Iterator[tuple[str, str]]:

@@ -9,13 +9,15 @@ from qdrant_edge import Bm25, Bm25Config
 
 from selfrag.errors import PreconditionError
 from selfrag.inference.encoder import Encoder
-from selfrag.retrieval.index import Sparse
 from selfrag.runtime.settings import ModelSettings
 
 # The words in a typical chunk, once stop words are gone.
 _AVERAGE_TERMS = 100
 # The critics read a whole chunk, and a longer one would slow every answer.
 _CHUNK_TOKENS = 256
+
+_BM25 = Bm25(Bm25Config(avg_len=_AVERAGE_TERMS, ascii_folding=True))
+document_terms, query_terms = _BM25.embed_document, _BM25.embed_query
 
 
 class Embedder(Protocol):
@@ -35,35 +37,28 @@ class Embedder(Protocol):
     def embed_query(self, text: str) -> list[float]: ...
 
 
-class ModelEmbedder:
+class ModelEmbedder(Encoder):
     def __init__(self, name: str, settings: ModelSettings) -> None:
-        self._encoder = Encoder("embedder", name, settings)
+        super().__init__("embedder", name, settings)
 
     def identity(self) -> str:
-        return self._encoder.model.identity
+        return self.model.identity
 
     def width(self) -> int:
-        return int(self._encoder.model.manifest["width"])
+        return int(self.model.manifest["width"])
 
     def chunk_tokens(self) -> int:
         # The prompt and the special tokens take their share of the window.
-        return min(self._encoder.window, _CHUNK_TOKENS) - len(self._encoder.encode(self._prompt("document")))
-
-    def count_tokens(self, text: str) -> int:
-        return self._encoder.count_tokens(text)
+        return min(self.window, _CHUNK_TOKENS) - len(self.encode(self._prompt("document")))
 
     def embed_document(self, text: str) -> list[float]:
-        return self._embed(self._prompt("document") + text)
+        return list(self.embed(self._prompt("document") + text).tolist())
 
     def embed_query(self, text: str) -> list[float]:
-        return self._embed(self._prompt("query") + text)
+        return list(self.embed(self._prompt("query") + text).tolist())
 
     def _prompt(self, role: str) -> str:
-        return str(self._encoder.model.manifest[f"{role}_prompt"])
-
-    def _embed(self, text: str) -> list[float]:
-        vector: list[float] = self._encoder.run(self._encoder.encode(text)).tolist()
-        return vector
+        return str(self.model.manifest[f"{role}_prompt"])
 
 
 class Embedders:
@@ -87,18 +82,3 @@ class Embedders:
                 if embedder.identity() == identity:
                     return embedder
         return None
-
-
-def document_terms(text: str) -> Sparse:
-    vector = _bm25().embed_document(text)
-    return Sparse(vector.indices, vector.values)
-
-
-def query_terms(text: str) -> Sparse:
-    vector = _bm25().embed_query(text)
-    return Sparse(vector.indices, vector.values)
-
-
-@cache
-def _bm25() -> Bm25:
-    return Bm25(Bm25Config(avg_len=_AVERAGE_TERMS, ascii_folding=True))

@@ -44,3 +44,11 @@ def test_statements_are_told_from_questions_on_the_same_topic():
     assert sum(finder.find(sentence) == sentence for sentence in pairs) >= 8
     assert [sentence for sentence in pairs.values() if finder.find(sentence)] == []
     assert finder.find("I have the Gold account. Is the moon made of cheese?") == "I have the Gold account."
+
+
+def test_a_later_process_loads_the_statement_probe_without_fitting_it(monkeypatch):
+    embedder = ModelEmbedder(Settings().retrieval.embedder, Settings().models)
+    assert StatementFinder(embedder).find("I own a bakery.")
+
+    monkeypatch.setattr("sklearn.linear_model.LogisticRegression", None)
+    assert StatementFinder(embedder).find("I own a bakery.")

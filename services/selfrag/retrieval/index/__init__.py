@@ -7,21 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from qdrant_edge import SparseVector
+
 # Raise it when points, tags or BM25 terms change. Older indexes are then refused until re-indexed.
 FORMAT_VERSION = 1
 
 DENSE, SPARSE = "dense", "bm25"
 KEY, TAGS = "key", "tags"
 
+Sparse = SparseVector  # Edge computes the BM25 terms for either store.
+
 
 class MissingIndexError(Exception):
     """The store has no readable index of that name."""
-
-
-@dataclass(frozen=True)
-class Sparse:
-    indices: list[int]
-    values: list[float]
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class EdgeStore:
         converted = [
             edge.Point(
                 uuid.UUID(point.id),
-                {DENSE: point.dense, SPARSE: edge.SparseVector(point.sparse.indices, point.sparse.values)},
+                {DENSE: point.dense, SPARSE: point.sparse},
                 {KEY: point.key, TAGS: point.tags},
             )
             for point in points
@@ -70,7 +70,7 @@ class EdgeStore:
         self, name: str, vector: list[float] | Sparse, selector: Selector, limit: int
     ) -> list[tuple[str, float]]:
         if isinstance(vector, Sparse):
-            query = edge.Query.Nearest(edge.SparseVector(vector.indices, vector.values), using=SPARSE)
+            query = edge.Query.Nearest(vector, using=SPARSE)
             params = edge.SearchParams(idf=edge.IdfParams(_all_of(TAGS, selector.readers)))
         else:
             query, params = edge.Query.Nearest(vector, using=DENSE), None

@@ -5,8 +5,9 @@ made of?". The probe is fitted on first use, to statement_examples.txt, so it wo
 """
 
 from functools import cached_property
-from importlib.resources import files
+from pathlib import Path
 
+from selfrag.inference.encoder import Encoder
 from selfrag.inference.probe import Probe
 from selfrag.retrieval.embedder import Embedder
 from selfrag.text.sentences import split_sentences
@@ -26,5 +27,5 @@ class StatementFinder:
 
     @cached_property
     def _probe(self) -> Probe:
-        examples = (files(__package__) / "statement_examples.txt").read_text(encoding="utf-8")
-        return Probe(self._embedder.embed_query, examples)
+        cache = self._embedder.model.folder if isinstance(self._embedder, Encoder) else None
+        return Probe(self._embedder.embed_query, Path(__file__).with_name("statement_examples.txt"), cache)
