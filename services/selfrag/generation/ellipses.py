@@ -6,8 +6,6 @@ Each reading is the question before it, with the new words in place of some of i
 import re
 from collections.abc import Iterator, Sequence
 
-from selfrag.generation.grammar import ARTICLES, CLAUSE_WORDS, GRAMMAR, PREPOSITIONS
-
 _LINK = re.compile(r"(?:(?:and|but|or|so),? )?(?:(?:what|how) about )?", re.IGNORECASE)
 # These prepositions carry little meaning, so the earlier question's own may be kept. "After" may not.
 _NEUTRAL = frozenset(["at", "for", "in", "on"])
@@ -16,6 +14,25 @@ _REPLACED_WORDS = 3
 # The model scores every reading in full, and a longer question has more readings.
 _QUESTION_WORDS = 20
 _QUESTION_CHARACTERS = 200
+
+
+def _listed(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# English function words, which tie a follow-up to the turn before it and name nothing themselves.
+ARTICLES = _listed("a an the my our your")
+PREPOSITIONS = _listed(
+    "about after at before by during for from in inside of on outside over to under with within without"
+)
+PRONOUNS = _listed("i me we you he him his she her it its they them their this that these those there")
+VERBS = _listed("am is are was were be been do does did has have had can could must should will would")
+QUESTION_WORDS = _listed("what how who whom whose which when where why")
+LINKS = _listed("and but or so also then")
+
+CLAUSE_WORDS = PRONOUNS | VERBS | QUESTION_WORDS | _listed("if not")
+"""A follow-up with one of these is more than a phrase."""
+GRAMMAR = ARTICLES | PREPOSITIONS | LINKS | CLAUSE_WORDS
 
 
 def phrase_of(follow_up: str) -> list[str]:

@@ -32,13 +32,7 @@ from selfrag.generation.segments import as_in_source, whole_sentences
 from selfrag.text.passages import body, heading, with_heading
 from selfrag.text.sentences import split_sentences, with_question
 from selfrag.text.words import is_content_word, stems, words
-from selfrag.v1.generation_pb2 import (
-    DraftRequest,
-    ExplainRequest,
-    GenerateRequest,
-    ReflectRequest,
-    RepairRequest,
-)
+from selfrag.v1 import generation_pb2 as pb
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
@@ -64,12 +58,12 @@ class Writer(ABC):
         self.usage = Usage()
 
     @abstractmethod
-    async def reflect(self, group: Group, request: ReflectRequest) -> list[Reflection]: ...
+    async def reflect(self, group: Group, request: pb.ReflectRequest) -> list[Reflection]: ...
 
     @abstractmethod
-    async def write(self, request: GenerateRequest) -> Written: ...
+    async def write(self, request: pb.GenerateRequest) -> Written: ...
 
-    async def write_plainly(self, request: GenerateRequest) -> Written:
+    async def write_plainly(self, request: pb.GenerateRequest) -> Written:
         question, passages = request.question, [with_heading(passage) for passage in request.passages]
         if question.choices:
             return await self.write(request)
@@ -80,7 +74,7 @@ class Writer(ABC):
         candidate = Candidate(text=text, sequence=sequence_score(logprobs_of(completion.tokens)), final=True)
         return Written(await self._finish(candidate, question, grounded=False))
 
-    async def draft(self, request: DraftRequest) -> AsyncGenerator[Candidate]:
+    async def draft(self, request: pb.DraftRequest) -> AsyncGenerator[Candidate]:
         question, passages = request.question, [with_heading(passage) for passage in request.passages]
         write = partial(
             self._complete,
@@ -94,7 +88,7 @@ class Writer(ABC):
                 sentence.model = self.description.model
                 yield sentence
 
-    async def repair(self, request: RepairRequest) -> Candidate | None:
+    async def repair(self, request: pb.RepairRequest) -> Candidate | None:
         """Rewrite an unsupported sentence. The result keeps the sentence's list marker and lead-in."""
         failed, passages = request.sentence, [with_heading(passage) for passage in request.passages]
         completion = await self._ask(
@@ -127,7 +121,7 @@ class Writer(ABC):
     async def claim(self, question: str, earlier: Sequence[str], sentence: str) -> str:
         return await make_claim(question, earlier, sentence, self._referent)
 
-    async def explain(self, request: ExplainRequest, shown: Sequence[Demonstration]) -> list[Candidate]:
+    async def explain(self, request: pb.ExplainRequest, shown: Sequence[Demonstration]) -> list[Candidate]:
         """Return InstructRAG's rationale and then each of its sentences, or nothing."""
         question, documents = request.question.text, list[Document]()
 

@@ -13,13 +13,13 @@ from selfrag.runtime.scope import DEFAULT_COLLECTION
 
 class Catalog:
     def __init__(self, database: Database, indexes: IndexStore, embedders: Embedders) -> None:
-        self._database = database
-        self._indexes = indexes
-        self._embedders = embedders
+        self.database = database
+        self.indexes = indexes
+        self.embedders = embedders
         self._counted: set[str] = set()
 
     async def find(self, namespace: Namespace) -> Collection | None:
-        return await self._database.read(collections.find, namespace)
+        return await self.database.read(collections.find, namespace)
 
     async def require(self, namespace: Namespace) -> Collection | None:
         """Raise if the collection is missing. The default one gives None until it has a document."""
@@ -32,17 +32,17 @@ class Catalog:
         return collection
 
     async def find_or_create(self, namespace: Namespace) -> Collection:
-        return await self.find(namespace) or await self._database.write(
+        return await self.find(namespace) or await self.database.write(
             builds.create_collection, await self.build(namespace)
         )
 
     async def build(self, namespace: Namespace) -> Collection:
         """Make an empty index. The sweeper removes it unless a collection switches to it."""
-        embedder = self._embedders.default
+        embedder = self.embedders.default
         identity = await asyncio.to_thread(embedder.identity)
         build = Collection(namespace, identity, new_key(), FORMAT_VERSION, revision=0, chunks=0)
-        await self._database.write(builds.begin, build)
-        await asyncio.to_thread(self._indexes.create, build.index_name, embedder.width())
+        await self.database.write(builds.begin, build)
+        await asyncio.to_thread(self.indexes.create, build.index_name, embedder.width())
         return build
 
     async def check(self, collection: Collection, *, recount: bool = False) -> Embedder:
@@ -50,7 +50,7 @@ class Catalog:
 
         Points are counted once for each index, which catches one restored from an older backup.
         """
-        embedder = await asyncio.to_thread(self._embedders.find, collection.embedder)
+        embedder = await asyncio.to_thread(self.embedders.find, collection.embedder)
         if embedder is None:
             raise _stale(
                 collection, f"was made by the embedder {collection.embedder}, which cannot be loaded"
@@ -59,7 +59,7 @@ class Catalog:
             raise _stale(collection, "is in the format of another version of selfrag")
         if recount or collection.index_name not in self._counted:
             try:
-                points = await asyncio.to_thread(self._indexes.count, collection.index_name)
+                points = await asyncio.to_thread(self.indexes.count, collection.index_name)
             except MissingIndexError:
                 points = -1
             if points >= collection.chunks:

@@ -2,9 +2,11 @@
 
 import uuid
 from dataclasses import dataclass
+from typing import Self
 
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.formats import Parsed
+from selfrag.v1.scope_pb2 import Scope
 
 
 def new_key() -> str:
@@ -18,6 +20,10 @@ class Namespace:
 
     tenant: str
     collection: str
+
+    @classmethod
+    def of(cls, scope: Scope) -> Self:
+        return cls(scope.tenant, scope.collection)
 
 
 @dataclass(frozen=True)

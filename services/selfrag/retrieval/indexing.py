@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 from selfrag.inference.worker import infer
 from selfrag.retrieval.chunking import chunk, embedding_text
@@ -10,8 +9,6 @@ from selfrag.retrieval.embedder import Embedder, document_terms
 from selfrag.retrieval.entities import ChunkedVersion, Content, new_key
 from selfrag.retrieval.index import Point
 from selfrag.retrieval.index.tags import tags_of
-
-T = TypeVar("T")
 
 # Enough to make a write's fixed cost small beside the embedding, and few enough to bound memory.
 POINTS_PER_WRITE = 256
@@ -30,7 +27,7 @@ async def embed(
     """Yield the versions' points, in batches of about POINTS_PER_WRITE."""
     points = _points(embedder, index_name, bodies)
     batch: list[Point] = []
-    while embedded := await infer(_take, points, _CHUNKS_PER_CALL):
+    while embedded := await infer(lambda: list(islice(points, _CHUNKS_PER_CALL))):
         batch += embedded
         if len(batch) >= POINTS_PER_WRITE:
             yield batch
@@ -46,7 +43,3 @@ def _points(embedder: Embedder, index_name: str, bodies: Iterable[ChunkedVersion
         for passage_id, piece in body.chunks.items():
             text = embedding_text(content.title, content.parsed.text, piece)
             yield Point(passage_id, body.key, tags, embedder.embed_document(text), document_terms(text))
-
-
-def _take(items: Iterator[T], count: int) -> list[T]:
-    return list(islice(items, count))

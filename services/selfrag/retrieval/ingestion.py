@@ -12,122 +12,111 @@ from selfrag.retrieval.changes import check_source, decide, digest_of, failure
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
 from selfrag.retrieval.formats import parse_file, parse_text
-from selfrag.retrieval.index import IndexStore, MissingIndexError
+from selfrag.retrieval.index import MissingIndexError
 from selfrag.retrieval.store import claims, reads, writes
 from selfrag.retrieval.validation import check_document
-from selfrag.runtime.database import Database
 from selfrag.v1 import documents_pb2 as pb
 
 # Slow parsing must not hold a group open until its claims expire.
 _GROUP_SECONDS = 30
 
 
-class Ingestion:
-    def __init__(self, database: Database, indexes: IndexStore, embedder: Embedder, catalog: Catalog) -> None:
-        self._database = database
-        self._indexes = indexes
-        self._default_embedder = embedder
-        self._catalog = catalog
+async def upsert(
+    catalog: Catalog, namespace: Namespace, request: pb.UpsertDocumentsRequest
+) -> list[pb.DocumentChange]:
+    """A call that is cut short keeps the groups that it finished, and the sweeper clears the rest."""
+    accepted, refused = _validate(request.documents)
+    run = _preview if request.dry_run else _store
+    outcomes = await run(catalog, namespace, accepted, request.same_source_only) if accepted else []
+    by_id = {change.document_id: change for change in outcomes}
+    return [
+        refused.get(position) or by_id[document.id] for position, document in enumerate(request.documents)
+    ]
 
-    async def upsert(
-        self, namespace: Namespace, request: pb.UpsertDocumentsRequest
-    ) -> list[pb.DocumentChange]:
-        """A call that is cut short keeps the groups that it finished, and the sweeper clears the rest."""
-        accepted, refused = _validate(request.documents)
-        run = self._preview if request.dry_run else self._store
-        outcomes = await run(namespace, accepted, request.same_source_only) if accepted else []
-        by_id = {change.document_id: change for change in outcomes}
-        return [
-            refused.get(position) or by_id[document.id] for position, document in enumerate(request.documents)
-        ]
 
-    async def _preview(
-        self, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
-    ) -> list[pb.DocumentChange]:
-        collection = await self._catalog.find(namespace)
-        embedder = (
-            await self._catalog.check(collection, recount=True) if collection else self._default_embedder
-        )
-        current_by_id, last = await self._database.read(
-            reads.current_versions, namespace, [document.id for document in documents.values()]
-        )
-        changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(embedder, documents, current_by_id, same_source_only):
+async def _preview(
+    catalog: Catalog, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
+) -> list[pb.DocumentChange]:
+    collection = await catalog.find(namespace)
+    embedder = await catalog.check(collection, recount=True) if collection else catalog.embedders.default
+    ids = [document.id for document in documents.values()]
+    current_by_id, last = await catalog.database.read(reads.current_versions, namespace, ids)
+    changes: list[pb.DocumentChange] = []
+    async for drafts, failures in _groups(embedder, documents, current_by_id, same_source_only):
+        changes += failures.values()
+        for draft in drafts:
+            current = current_by_id.get(draft.document_id)
+            changes.append(decide(draft, current, last.get(draft.document_id, 0), same_source_only))
+    return changes
+
+
+async def _store(
+    catalog: Catalog, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
+) -> list[pb.DocumentChange]:
+    collection = await catalog.find_or_create(namespace)
+    ids = {key: document.id for key, document in documents.items()}
+    embedder = await catalog.check(collection, recount=True)
+    await catalog.database.write(writes.begin, collection, ids)
+    current_by_id, _ = await catalog.database.read(reads.current_versions, namespace, list(ids.values()))
+    changes: list[pb.DocumentChange] = []
+    async for drafts, failures in _groups(embedder, documents, current_by_id, same_source_only):
+        await _write_points(catalog, collection, embedder, drafts, list(ids))
+        changes += await catalog.database.write(writes.switch, collection, drafts, same_source_only)
+        if failures:
             changes += failures.values()
-            for draft in drafts:
-                current = current_by_id.get(draft.document_id)
-                changes.append(decide(draft, current, last.get(draft.document_id, 0), same_source_only))
-        return changes
+            await catalog.database.write(claims.consume, collection.index_name, list(failures))
+    return changes
 
-    async def _store(
-        self, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
-    ) -> list[pb.DocumentChange]:
-        collection = await self._catalog.find_or_create(namespace)
-        ids = {key: document.id for key, document in documents.items()}
-        embedder = await self._catalog.check(collection, recount=True)
-        await self._database.write(writes.begin, collection, ids)
-        current_by_id, _ = await self._database.read(reads.current_versions, namespace, list(ids.values()))
-        changes: list[pb.DocumentChange] = []
-        async for drafts, failures in self._groups(embedder, documents, current_by_id, same_source_only):
-            await self._write_points(collection, embedder, drafts, list(ids))
-            changes += await self._database.write(writes.switch, collection, drafts, same_source_only)
-            if failures:
-                changes += failures.values()
-                await self._database.write(claims.consume, collection.index_name, list(failures))
-        return changes
 
-    async def _groups(
-        self,
-        embedder: Embedder,
-        documents: dict[str, pb.DocumentInput],
-        current_by_id: dict[str, CurrentVersion],
-        same_source_only: bool,
-    ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
-        """Yield groups of drafts with about POINTS_PER_WRITE chunks, each with its failures by key."""
-        drafts: list[Draft] = []
-        failures: dict[str, pb.DocumentChange] = {}
-        size, since = 0, time.monotonic()
-        for key, document in documents.items():
-            current = current_by_id.get(document.id)
-            try:
-                if same_source_only:
-                    check_source(current, document.source)
-                draft = await asyncio.to_thread(self._draft, embedder, key, document, current)
-            except (AlreadyExistsError, InvalidInputError) as error:
-                failures[key] = failure(document.id, error)
-            else:
-                drafts.append(draft)
-                size += len(draft.body.chunks) if draft.body else 0
-            if size >= indexing.POINTS_PER_WRITE or time.monotonic() - since > _GROUP_SECONDS:
-                yield drafts, failures
-                drafts, failures, size, since = [], {}, 0, time.monotonic()
-        if drafts or failures:
+async def _groups(
+    embedder: Embedder,
+    documents: dict[str, pb.DocumentInput],
+    current_by_id: dict[str, CurrentVersion],
+    same_source_only: bool,
+) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
+    """Yield groups of drafts with about POINTS_PER_WRITE chunks, each with its failures by key."""
+    drafts: list[Draft] = []
+    failures: dict[str, pb.DocumentChange] = {}
+    size, since = 0, time.monotonic()
+    for key, document in documents.items():
+        current = current_by_id.get(document.id)
+        try:
+            if same_source_only:
+                check_source(current, document.source)
+            draft = await asyncio.to_thread(_draft, embedder, key, document, current)
+        except (AlreadyExistsError, InvalidInputError) as error:
+            failures[key] = failure(document.id, error)
+        else:
+            drafts.append(draft)
+            size += len(draft.body.chunks) if draft.body else 0
+        if size >= indexing.POINTS_PER_WRITE or time.monotonic() - since > _GROUP_SECONDS:
             yield drafts, failures
+            drafts, failures, size, since = [], {}, 0, time.monotonic()
+    if drafts or failures:
+        yield drafts, failures
 
-    def _draft(
-        self, embedder: Embedder, key: str, document: pb.DocumentInput, current: CurrentVersion | None
-    ) -> Draft:
-        content = _content(document)
-        digest = digest_of(content)
-        body = (
-            None if current and current.digest == digest else indexing.chunk_version(embedder, key, content)
-        )
-        return Draft(document.id, key, document.source, digest, current.key if current else None, body)
 
-    async def _write_points(
-        self, collection: Collection, embedder: Embedder, drafts: Sequence[Draft], keys: list[str]
-    ) -> None:
-        claimed_keys = await self._database.write(writes.renew, collection, keys)
-        bodies = [draft.body for draft in drafts if draft.body and draft.key in claimed_keys]
-        async for points in indexing.embed(embedder, collection.index_name, bodies):
-            claimed_keys = await self._database.write(writes.renew, collection, keys)
-            if points := [point for point in points if point.key in claimed_keys]:
-                try:
-                    await asyncio.to_thread(self._indexes.add, collection.index_name, points)
-                except MissingIndexError:
-                    if await self._database.write(writes.renew, collection, keys):
-                        raise lost_index(collection) from None
-                    return  # A re-index replaced the index. `writes.switch` reports that per document.
+def _draft(embedder: Embedder, key: str, document: pb.DocumentInput, current: CurrentVersion | None) -> Draft:
+    content = _content(document)
+    digest = digest_of(content)
+    body = None if current and current.digest == digest else indexing.chunk_version(embedder, key, content)
+    return Draft(document.id, key, document.source, digest, current.key if current else None, body)
+
+
+async def _write_points(
+    catalog: Catalog, collection: Collection, embedder: Embedder, drafts: Sequence[Draft], keys: list[str]
+) -> None:
+    claimed_keys = await catalog.database.write(writes.renew, collection, keys)
+    bodies = [draft.body for draft in drafts if draft.body and draft.key in claimed_keys]
+    async for points in indexing.embed(embedder, collection.index_name, bodies):
+        claimed_keys = await catalog.database.write(writes.renew, collection, keys)
+        if points := [point for point in points if point.key in claimed_keys]:
+            try:
+                await asyncio.to_thread(catalog.indexes.add, collection.index_name, points)
+            except MissingIndexError:
+                if await catalog.database.write(writes.renew, collection, keys):
+                    raise lost_index(collection) from None
+                return  # A re-index replaced the index. `writes.switch` reports that per document.
 
 
 def _validate(
@@ -154,7 +143,5 @@ def _content(document: pb.DocumentInput) -> Content:
         title = document.title or parsed.title or PurePath(document.file.name).stem
     else:
         parsed, title = parse_text(document.text), document.title
-    if not parsed.blocks:
-        raise InvalidInputError("the text is empty")
     groups = tuple(sorted(set(document.allowed_groups)))
     return Content(title, parsed, document.url, dict(document.metadata), groups)

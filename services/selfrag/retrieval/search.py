@@ -1,20 +1,21 @@
 """Searches the index, and checks in SQL which of its hits are current and visible."""
 
 import asyncio
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from selfrag.errors import ConflictError
 from selfrag.inference.worker import infer
-from selfrag.retrieval.cache import CachedRanking, Ranking, RankingCache, RankingKey, normalise
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.embedder import Embedder, query_terms
 from selfrag.retrieval.entities import Collection, Namespace
 from selfrag.retrieval.fusion import fuse
-from selfrag.retrieval.index import IndexStore, MissingIndexError, Sparse
+from selfrag.retrieval.index import MissingIndexError, Selector, Sparse
 from selfrag.retrieval.index.tags import selector_for
 from selfrag.retrieval.store import reads
-from selfrag.runtime.database import Database
 from selfrag.runtime.telemetry import count_lookup
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
@@ -29,6 +30,24 @@ _MAX_HITS = 30_000
 _ATTEMPTS = 5
 # Scores are rounded, because equal vectors can differ in the last bit and must still tie.
 _SCORE_PLACES = 5
+
+Ranking = list[tuple[str, float]]  # Passage ids and scores, best first.
+CachedRanking = tuple[Ranking, dict[str, float]]  # The dict holds each passage's cosine to the query.
+
+
+@dataclass(frozen=True)
+class RankingKey:
+    """Everything that a ranking depends on.
+
+    Every search reads the revision from SQL, so a write on any replica outdates all older entries.
+    """
+
+    index_name: str
+    revision: int
+    selector: Selector
+    query: str
+    hybrid: bool
+    limit: int
 
 
 @dataclass
@@ -49,13 +68,10 @@ class _Attempt:
 
 
 class Search:
-    def __init__(
-        self, database: Database, indexes: IndexStore, catalog: Catalog, cache: RankingCache
-    ) -> None:
-        self._database = database
-        self._indexes = indexes
+    def __init__(self, catalog: Catalog, cache_size: int) -> None:
         self._catalog = catalog
-        self._cache = cache
+        # Only ids and scores are cached. The passages are read from SQL, and checked, on every search.
+        self._cache: LRUCache[RankingKey, CachedRanking] = LRUCache(cache_size)
 
     async def run(self, namespace: Namespace, query: str, request: pb.SearchRequest) -> list[Passage]:
         groups = list(request.scope.groups)
@@ -71,7 +87,7 @@ class Search:
                 if await self._catalog.find(namespace) == collection:
                     raise lost_index(collection) from None
                 continue
-            passages = await self._database.read(reads.passages, collection, groups, ranking)
+            passages = await self._catalog.database.read(reads.passages, collection, groups, ranking)
             for passage in passages:
                 passage.similarity = similarities[passage.id]
             # If a hit was replaced during the search, its new version may have been missed, so retry.
@@ -94,7 +110,9 @@ class Search:
             ranking = await self._nearest(attempt, terms, request.limit) if terms.indices else []
         except MissingIndexError:
             return []  # The search that follows retries, or says what is wrong.
-        return await self._database.read(reads.passages, collection, groups, ranking) if ranking else []
+        return (
+            await self._catalog.database.read(reads.passages, collection, groups, ranking) if ranking else []
+        )
 
     async def _ranking(self, attempt: _Attempt) -> CachedRanking:
         lookup = attempt.lookup
@@ -113,7 +131,8 @@ class Search:
         cosines = dict(dense)
         least = min(cosines.values(), default=0.0)
         found = ranking, {passage_id: cosines.get(passage_id, least) for passage_id, _ in ranking}
-        self._cache.put(lookup, found)
+        if self._cache.maxsize:
+            self._cache[lookup] = found
         return found
 
     async def _nearest(self, attempt: _Attempt, vector: list[float] | Sparse, depth: int) -> Ranking:
@@ -121,7 +140,7 @@ class Search:
         name, selector = attempt.lookup.index_name, attempt.lookup.selector
         wanted = depth + _SPARE_HITS
         while True:
-            found = await asyncio.to_thread(self._indexes.nearest, name, vector, selector, wanted)
+            found = await asyncio.to_thread(self._catalog.indexes.nearest, name, vector, selector, wanted)
             hits = [(passage_id, round(score, _SCORE_PLACES)) for passage_id, score in found]
             # A hit below the cut matters only once one above it proves stale.
             await self._locate(attempt, [hit for hit in hits if hit[1] >= hits[min(depth, len(hits)) - 1][1]])
@@ -135,7 +154,9 @@ class Search:
 
     async def _locate(self, attempt: _Attempt, hits: Ranking) -> None:
         if unknown := {passage_id for passage_id, _ in hits} - attempt.positions.keys() - attempt.stale:
-            live = await self._database.read(reads.locate, attempt.collection, attempt.groups, unknown)
+            live = await self._catalog.database.read(
+                reads.locate, attempt.collection, attempt.groups, unknown
+            )
             attempt.positions |= live
             attempt.stale |= unknown - live.keys()
 
@@ -145,7 +166,8 @@ def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> Ra
         collection.index_name,
         collection.revision,
         selector_for(collection.index_name, request.scope.groups, request.filter),
-        normalise(query),
+        # Case is kept, because an embedder may tell "US" from "us".
+        " ".join(unicodedata.normalize("NFC", query).split()),
         hybrid=request.mode != pb.SEARCH_MODE_DENSE,
         limit=request.limit or _DEFAULT_LIMIT,
     )

@@ -6,14 +6,13 @@ from functools import partial
 from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.inference.worker import infer
 from selfrag.retrieval import validation
-from selfrag.retrieval.cache import RankingCache
 from selfrag.retrieval.catalog import Catalog
 from selfrag.retrieval.changes import failure
 from selfrag.retrieval.embedder import Embedders
 from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.index import IndexStore
-from selfrag.retrieval.ingestion import Ingestion
-from selfrag.retrieval.reindexing import Reindexing
+from selfrag.retrieval.ingestion import upsert
+from selfrag.retrieval.reindexing import rebuild
 from selfrag.retrieval.rewording import reword
 from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes
@@ -32,7 +31,6 @@ from selfrag.v1.retrieval_pb2 import (
     SurroundResponse,
 )
 from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
-from selfrag.v1.scope_pb2 import Scope
 
 _DEFAULT_PAGE_SIZE = 100
 # Enough on each side of a passage for the longest excerpt.
@@ -46,11 +44,9 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, database: Database, indexes: IndexStore, embedders: Embedders, cache_size: int
     ) -> None:
         self._database = database
-        self._embedder = embedder = embedders.default
-        self._catalog = catalog = Catalog(database, indexes, embedders)
-        self._ingestion = Ingestion(database, indexes, embedder, catalog)
-        self._reindexing = Reindexing(database, indexes, embedder, catalog)
-        self._search = Search(database, indexes, catalog, RankingCache(cache_size))
+        self._embedder = embedders.default
+        self._catalog = Catalog(database, indexes, embedders)
+        self._search = Search(self._catalog, cache_size)
         self._sweeper = Sweeper(database, indexes)
 
     async def warm(self) -> None:
@@ -61,7 +57,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
         validation.check_batch(request.documents, "documents")
-        changes = await self._ingestion.upsert(_namespace(request.scope), request)
+        changes = await upsert(self._catalog, Namespace.of(request.scope), request)
         if not request.dry_run:
             await self._sweeper.sweep()
         return pb.UpsertDocumentsResponse(changes=changes)
@@ -70,7 +66,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
         validation.check_batch(request.ids, "ids")
-        namespace, changes = _namespace(request.scope), {}
+        namespace, changes = Namespace.of(request.scope), {}
         exists = await self._catalog.require(namespace)
         for document_id in request.ids:
             try:
@@ -86,7 +82,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
 
     async def EraseDocument(self, request: EraseDocumentRequest, context: Context) -> EraseDocumentResponse:
         validation.check_id(request.id)
-        namespace = _namespace(request.scope)
+        namespace = Namespace.of(request.scope)
         if not await self._catalog.require(namespace):
             return EraseDocumentResponse()
         if request.dry_run:
@@ -102,7 +98,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         validation.check_id(request.id)
         if request.version < 0:
             raise InvalidInputError(f"the version is {request.version}, and versions count from 1")
-        namespace, groups = _namespace(request.scope), list(request.scope.groups)
+        namespace, groups = Namespace.of(request.scope), list(request.scope.groups)
         await self._catalog.require(namespace)
         if document := await self._database.read(
             reads.get_document, namespace, groups, request.id, request.version
@@ -115,7 +111,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.ListDocumentsRequest, context: Context
     ) -> pb.ListDocumentsResponse:
         validation.check_range(request.page_size, validation.PAGE_DOCUMENTS, "the page size")
-        namespace, groups = _namespace(request.scope), list(request.scope.groups)
+        namespace, groups = Namespace.of(request.scope), list(request.scope.groups)
         size, after = request.page_size or _DEFAULT_PAGE_SIZE, _last_id(request.page_token)
         await self._catalog.require(namespace)
         found = await self._database.read(
@@ -136,10 +132,10 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         return pb.ListCollectionsResponse(collections=[named[name] for name in sorted(named)])
 
     async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        namespace = _namespace(request.scope)
+        namespace = Namespace.of(request.scope)
         if not await self._catalog.require(namespace):
             return pb.ReindexResponse()
-        response = await self._reindexing.rebuild(namespace)
+        response = await rebuild(self._catalog, namespace)
         await self._sweeper.sweep()
         return response
 
@@ -147,7 +143,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         validation.check_search(request)
         response = pb.SearchResponse()
         for query in request.queries:
-            response.results.add(passages=await self._search.run(_namespace(request.scope), query, request))
+            response.results.add(passages=await self._search.run(Namespace.of(request.scope), query, request))
         return response
 
     async def Reword(self, request: RewordRequest, context: Context) -> RewordResponse:
@@ -155,7 +151,7 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
             scope=request.scope, queries=[request.query], limit=_REWORDING_PASSAGES, filter=request.filter
         )
         validation.check_search(search)
-        if not (collection := await self._catalog.require(_namespace(request.scope))):
+        if not (collection := await self._catalog.require(Namespace.of(request.scope))):
             return RewordResponse(query=request.query)
         embedder = await self._catalog.check(collection)
         await infer(embedder.count_tokens, "")  # Loads the tokenizer off the event loop.
@@ -165,15 +161,11 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         return RewordResponse(query=query, sources=sources)
 
     async def Surround(self, request: SurroundRequest, context: Context) -> SurroundResponse:
-        if not (collection := await self._catalog.require(_namespace(request.scope))):
+        if not (collection := await self._catalog.require(Namespace.of(request.scope))):
             return SurroundResponse()
         groups, ids = list(request.scope.groups), list(request.passage_ids)
         found = await self._database.read(reads.surrounding, collection, groups, ids, _SURROUNDING_CHARACTERS)
         return SurroundResponse(passages=found)
-
-
-def _namespace(scope: Scope) -> Namespace:
-    return Namespace(scope.tenant, scope.collection)
 
 
 def _page_token(last_id: str) -> str:

@@ -46,6 +46,7 @@ def _read_object(text: str) -> dict[str, Any]:
         raise InvalidInputError("the line is not in the encoding of the file's start; save the file as UTF-8")
     try:
         value = json.loads(text, strict=False)  # Lets a literal tab stand inside a string.
+        unescaped = json.dumps(value, ensure_ascii=False)
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at")
         raise InvalidInputError(f"not valid JSON: {reason} at column {error.colno}") from error
@@ -53,19 +54,6 @@ def _read_object(text: str) -> dict[str, Any]:
         raise InvalidInputError("the JSON is nested too deeply or holds a huge number") from error
     if not isinstance(value, dict):
         raise InvalidInputError("not a JSON object; write one {...} on each line")
-    _check_strings(value)
+    if found := _UNSTORABLE.search(unescaped):
+        raise InvalidInputError(f"a string holds a lone surrogate (\\u{ord(found[0]):04x}); remove it")
     return value
-
-
-def _check_strings(value: object) -> None:
-    pending = [value]
-    while pending:
-        match pending.pop():
-            case dict() as mapping:
-                pending += [*mapping, *mapping.values()]
-            case list() as items:
-                pending += items
-            case str() as text if found := _UNSTORABLE.search(text):
-                raise InvalidInputError(
-                    f"a string holds a lone surrogate (\\u{ord(found[0]):04x}); remove it"
-                )

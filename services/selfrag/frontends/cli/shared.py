@@ -130,7 +130,7 @@ def _read_batch(path: str, required: Mapping[str, type], optional: Mapping[str, 
 
     Each row needs an `id` and the `required` keys. An optional key that is null counts as absent.
     """
-    from selfrag.retrieval.formats import read_json_lines
+    from selfrag.text.json_lines import read_json_lines
 
     if not path or (path == "-" and sys.stdin is None):
         raise InvalidInputError('--batch takes a file, or "-" with something on standard input')

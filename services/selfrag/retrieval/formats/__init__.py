@@ -3,6 +3,5 @@
 from selfrag.retrieval.formats.blocks import Parsed
 from selfrag.retrieval.formats.files import SUFFIXES, parse_file
 from selfrag.retrieval.formats.text import parse_text
-from selfrag.text.json_lines import read_json_lines
 
-__all__ = ["SUFFIXES", "Parsed", "parse_file", "parse_text", "read_json_lines"]
+__all__ = ["SUFFIXES", "Parsed", "parse_file", "parse_text"]

@@ -7,17 +7,11 @@ import re
 from dataclasses import dataclass
 
 from lxml import etree
+from roman import toRoman
 
 _Element = etree._Element
 
 _LEVELS = 9
-_ROMAN = tuple(
-    zip(
-        (1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1),
-        ("m", "cm", "d", "cd", "c", "xc", "l", "xl", "x", "ix", "v", "iv", "i"),
-        strict=True,
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -100,15 +94,9 @@ def _label(pattern: str, levels: dict[int, _Level], count: dict[int, int]) -> st
 def _spell(number: int, style: str) -> str:
     if not 0 < number < 4000 or not style.endswith(("Letter", "Roman")):
         return f"{number:02}" if style == "decimalZero" else str(number)
-    text = ""
-    if style.endswith("Letter"):
-        laps, letter = divmod(number - 1, 26)
-        text = chr(ord("a") + letter) * (laps + 1)
-    else:
-        for value, numeral in _ROMAN:
-            times, number = divmod(number, value)
-            text += numeral * times
-    return text.upper() if style.startswith("upper") else text
+    laps, letter = divmod(number - 1, 26)
+    text = chr(ord("A") + letter) * (laps + 1) if style.endswith("Letter") else toRoman(number)
+    return text if style.startswith("upper") else text.lower()
 
 
 def _prepend(paragraph: _Element, text: str) -> None:

@@ -12,7 +12,6 @@ from selfrag.retrieval.formats.html_tables import is_layout, read_grid
 from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
 from selfrag.retrieval.formats.tables import write_table
 from selfrag.text.encoding import decode
-from selfrag.text.structure import Kind
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -61,8 +60,7 @@ class _Walker:
         text = "".join(self._inline)
         self._inline.clear()
         if text.strip():
-            kind: Kind = "item" if self._lists else "paragraph"
-            self._builder.add(self._marker + text, kind)
+            self._builder.add(self._marker + text, "item" if self._lists else "paragraph")
             self._marker = ""
 
     def visit(self, element: Element) -> None:

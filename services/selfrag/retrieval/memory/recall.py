@@ -103,10 +103,9 @@ class RecallServicer(RecallServiceServicer):
         own, others = ([stored for stored in part if stored.embedder == identity] for part in (own, others))
         # A statement that only repeats the question is not evidence for the answer.
         repeats = {(MEMORY_KIND_STATEMENT, turns.folded(text)) for text in (request.question, request.query)}
-        candidates = turns.memories([*others, *own])
         candidates = [
             entry
-            for entry in candidates
+            for entry in turns.memories([*others, *own])
             if (entry.memory.kind, turns.folded(entry.memory.text)) not in repeats
         ]
         if parts := turns.summarised(own, self._settings.window_turns):

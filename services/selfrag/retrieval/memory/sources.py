@@ -45,7 +45,7 @@ class Sources:
     def __init__(self, connection: sa.Connection, scope: Scope) -> None:
         self._connection = connection
         self._groups = list(scope.groups)
-        self._namespace = Namespace(scope.tenant, scope.collection)
+        self._namespace = Namespace.of(scope)
         self._collection = collections.find(connection, self._namespace)
         self._sources: dict[str, StoredSource] = {}
 

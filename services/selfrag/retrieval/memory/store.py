@@ -14,7 +14,7 @@ from selfrag.retrieval.memory import sources
 from selfrag.retrieval.memory.encryption import ConversationCipher
 from selfrag.retrieval.memory.tables import conversations, turn_origins, turns
 from selfrag.retrieval.memory.turns import cited, statements_used
-from selfrag.retrieval.store.tables import now, within
+from selfrag.retrieval.store.tables import insert_rows, now, within
 from selfrag.runtime.settings.memory import MemorySettings
 from selfrag.v1.conversations_pb2 import Conversation
 from selfrag.v1.events_pb2 import Target
@@ -38,13 +38,11 @@ class ConversationStore:
 
     def create(self, connection: sa.Connection, scope: Scope, span_subject: bool) -> Conversation:
         fixed, time = Conversation(id=new_key(), subject=scope.subject, span_subject=span_subject), now()
-        row: dict[str, Any] = _scope_columns(scope) | {
-            "id": fixed.id,
-            "create_time": time,
-            "update_time": time,
-        }
-        row |= {kind: self._blind_name(scope, kind, getattr(scope, kind)) for kind in ("end_user", "subject")}
-        connection.execute(conversations.insert(), row | self._cipher.seal(fixed, fixed.id, row["end_user"]))
+        row: dict[str, Any] = {"id": fixed.id, "create_time": time, "update_time": time}
+        for kind in ("end_user", "subject"):
+            row[kind] = self._cipher.blind(scope.tenant, kind, getattr(scope, kind))
+        row |= self._cipher.seal(fixed, fixed.id, row["end_user"])
+        insert_rows(connection, conversations, Namespace.of(scope), [row])
         return self.describe(connection, scope, fixed.id)
 
     def describe(self, connection: sa.Connection, scope: Scope, conversation_id: str) -> Conversation:
@@ -101,25 +99,24 @@ class ConversationStore:
             raise InvalidInputError(
                 f"the conversation has {limits.STATEMENTS} statements, which is the limit; delete one first"
             )
-        citations = cited(request.answer)
-        sources.link(connection, Namespace(scope.tenant, scope.collection), stored, citations)
-        row = _scope_columns(scope) | {"request_id": request_id}
-        turn = {
+        namespace, citations = Namespace.of(scope), cited(request.answer)
+        sources.link(connection, namespace, stored, citations)
+        row = self._cipher.seal(stored, conversation_id, request_id) | {
+            "request_id": request_id,
             "conversation_id": conversation_id,
+            "number": earlier[-1].number + 1 if earlier else 1,
             "told": is_statement,
             "time": stored.turn.time.ToDatetime(),
         }
-        turn["number"] = earlier[-1].number + 1 if earlier else 1
-        connection.execute(
-            turns.insert(), row | turn | self._cipher.seal(stored, conversation_id, request_id)
-        )
+        insert_rows(connection, turns, namespace, [row])
         targets = [
             Target(request_id=origin_id) for origin_id in (request_id, *statements_used(request.answer))
         ]
         targets += [Target(document_id=citation.document_id) for citation in citations]
         targets += [Target(document_id=nearest.document_id) for nearest in request.answer.abstention.nearest]
         origins = {self._origin(scope, target) for target in targets}
-        connection.execute(turn_origins.insert(), [row | {"origin": origin} for origin in origins])
+        rows = ({"request_id": request_id, "origin": origin} for origin in origins)
+        insert_rows(connection, turn_origins, namespace, rows)
         questions = [prior.request_id for prior in earlier if not prior.told]
         if not is_statement:
             questions.append(request_id)
@@ -156,7 +153,7 @@ class ConversationStore:
         kind = target.WhichOneof("target")
         matching: sa.ColumnElement[bool]
         if kind in ("end_user", "subject"):
-            is_owner = conversations.c[kind] == self._blind_name(scope, kind, getattr(target, kind))
+            is_owner = conversations.c[kind] == self._cipher.blind(scope.tenant, kind, getattr(target, kind))
             matching = turns.c.conversation_id.in_(sa.select(conversations.c.id).where(is_owner))
             removal = conversations.delete().where(is_owner)
         else:
@@ -206,11 +203,11 @@ class ConversationStore:
         return [self._cipher.open(StoredTurn, row, row["conversation_id"], row["request_id"]) for row in rows]
 
     def _owned(self, scope: Scope) -> tuple[sa.ColumnElement[bool], ...]:
-        is_owner = conversations.c.end_user == self._blind_name(scope, "end_user", scope.end_user)
-        return within(conversations, Namespace(scope.tenant, scope.collection)), is_owner, self._active()
+        is_owner = conversations.c.end_user == self._cipher.blind(scope.tenant, "end_user", scope.end_user)
+        return within(conversations, Namespace.of(scope)), is_owner, self._active()
 
     def _about(self, scope: Scope) -> sa.ColumnElement[bool]:
-        return conversations.c.subject == self._blind_name(scope, "subject", scope.subject)
+        return conversations.c.subject == self._cipher.blind(scope.tenant, "subject", scope.subject)
 
     def _derived_from(self, scope: Scope, target: Target) -> sa.ColumnElement[bool]:
         """The turns that may hold the words of a request or a document."""
@@ -220,17 +217,10 @@ class ConversationStore:
     def _active(self) -> sa.ColumnElement[bool]:
         return conversations.c.update_time > now() - self._idle if self._idle else sa.true()
 
-    def _blind_name(self, scope: Scope, kind: str, name: str) -> str:
-        return self._cipher.blind(scope.tenant, kind, name)
-
     def _origin(self, scope: Scope, target: Target) -> str:
         if target.request_id:
             return self._cipher.blind(scope.tenant, "request", target.request_id)
         return self._cipher.blind(scope.tenant, "document", scope.collection, target.document_id)
-
-
-def _scope_columns(scope: Scope) -> dict[str, Any]:
-    return {"tenant": scope.tenant, "collection": scope.collection}
 
 
 def _in_order(conversation_id: str) -> sa.Select[*tuple[Any, ...]]:

@@ -55,7 +55,7 @@ def statements_used(answer: AnswerResponse) -> list[str]:
 
 
 def withhold(stored: StoredTurn) -> None:
-    """Remove the answer and the memories that cite documents, keeping only what the user messages."""
+    """Remove the answer and the memories that cite documents, keeping only what the user said."""
     stored.turn.withheld = True
     stored.turn.ClearField("answer")
     stored.turn.ClearField("citations")
@@ -79,7 +79,7 @@ def memories(turns: Sequence[StoredTurn]) -> list[StoredMemory]:
 
 
 def summarised(turns: Sequence[StoredTurn], window: int) -> list[StoredMemory]:
-    """The latest verified answers that have added the window and fit in a summary, oldest first.
+    """The latest verified answers that have left the window and fit in a summary, oldest first.
 
     A summary is put together whenever it is read, so it expires and is erased with its parts.
     """

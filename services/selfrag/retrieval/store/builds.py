@@ -23,9 +23,11 @@ def renew(connection: sa.Connection, build: Collection) -> None:
 def create_collection(connection: sa.Connection, build: Collection) -> Collection:
     """Make the collection, with an empty index. If another call made it first, return that one."""
     _require(claims.consume(connection, build.index_name, [build.index_name]))
-    if not collections.insert(connection, build):
+    collections.insert(connection, build)
+    collection = collections.lock(connection, build.namespace)
+    if collection.index_name != build.index_name:
         claims.discard(connection, build.namespace, build.index_name, [build.index_name])
-    return collections.lock(connection, build.namespace)
+    return collection
 
 
 def add(connection: sa.Connection, build: Collection, bodies: Sequence[ChunkedVersion]) -> None:

@@ -10,13 +10,12 @@ A claim whose key is its index's name covers that whole index.
 
 from collections.abc import Collection as Many
 from collections.abc import Mapping
-from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import sqlalchemy as sa
 
 from selfrag.retrieval.entities import Namespace
-from selfrag.retrieval.store.tables import chunks, claims, now, within
+from selfrag.retrieval.store.tables import chunks, claims, insert_rows, now, within
 
 # Far longer than any one write to the index can take, so that no write arrives after its sweep.
 LEASE = timedelta(minutes=10)
@@ -27,13 +26,16 @@ def create(
     connection: sa.Connection, namespace: Namespace, index_name: str, keys: Mapping[str, str | None]
 ) -> None:
     """Claim keys, each for the document id that it maps to."""
-    _insert(connection, namespace, index_name, keys, void=False, due_time=now() + LEASE)
+    lease = {"index_name": index_name, "void": False, "due_time": now() + LEASE}
+    rows = (lease | {"key": key, "document_id": document_id} for key, document_id in keys.items())
+    insert_rows(connection, claims, namespace, rows)
 
 
 def discard(connection: sa.Connection, namespace: Namespace, index_name: str, keys: Many[str]) -> None:
     """Mark the keys' points for removal by the next sweep."""
     connection.execute(claims.delete().where(_named(index_name, keys)))
-    _insert(connection, namespace, index_name, dict.fromkeys(keys), void=True, due_time=now())
+    expired = {"index_name": index_name, "void": True, "due_time": now()}
+    insert_rows(connection, claims, namespace, (expired | {"key": key} for key in set(keys)))
 
 
 def renew(connection: sa.Connection, index_name: str, keys: Many[str]) -> set[str]:
@@ -84,18 +86,3 @@ def remove_swept(connection: sa.Connection, index_name: str, keys: Many[str]) ->
 
 def _named(index_name: str, keys: Many[str]) -> sa.ColumnElement[bool]:
     return sa.and_(claims.c.index_name == index_name, claims.c.key.in_(keys))
-
-
-def _insert(
-    connection: sa.Connection,
-    namespace: Namespace,
-    index_name: str,
-    keys: Mapping[str, str | None],
-    *,
-    void: bool,
-    due_time: datetime,
-) -> None:
-    if keys:
-        shared = asdict(namespace) | {"index_name": index_name, "void": void, "due_time": due_time}
-        rows = [shared | {"key": key, "document_id": document_id} for key, document_id in keys.items()]
-        connection.execute(claims.insert(), rows)

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from selfrag.retrieval.entities import Collection, Namespace
 from selfrag.retrieval.store.tables import collections, within
+from selfrag.runtime.database import insert_new
 
 
 def find(connection: sa.Connection, namespace: Namespace) -> Collection | None:
@@ -20,11 +20,9 @@ def lock(connection: sa.Connection, namespace: Namespace) -> Collection:
     return Collection(namespace, *connection.execute(_select(namespace).with_for_update()).one())
 
 
-def insert(connection: sa.Connection, collection: Collection) -> bool:
-    """False if another call made the collection first."""
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-    statement = dialect.insert(collections).values(**asdict(collection.namespace), **_values(collection))
-    return connection.scalar(statement.on_conflict_do_nothing().returning(collections.c.tenant)) is not None
+def insert(connection: sa.Connection, collection: Collection) -> None:
+    """Does nothing if another call made the collection first."""
+    insert_new(connection, collections, asdict(collection.namespace) | _values(collection))
 
 
 def advance(connection: sa.Connection, collection: Collection) -> None:

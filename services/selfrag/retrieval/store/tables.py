@@ -1,6 +1,9 @@
 """The tables. Changing one takes a new revision in ../migrations."""
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -129,6 +132,14 @@ claims = sa.Table(
 
 def within(table: sa.FromClause, namespace: Namespace) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.tenant == namespace.tenant, table.c.collection == namespace.collection)
+
+
+def insert_rows(
+    connection: sa.Connection, table: sa.Table, namespace: Namespace, rows: Iterable[dict[str, Any]]
+) -> None:
+    shared = asdict(namespace)
+    if values := [shared | row for row in rows]:
+        connection.execute(table.insert(), values)
 
 
 def now() -> datetime:

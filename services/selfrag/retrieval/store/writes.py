@@ -2,7 +2,7 @@
 
 from collections.abc import Collection as Many
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +12,16 @@ from selfrag.retrieval.changes import decide, failure
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.entities import ChunkedVersion, Collection, CurrentVersion, Draft, Namespace
 from selfrag.retrieval.store import claims, collections, reads
-from selfrag.retrieval.store.tables import chunks, contents, documents, now, readers, versions, within
+from selfrag.retrieval.store.tables import (
+    chunks,
+    contents,
+    documents,
+    insert_rows,
+    now,
+    readers,
+    versions,
+    within,
+)
 from selfrag.retrieval.store.tables import claims as claims_table
 from selfrag.text.structure import Block
 from selfrag.v1 import documents_pb2 as pb
@@ -129,7 +138,7 @@ def insert_chunks(
         for body in bodies
         for passage_id, chunk in body.chunks.items()
     )
-    _insert(connection, chunks, namespace, rows)
+    insert_rows(connection, chunks, namespace, rows)
 
 
 def _structure(chunk: Chunk, text: str) -> dict[str, list[dict[str, Any]]]:
@@ -176,8 +185,7 @@ def _insert_versions(
                 "create_time": now(),
             }
         )
-        blocks = content.parsed.rows()
-        rows[contents].append({"key": key, "text": content.parsed.text, "blocks": blocks})
+        rows[contents].append({"key": key, "text": content.parsed.text, "blocks": content.parsed.rows()})
         rows[readers] += [{"key": key, "position": n, "name": name} for n, name in enumerate(content.groups)]
         rows[documents].append(
             {"document_id": draft.document_id, "last_version": version, "current_key": key}
@@ -187,12 +195,4 @@ def _insert_versions(
         documents.delete().where(within(documents, namespace), documents.c.document_id.in_(ids))
     )
     for table, values in rows.items():
-        _insert(connection, table, namespace, values)
-
-
-def _insert(
-    connection: sa.Connection, table: sa.Table, namespace: Namespace, rows: Iterable[dict[str, Any]]
-) -> None:
-    shared = asdict(namespace)
-    if values := [shared | row for row in rows]:
-        connection.execute(table.insert(), values)
+        insert_rows(connection, table, namespace, values)
