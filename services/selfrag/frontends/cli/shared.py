@@ -146,7 +146,7 @@ def _read_batch(path: str, text_key: str, optional: Mapping[str, type]) -> list[
 
     Each row needs an `id` and a `text_key`. An optional key that is null counts as absent.
     """
-    from selfrag.retrieval.formats import read_json_lines
+    from selfrag.text.json_lines import read_json_lines
 
     if not path or (path == "-" and sys.stdin is None):
         raise InvalidInputError('--batch takes a file, or "-" with something on standard input')
