@@ -15,11 +15,11 @@ pytestmark = pytest.mark.slow
 PAGE = (Path(__file__).parents[1] / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
-def test_the_python_example_runs(real_server, capsys):
-    [code] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    exec(code.replace("127.0.0.1:50051", real_server), {})
+def test_the_python_examples_run(real_server, capsys):
+    for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        exec(code.replace("127.0.0.1:50051", real_server), {})
     printed = capsys.readouterr().out
-    assert "regulator" in printed
+    assert printed.count("regulator") >= 2 and "€500" in printed
     assert "no collection 'missing'" in printed
 
 

@@ -106,13 +106,21 @@ def test_examples_that_share_a_prefix_are_read_as_if_each_stood_alone(marked, da
     assert max(distances.amin(0).max(), distances.amin(1).max()) < 1e-5
 
 
-def test_a_checkpoint_has_its_settings_where_transformers_4_and_tgi_read_them(base, data, tmp_path):
+@pytest.mark.parametrize("saved_by_an_earlier_release", [False, True])
+def test_a_checkpoint_has_its_settings_where_transformers_4_and_tgi_read_them(
+    base, data, tmp_path, saved_by_an_earlier_release
+):
     shutil.copytree(base, tmp_path / "base")
     config = transformers.AutoConfig.from_pretrained(base)
     config.rope_parameters = {"rope_type": "linear", "factor": 2.0, "rope_theta": 123_456.0}
     config.save_pretrained(tmp_path / "base")
     (tmp_path / "base/chat_template.jinja").write_text("{{ messages[0].content }}:")
-    generator.train_generator(Recipe(str(tmp_path / "base"), 1e-2, epochs=1), [data], tmp_path / "one")
+    recipe = Recipe(str(tmp_path / "base"), 1e-2, epochs=1)
+    generator.train_generator(recipe, [data], tmp_path / "one")
+    if saved_by_an_earlier_release:
+        for name in ("config.json", "tokenizer_config.json"):
+            shutil.copy(tmp_path / "base" / name, tmp_path / "one")
+        generator.train_generator(recipe, [data], tmp_path / "one")
 
     model, tokenizer = (
         json.loads((tmp_path / f"one/{name}config.json").read_text()) for name in ("", "tokenizer_")

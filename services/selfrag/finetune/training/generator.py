@@ -17,6 +17,7 @@ from selfrag.finetune.training.checkpoints import Recipe, Run, load
 from selfrag.finetune.training.encoding import Encoder, Text, Tree, read_texts, share_prefixes
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.fitting import Batch, fit
+from selfrag.finetune.training.portable import make_portable
 
 _SHORT = 512
 
@@ -27,6 +28,7 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
     """Return the checkpoint's manifest, in the first process alone."""
     run = Run("generator", recipe, data, out)
     if manifest := run.finished():
+        make_portable(out)  # An earlier release may have saved it.
         return manifest
     texts = [text for path in data for text in read_texts(path)]
     if not texts:

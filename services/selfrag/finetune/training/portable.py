@@ -9,8 +9,10 @@ def make_portable(folder: Path) -> None:
     """Add the older spelling of each setting to a saved causal model. Its weights stay as they are."""
     for name, change in (("config.json", _model_config), ("tokenizer_config.json", _tokenizer_config)):
         config = json.loads((folder / name).read_bytes())
+        before = dict(config)
         change(config, folder)
-        (folder / name).write_text(json.dumps(config, indent=2))
+        if config != before:
+            (folder / name).write_text(json.dumps(config, indent=2))
 
 
 def _model_config(config: dict[str, Any], _folder: Path) -> None:
