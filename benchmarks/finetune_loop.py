@@ -157,9 +157,9 @@ class Loop:
             yield self.options.kafka | topic
             return
         sys.path.append(str(Path(__file__).parents[1]))
-        from tests.support.kafka import tansu
+        from tests.support.kafka_server import running_kafka
 
-        with tansu() as broker:
+        with running_kafka() as [broker]:
             yield topic | {"SELFRAG_KAFKA__BROKERS": broker.address}
 
 

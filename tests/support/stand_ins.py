@@ -181,6 +181,8 @@ class Vllm(StandIn):
         faults = {
             f"Requested sample logprobs is greater than max allowed: {self.max_top}": body["logprobs"]
             > self.max_top,
+            # As vLLM's Rust frontend does.
+            "spaces_between_special_tokens must be true": body.get("spaces_between_special_tokens") is False,
             "logprobs must equal len(logprob_token_ids)": chosen and len(chosen) != body["logprobs"],
             f"This model's maximum context length is {self.window} tokens": len(ids) + body["max_tokens"]
             > self.window,
