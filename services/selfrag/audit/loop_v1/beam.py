@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.beam import release
+from selfrag.algorithm.hypotheses import Hypothesis, checked_then_unchecked, rank, shared_prefix
+from selfrag.algorithm.plans import Plan
 from selfrag.algorithm.run import Run
-from selfrag.algorithm.steps import DecisionKind, Release
+from selfrag.algorithm.steps import DecisionKind
 from selfrag.audit.loop_v1.candidates import CandidatePool
 from selfrag.audit.loop_v1.evidence import Searches
-from selfrag.audit.loop_v1.hypotheses import Hypothesis, checked_then_unchecked, rank, shared_prefix
-from selfrag.audit.loop_v1.plans import Plan, plan_candidates
+from selfrag.audit.loop_v1.plans import plan_candidates
 
 
 def beam_search(run: Run, initial: Sequence[Hypothesis]) -> Hypothesis | None:
@@ -32,7 +34,7 @@ def _extensions(run: Run, hypothesis: Hypothesis) -> list[Hypothesis]:
         run.decide(DecisionKind.CONTINUE, "the passage has more to quote", candidate=hypothesis.last_id)
         plans = [Plan(CandidateKind.QUOTE, last.passages)]
     else:
-        searches = Searches(run, hypothesis.last_id, last.next_retrieve)
+        searches = Searches(run, hypothesis.last_id, next_retrieve=last.next_retrieve)
         evidence = searches.evidence(last.passages)
         plans = [
             replace(plan, continued=searches.continued)
@@ -76,10 +78,3 @@ def _prune(run: Run, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
                 kind, f"score {score:.2f} ranks {place} of {len(ranked)}", candidate=hypothesis.last_id
             )
     return [hypothesis for hypothesis, _ in ranked[:width]]
-
-
-def release(run: Run, hypothesis: Hypothesis) -> None:
-    for segment in hypothesis.segments[len(run.released) :]:
-        outcome = segment.outcome(run.policy)
-        run.decide(DecisionKind.RELEASE, "every surviving path holds it", candidate=segment.candidate.id)
-        run.released.append(Release(segment.candidate.id, segment.support or 0.0, outcome))

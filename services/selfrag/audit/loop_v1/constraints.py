@@ -1,11 +1,11 @@
 """The hard constraints on a candidate. Each check returns why the candidate fails, or None if it passes."""
 
 from selfrag.algorithm.actions import CandidateKind
-from selfrag.algorithm.constraints import Rejection
+from selfrag.algorithm.constraints import Rejection, check_at_least
+from selfrag.algorithm.hypotheses import Hypothesis, Segment
 from selfrag.algorithm.policy import Policy
-from selfrag.algorithm.run import comparison
 from selfrag.algorithm.scores import CLEARLY_RELEVANT
-from selfrag.audit.loop_v1.hypotheses import Hypothesis, Segment
+from selfrag.audit.loop_v1.segments import is_sure
 
 _BARELY_RELEVANT = 0.05
 # A deduction must reach these scores, since no critic checks its last step.
@@ -15,10 +15,10 @@ _DEDUCTION_CONSISTENCY = 0.5
 
 def check_generated(prefix: Hypothesis, segment: Segment, policy: Policy) -> Rejection | None:
     """Check what is known as soon as a candidate is written, before any critic reads it."""
-    if rejection := _check_at_least("IsRel", segment.scores.relevance, policy.relevance_threshold):
+    if rejection := check_at_least("IsRel", segment.scores.relevance, policy.relevance_threshold):
         return rejection
     if segment.passages and not prefix.segments:
-        return _check_at_least("conviction", segment.generator_confidence, policy.min_conviction)
+        return check_at_least("conviction", segment.generator_confidence, policy.min_conviction)
     return None
 
 
@@ -27,26 +27,21 @@ def check_usefulness(prefix: Hypothesis, segment: Segment, policy: Policy) -> Re
     # A written answer may come to the point in a later sentence. A quote opens with its best one.
     if hypothesis.is_useful(policy) or not (hypothesis.finished or segment.kind is CandidateKind.QUOTE):
         return None
-    rejection = _check_at_least("IsUse", segment.scores.utility, policy.min_utility)
+    rejection = check_at_least("IsUse", segment.scores.utility, policy.min_utility)
     return rejection or Rejection("IsUse was not judged")
-
-
-def check_support(segment: Segment, policy: Policy) -> Rejection | None:
-    if policy.allow_unsupported:
-        return None
-    return _check_at_least("IsSup", segment.scores.support, policy.min_support)
 
 
 def check_unlikely_passage(
     prefix: Hypothesis, segment: Segment, policy: Policy, *, fallback: bool
 ) -> Rejection | None:
     """Among many unlikely passages one may pass by chance, so an answer from one must be sure."""
-    if prefix.segments or not policy.use_critics or segment.scores.utility is None or segment.is_sure(policy):
+    judged = policy.use_critics and segment.scores.utility is not None
+    if prefix.segments or not judged or is_sure(segment, policy):
         return None
     rejection = (
         Rejection("likelier candidates failed")
         if fallback
-        else _check_at_least("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
+        else check_at_least("IsRel", segment.scores.relevance, _BARELY_RELEVANT)
     )
     return rejection and Rejection(f"{rejection.reason}, and the judges are not sure of this answer")
 
@@ -70,13 +65,9 @@ def check_premises(segment: Segment, premises: int, consistency: float | None) -
         return Rejection("it draws on too few passages")
     if consistency is None:
         return Rejection("consistency was not judged")
-    return _check_at_least("consistency", consistency, _DEDUCTION_CONSISTENCY)
+    return check_at_least("consistency", consistency, _DEDUCTION_CONSISTENCY)
 
 
 def _min_premises(segment: Segment) -> int:
     """A choice such as "yes" is seldom a passage's own word, so it may be deduced from one."""
     return 2 if segment.candidate.choice is None else 1
-
-
-def _check_at_least(name: str, score: float | None, minimum: float) -> Rejection | None:
-    return Rejection(comparison(name, score, minimum)) if score is not None and score < minimum else None

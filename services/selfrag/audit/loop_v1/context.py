@@ -3,10 +3,11 @@
 import math
 
 from selfrag.algorithm.actions import CandidateKind, Generate
+from selfrag.algorithm.hypotheses import Hypothesis
 from selfrag.algorithm.run import Run, comparison
 from selfrag.algorithm.scores import Scores, utility_fraction
 from selfrag.algorithm.steps import DecisionKind, Outcome
-from selfrag.audit.loop_v1.hypotheses import Hypothesis, Segment
+from selfrag.audit.loop_v1.segments import Segment
 
 _CONFIDENT = 0.7
 
@@ -14,9 +15,7 @@ _CONFIDENT = 0.7
 def with_context(run: Run, hypothesis: Hypothesis) -> Hypothesis:
     policy, fragment = run.policy, hypothesis.segments[0]
     scores = fragment.scores
-    allowed = (
-        policy.allow_quotes and policy.use_critics and policy.max_segments > 1 and not run.multiple_choice
-    )
+    allowed = run.may_quote and policy.max_segments > 1
     cited = fragment.outcome(policy) in (Outcome.SUPPORTED, Outcome.PARTIALLY_SUPPORTED)
     if not (allowed and cited and len(hypothesis.segments) == 1 and fragment.candidate.fragment_words):
         return hypothesis

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from selfrag.algorithm.actions import CandidateKind
+from selfrag.algorithm.beam import release
 from selfrag.algorithm.evidence import Passage
+from selfrag.algorithm.extensions.hops import hop_rounds
+from selfrag.algorithm.extensions.instruct_rag import write_rationale
+from selfrag.algorithm.extensions.memory import Memories
 from selfrag.algorithm.extensions.plain_rag import plain_rag
+from selfrag.algorithm.hypotheses import Hypothesis
+from selfrag.algorithm.plans import Plan
 from selfrag.algorithm.policy import Policy, Strategy
 from selfrag.algorithm.run import PendingError, Run
-from selfrag.algorithm.scores import CLEARLY_RELEVANT
 from selfrag.algorithm.steps import AbstentionReason, DecisionKind, Outcome, Selection, Step, Verdict
-from selfrag.audit.loop_v1.beam import beam_search, release
+from selfrag.audit.loop_v1.beam import beam_search
 from selfrag.audit.loop_v1.candidates import CandidatePool
 from selfrag.audit.loop_v1.context import with_context
 from selfrag.audit.loop_v1.evidence import Searches
-from selfrag.audit.loop_v1.hypotheses import Hypothesis
-from selfrag.audit.loop_v1.instruct_rag import write_rationale
-from selfrag.audit.loop_v1.memory import Memories
-from selfrag.audit.loop_v1.plans import Plan, plan_candidates
+from selfrag.audit.loop_v1.plans import plan_candidates
+from selfrag.audit.loop_v1.segments import is_sure
 
 _NEAREST_PASSAGES = 3
 _ABSTENTIONS = {
@@ -32,7 +35,8 @@ def select(
     policy: Policy, steps: Iterable[Step], *, multiple_choice: bool = False, strategy: Strategy | None = None
 ) -> Selection:
     """Decide all that can be decided. More steps only ever add to the decisions and releases."""
-    run = Run(policy, steps, multiple_choice=multiple_choice)
+    # Any relevant passage overruled the Retrieve judges, before that had a threshold of its own.
+    run = Run(replace(policy, overrule_threshold=0), steps, multiple_choice=multiple_choice)
     strategies = {Strategy.PLAIN: plain_rag, Strategy.INSTRUCT_RAG: _instruct_rag}
     try:
         verdict = strategies.get(strategy or Strategy.SELF_RAG, _self_rag)(run)
@@ -44,17 +48,14 @@ def select(
 def _self_rag(run: Run) -> Verdict:
     memories = Memories(run)
     if last_cited := memories.last_cited():
-        initial = CandidatePool(run, Hypothesis()).generate(
-            plan_candidates(run, last_cited, first_segment=True)
-        )
-        if best := beam_search(
-            run, [hypothesis for hypothesis in initial if hypothesis.segments[0].is_sure(run.policy)]
-        ):
+        initial = CandidatePool(run).generate(plan_candidates(run, last_cited, first_segment=True))
+        sure = [hypothesis for hypothesis in initial if is_sure(hypothesis.segments[0], run.policy)]
+        if best := beam_search(run, sure):
             return replace(_finish(run, best), continued=True)
         run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
-    searches = Searches(run, after="", remembered=tuple(memories.sources))
-    pool = CandidatePool(run, Hypothesis())
+    searches = Searches(run, remembered=tuple(memories.sources))
+    pool = CandidatePool(run)
     evidence = searches.evidence()
     for initial in _first_segments(run, evidence, searches, pool, memories):
         if best := beam_search(run, initial):
@@ -76,7 +77,7 @@ def _first_segments(
     if evidence is None:
         return
     hops = 0
-    for joint in _hops(run, evidence, searches):
+    for joint in hop_rounds(run, evidence, part=0):
         hops += 1
         yield pool.generate([Plan(CandidateKind.JOINT, joint)])
     yield pool.deduce()
@@ -88,23 +89,9 @@ def _first_segments(
     yield pool.generate(memories.statements())
 
 
-def _hops(run: Run, evidence: tuple[Passage, ...], searches: Searches) -> Iterator[tuple[Passage, ...]]:
-    """Yield the passages to read together after each hop: the chain so far, and the best that it led to."""
-    # A hop starts from a passage that is about the question, even if it does not answer it.
-    if not evidence or (evidence[0].relevance or 0) < CLEARLY_RELEVANT or run.policy.joint_passages < 2:
-        return
-    chain = evidence[:1]
-    for _ in range(run.policy.max_hops):
-        run.decide(DecisionKind.HOP, "the evidence is not enough, so the next query is formed from it")
-        if not (further := searches.hop(chain)):
-            return
-        yield (*chain, *further)[: max(run.policy.joint_passages, len(chain) + 1)]
-        chain += further[:1]
-
-
 def _instruct_rag(run: Run) -> Verdict:
-    searches = Searches(run, after="", remembered=tuple(Memories(run).sources))
-    pool = CandidatePool(run, Hypothesis())
+    searches = Searches(run, remembered=tuple(Memories(run).sources))
+    pool = CandidatePool(run)
     run.decide(DecisionKind.RETRIEVE, "InstructRAG always retrieves")
     relevant = searches.search()
     # The model is shown the irrelevant passages too, since telling them apart is its job here.

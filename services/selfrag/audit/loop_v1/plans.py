@@ -1,10 +1,11 @@
 """Which candidates to try for a segment, and in what order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from selfrag.algorithm.actions import CandidateKind, Classify
 from selfrag.algorithm.evidence import Passage
+from selfrag.algorithm.plans import Plan
 from selfrag.algorithm.run import Run
 from selfrag.algorithm.scores import open_score
 
@@ -12,14 +13,7 @@ _JOINT_FIRST_RELEVANCE = 0.8
 _LIKELY_CANDIDATES = 2
 
 
-@dataclass(frozen=True)
-class Plan:
-    kind: CandidateKind
-    passages: tuple[Passage, ...] = ()
-    source: str = ""
-    """The candidate to revise, or the rationale to conclude."""
-    continued: bool = False
-    fallback: bool = False
+class FallbackPlan(Plan):
     """Tried only because likelier candidates failed."""
 
 
@@ -35,10 +29,9 @@ def plan_candidates(run: Run, evidence: Sequence[Passage] | None, *, first_segme
         joint_first = (joint[1].relevance or 0) >= _JOINT_FIRST_RELEVANCE and not quoting
         written.insert(0 if joint_first else 1, Plan(CandidateKind.JOINT, joint))
     if policy.early_stopping:
-        written = [
-            replace(plan, fallback=at >= _LIKELY_CANDIDATES)
-            for at, plan in enumerate(written[: policy.max_candidates])
-        ]
+        del written[policy.max_candidates :]
+        unlikely = written[_LIKELY_CANDIDATES:]
+        written[_LIKELY_CANDIDATES:] = [FallbackPlan(plan.kind, plan.passages) for plan in unlikely]
     plans = []
     for plan in written:
         plans.append(plan)
@@ -51,7 +44,7 @@ def plan_candidates(run: Run, evidence: Sequence[Passage] | None, *, first_segme
 
 def _is_open(run: Run) -> bool:
     # Quoting needs the critics, because they pick the quote and judge whether it answers the question.
-    if run.multiple_choice or not (run.policy.allow_quotes and run.policy.use_critics):
+    if not run.may_quote:
         return False
     [step] = run.need(Classify(critic=False))
     return (open_score(step.reflections) or 0) >= 0.5
