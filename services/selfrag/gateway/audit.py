@@ -5,7 +5,6 @@ from contextlib import aclosing
 from typing import Any
 
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import add_trace_ids
 from selfrag.runtime.rpc import Context, read_stream
 from selfrag.v1 import audit_pb2 as pb
 from selfrag.v1.audit_pb2_grpc import AuditServiceServicer
@@ -15,7 +14,6 @@ from selfrag.v1.retrieval_pb2 import EraseDocumentRequest
 
 def _unary(method: str) -> Any:
     async def forward(self: "AuditProxy", request: Any, context: Context) -> Any:
-        add_trace_ids(request.scope, context)
         return await getattr(self.peers.audit, method)(request)
 
     return forward
@@ -23,7 +21,6 @@ def _unary(method: str) -> Any:
 
 def _streaming(method: str) -> Any:
     async def forward(self: "AuditProxy", request: Any, context: Context) -> AsyncGenerator[Any]:
-        add_trace_ids(request.scope, context)
         responses = read_stream(getattr(self.peers.audit, method), request, "the audit service")
         async with aclosing(responses):
             async for response in responses:
@@ -50,7 +47,6 @@ class AuditProxy(AuditServiceServicer):
 
     async def Erase(self, request: pb.EraseRequest, context: Context) -> pb.EraseResponse:
         """Audit goes first, since it knows the holds. A repeat finishes an erasure that was cut short."""
-        add_trace_ids(request.scope, context)
         scope, target = request.scope, request.target
         document = EraseDocumentRequest(scope=scope, id=target.document_id, dry_run=True)
         if target.document_id:

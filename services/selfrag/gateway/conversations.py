@@ -90,26 +90,26 @@ class ConversationProxy(ConversationServiceServicer):
     async def CreateConversation(
         self, request: pb.CreateConversationRequest, context: Context
     ) -> pb.CreateConversationResponse:
-        async with self._call("CreateConversation", request.scope, context) as record:
+        async with self._call("CreateConversation", request.scope) as record:
             await record.commit()
             return await self._store.CreateConversation(request)
 
     async def GetConversation(
         self, request: pb.GetConversationRequest, context: Context
     ) -> pb.GetConversationResponse:
-        async with self._call("GetConversation", request.scope, context, request.id):
+        async with self._call("GetConversation", request.scope, request.id):
             return await self._store.GetConversation(request)
 
     async def ListConversations(
         self, request: pb.ListConversationsRequest, context: Context
     ) -> pb.ListConversationsResponse:
-        async with self._call("ListConversations", request.scope, context):
+        async with self._call("ListConversations", request.scope):
             return await self._store.ListConversations(request)
 
     async def DeleteConversation(
         self, request: pb.DeleteConversationRequest, context: Context
     ) -> pb.DeleteConversationResponse:
-        async with self._call("DeleteConversation", request.scope, context, request.id) as record:
+        async with self._call("DeleteConversation", request.scope, request.id) as record:
             await record.commit()
             return await self._store.DeleteConversation(request)
 
@@ -117,7 +117,7 @@ class ConversationProxy(ConversationServiceServicer):
         self, request: pb.AddStatementRequest, context: Context
     ) -> pb.AddStatementResponse:
         scope, conversation_id = request.scope, request.conversation_id
-        async with self._call("AddStatement", scope, context, conversation_id) as record:
+        async with self._call("AddStatement", scope, conversation_id) as record:
             validate_statement(request.text)
             record.describe(statement=request.text)
             await record.commit()
@@ -132,15 +132,15 @@ class ConversationProxy(ConversationServiceServicer):
             return pb.AddStatementResponse(request_id=record.request_id)
 
     async def DeleteTurn(self, request: pb.DeleteTurnRequest, context: Context) -> pb.DeleteTurnResponse:
-        async with self._call("DeleteTurn", request.scope, context, request.conversation_id) as record:
+        async with self._call("DeleteTurn", request.scope, request.conversation_id) as record:
             await record.commit()
             return await self._store.DeleteTurn(request)
 
     @asynccontextmanager
     async def _call(
-        self, method: str, scope: Scope, context: Context, conversation_id: str | None = None
+        self, method: str, scope: Scope, conversation_id: str | None = None
     ) -> AsyncIterator[CallRecord]:
-        async with recorded(self._peers, scope, context, method) as record:
+        async with recorded(self._peers, scope, method) as record:
             if conversation_id is not None:
                 validate_conversation_id(conversation_id)
                 record.describe(conversation_id=conversation_id)

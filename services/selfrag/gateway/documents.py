@@ -7,7 +7,7 @@ from selfrag import limits
 from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.gateway.actions.state import as_hit
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import CallRecord, add_trace_ids, recorded
+from selfrag.gateway.recording import CallRecord, recorded
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
@@ -34,23 +34,20 @@ class DocumentProxy(DocumentServiceServicer):
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
         if request.dry_run:
-            add_trace_ids(request.scope, context)
             return await self._documents.UpsertDocuments(request)
         ids = [document.id for document in request.documents]
-        return await self._change("UpsertDocuments", self._documents.UpsertDocuments, request, context, ids)
+        return await self._change("UpsertDocuments", self._documents.UpsertDocuments, request, ids)
 
     async def DeleteDocuments(
         self, request: pb.DeleteDocumentsRequest, context: Context
     ) -> pb.DeleteDocumentsResponse:
-        return await self._change(
-            "DeleteDocuments", self._documents.DeleteDocuments, request, context, request.ids
-        )
+        return await self._change("DeleteDocuments", self._documents.DeleteDocuments, request, request.ids)
 
     async def Reindex(self, request: pb.ReindexRequest, context: Context) -> pb.ReindexResponse:
-        return await self._change("Reindex", self._documents.Reindex, request, context, ())
+        return await self._change("Reindex", self._documents.Reindex, request, ())
 
     async def GetDocument(self, request: pb.GetDocumentRequest, context: Context) -> pb.GetDocumentResponse:
-        async with recorded(self._peers, request.scope, context, "GetDocument") as record:
+        async with recorded(self._peers, request.scope, "GetDocument") as record:
             # The id is recorded first, because an error may quote it and erasure must find that event.
             named = Read(method="GetDocument", document_id=request.id[: limits.ID_CHARACTERS])
             read = record.add(read=named).read
@@ -61,7 +58,7 @@ class DocumentProxy(DocumentServiceServicer):
             return response
 
     async def Search(self, request: pb.SearchRequest, context: Context) -> pb.SearchResponse:
-        async with recorded(self._peers, request.scope, context, "Search") as record:
+        async with recorded(self._peers, request.scope, "Search") as record:
             response = await search(self._peers, record, request)
             record.describe(search=request)
             record.finish()
@@ -71,25 +68,18 @@ class DocumentProxy(DocumentServiceServicer):
     async def ListDocuments(
         self, request: pb.ListDocumentsRequest, context: Context
     ) -> pb.ListDocumentsResponse:
-        add_trace_ids(request.scope, context)
         return await self._documents.ListDocuments(request)
 
     async def ListCollections(
         self, request: pb.ListCollectionsRequest, context: Context
     ) -> pb.ListCollectionsResponse:
-        add_trace_ids(request.scope, context)
         return await self._documents.ListCollections(request)
 
     async def _change(
-        self,
-        method: str,
-        call: Callable[[Any], Awaitable[T]],
-        request: Any,
-        context: Context,
-        ids: Sequence[str],
+        self, method: str, call: Callable[[Any], Awaitable[T]], request: Any, ids: Sequence[str]
     ) -> T:
         """The attempt is committed first, so no document changes while the log cannot be written."""
-        async with recorded(self._peers, request.scope, context, method) as record:
+        async with recorded(self._peers, request.scope, method) as record:
             await record.commit()
             try:
                 response = await call(request)

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from grpc.aio import Channel
 
@@ -25,37 +24,24 @@ from selfrag.v1 import (
     selection_pb2_grpc,
 )
 
-if TYPE_CHECKING:
-    from selfrag.v1.audit_pb2_grpc import AuditServiceAsyncStub
-    from selfrag.v1.conversations_pb2_grpc import ConversationServiceAsyncStub
-    from selfrag.v1.critique_pb2_grpc import CritiqueServiceAsyncStub
-    from selfrag.v1.documents_pb2_grpc import DocumentServiceAsyncStub
-    from selfrag.v1.generation_pb2_grpc import GenerationServiceAsyncStub
-    from selfrag.v1.key_lookup_pb2_grpc import KeyLookupServiceAsyncStub
-    from selfrag.v1.keys_pb2_grpc import KeyServiceAsyncStub
-    from selfrag.v1.recall_pb2_grpc import RecallServiceAsyncStub
-    from selfrag.v1.recorder_pb2_grpc import RecorderServiceAsyncStub
-    from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceAsyncStub
-    from selfrag.v1.selection_pb2_grpc import SelectionServiceAsyncStub
-
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class Peers:
-    generation: "GenerationServiceAsyncStub"
-    documents: "DocumentServiceAsyncStub"
-    critique: "CritiqueServiceAsyncStub"
-    selection: "SelectionServiceAsyncStub"
-    retrieval: "RetrievalServiceAsyncStub"
-    conversations: "ConversationServiceAsyncStub"
-    recall: "RecallServiceAsyncStub"
-    recorder: "RecorderServiceAsyncStub"
-    audit: "AuditServiceAsyncStub"
-    keys: "KeyServiceAsyncStub"
-    key_lookup: "KeyLookupServiceAsyncStub"
-    channels: Mapping[str, Channel]
-    """By the name of the service."""
+    def __init__(self, channels: Mapping[str, Channel]) -> None:
+        self.channels = channels
+        """By the name of the service."""
+        self.generation = generation_pb2_grpc.GenerationServiceStub(channels["generation"])
+        self.critique = critique_pb2_grpc.CritiqueServiceStub(channels["critique"])
+        self.selection = selection_pb2_grpc.SelectionServiceStub(channels["selection"])
+        self.retrieval = retrieval_pb2_grpc.RetrievalServiceStub(channels["retrieval"])
+        self.documents = documents_pb2_grpc.DocumentServiceStub(channels["retrieval"])
+        self.conversations = conversations_pb2_grpc.ConversationServiceStub(channels["retrieval"])
+        self.recall = recall_pb2_grpc.RecallServiceStub(channels["retrieval"])
+        self.audit = audit_pb2_grpc.AuditServiceStub(channels["audit"])
+        self.recorder = recorder_pb2_grpc.RecorderServiceStub(channels["audit"])
+        self.keys = keys_pb2_grpc.KeyServiceStub(channels["audit"])
+        self.key_lookup = key_lookup_pb2_grpc.KeyLookupServiceStub(channels["audit"])
 
 
 @asynccontextmanager
@@ -66,20 +52,7 @@ async def connect(addresses: Mapping[str, str], tls: TlsSettings | None = None) 
             name: await stack.enter_async_context(open_channel(name, at, credentials))
             for name, at in addresses.items()
         }
-        yield Peers(
-            generation_pb2_grpc.GenerationServiceStub(channels["generation"]),
-            documents_pb2_grpc.DocumentServiceStub(channels["retrieval"]),
-            critique_pb2_grpc.CritiqueServiceStub(channels["critique"]),
-            selection_pb2_grpc.SelectionServiceStub(channels["selection"]),
-            retrieval_pb2_grpc.RetrievalServiceStub(channels["retrieval"]),
-            conversations_pb2_grpc.ConversationServiceStub(channels["retrieval"]),
-            recall_pb2_grpc.RecallServiceStub(channels["retrieval"]),
-            recorder_pb2_grpc.RecorderServiceStub(channels["audit"]),
-            audit_pb2_grpc.AuditServiceStub(channels["audit"]),
-            keys_pb2_grpc.KeyServiceStub(channels["audit"]),
-            key_lookup_pb2_grpc.KeyLookupServiceStub(channels["audit"]),
-            channels,
-        )
+        yield Peers(channels)
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

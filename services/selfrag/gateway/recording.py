@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -23,8 +22,7 @@ from selfrag.errors import (
 from selfrag.gateway.metrics import count_events
 from selfrag.gateway.peers import Peers
 from selfrag.record.events import new_event
-from selfrag.runtime.rpc import Context, time_remaining
-from selfrag.runtime.telemetry import current_ids
+from selfrag.runtime.rpc import time_remaining
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2 import AppendRequest
@@ -35,17 +33,8 @@ _RETRY_PAUSES = (0.05, 0.15, 0.3, 0.5, 1.0)
 _FAILURE_TIMEOUT = 5.0
 # A caller's timer and ours differ a little, so a cancellation this near the deadline is the deadline.
 _DEADLINE_SLACK = 0.05
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-.+")
 
 logger = logging.getLogger(__name__)
-
-
-def add_trace_ids(scope: Scope, context: Context) -> None:
-    """Add the call's trace to a scope, which AuthInterceptor has already checked."""
-    headers = dict(tuple(context.invocation_metadata() or ()))
-    parent = _TRACEPARENT.fullmatch(str(headers.get("traceparent", "")))
-    trace_id, scope.span_id = current_ids()
-    scope.trace_id = trace_id or (parent[1] if parent else secrets.token_hex(16))
 
 
 class CallRecord:
@@ -117,9 +106,8 @@ class CallRecord:
 
 
 @asynccontextmanager
-async def recorded(peers: Peers, scope: Scope, context: Context, method: str) -> AsyncIterator[CallRecord]:
+async def recorded(peers: Peers, scope: Scope, method: str) -> AsyncIterator[CallRecord]:
     """Open a call's record, and add to it whatever error or cancellation ends the call."""
-    add_trace_ids(scope, context)
     record = CallRecord(peers, scope, method)
     try:
         yield record

@@ -17,7 +17,7 @@ from selfrag.gateway.identity.interceptor import AuthInterceptor
 from selfrag.gateway.identity.keys import KeyProxy
 from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
-from selfrag.gateway.recording import add_trace_ids, recorded
+from selfrag.gateway.recording import recorded
 from selfrag.gateway.validation import (
     validate_feedback,
     validate_judgment,
@@ -42,14 +42,14 @@ class GatewayServicer(GatewayServiceServicer):
         self._policy = policy
 
     async def Answer(self, request: pb.AnswerRequest, context: Context) -> pb.AnswerResponse:
-        [last] = [part async for part in self._answer_idempotently(request, context, streaming=False)]
+        [last] = [part async for part in self._answer_idempotently(request, streaming=False)]
         return last.answer
 
     def StreamAnswer(self, request: pb.AnswerRequest, context: Context) -> AnswerStream:
-        return self._answer_idempotently(request, context, streaming=True)
+        return self._answer_idempotently(request, streaming=True)
 
     async def Verify(self, request: pb.VerifyRequest, context: Context) -> pb.VerifyResponse:
-        async with recorded(self._peers, request.scope, context, "Verify") as record:
+        async with recorded(self._peers, request.scope, "Verify") as record:
             validate_verification(request)
             policy = resolve_policy(request.policy, self._policy)
             record.describe(verify=request, policy=policy)
@@ -59,7 +59,7 @@ class GatewayServicer(GatewayServiceServicer):
             return response
 
     async def Judge(self, request: pb.JudgeRequest, context: Context) -> pb.JudgeResponse:
-        async with recorded(self._peers, request.scope, context, "Judge") as record:
+        async with recorded(self._peers, request.scope, "Judge") as record:
             validate_judgment(request)
             response = await judge(self._peers, record, request)
             record.finish()
@@ -67,31 +67,26 @@ class GatewayServicer(GatewayServiceServicer):
             return response
 
     async def GetAnswer(self, request: pb.GetAnswerRequest, context: Context) -> pb.GetAnswerResponse:
-        add_trace_ids(request.scope, context)
         asked = FindAnswerRequest(scope=request.scope, request_id=request.request_id)
         return pb.GetAnswerResponse(answer=await self._find(asked, explain=request.explain))
 
     async def SendFeedback(
         self, request: pb.SendFeedbackRequest, context: Context
     ) -> pb.SendFeedbackResponse:
-        add_trace_ids(request.scope, context)
         validate_feedback(request.feedback)
         asked = AppendFeedbackRequest(
             scope=request.scope, request_id=request.request_id, feedback=request.feedback
         )
         return pb.SendFeedbackResponse(receipt=(await self._peers.recorder.AppendFeedback(asked)).receipt)
 
-    async def _answer_idempotently(
-        self, request: pb.AnswerRequest, context: Context, *, streaming: bool
-    ) -> AnswerStream:
+    async def _answer_idempotently(self, request: pb.AnswerRequest, *, streaming: bool) -> AnswerStream:
         """Answer, unless a request with the same idempotency key has, before or meanwhile."""
-        add_trace_ids(request.scope, context)
         retry = FindAnswerRequest(scope=request.scope, retry=request)
         answer = await self._find(retry, explain=request.explain) if request.idempotency_key else None
         if answer is None:
             sent = False
             try:
-                async with aclosing(self._answer(request, context, streaming=streaming)) as parts:
+                async with aclosing(self._answer(request, streaming=streaming)) as parts:
                     async for part in parts:
                         sent = True
                         yield part
@@ -106,8 +101,8 @@ class GatewayServicer(GatewayServiceServicer):
             yield pb.StreamAnswerResponse(segment=segment)
         yield pb.StreamAnswerResponse(answer=answer)
 
-    async def _answer(self, request: pb.AnswerRequest, context: Context, *, streaming: bool) -> AnswerStream:
-        async with recorded(self._peers, request.scope, context, "Answer") as record:
+    async def _answer(self, request: pb.AnswerRequest, *, streaming: bool) -> AnswerStream:
+        async with recorded(self._peers, request.scope, "Answer") as record:
             validate_question(request)
             resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
             record.describe(answer=request, closed=bool(request.choices))

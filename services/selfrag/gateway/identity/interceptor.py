@@ -1,5 +1,7 @@
 """Authenticates, authorises and limits every public call. After it, a request's scope is trusted."""
 
+import re
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
@@ -16,7 +18,10 @@ from selfrag.gateway.peers import Peers
 from selfrag.gateway.validation import validate_scope
 from selfrag.runtime.rpc import Context, time_remaining
 from selfrag.runtime.settings import Settings
+from selfrag.runtime.telemetry import current_ids
 from selfrag.v1.scope_pb2 import REACH_UNSPECIFIED, Scope
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-.+")
 
 current_principal: ContextVar[Principal] = ContextVar("current_principal")
 
@@ -68,6 +73,8 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         principal.claim(scope)
         scope.reach = principal.reach if service.endswith(".AuditService") else REACH_UNSPECIFIED
         validate_scope(scope)
+        if name != "GetIdentity":  # It returns the scope, and is not recorded.
+            _add_trace_ids(scope, context)
         current_principal.set(principal)
         if rule.limited:
             self._rates.take(scope.tenant)
@@ -76,3 +83,11 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
                 yield
         else:
             yield
+
+
+def _add_trace_ids(scope: Scope, context: Context) -> None:
+    """Put the call's trace in its scope, so that its events name it."""
+    headers = dict(tuple(context.invocation_metadata() or ()))
+    parent = _TRACEPARENT.fullmatch(str(headers.get("traceparent", "")))
+    trace_id, scope.span_id = current_ids()
+    scope.trace_id = trace_id or (parent[1] if parent else secrets.token_hex(16))

@@ -7,7 +7,6 @@ from selfrag.errors import InvalidInputError, PermissionDeniedError, Preconditio
 from selfrag.gateway.identity.authentication import KeyCache
 from selfrag.gateway.identity.interceptor import current_principal
 from selfrag.gateway.peers import Peers
-from selfrag.gateway.recording import add_trace_ids
 from selfrag.gateway.validation import validate_scope
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import keys_pb2 as pb
@@ -23,7 +22,6 @@ class KeyProxy(KeyServiceServicer, IdentityServiceServicer):
         self._cache = cache
 
     async def CreateKey(self, request: pb.CreateKeyRequest, context: Context) -> pb.CreateKeyResponse:
-        add_trace_ids(request.scope, context)
         # A key that anybody could have made would be trusted once authentication is turned on.
         if not current_principal.get().authenticated:
             raise PreconditionError(
@@ -34,11 +32,9 @@ class KeyProxy(KeyServiceServicer, IdentityServiceServicer):
         return await self._keys.CreateKey(request)
 
     async def ListKeys(self, request: pb.ListKeysRequest, context: Context) -> pb.ListKeysResponse:
-        add_trace_ids(request.scope, context)
         return pb.ListKeysResponse(keys=filter(_controls, (await self._keys.ListKeys(request)).keys))
 
     async def RevokeKey(self, request: pb.RevokeKeyRequest, context: Context) -> pb.RevokeKeyResponse:
-        add_trace_ids(request.scope, context)
         for key in (await self._keys.ListKeys(pb.ListKeysRequest(scope=request.scope))).keys:
             if key.id == request.id:
                 _require_control(key)
