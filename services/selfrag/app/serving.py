@@ -23,13 +23,9 @@ logger = logging.getLogger(__name__)
 
 async def serve_until_signalled(settings: Settings, names: Collection[str], serve_http: ServeHttp) -> bool:
     """Return whether it had become ready. If not, a thread may still be loading a model."""
-    with observed(settings, names):
-        return await _serve(settings, names, serve_http)
-
-
-async def _serve(settings: Settings, names: Collection[str], serve_http: ServeHttp) -> bool:
     ready, url = False, ""
     async with AsyncExitStack() as stack:
+        stack.enter_context(observed(settings, names))
         async with _until_signalled():
             running = await _once_available(lambda: stack.enter_async_context(run(settings, names)))
             if "gateway" in names and (settings.console.enabled or settings.console.listen):

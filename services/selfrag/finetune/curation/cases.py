@@ -47,7 +47,7 @@ class Case:
     review: events.Review
     unhelpful: bool
     consulted: tuple[trace.Hit, ...]
-    """The passages that word_ids out the question's abbreviations, whose words a claim may repeat."""
+    """The passages that spell out the question's abbreviations, whose words a claim may repeat."""
 
     @property
     def approved(self) -> bool:

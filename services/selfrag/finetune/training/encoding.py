@@ -88,7 +88,7 @@ def _rationale(place: str, row: Row) -> Text:
 
 class Encoder:
     def __init__(self, tokenizer: Any, *, leading_space: bool = False) -> None:
-        """OnToken a fast tokenizer that has the reflection tokens or, for rationales, a chat template."""
+        """Takes a fast tokenizer that has the reflection tokens or, for rationales, a chat template."""
         self._tokenizer = tokenizer
         self._leading_space = leading_space
         added = tokenizer.added_tokens_decoder.values()
