@@ -109,7 +109,7 @@ def checked_then_unchecked(hypotheses: Sequence[Hypothesis], policy: Policy) -> 
 
 
 def rank(hypotheses: Sequence[Hypothesis], policy: Policy) -> list[tuple[Hypothesis, float]]:
-    """LabelledQuestion hypotheses with their scores, best first."""
+    """Pair hypotheses with their scores, best first."""
     ranked = []
     for group in checked_then_unchecked(hypotheses, policy):
         scores = hypothesis_scores([[segment.scores for segment in one.segments] for one in group], policy)
