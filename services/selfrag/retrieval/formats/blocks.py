@@ -1,7 +1,8 @@
 """A parsed document, and the builder through which every format writes one."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from selfrag.retrieval.formats.limits import check_text_length
 from selfrag.text.structure import Block, Kind
@@ -25,6 +26,12 @@ class Parsed:
     title: str
     text: str
     blocks: tuple[Block, ...]
+    warnings: tuple[str, ...] = ()
+    """What could not be read, and why."""
+    ocr_pages: frozenset[int] = frozenset()
+    """The pages whose text was recognised from an image."""
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """What the file says of itself, such as the fields of its front matter."""
 
     def rows(self) -> list[tuple[object, ...]]:
         """The blocks as they are stored."""
@@ -42,6 +49,9 @@ class Builder:
     def __init__(self) -> None:
         self.texts: list[str] = []
         self.open_lists = 0
+        self.warnings: list[str] = []
+        self.ocr_pages: set[int] = set()
+        self.properties: dict[str, str] = {}
         self._blocks: list[Block] = []
         self._levels: list[int] = []
         self._section: tuple[str, ...] = ()
@@ -74,7 +84,8 @@ class Builder:
         title = one_line(title)[:_MAX_HEADING_CHARACTERS]
         if not title or _PLACEHOLDER_TITLE.fullmatch(title):
             title = self._top_heading
-        return Parsed(title, "\n\n".join(self.texts), tuple(self._blocks))
+        text, blocks = "\n\n".join(self.texts), tuple(self._blocks)
+        return Parsed(title, text, blocks, tuple(self.warnings), frozenset(self.ocr_pages), self.properties)
 
     def _append(self, text: str, kind: Kind, page: int | None) -> None:
         if text:
