@@ -83,6 +83,8 @@ class Doc:
     """The aggregator's for a quote of it. By default that is too low for any preset."""
     best_sentence: str = ""
     """A quote grows from the first sentence that holds these words."""
+    contradiction: float = 0
+    """The probability that its first sentence contradicts an answer from another document."""
     version: int = 1
     restricted: bool = False
 
@@ -266,6 +268,20 @@ class Critique(Scripted, CritiqueServiceServicer):
         form = parts.get(request.question.text, Form.PARTS if parts else self.script.form)
         reflection = encode(Reflection, reflect(Group.FORM, Source.CRITIC, MODEL, {form.token: 1}))
         return critique.JudgeFormResponse(reflections=[reflection], parts=parts if form is Form.PARTS else ())
+
+    async def FindConflict(self, request, context):
+        cited = {citation.document_id for citation in request.cited}
+        others = (passage for passage in request.passages if passage.document_id not in cited)
+        rival = next((passage for passage in others if self.script.doc(passage).contradiction), None)
+        if rival is None:
+            return critique.FindConflictResponse()
+        contradiction = self.script.doc(rival).contradiction
+        response = critique.FindConflictResponse(reflection=judged(Group.IS_CONSISTENT, 1 - contradiction))
+        if contradiction >= request.threshold:
+            response.quote.CopyFrom(lay_out(sentences(rival)[:1], best_first=True)[0])
+            response.sides.add(citation=request.cited[0], date="2021-01-01")
+            response.sides.add(citation=response.quote.citations[0])
+        return response
 
     async def Aggregate(self, request, context):
         await self.script.called("Aggregate", request, context)

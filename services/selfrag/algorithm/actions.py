@@ -43,6 +43,7 @@ class CandidateKind(Enum):
     REPAIR = auto()
     SOURCE = auto()
     OMISSION = auto()
+    CONFLICT = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +145,15 @@ class Reply:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FindConflict:
+    """Quote a sentence of these passages that contradicts what the released segments cite."""
+
+    kind: ActionKind = field(default=ActionKind.GENERATE, init=False)
+    candidate_kind: CandidateKind = field(default=CandidateKind.CONFLICT, init=False)
+    passage_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Generate:
     """Write any other kind of candidate."""
 
@@ -199,6 +209,7 @@ Action = (
     | Quote
     | WriteVerdict
     | Reply
+    | FindConflict
     | Generate
     | JudgeUtility
     | JudgeSupport

@@ -10,6 +10,8 @@ from selfrag.algorithm.reflections import Reflection
 from selfrag.algorithm.scores import Scores, hypothesis_scores, utility_fraction
 from selfrag.algorithm.steps import Candidate, Outcome, SentenceRole
 
+QUOTED_KINDS = (CandidateKind.QUOTE, CandidateKind.SOURCE, CandidateKind.CONFLICT)
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -32,7 +34,7 @@ class Segment:
         """
         if self.kind is CandidateKind.STATEMENT:
             return None
-        return 1.0 if self.kind in (CandidateKind.QUOTE, CandidateKind.SOURCE) else self.scores.support
+        return 1.0 if self.kind in QUOTED_KINDS else self.scores.support
 
     def outcome(self, policy: Policy) -> Outcome:
         return Outcome.INFERRED if self.inferred else support_outcome(self.support, policy)
@@ -48,6 +50,8 @@ class Hypothesis:
     finished: bool = False
     confidence: float | None = None
     """The probability that it is right and whole, where the critics have judged it."""
+    disputed: bool = False
+    """Another document contradicts its source, so it is at best partially supported."""
 
     @property
     def last_id(self) -> str:
@@ -86,7 +90,8 @@ class Hypothesis:
         }
         if outcomes <= {Outcome.UNVERIFIED, Outcome.UNSUPPORTED}:
             return Outcome.UNVERIFIED
-        return Outcome.SUPPORTED if outcomes == {Outcome.SUPPORTED} else Outcome.PARTIALLY_SUPPORTED
+        supported = outcomes == {Outcome.SUPPORTED} and not self.disputed
+        return Outcome.SUPPORTED if supported else Outcome.PARTIALLY_SUPPORTED
 
 
 def support_outcome(support: float | None, policy: Policy) -> Outcome:

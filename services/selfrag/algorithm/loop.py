@@ -11,6 +11,7 @@ from selfrag.algorithm.actions import CandidateKind
 from selfrag.algorithm.beam import beam_search, release
 from selfrag.algorithm.candidates import CandidatePool
 from selfrag.algorithm.evidence import Passage, Searches
+from selfrag.algorithm.extensions.conflicts import with_conflict
 from selfrag.algorithm.extensions.deductions import deduce
 from selfrag.algorithm.extensions.drafts import Draft, draft
 from selfrag.algorithm.extensions.extracts import extract, quote
@@ -64,17 +65,19 @@ def _self_rag(run: Run) -> Verdict:
             return replace(_finish(run, best, question), continued=True)
         run.decide(DecisionKind.SEARCH_AGAIN, "the last answer's evidence gives no sure answer")
 
-    answer, unanswered, failures = Hypothesis(), [], []
+    answer, found, unanswered, failures = Hypothesis(), [], [], []
     for part in split(run, question):
         searches = Searches(run, part=part.number, remembered=tuple(memories.sources))
         pool = CandidatePool(run, part=replace(part, after=answer.last_id))
         if best := _answer(run, searches, pool, memories):
             answer = answer.followed_by(best)
+            found += searches.seen
         else:
             unanswered.append(part.number)
             failures.append((searches, pool))
     if not answer.segments:
         return replace(_abstain(run, *failures[0]), form=question.form)
+    answer = with_conflict(run, answer, found)
     # Confidence is the probability of being right and whole, and this answer lacks a part.
     answer = replace(answer, confidence=0.0) if unanswered else answer
     return replace(_finish(run, answer, question), unanswered=tuple(unanswered))

@@ -47,6 +47,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "max_quote_words": (10, 1000),
     "max_list_words": (10, 500),
     "overrule_threshold": (0, 1),
+    "conflict_threshold": (0, 1),
 }
 
 
@@ -91,6 +92,7 @@ class Policy:
     max_quote_words: int = 125
     max_list_words: int = 400
     overrule_threshold: float = 0.002
+    conflict_threshold: float = 0.9
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():

@@ -39,6 +39,7 @@ class DecisionKind(Enum):
     HOP = auto()
     RECALL = auto()
     FORM = auto()
+    CONFLICT = auto()
 
 
 class Outcome(Enum):

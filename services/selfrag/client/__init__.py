@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from os import PathLike
 from typing import Any, Self, TypedDict, Unpack
 
@@ -14,14 +15,14 @@ from selfrag.v1 import documents_pb2 as documents
 from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1.documents_pb2_grpc import DocumentServiceStub
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceStub
-from selfrag.v1.passage_pb2 import Condition, Filter, Passage
+from selfrag.v1.passage_pb2 import Filter, Passage
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy, Strategy
 from selfrag.v1.question_pb2 import Turn
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.reflection_pb2 import Group
 from selfrag.v1.scope_pb2 import Scope
 
-Where = Mapping[str, str | Sequence[str]]
+Where = Mapping[str, str | Sequence[str]] | Filter
 
 
 class ScopeOptions(TypedDict, total=False):
@@ -46,7 +47,9 @@ class AnswerOptions(TypedDict, total=False):
     policy: str | Policy
     """A preset's name, or a policy."""
     where: Where
-    """Metadata that a document must have: for each key, a value or any of several."""
+    """Metadata that a document must have: for each key, a value or any of several. Or a whole `Filter`."""
+    as_of: date | str
+    """Answer from the documents that were in force on that day."""
     plain: bool
     rationale: bool
     """InstructRAG: the model explains how the documents give the answer."""
@@ -235,7 +238,7 @@ class Client:
             instructions=options.get("instructions", ""),
             choices=options.get("choices"),
             policy=as_policy(options.get("policy", "")),
-            filter=_filter(options.get("where")),
+            filter=_filter(options.get("where"), options.get("as_of", "")),
             strategy=_strategy(options),
             explain=options.get("explain", False),
             idempotency_key=options.get("idempotency_key", ""),
@@ -250,6 +253,11 @@ def _strategy(options: AnswerOptions) -> Strategy.ValueType:
     return STRATEGY_INSTRUCT_RAG if options.get("rationale") else STRATEGY_SELF_RAG
 
 
-def _filter(where: Where | None) -> Filter:
-    pairs = (where or {}).items()
-    return Filter(conditions=[Condition(key=k, values=[v] if isinstance(v, str) else v) for k, v in pairs])
+def _filter(where: Where | None, as_of: date | str = "") -> Filter:
+    wanted = Filter(as_of=str(as_of)[:10] if isinstance(as_of, date) else as_of)
+    if isinstance(where, Filter):
+        wanted.MergeFrom(where)
+    elif where:
+        for key, values in where.items():
+            wanted.conditions.add(key=key, values=[values] if isinstance(values, str) else values)
+    return wanted

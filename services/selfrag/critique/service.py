@@ -10,6 +10,7 @@ from selfrag.algorithm.scores import support_score
 from selfrag.algorithm.steps import SentenceRole
 from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
+from selfrag.critique.conflicts import ConflictFinder
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
@@ -51,6 +52,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         self._support = SupportCritic(entailment, self._relevance, self._aggregator, names.support_layout)
         self._utility = UtilityCritic(Encoder("reader", names.utility_model, models))
         self._quoter = Quoter(self._relevance, self._utility, embedder, self._aggregator)
+        self._conflicts = ConflictFinder(self._relevance, self._support, self._utility)
         self._judge = judge
 
     async def warm(self) -> None:
@@ -117,6 +119,11 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeForm(self, request: pb.JudgeFormRequest, context: Context) -> pb.JudgeFormResponse:
         judged, parts = await infer(self._form.judge, request.question.text)
         return pb.JudgeFormResponse(reflections=[encode(Reflection, judged)] if judged else [], parts=parts)
+
+    async def FindConflict(
+        self, request: pb.FindConflictRequest, context: Context
+    ) -> pb.FindConflictResponse:
+        return await infer(self._conflicts.find, request)
 
     async def Aggregate(self, request: pb.AggregateRequest, context: Context) -> pb.AggregateResponse:
         signals = signals_of(request.candidate, request.steps)

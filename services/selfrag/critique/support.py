@@ -111,7 +111,7 @@ class SupportCritic:
     def _read_together(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
         room = min(_PREMISE_TOKENS, self.encoder.window // 2)
         premise = choose_premise(text, claim, pool, self.encoder.count_tokens, room)
-        entailed, contradicted = self._entailment(premise.text, claim) if premise.cited else (0.0, 0.0)
+        entailed, contradicted = self.entailment(premise.text, claim) if premise.cited else (0.0, 0.0)
         return _Judgment(entailed, contradicted, premise.cited, {})
 
     def _judge_statement(self, text: str, claim: str, pool: Sequence[Sentence]) -> _Judgment:
@@ -120,7 +120,7 @@ class SupportCritic:
         Given two rows or two lists, the model may join the subject of one to the rule of the other.
         """
         closest = max(single_premises(claim, pool), key=lambda one: self._relevance.log_odds(claim, one.text))
-        alone = _Judgment(*self._entailment(closest.text, claim), closest.cited, {})
+        alone = _Judgment(*self.entailment(closest.text, claim), closest.cited, {})
         together = alone if alone.supported >= _CERTAIN else self._read_together(text, claim, pool)
         evidence = _evidence(pool)
         signals = {
@@ -135,7 +135,7 @@ class SupportCritic:
         cited = alone.cited if alone.supported > max(together.supported, _LIKELY) else together.cited
         return _Judgment(supported, together.contradicted, cited, signals)
 
-    def _entailment(self, premise: str, claim: str) -> tuple[float, float]:
+    def entailment(self, premise: str, claim: str) -> tuple[float, float]:
         """The probabilities that the premise entails the claim, and that it contradicts it."""
         shares = softmax(self.encoder.run(self.encode(premise, claim)))
         entailed = float(shares[self._entailed_label])

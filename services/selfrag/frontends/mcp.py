@@ -50,6 +50,8 @@ class Place(BaseModel):
     title: str
     section: list[str]
     page: int = Field(description="From 1, or 0 where the format has no pages.")
+    effective_from: str = Field(description="The document's first day in force, if one was set.")
+    ocr: bool = Field(description="The text was recognised from an image, and may be misread.")
     url: str
 
 

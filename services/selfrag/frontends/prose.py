@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from selfrag.frontends.sources import Source, Sources, nearest
+from selfrag.frontends.sources import Source, Sources, citation_notes, nearest
 from selfrag.record.describe import words_for
 from selfrag.text.answers import confidence_label, separator
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse
@@ -126,7 +126,7 @@ def _location(citation: Citation) -> str:
         _escaped(citation.document_id),
         f"version {citation.version}",
         _escaped(" > ".join(citation.section)),
-        f"page {citation.page}" if citation.page else "",
+        *citation_notes(citation),
         f"<{url}>" if url else "",
     ]
     return ", ".join(filter(None, parts))

@@ -47,6 +47,17 @@ class Sources:
         return key
 
 
+def citation_notes(source: Citation | Passage) -> list[str]:
+    """What a reader needs to find a source and to weigh it."""
+    notes = {
+        f"page {source.page}": source.page,
+        "read by OCR": source.ocr,
+        f"effective {source.effective_from}": source.effective_from,
+        f"until {source.effective_until}": source.effective_until,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
 def nearest(abstention: Abstention) -> list[Source]:
     citations = map(as_citation, abstention.nearest)
     return [

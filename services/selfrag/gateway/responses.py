@@ -7,6 +7,7 @@ from selfrag.text.answers import join_segments
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import (
     GAP_KIND_ANSWER_CUT_SHORT,
+    GAP_KIND_CONFLICT,
     GAP_KIND_LIST_CUT_SHORT,
     GAP_KIND_SENTENCE_LEFT_OUT,
     GAP_KIND_UNANSWERED_PART,
@@ -43,11 +44,12 @@ def build_segment(release: Release, state: RequestState) -> Segment:
     return Segment(
         text=written.candidate.text,
         support=release.support,
-        citations=[citation for step in steps for citation in step.citations if supported],
+        citations=state.citations(release.candidate_id) if supported else (),
         outcome=release.outcome,
         claim=written.candidate.claim,
         reflections=[reflection for step in steps for reflection in step.reflections],
-        quoted=kind in (trace.CANDIDATE_KIND_QUOTE, trace.CANDIDATE_KIND_SOURCE),
+        quoted=kind
+        in (trace.CANDIDATE_KIND_QUOTE, trace.CANDIDATE_KIND_SOURCE, trace.CANDIDATE_KIND_CONFLICT),
         reply=kind == trace.CANDIDATE_KIND_REPLY,
         framing=not asserts or kind == trace.CANDIDATE_KIND_OMISSION,
         opening=written.candidate.opening if written.candidate.HasField("opening") else None,
@@ -60,6 +62,11 @@ def _gaps(selection: SelectResponse, state: RequestState) -> Iterator[Gap]:
     for step in state.steps:
         if step.candidate.cut_short and any(section.id in released for section in step.sentences):
             yield Gap(kind=GAP_KIND_LIST_CUT_SHORT, notice=_CUT_SHORT, question=asked[step.action.part])
+        if step.sides:
+            named = (f"{side.citation.document_id} ({side.date or 'no date given'})" for side in step.sides)
+            notice = f"The documents disagree: {' and '.join(named)} say different things."
+            citations = [side.citation for side in step.sides]
+            yield Gap(kind=GAP_KIND_CONFLICT, notice=notice, question=asked[0], citations=citations)
     marks = (
         step.candidate for step in state.steps if step.action.candidate_kind == trace.CANDIDATE_KIND_OMISSION
     )

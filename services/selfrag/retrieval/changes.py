@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from dataclasses import astuple
 
 from selfrag.errors import AlreadyExistsError, ConflictError, SelfRagError
+from selfrag.retrieval.editions import Edition
 from selfrag.retrieval.entities import Content, CurrentVersion, Draft
 from selfrag.v1 import documents_pb2 as pb
 
@@ -11,6 +13,9 @@ from selfrag.v1 import documents_pb2 as pb
 def digest_of(content: Content) -> str:
     blocks = content.parsed.rows()
     parts = [content.title, content.parsed.text, blocks, content.url, content.metadata, content.groups]
+    # A document that has none of these keeps the digest that earlier releases gave it.
+    if content.folder or content.edition != Edition():
+        parts += [content.folder, astuple(content.edition)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
@@ -34,6 +39,7 @@ def decide(
                 change=pb.CHANGE_UNCHANGED,
                 version=current.version,
                 chunks=current.chunks,
+                warnings=draft.warnings,
             )
         if draft.body is None or draft.base != (current.key if current else None):
             raise ConflictError("another call changed it while it was being ingested; send it again")
@@ -44,6 +50,7 @@ def decide(
         change=pb.CHANGE_UPDATED if current else pb.CHANGE_CREATED,
         version=last_version + 1,
         chunks=len(draft.body.chunks),
+        warnings=draft.warnings,
     )
 
 

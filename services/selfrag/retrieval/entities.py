@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from selfrag.retrieval.chunking import Chunk
+from selfrag.retrieval.editions import Edition
 from selfrag.retrieval.formats import Parsed
 from selfrag.v1.scope_pb2 import Scope
 
@@ -57,6 +58,13 @@ class Content:
     url: str
     metadata: dict[str, str]
     groups: tuple[str, ...]
+    folder: str
+    edition: Edition
+
+    @property
+    def heading(self) -> str:
+        """What each chunk is embedded under. "Germany/leave.md" says more than its title does."""
+        return " > ".join(filter(None, [self.folder, self.title]))
 
 
 @dataclass(frozen=True)
@@ -79,3 +87,4 @@ class Draft:
     # The current version's key when the draft was made. The commit fails if that has changed.
     base: str | None
     body: ChunkedVersion | None
+    warnings: tuple[str, ...]

@@ -17,7 +17,7 @@ _CHUNKS_PER_CALL = 2
 
 
 def chunk_version(embedder: Embedder, key: str, content: Content) -> ChunkedVersion:
-    pieces = chunk(content.parsed, content.title, embedder.count_tokens, embedder.chunk_tokens())
+    pieces = chunk(content.parsed, content.heading, embedder.count_tokens, embedder.chunk_tokens())
     return ChunkedVersion(key, content, {new_key(): piece for piece in pieces})
 
 
@@ -41,5 +41,5 @@ def _points(embedder: Embedder, index_name: str, bodies: Iterable[ChunkedVersion
         content = body.content
         tags = tags_of(index_name, content.groups, content.metadata)
         for passage_id, piece in body.chunks.items():
-            text = embedding_text(content.title, content.parsed.text, piece)
+            text = embedding_text(content.heading, content.parsed.text, piece)
             yield Point(passage_id, body.key, tags, embedder.embed_document(text), document_terms(text))

@@ -1,20 +1,23 @@
 """Upserts: claim, parse, embed, write the points, and only then switch versions in SQL."""
 
 import asyncio
+import posixpath
 import time
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from selfrag.errors import AlreadyExistsError, InvalidInputError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
 from selfrag.retrieval.changes import check_source, decide, digest_of, failure
+from selfrag.retrieval.editions import edition_of
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
 from selfrag.retrieval.formats import parse_file, parse_text
 from selfrag.retrieval.index import MissingIndexError
 from selfrag.retrieval.store import claims, reads, writes
-from selfrag.retrieval.validation import check_document
+from selfrag.retrieval.validation import check_document, check_superseded
 from selfrag.v1 import documents_pb2 as pb
 
 # Slow parsing must not hold a group open until its claims expire.
@@ -83,7 +86,8 @@ async def _groups(
         try:
             if same_source_only:
                 check_source(current, document.source)
-            draft = await asyncio.to_thread(_draft, embedder, key, document, current)
+            content = await _content(document)
+            draft = await asyncio.to_thread(_draft, embedder, key, document, content, current)
         except (AlreadyExistsError, InvalidInputError) as error:
             failures[key] = failure(document.id, error)
         else:
@@ -96,11 +100,13 @@ async def _groups(
         yield drafts, failures
 
 
-def _draft(embedder: Embedder, key: str, document: pb.DocumentInput, current: CurrentVersion | None) -> Draft:
-    content = _content(document)
+def _draft(
+    embedder: Embedder, key: str, document: pb.DocumentInput, content: Content, current: CurrentVersion | None
+) -> Draft:
     digest = digest_of(content)
     body = None if current and current.digest == digest else indexing.chunk_version(embedder, key, content)
-    return Draft(document.id, key, document.source, digest, current.key if current else None, body)
+    base = current.key if current else None
+    return Draft(document.id, key, document.source, digest, base, body, content.parsed.warnings)
 
 
 async def _write_points(
@@ -137,11 +143,15 @@ def _validate(
     return accepted, refused
 
 
-def _content(document: pb.DocumentInput) -> Content:
+async def _content(document: pb.DocumentInput) -> Content:
     if document.HasField("file"):
-        parsed = parse_file(document.file.name, document.file.data)
+        parsed = await asyncio.to_thread(parse_file, document.file.name, document.file.data)
         title = document.title or parsed.title or PurePath(document.file.name).stem
+        folder = posixpath.dirname(document.id) if document.id.endswith(document.file.name) else ""
     else:
-        parsed, title = parse_text(document.text), document.title
+        parsed, title, folder = await asyncio.to_thread(parse_text, document.text), document.title, ""
+    edition, warnings = edition_of(document, parsed.properties)
+    check_superseded(edition.supersedes)
+    parsed = replace(parsed, warnings=(*parsed.warnings, *warnings))
     groups = tuple(sorted(set(document.allowed_groups)))
-    return Content(title, parsed, document.url, dict(document.metadata), groups)
+    return Content(title, parsed, document.url, dict(document.metadata), groups, folder, edition)

@@ -2,14 +2,16 @@
 
 import asyncio
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from cachetools import LRUCache
 
 from selfrag.errors import ConflictError
 from selfrag.inference.worker import infer
 from selfrag.retrieval.catalog import Catalog, lost_index
+from selfrag.retrieval.editions import Period
 from selfrag.retrieval.embedder import Embedder, query_terms
 from selfrag.retrieval.entities import Collection, Namespace
 from selfrag.retrieval.fusion import fuse
@@ -28,6 +30,8 @@ _SPARE_HITS = 200
 # Both databases take this many ids in one statement.
 _MAX_HITS = 30_000
 _ATTEMPTS = 5
+# How many hits a search reads, at most, to get past copies of its best passages.
+_MAX_COPIES = 2_000
 # Scores are rounded, because equal vectors can differ in the last bit and must still tie.
 _SCORE_PLACES = 5
 
@@ -45,6 +49,7 @@ class RankingKey:
     index_name: str
     revision: int
     selector: Selector
+    period: Period
     query: str
     hybrid: bool
     limit: int
@@ -74,13 +79,27 @@ class Search:
         self._cache: LRUCache[RankingKey, CachedRanking] = LRUCache(cache_size)
 
     async def run(self, namespace: Namespace, query: str, request: pb.SearchRequest) -> list[Passage]:
+        """Copies of a passage take one place, which goes to the best copy that the caller may read."""
+        limit = depth = request.limit or _DEFAULT_LIMIT
+        while True:
+            found = await self._ranked(namespace, query, request, depth)
+            distinct: dict[Hashable, Passage] = {}
+            for passage in found:
+                distinct.setdefault(_wording(passage), passage)
+            if len(distinct) >= limit or len(found) < depth or depth == _MAX_COPIES:
+                return list(distinct.values())[:limit]
+            depth = min(4 * depth, _MAX_COPIES)
+
+    async def _ranked(
+        self, namespace: Namespace, query: str, request: pb.SearchRequest, limit: int
+    ) -> list[Passage]:
         groups = list(request.scope.groups)
         passages: list[Passage] | None = None
         for _ in range(_ATTEMPTS):
             if (collection := await self._catalog.require(namespace)) is None:
                 return []
             embedder = await self._catalog.check(collection)
-            attempt = _Attempt(collection, embedder, groups, _lookup(collection, query, request))
+            attempt = _Attempt(collection, embedder, groups, _lookup(collection, query, request, limit))
             try:
                 ranking, similarities = await self._ranking(attempt)
             except MissingIndexError:
@@ -104,7 +123,10 @@ class Search:
         """Search by BM25 alone, so that every passage found holds one of the words."""
         groups, terms = list(request.scope.groups), query_terms(words)
         attempt = _Attempt(
-            collection, await self._catalog.check(collection), groups, _lookup(collection, "", request)
+            collection,
+            await self._catalog.check(collection),
+            groups,
+            _lookup(collection, "", request, request.limit),
         )
         try:
             ranking = await self._nearest(attempt, terms, request.limit) if terms.indices else []
@@ -155,19 +177,27 @@ class Search:
     async def _locate(self, attempt: _Attempt, hits: Ranking) -> None:
         if unknown := {passage_id for passage_id, _ in hits} - attempt.positions.keys() - attempt.stale:
             live = await self._catalog.database.read(
-                reads.locate, attempt.collection, attempt.groups, unknown
+                reads.locate, attempt.collection, attempt.groups, unknown, attempt.lookup.period
             )
             attempt.positions |= live
             attempt.stale |= unknown - live.keys()
 
 
-def _lookup(collection: Collection, query: str, request: pb.SearchRequest) -> RankingKey:
+def _wording(passage: Passage) -> Hashable:
+    """What two copies share. A title that is only the file's name does not tell them apart."""
+    title = "" if passage.title == PurePosixPath(passage.document_id).stem else passage.title
+    lead_ins = (lead_in.text for lead_in in passage.lead_ins)
+    return title, *passage.section, *lead_ins, " ".join(passage.text.split())
+
+
+def _lookup(collection: Collection, query: str, request: pb.SearchRequest, limit: int) -> RankingKey:
     return RankingKey(
         collection.index_name,
         collection.revision,
         selector_for(collection.index_name, request.scope.groups, request.filter),
+        Period.of(request.filter),
         # Case is kept, because an embedder may tell "US" from "us".
         " ".join(unicodedata.normalize("NFC", query).split()),
         hybrid=request.mode != pb.SEARCH_MODE_DENSE,
-        limit=request.limit or _DEFAULT_LIMIT,
+        limit=limit,
     )

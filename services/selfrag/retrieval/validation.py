@@ -5,6 +5,7 @@ from collections.abc import Collection, Sized
 
 from selfrag import limits
 from selfrag.errors import InvalidInputError
+from selfrag.retrieval.editions import Period
 from selfrag.v1 import documents_pb2 as pb
 
 PAGE_DOCUMENTS = 1_000
@@ -41,6 +42,12 @@ def check_document(document: pb.DocumentInput) -> None:
     _check_names(document.allowed_groups, "allowed group")
 
 
+def check_superseded(ids: Collection[str]) -> None:
+    _check_count(ids, limits.TAGS, "superseded documents")
+    for document_id in ids:
+        check_id(document_id)
+
+
 def check_search(request: pb.SearchRequest) -> None:
     if not request.queries:
         raise InvalidInputError("the request has no queries")
@@ -53,6 +60,7 @@ def check_search(request: pb.SearchRequest) -> None:
     check_range(request.limit, limits.SEARCH_PASSAGES, "the limit")
     if request.mode not in pb.SearchMode.values():
         raise InvalidInputError(f"there is no search mode {request.mode}")
+    Period.of(request.filter)
     conditions = request.filter.conditions
     _check_names([condition.key for condition in conditions], "filter key")
     values = [value for condition in conditions for value in condition.values]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from selfrag.v1.gateway_pb2 import GAP_KIND_UNANSWERED_PART, AnswerResponse, Segment
+from selfrag.v1.gateway_pb2 import GAP_KIND_CONFLICT, GAP_KIND_UNANSWERED_PART, AnswerResponse, Segment
 from selfrag.v1.reflection_pb2 import GROUP_IS_SUP
 
 
@@ -40,4 +40,6 @@ def confidence_label(answer: AnswerResponse) -> str:
     """
     if any(gap.kind == GAP_KIND_UNANSWERED_PART for gap in answer.gaps):
         return "incomplete"
+    if any(gap.kind == GAP_KIND_CONFLICT for gap in answer.gaps):
+        return "sources disagree"
     return f"confidence {answer.confidence:.2f}" if answer.HasField("confidence") else ""

@@ -54,6 +54,9 @@ def cite(passage: Passage, start: int, quote: str, lead_ins: Iterable[str] = ())
         metadata=passage.metadata,
         passage_id=passage.id,
         lead_ins=lead_ins,
+        effective_from=passage.effective_from,
+        effective_until=passage.effective_until,
+        ocr=passage.ocr,
     )
 
 
@@ -112,7 +115,9 @@ def as_paragraph(passage: Passage) -> str:
 
 
 def heading(passage: Passage) -> str:
-    return " > ".join(dict.fromkeys(part[:200] for part in (passage.title, *passage.section) if part))
+    return " > ".join(
+        dict.fromkeys(part[:200] for part in (passage.folder, passage.title, *passage.section) if part)
+    )
 
 
 def body(text: str) -> str:

@@ -29,6 +29,76 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class FindConflictRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    PASSAGES_FIELD_NUMBER: _builtins.int
+    CITED_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    threshold: _builtins.float
+    """Below this probability of a contradiction, only `reflection` is returned."""
+    @_builtins.property
+    def scope(self) -> _scope_pb2.Scope: ...
+    @_builtins.property
+    def question(self) -> _question_pb2.Question: ...
+    @_builtins.property
+    def passages(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Passage]:
+        """The passages that the answer cites, and the others that were found."""
+
+    @_builtins.property
+    def cited(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]: ...
+    def __init__(
+        self,
+        *,
+        scope: _scope_pb2.Scope | None = ...,
+        question: _question_pb2.Question | None = ...,
+        passages: _abc.Iterable[_passage_pb2.Passage] | None = ...,
+        cited: _abc.Iterable[_passage_pb2.Citation] | None = ...,
+        threshold: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cited", b"cited", "passages", b"passages", "question", b"question", "scope", b"scope", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindConflictRequest: _TypeAlias = FindConflictRequest  # noqa: Y015
+
+@_typing.final
+class FindConflictResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REFLECTION_FIELD_NUMBER: _builtins.int
+    SIDES_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def reflection(self) -> _reflection_pb2.Reflection:
+        """IsConsistent for the likeliest conflict. Unset if no two sentences were worth comparing."""
+
+    @_builtins.property
+    def sides(self) -> _containers.RepeatedCompositeFieldContainer[_trace_pb2.ConflictSide]: ...
+    @_builtins.property
+    def quote(self) -> _trace_pb2.Candidate:
+        """The other document's sentence, unless the answer cites it already."""
+
+    def __init__(
+        self,
+        *,
+        reflection: _reflection_pb2.Reflection | None = ...,
+        sides: _abc.Iterable[_trace_pb2.ConflictSide] | None = ...,
+        quote: _trace_pb2.Candidate | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["quote", b"quote", "reflection", b"reflection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["quote", b"quote", "reflection", b"reflection", "sides", b"sides"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindConflictResponse: _TypeAlias = FindConflictResponse  # noqa: Y015
+
+@_typing.final
 class JudgeRetrieveRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -75,6 +75,11 @@ class CritiqueServiceStub:
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.AggregateRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_critique__pb2.AggregateResponse.FromString,
                 _registered_method=True)
+        self.FindConflict = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/FindConflict',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.FromString,
+                _registered_method=True)
 
 
 class CritiqueServiceServicer:
@@ -133,6 +138,13 @@ class CritiqueServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindConflict(self, request, context):
+        """Looks for a sentence of another document that answers the question differently.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CritiqueServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -175,6 +187,11 @@ def add_CritiqueServiceServicer_to_server(servicer, server):
                     servicer.Aggregate,
                     request_deserializer=selfrag_dot_v1_dot_critique__pb2.AggregateRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_critique__pb2.AggregateResponse.SerializeToString,
+            ),
+            'FindConflict': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindConflict,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -394,6 +411,33 @@ class CritiqueService:
             '/selfrag.v1.CritiqueService/Aggregate',
             selfrag_dot_v1_dot_critique__pb2.AggregateRequest.SerializeToString,
             selfrag_dot_v1_dot_critique__pb2.AggregateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindConflict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/FindConflict',
+            selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.FromString,
             options,
             channel_credentials,
             insecure,

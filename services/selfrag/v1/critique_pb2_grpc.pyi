@@ -45,6 +45,8 @@ class CritiqueServiceStub:
     """Judges which form of answer a question calls for, and splits one that has two parts."""
     Aggregate: _grpc.UnaryUnaryMultiCallable[_critique_pb2.AggregateRequest, _critique_pb2.AggregateResponse]
     """Turns the judgments of a candidate into the probability that it is right and whole."""
+    FindConflict: _grpc.UnaryUnaryMultiCallable[_critique_pb2.FindConflictRequest, _critique_pb2.FindConflictResponse]
+    """Looks for a sentence of another document that answers the question differently."""
 
 @_typing.type_check_only
 class CritiqueServiceAsyncStub(CritiqueServiceStub):
@@ -63,6 +65,8 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     """Judges which form of answer a question calls for, and splits one that has two parts."""
     Aggregate: _aio.UnaryUnaryMultiCallable[_critique_pb2.AggregateRequest, _critique_pb2.AggregateResponse]  # type: ignore[assignment]
     """Turns the judgments of a candidate into the probability that it is right and whole."""
+    FindConflict: _aio.UnaryUnaryMultiCallable[_critique_pb2.FindConflictRequest, _critique_pb2.FindConflictResponse]  # type: ignore[assignment]
+    """Looks for a sentence of another document that answers the question differently."""
 
 class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
     """The critics, which are independent of the generator. Only the gateway calls it."""
@@ -126,5 +130,13 @@ class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_critique_pb2.AggregateResponse, _abc.Awaitable[_critique_pb2.AggregateResponse]]:
         """Turns the judgments of a candidate into the probability that it is right and whole."""
+
+    @_abc_1.abstractmethod
+    def FindConflict(
+        self,
+        request: _critique_pb2.FindConflictRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.FindConflictResponse, _abc.Awaitable[_critique_pb2.FindConflictResponse]]:
+        """Looks for a sentence of another document that answers the question differently."""
 
 def add_CritiqueServiceServicer_to_server(servicer: CritiqueServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -100,6 +100,7 @@ class DocumentInput(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     ALLOWED_GROUPS_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The caller's own id, unique in the collection."""
     title: _builtins.str
@@ -122,6 +123,10 @@ class DocumentInput(_message.Message):
     def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Empty means everyone in the tenant."""
 
+    @_builtins.property
+    def edition(self) -> Global___Edition:
+        """What is set here overrides the file's front matter."""
+
     def __init__(
         self,
         *,
@@ -133,16 +138,48 @@ class DocumentInput(_message.Message):
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         allowed_groups: _abc.Iterable[_builtins.str] | None = ...,
         source: _builtins.str = ...,
+        edition: Global___Edition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "file", b"file", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "edition", b"edition", "file", b"file", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "content", b"content", "file", b"file", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "content", b"content", "edition", b"edition", "file", b"file", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "file"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
 Global___DocumentInput: _TypeAlias = DocumentInput  # noqa: Y015
+
+@_typing.final
+class Edition(_message.Message):
+    """When a document is in force. Every field is optional."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EFFECTIVE_FROM_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_UNTIL_FIELD_NUMBER: _builtins.int
+    SUPERSEDES_FIELD_NUMBER: _builtins.int
+    effective_from: _builtins.str
+    """Its first and last day in force, as YYYY-MM-DD."""
+    effective_until: _builtins.str
+    @_builtins.property
+    def supersedes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the documents that it replaces from its first day on."""
+
+    def __init__(
+        self,
+        *,
+        effective_from: _builtins.str = ...,
+        effective_until: _builtins.str = ...,
+        supersedes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effective_from", b"effective_from", "effective_until", b"effective_until", "supersedes", b"supersedes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Edition: _TypeAlias = Edition  # noqa: Y015
 
 @_typing.final
 class File(_message.Message):
@@ -204,6 +241,7 @@ class Document(_message.Message):
     CHUNKS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     CURRENT_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     version: _builtins.int
     """From 1. A number is never reused, even after a delete."""
@@ -221,6 +259,8 @@ class Document(_message.Message):
     def allowed_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def edition(self) -> Global___Edition: ...
     def __init__(
         self,
         *,
@@ -235,10 +275,11 @@ class Document(_message.Message):
         chunks: _builtins.int = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         current: _builtins.bool = ...,
+        edition: Global___Edition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "edition", b"edition"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "chunks", b"chunks", "create_time", b"create_time", "current", b"current", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "chunks", b"chunks", "create_time", b"create_time", "current", b"current", "edition", b"edition", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -308,6 +349,7 @@ class DocumentChange(_message.Message):
     CHUNKS_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     ERROR_CODE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     document_id: _builtins.str
     change: Global___Change.ValueType
     version: _builtins.int
@@ -316,6 +358,10 @@ class DocumentChange(_message.Message):
     error: _builtins.str
     """With CHANGE_FAILED: the cause, and the name of its gRPC status code."""
     error_code: _builtins.str
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What could not be read of a file that was otherwise stored, such as one page, and why."""
+
     def __init__(
         self,
         *,
@@ -325,10 +371,11 @@ class DocumentChange(_message.Message):
         chunks: _builtins.int = ...,
         error: _builtins.str = ...,
         error_code: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "chunks", b"chunks", "document_id", b"document_id", "error", b"error", "error_code", b"error_code", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "chunks", b"chunks", "document_id", b"document_id", "error", b"error", "error_code", b"error_code", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

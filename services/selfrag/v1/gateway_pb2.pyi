@@ -38,6 +38,8 @@ class _GapKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GapKind.Value
     GAP_KIND_LIST_CUT_SHORT: _GapKind.ValueType  # 2
     GAP_KIND_SENTENCE_LEFT_OUT: _GapKind.ValueType  # 3
     GAP_KIND_ANSWER_CUT_SHORT: _GapKind.ValueType  # 4
+    GAP_KIND_CONFLICT: _GapKind.ValueType  # 5
+    """Two documents answer the question differently."""
 
 class GapKind(_GapKind, metaclass=_GapKindEnumTypeWrapper): ...
 
@@ -46,6 +48,8 @@ GAP_KIND_UNANSWERED_PART: GapKind.ValueType  # 1
 GAP_KIND_LIST_CUT_SHORT: GapKind.ValueType  # 2
 GAP_KIND_SENTENCE_LEFT_OUT: GapKind.ValueType  # 3
 GAP_KIND_ANSWER_CUT_SHORT: GapKind.ValueType  # 4
+GAP_KIND_CONFLICT: GapKind.ValueType  # 5
+"""Two documents answer the question differently."""
 Global___GapKind: _TypeAlias = GapKind  # noqa: Y015
 
 class _Rating:
@@ -232,21 +236,27 @@ class Gap(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     NOTICE_FIELD_NUMBER: _builtins.int
     QUESTION_FIELD_NUMBER: _builtins.int
+    CITATIONS_FIELD_NUMBER: _builtins.int
     kind: Global___GapKind.ValueType
     notice: _builtins.str
     """A sentence for the reader."""
     question: _builtins.str
     """The part of the question that it concerns."""
+    @_builtins.property
+    def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]:
+        """For a conflict: the two sentences that disagree."""
+
     def __init__(
         self,
         *,
         kind: Global___GapKind.ValueType = ...,
         notice: _builtins.str = ...,
         question: _builtins.str = ...,
+        citations: _abc.Iterable[_passage_pb2.Citation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "notice", b"notice", "question", b"question"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "kind", b"kind", "notice", b"notice", "question", b"question"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

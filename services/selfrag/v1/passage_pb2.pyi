@@ -60,6 +60,10 @@ class Passage(_message.Message):
     BLOCKS_FIELD_NUMBER: _builtins.int
     LEAD_INS_FIELD_NUMBER: _builtins.int
     SIMILARITY_FIELD_NUMBER: _builtins.int
+    FOLDER_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_FROM_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_UNTIL_FIELD_NUMBER: _builtins.int
+    OCR_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and different for every version of the document."""
     document_id: _builtins.str
@@ -76,6 +80,13 @@ class Passage(_message.Message):
     """The search's score, comparable only within one result list."""
     similarity: _builtins.float
     """The cosine between its embedding and the query's."""
+    folder: _builtins.str
+    """For a file: the folders in its document's id, such as "Germany". They are searched and judged with it."""
+    effective_from: _builtins.str
+    """Its document's first and last day in force, as YYYY-MM-DD. Empty where none was set."""
+    effective_until: _builtins.str
+    ocr: _builtins.bool
+    """Its text was recognised from an image, and may be misread."""
     @_builtins.property
     def section(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The headings above the passage, outermost first."""
@@ -113,10 +124,14 @@ class Passage(_message.Message):
         blocks: _abc.Iterable[Global___Block] | None = ...,
         lead_ins: _abc.Iterable[Global___Block] | None = ...,
         similarity: _builtins.float = ...,
+        folder: _builtins.str = ...,
+        effective_from: _builtins.str = ...,
+        effective_until: _builtins.str = ...,
+        ocr: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "blocks", b"blocks", "document_id", b"document_id", "end", b"end", "id", b"id", "lead_ins", b"lead_ins", "metadata", b"metadata", "page", b"page", "score", b"score", "section", b"section", "similarity", b"similarity", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "blocks", b"blocks", "document_id", b"document_id", "effective_from", b"effective_from", "effective_until", b"effective_until", "end", b"end", "folder", b"folder", "id", b"id", "lead_ins", b"lead_ins", "metadata", b"metadata", "ocr", b"ocr", "page", b"page", "score", b"score", "section", b"section", "similarity", b"similarity", "start", b"start", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -196,6 +211,9 @@ class Citation(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     PASSAGE_ID_FIELD_NUMBER: _builtins.int
     LEAD_INS_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_FROM_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_UNTIL_FIELD_NUMBER: _builtins.int
+    OCR_FIELD_NUMBER: _builtins.int
     document_id: _builtins.str
     version: _builtins.int
     start: _builtins.int
@@ -206,6 +224,11 @@ class Citation(_message.Message):
     page: _builtins.int
     url: _builtins.str
     passage_id: _builtins.str
+    effective_from: _builtins.str
+    """The document's first and last day in force, as YYYY-MM-DD. Empty where none was set."""
+    effective_until: _builtins.str
+    ocr: _builtins.bool
+    """The quote was recognised from an image, and may be misread."""
     @_builtins.property
     def section(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -229,10 +252,13 @@ class Citation(_message.Message):
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         passage_id: _builtins.str = ...,
         lead_ins: _abc.Iterable[_builtins.str] | None = ...,
+        effective_from: _builtins.str = ...,
+        effective_until: _builtins.str = ...,
+        ocr: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "end", b"end", "lead_ins", b"lead_ins", "metadata", b"metadata", "page", b"page", "passage_id", b"passage_id", "quote", b"quote", "section", b"section", "start", b"start", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "effective_from", b"effective_from", "effective_until", b"effective_until", "end", b"end", "lead_ins", b"lead_ins", "metadata", b"metadata", "ocr", b"ocr", "page", b"page", "passage_id", b"passage_id", "quote", b"quote", "section", b"section", "start", b"start", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -240,21 +266,34 @@ Global___Citation: _TypeAlias = Citation  # noqa: Y015
 
 @_typing.final
 class Filter(_message.Message):
-    """Narrows a search. A document must meet every condition."""
+    """Narrows a search. A document must meet every condition.
+    Dates are written YYYY-MM-DD. With none set, only the documents that are in force today are used.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CONDITIONS_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_FROM_EARLIEST_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_FROM_LATEST_FIELD_NUMBER: _builtins.int
+    as_of: _builtins.str
+    """Use the documents that were in force on this day: effective, not ended and not yet superseded."""
+    effective_from_earliest: _builtins.str
+    """Use only documents whose `effective_from` is in this range, ends included. Without `as_of`, they need not be in force."""
+    effective_from_latest: _builtins.str
     @_builtins.property
     def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]: ...
     def __init__(
         self,
         *,
         conditions: _abc.Iterable[Global___Condition] | None = ...,
+        as_of: _builtins.str = ...,
+        effective_from_earliest: _builtins.str = ...,
+        effective_from_latest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "conditions", b"conditions", "effective_from_earliest", b"effective_from_earliest", "effective_from_latest", b"effective_from_latest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -152,6 +152,8 @@ class _CandidateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Candida
     """The source's own words, in place of such a sentence."""
     CANDIDATE_KIND_OMISSION: _CandidateKind.ValueType  # 16
     """The mark that stands where a sentence of a draft was left out."""
+    CANDIDATE_KIND_CONFLICT: _CandidateKind.ValueType  # 17
+    """A sentence of another document that contradicts the answer's source."""
 
 class CandidateKind(_CandidateKind, metaclass=_CandidateKindEnumTypeWrapper): ...
 
@@ -188,6 +190,8 @@ CANDIDATE_KIND_SOURCE: CandidateKind.ValueType  # 15
 """The source's own words, in place of such a sentence."""
 CANDIDATE_KIND_OMISSION: CandidateKind.ValueType  # 16
 """The mark that stands where a sentence of a draft was left out."""
+CANDIDATE_KIND_CONFLICT: CandidateKind.ValueType  # 17
+"""A sentence of another document that contradicts the answer's source."""
 Global___CandidateKind: _TypeAlias = CandidateKind  # noqa: Y015
 
 class _DecisionKind:
@@ -217,6 +221,8 @@ class _DecisionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision
     DECISION_KIND_HOP: _DecisionKind.ValueType  # 18
     DECISION_KIND_RECALL: _DecisionKind.ValueType  # 19
     DECISION_KIND_FORM: _DecisionKind.ValueType  # 20
+    DECISION_KIND_CONFLICT: _DecisionKind.ValueType  # 21
+    """Two documents answer the question differently."""
 
 class DecisionKind(_DecisionKind, metaclass=_DecisionKindEnumTypeWrapper): ...
 
@@ -241,6 +247,8 @@ DECISION_KIND_ABSTAIN: DecisionKind.ValueType  # 17
 DECISION_KIND_HOP: DecisionKind.ValueType  # 18
 DECISION_KIND_RECALL: DecisionKind.ValueType  # 19
 DECISION_KIND_FORM: DecisionKind.ValueType  # 20
+DECISION_KIND_CONFLICT: DecisionKind.ValueType  # 21
+"""Two documents answer the question differently."""
 Global___DecisionKind: _TypeAlias = DecisionKind  # noqa: Y015
 
 class _Outcome:
@@ -479,6 +487,7 @@ class Step(_message.Message):
     PART_COUNT_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
+    SIDES_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """What was searched for, or the follow-up as it stands alone."""
     prompt_version: _builtins.str
@@ -536,6 +545,10 @@ class Step(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
         """For a search: the passages from which its query took the meaning of an abbreviation."""
 
+    @_builtins.property
+    def sides(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConflictSide]:
+        """For a conflict: the answer's source, and then the sentence that contradicts it."""
+
     def __init__(
         self,
         *,
@@ -558,16 +571,41 @@ class Step(_message.Message):
         part_count: _builtins.int = ...,
         sources: _abc.Iterable[Global___Hit] | None = ...,
         role: Global___SentenceRole.ValueType = ...,
+        sides: _abc.Iterable[Global___ConflictSide] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "candidate", b"candidate", "confidence", b"confidence", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "role", b"role", "seconds", b"seconds", "sentences", b"sentences", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "role", b"role", "seconds", b"seconds", "sentences", b"sentences", "sides", b"sides", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___Step: _TypeAlias = Step  # noqa: Y015
+
+@_typing.final
+class ConflictSide(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CITATION_FIELD_NUMBER: _builtins.int
+    DATE_FIELD_NUMBER: _builtins.int
+    date: _builtins.str
+    """The document's effective date, or else the date that its passage gives in words. It may be empty."""
+    @_builtins.property
+    def citation(self) -> _passage_pb2.Citation: ...
+    def __init__(
+        self,
+        *,
+        citation: _passage_pb2.Citation | None = ...,
+        date: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["citation", b"citation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citation", b"citation", "date", b"date"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConflictSide: _TypeAlias = ConflictSide  # noqa: Y015
 
 @_typing.final
 class Generator(_message.Message):

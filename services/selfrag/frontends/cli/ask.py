@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.options import filter_option, policy_options
+from selfrag.frontends.cli.options import filter_options, policy_options
 from selfrag.frontends.cli.shared import Row, client_options, emit_json, printable, run_batch, wants_json
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     help="Ask within a conversation that is kept.",
 )
 @policy_options
-@filter_option
+@filter_options
 @client_options
 def ask(
     client: "Client", question: str | None, batch: str | None, **options: Unpack["AnswerOptions"]

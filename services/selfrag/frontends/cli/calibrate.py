@@ -12,7 +12,7 @@ import click
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.evaluate import check_outputs
 from selfrag.frontends.cli.finetune.gate import REFUSED
-from selfrag.frontends.cli.options import FILE, NEW_FILE, Number, filter_option, policy_options
+from selfrag.frontends.cli.options import FILE, NEW_FILE, Number, filter_options, policy_options
 from selfrag.frontends.cli.shared import (
     Row,
     connectable,
@@ -42,7 +42,7 @@ _STAGES = {"fit": "Fitted on", "check": "Held out", "check_before": "Held out, s
 @click.option("--out", type=NEW_FILE, default="policy.json", help="Where to write the policy.")
 @click.option("--seed", type=int, default=0, help="Decides which questions are held out.")
 @policy_options
-@filter_option
+@filter_options
 @json_option
 @connectable
 def calibrate(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 import click
 
 from selfrag.errors import InvalidInputError, NotFoundError, SelfRagError
-from selfrag.frontends.cli.options import filter_option, policy_options
+from selfrag.frontends.cli.options import filter_options, policy_options
 from selfrag.frontends.cli.shared import (
     connected,
     emit,
@@ -32,7 +32,7 @@ _TELL = "/tell"
 @click.option("--span-subject", is_flag=True, help="Also recall your other conversations about --subject.")
 @click.option("--explain", is_flag=True, help="Show every decision with its probabilities.")
 @policy_options
-@filter_option
+@filter_options
 @json_option
 @partial(connected, shared=True)
 def chat(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.options import FILE, NEW_FILE, filter_option, policy_options
+from selfrag.frontends.cli.options import FILE, NEW_FILE, filter_options, policy_options
 from selfrag.frontends.cli.shared import (
     connectable,
     emit_json,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Ask only the first N questions.")
 @click.option("-k", type=click.IntRange(1, SEARCH_PASSAGES), default=5, help="The passages for recall@k.")
 @policy_options
-@filter_option
+@filter_options
 @json_option
 @connectable
 def evaluate(

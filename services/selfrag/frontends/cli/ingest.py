@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     "--allowed-group", "allowed_groups", multiple=True, metavar="NAME", help="Show them only to it."
 )
 @click.option("--url-prefix", default="", metavar="URL", help="Cite each document as this and its path.")
+@click.option("--effective-from", default="", metavar="DATE", help="Their first day in force.")
+@click.option("--effective-until", default="", metavar="DATE", help="Their last day in force.")
+@click.option("--supersedes", multiple=True, metavar="ID", help="A document that they replace.")
 @client_options
 def ingest(
     client: "Client",
@@ -37,22 +40,24 @@ def ingest(
     metadata: tuple[str, ...],
     allowed_groups: tuple[str, ...],
     url_prefix: str,
+    **edition: Any,
 ) -> None:
     """Add or update documents from files and folders.
 
-    Takes text, Markdown, HTML, PDF, DOCX, CSV, and JSON Lines of _id, title and text. A file's id is
-    its path below the folder. Unchanged documents cost no embedding.
+    Takes text, Markdown, HTML, PDF, DOCX, XLSX, PPTX, e-mail, CSV, and JSON Lines of _id, title and text.
+    A file's id is its path below the folder. Unchanged documents cost no embedding.
     """
     from selfrag.frontends.cli.sources import scan
     from selfrag.frontends.cli.transfer import Transfer
     from selfrag.frontends.cli.uploads import Defaults
+    from selfrag.v1.documents_pb2 import Edition
 
     if allow_mass_deletion and not sync:
         raise click.UsageError("--allow-mass-deletion needs --sync")
     if "" in paths:
         # Most likely an unset shell variable, and Path would read it as the working folder.
         raise click.UsageError("a PATH is empty")
-    defaults = Defaults(pairs(metadata, "--metadata"), allowed_groups, url_prefix)
+    defaults = Defaults(pairs(metadata, "--metadata"), allowed_groups, url_prefix, Edition(**edition))
     sources = [scan(Path(path), prefix) for path in dict.fromkeys(paths)]
     for source in sources:
         if not (source.files or source.failures or sync):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selfrag.frontends.cli.options import filter_option, policy_options
+from selfrag.frontends.cli.options import filter_options, policy_options
 from selfrag.frontends.cli.shared import connected
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("mcp")
 @policy_options
-@filter_option
+@filter_options
 @partial(connected, shared=True)
 def mcp(client: "Client", policy: "Policy", where: "Where") -> None:
     """Serve ask, search and verify to an MCP client, over standard input and output."""

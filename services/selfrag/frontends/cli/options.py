@@ -25,14 +25,35 @@ class Number(click.FloatRange):
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
 
 
-filter_option = click.option(
-    "--filter",
-    "where",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=lambda _context, _option, items: multi_pairs(items, "--filter"),
-    help="Use only documents with this metadata.",
-)
+def filter_options(command: Command) -> Command:
+    """Add the options that choose documents, and call a command with the filter `where`."""
+
+    @click.option(
+        "--filter",
+        "metadata",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Use only documents with this metadata.",
+    )
+    @click.option("--as-of", default="", metavar="DATE", help="Use the documents in force on that day.")
+    @click.option(
+        "--effective", default="", metavar="DATE..DATE", help="Use only those that took effect in that range."
+    )
+    @wraps(command)
+    def run(metadata: tuple[str, ...], as_of: str, effective: str, **arguments: Any) -> Any:
+        from selfrag.v1.passage_pb2 import Filter
+
+        earliest, is_range, latest = effective.partition("..")
+        where = Filter(
+            as_of=as_of,
+            effective_from_earliest=earliest,
+            effective_from_latest=latest if is_range else earliest,
+        )
+        for key, values in multi_pairs(metadata, "--filter").items():
+            where.conditions.add(key=key, values=values)
+        return command(where=where, **arguments)
+
+    return run
 
 
 def policy_options(command: Command) -> Command:

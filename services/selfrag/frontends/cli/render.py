@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from selfrag.frontends.cli.shared import printable
-from selfrag.frontends.sources import Source, Sources, nearest
+from selfrag.frontends.sources import Source, Sources, citation_notes, nearest
 from selfrag.frontends.trace_tree import Node, explain
 from selfrag.record.describe import words_for
 from selfrag.text.answers import confidence_label, is_all_quoted, is_quoted, is_reply, separator
@@ -169,7 +169,7 @@ def _location(source: Citation) -> str:
     parts = [
         source.document_id + (f" (version {source.version})" if source.version else ""),
         " > ".join(source.section),
-        f"page {source.page}" if source.page else "",
+        *citation_notes(source),
         source.url,
     ]
     return printable(", ".join(filter(None, parts)))

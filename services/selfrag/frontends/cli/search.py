@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.frontends.cli.options import filter_option
+from selfrag.frontends.cli.options import filter_options
 from selfrag.frontends.cli.shared import Row, client_options, emit_json, printable, run_batch, wants_json
 from selfrag.limits import SEARCH_PASSAGES
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     help="Passages a query.",
 )
 @click.option("--dense", is_flag=True, help="Rank by the embedder alone, without BM25.")
-@filter_option
+@filter_options
 @client_options
 def search(client: "Client", text: str | None, batch: str | None, **options: Any) -> None:
     """Find the passages that best match TEXT."""
@@ -51,12 +51,14 @@ def search(client: "Client", text: str | None, batch: str | None, **options: Any
 
 
 def _show_passages(passages: Sequence["Passage"]) -> None:
+    from selfrag.frontends.sources import citation_notes
+
     if not passages:
         click.echo("No passages.")
     for rank, passage in enumerate(passages, start=1):
         place = [
             f"version {passage.version}",
-            passage.page and f"page {passage.page}",
+            *citation_notes(passage),
             " > ".join(passage.section),
         ]
         name = click.style(printable(f"{rank}. {passage.document_id}"), bold=True)

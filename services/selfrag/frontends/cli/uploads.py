@@ -29,6 +29,7 @@ class Defaults:
     metadata: dict[str, str]
     allowed_groups: tuple[str, ...]
     url_prefix: str
+    edition: pb.Edition
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def _read_file(source: Source, file: File, stream: BinaryIO, defaults: Defaults)
         metadata=defaults.metadata,
         allowed_groups=defaults.allowed_groups,
         source=source.name,
+        edition=defaults.edition,
     )
     return Upload(display(file.path), document, file.size)
 
@@ -121,9 +123,6 @@ def _document(
 ) -> pb.DocumentInput:
     if record.get("text") is None:
         raise InvalidInputError("there is no 'text'")
-    groups = _field(record, "allowed_groups", list, "a list of names")
-    if not all(isinstance(group, str) for group in groups):
-        raise InvalidInputError("'allowed_groups' must be a list of names")
     metadata = {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in _field(record, "metadata", dict, "an object").items()
@@ -136,14 +135,28 @@ def _document(
         text=_field(record, "text", str, "text"),
         url=_field(record, "url", str, "text") or url,
         metadata=defaults.metadata | metadata,
-        allowed_groups=groups or defaults.allowed_groups,
+        allowed_groups=_names(record, "allowed_groups") or defaults.allowed_groups,
         source=source.name,
+        edition=pb.Edition(
+            effective_from=_field(record, "effective_from", str, "a date") or defaults.edition.effective_from,
+            effective_until=_field(record, "effective_until", str, "a date")
+            or defaults.edition.effective_until,
+            supersedes=[source.prefix + older for older in _names(record, "supersedes")]
+            or defaults.edition.supersedes,
+        ),
     )
     if document.ByteSize() > _RECORD_BYTES:
         raise InvalidInputError(
             f"the line is over the limit of {_RECORD_BYTES // MIB} MiB; split the document"
         )
     return document
+
+
+def _names(record: dict[str, Any], key: str) -> list[str]:
+    names = _field(record, key, list, "a list of names")
+    if not all(isinstance(name, str) for name in names):
+        raise InvalidInputError(f"{key!r} must be a list of names")
+    return names
 
 
 def _field(record: dict[str, Any], key: str, kind: type[T], expected: str) -> T:

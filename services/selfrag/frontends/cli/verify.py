@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from selfrag.errors import InvalidInputError
-from selfrag.frontends.cli.options import filter_option, policy_options
+from selfrag.frontends.cli.options import filter_options, policy_options
 from selfrag.frontends.cli.shared import Row, client_options, emit_json, printable, run_batch, wants_json
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--question", default="", metavar="TEXT", help="The question that the text answers.")
 @click.option("--batch", metavar="FILE", help="JSON Lines of id, claim, and optional evidence and question.")
 @policy_options
-@filter_option
+@filter_options
 @client_options
 def verify(
     client: "Client",

@@ -6,6 +6,7 @@ from functools import partial
 from google.protobuf.timestamp_pb2 import Timestamp
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from selfrag.frontends.sources import citation_notes
 from selfrag.record.describe import event_detail, event_kind, words_for
 from selfrag.text.answers import confidence_label, is_quoted, is_reply
 from selfrag.v1.events_pb2 import ReviewVerdict
@@ -44,6 +45,7 @@ TEMPLATES.filters |= {
     "score": "{:.2f}".format,
     "time": _time,
     "confidence_label": confidence_label,
+    "citation_notes": citation_notes,
 }
 TEMPLATES.tests |= {
     "quoted": is_quoted,

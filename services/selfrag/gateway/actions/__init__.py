@@ -48,6 +48,8 @@ def _dispatch(state: RequestState, action: actions.Action) -> Awaitable[Step]:
             return writing.write_verdict(state, action)
         case actions.Reply():
             return writing.reply(action)
+        case actions.FindConflict():
+            return reflecting.find_conflict(state, action)
         case actions.Generate():
             return writing.generate(state, action)
         case actions.JudgeUtility():

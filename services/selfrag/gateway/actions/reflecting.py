@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from selfrag.algorithm.actions import (
     Classify,
     EstimateConfidence,
+    FindConflict,
     JudgeRelevance,
     JudgeRetrieve,
     JudgeSupport,
@@ -133,6 +134,27 @@ async def judge_support(state: RequestState, action: JudgeSupport) -> Step:
     if kind == trace.CANDIDATE_KIND_STATEMENT:
         step.ClearField("citations")  # They would copy the user's words out of their conversation.
     return step
+
+
+async def find_conflict(state: RequestState, action: FindConflict) -> Step:
+    released = (d.candidate_id for d in state.decisions if d.kind == trace.DECISION_KIND_RELEASE)
+    cited = [citation for candidate_id in released for citation in state.citations(candidate_id)]
+    passages = state.get_passages(dict.fromkeys([*(c.passage_id for c in cited), *action.passage_ids]))
+    reply = await state.peers.critique.FindConflict(
+        critique.FindConflictRequest(
+            scope=state.scope,
+            question=state.question(),
+            passages=passages,
+            cited=cited,
+            threshold=state.policy.conflict_threshold,
+        )
+    )
+    return Step(
+        reflections=[reply.reflection] if reply.HasField("reflection") else [],
+        candidate=reply.quote if reply.HasField("quote") else None,
+        citations=reply.quote.citations,
+        sides=reply.sides,
+    )
 
 
 async def estimate_confidence(state: RequestState, action: EstimateConfidence) -> Step:

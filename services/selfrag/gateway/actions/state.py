@@ -62,6 +62,10 @@ class RequestState:
         kinds = (trace.ACTION_KIND_UTILITY, trace.ACTION_KIND_SUPPORT)
         return [s for s in self.steps if s.action.kind in kinds and s.action.candidate_id == candidate_id]
 
+    def citations(self, candidate_id: str) -> list[Citation]:
+        steps = [self.written[candidate_id], *self.judgments(candidate_id)]
+        return [citation for step in steps for citation in step.citations]
+
     def question(self, part: int = 0, after: str = "") -> Question:
         """The standalone question. It has no history, so no earlier answer can be taken for evidence."""
         return Question(

@@ -53,7 +53,7 @@ class RecallServicer(RecallServiceServicer):
 
         def read(connection: sa.Connection) -> pb.RecallResponse:
             sources = Sources(connection, request.scope)
-            sources.check([*others, *own], request.filter.conditions)
+            sources.check([*others, *own], request.filter)
             chosen = self._nearest(request, own, others, identity, query) if query else []
             answered = [stored for stored in own if stored.turn.outcome]
             reusable = sources.reusable_passages(answered[-1]) if answered else []

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
+from selfrag.retrieval.editions import Period
 from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.memory.turns import withhold
 from selfrag.retrieval.store import collections, reads
 from selfrag.retrieval.store.tables import chunks, versions, within
 from selfrag.v1.memory_pb2 import Memory
-from selfrag.v1.passage_pb2 import Citation, Condition, Passage
+from selfrag.v1.passage_pb2 import Citation, Condition, Filter, Passage
 from selfrag.v1.recall_pb2 import StoredMemory, StoredSource, StoredTurn
 from selfrag.v1.scope_pb2 import Scope
 
@@ -49,15 +50,16 @@ class Sources:
         self._collection = collections.find(connection, self._namespace)
         self._sources: dict[str, StoredSource] = {}
 
-    def check(self, turns: Sequence[StoredTurn], wanted: Sequence[Condition] = ()) -> None:
+    def check(self, turns: Sequence[StoredTurn], wanted: Filter | None = None) -> None:
         """Withhold each answer that has a source which is outdated, unreadable or not `wanted`.
 
         The other methods take only turns that have been checked.
         """
         self._sources |= {name: source for stored in turns for name, source in stored.sources.items()}
         keys = {source.version_key for source in self._sources.values()}
-        readable = reads.current_metadata(self._connection, self._namespace, self._groups, keys)
-        usable = {key for key, metadata in readable.items() if _meets(metadata, wanted)}
+        period, conditions = (Period.of(wanted), wanted.conditions) if wanted else (Period(), ())
+        readable = reads.current_metadata(self._connection, self._namespace, self._groups, keys, period)
+        usable = {key for key, metadata in readable.items() if _meets(metadata, conditions)}
         for stored in turns:
             if any(source.version_key not in usable for source in stored.sources.values()):
                 withhold(stored)

@@ -3,13 +3,24 @@
 from collections import defaultdict
 from collections.abc import Collection as Many
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import sqlalchemy as sa
 
+from selfrag.retrieval.editions import Edition, Period
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Namespace
 from selfrag.retrieval.formats import Parsed
-from selfrag.retrieval.store.tables import chunks, collections, contents, documents, readers, versions, within
+from selfrag.retrieval.store.tables import (
+    chunks,
+    collections,
+    contents,
+    documents,
+    readers,
+    supersessions,
+    versions,
+    within,
+)
 from selfrag.runtime.database import in_batches
 from selfrag.text.structure import Block, Kind
 from selfrag.v1 import documents_pb2 as pb
@@ -53,7 +64,7 @@ def get_document(
     row = connection.execute(query).first()
     if row is None or not (version or row.current_key):
         return None
-    document = _document(row, _groups(connection, [row.key]), current=row.key == row.current_key)
+    [document] = _documents(connection, [row], current=row.key == row.current_key)
     document.text = row.text
     return document
 
@@ -71,9 +82,7 @@ def list_documents(
         .order_by(documents.c.document_id)
         .limit(limit)
     )
-    rows = connection.execute(query).all()
-    allowed = _groups(connection, [row.key for row in rows])
-    return [_document(row, allowed, current=True) for row in rows]
+    return _documents(connection, connection.execute(query).all(), current=True)
 
 
 def list_collections(connection: sa.Connection, tenant: str, groups: Many[str]) -> list[pb.Collection]:
@@ -89,10 +98,11 @@ def list_collections(connection: sa.Connection, tenant: str, groups: Many[str]) 
 
 
 def locate(
-    connection: sa.Connection, collection: Collection, groups: Many[str], ids: Many[str]
+    connection: sa.Connection, collection: Collection, groups: Many[str], ids: Many[str], period: Period
 ) -> dict[str, tuple[str, int]]:
-    """The document id and start of each passage that is current and visible."""
+    """The document id and start of each passage that is current, visible and in the period."""
     query = _live(collection, groups, ids, chunks.c.id, versions.c.document_id, chunks.c.start)
+    query = query.where(_in_period(period, groups))
     return {row.id: (row.document_id, row.start) for row in connection.execute(query)}
 
 
@@ -103,6 +113,7 @@ def passages(
     fields = (
         *chunks.c["id", "text", "start", "end", "section", "page", "structure"],
         *versions.c["key", "document_id", "version", "title", "url", "metadata"],
+        *versions.c["folder", "effective_from", "effective_until"],
     )
     query = _live(collection, groups, dict(ranking), *fields)
     found = {row["id"]: dict(row) for row in connection.execute(query).mappings()}
@@ -136,23 +147,27 @@ def current_keys(connection: sa.Connection, namespace: Namespace) -> set[str]:
 
 
 def current_metadata(
-    connection: sa.Connection, namespace: Namespace, groups: Many[str], keys: Many[str]
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], keys: Many[str], period: Period
 ) -> dict[str, dict[str, str]]:
-    """Return the metadata, by key, of those versions that are current and visible."""
+    """Return the metadata, by key, of those versions that are current, visible and in the period."""
     query = sa.select(versions.c.key, versions.c.metadata).select_from(_CURRENT)
-    query = query.where(within(documents, namespace), _visible(versions.c.key, groups))
+    query = query.where(
+        within(documents, namespace), _visible(versions.c.key, groups), _in_period(period, groups)
+    )
     parts = (connection.execute(query.where(versions.c.key.in_(part))) for part in in_batches(keys))
     return {key: metadata for rows in parts for key, metadata in rows}
 
 
 def content(connection: sa.Connection, key: str) -> Content | None:
-    fields = *versions.c["title", "url", "metadata"], *contents.c["text", "blocks"]
-    query = sa.select(*fields).join_from(versions, contents).where(versions.c.key == key)
+    fields = contents.c["text", "blocks", "ocr_pages"]
+    query = sa.select(versions, *fields).join_from(versions, contents).where(versions.c.key == key)
     if (row := connection.execute(query).first()) is None:
         return None
     blocks = tuple(_block(*stored) for stored in row.blocks)
     groups = tuple(_groups(connection, [key])[key])
-    return Content(row.title, Parsed(row.title, row.text, blocks), row.url, row.metadata, groups)
+    parsed = Parsed(row.title, row.text, blocks, ocr_pages=frozenset(row.ocr_pages or ()))
+    edition = Edition(row.effective_from, row.effective_until, tuple(_superseded(connection, [key])[key]))
+    return Content(row.title, parsed, row.url, row.metadata, groups, row.folder, edition)
 
 
 def _block(
@@ -180,6 +195,30 @@ def _visible(key: sa.ColumnElement[str], groups: Many[str]) -> sa.ColumnElement[
     return sa.or_(~restricted, restricted.where(readers.c.name.in_(groups))) if groups else ~restricted
 
 
+def _in_period(period: Period, groups: Many[str]) -> sa.ColumnElement[bool]:
+    """A condition on `versions`. Only a document that the caller can read supersedes another for them."""
+    first, last = versions.c.effective_from, versions.c.effective_until
+    conditions = []
+    if period.earliest or period.latest:
+        conditions += [first != "", first.between(period.earliest, period.latest or date.max.isoformat())]
+    if period.as_of:
+        newer, holder = versions.alias(), documents.alias()
+        superseded = (
+            sa.exists()
+            .where(
+                *(
+                    supersessions.c[name] == versions.c[name]
+                    for name in ("tenant", "collection", "document_id")
+                )
+            )
+            .where(newer.c.key == supersessions.c.key, holder.c.current_key == newer.c.key)
+            .where(newer.c.effective_from <= period.as_of, _visible(newer.c.key, groups))
+            .correlate(versions)
+        )
+        conditions += [first <= period.as_of, (last == "") | (last >= period.as_of), ~superseded]
+    return sa.and_(sa.true(), *conditions)
+
+
 def _numbered(table: sa.FromClause, number: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
     same = (table.c[name] == documents.c[name] for name in ("tenant", "collection", "document_id"))
     return sa.and_(*same, table.c.version == number)
@@ -193,17 +232,34 @@ def _groups(connection: sa.Connection, keys: Many[str]) -> defaultdict[str, list
     return groups
 
 
-def _document(row: Any, groups: defaultdict[str, list[str]], *, current: bool) -> pb.Document:
-    document = pb.Document(
-        id=row.document_id,
-        version=row.version,
-        title=row.title,
-        url=row.url,
-        metadata=row.metadata,
-        allowed_groups=groups[row.key],
-        source=row.source,
-        chunks=row.chunks,
-        current=current,
-    )
-    document.create_time.FromDatetime(row.create_time)
-    return document
+def _superseded(connection: sa.Connection, keys: Many[str]) -> defaultdict[str, list[str]]:
+    query = sa.select(supersessions.c.key, supersessions.c.document_id).where(supersessions.c.key.in_(keys))
+    ids = defaultdict(list)
+    for key, document_id in connection.execute(query.order_by(supersessions.c.document_id)):
+        ids[key].append(document_id)
+    return ids
+
+
+def _documents(connection: sa.Connection, rows: Sequence[Any], *, current: bool) -> list[pb.Document]:
+    keys = [row.key for row in rows]
+    groups, superseded = _groups(connection, keys), _superseded(connection, keys)
+    return [
+        pb.Document(
+            id=row.document_id,
+            version=row.version,
+            title=row.title,
+            url=row.url,
+            metadata=row.metadata,
+            allowed_groups=groups[row.key],
+            source=row.source,
+            chunks=row.chunks,
+            create_time=row.create_time,
+            current=current,
+            edition=pb.Edition(
+                effective_from=row.effective_from,
+                effective_until=row.effective_until,
+                supersedes=superseded[row.key],
+            ),
+        )
+        for row in rows
+    ]

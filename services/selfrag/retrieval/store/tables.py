@@ -76,6 +76,10 @@ versions = sa.Table(
     sa.Column("metadata", sa.JSON, nullable=False),
     sa.Column("chunks", sa.Integer, nullable=False),
     sa.Column("create_time", sa.DateTime, nullable=False),
+    sa.Column("folder", sa.Text, nullable=False, server_default=""),
+    # YYYY-MM-DD, or empty for no bound.
+    sa.Column("effective_from", sa.Text, nullable=False, server_default=""),
+    sa.Column("effective_until", sa.Text, nullable=False, server_default=""),
     sa.UniqueConstraint("tenant", "collection", "document_id", "version", name="versions_by_number"),
 )
 
@@ -87,6 +91,17 @@ contents = sa.Table(
     sa.Column("text", Verbatim, nullable=False),
     # Rows of [start, end, section, page, kind, depth], from which a re-index cuts new chunks.
     sa.Column("blocks", sa.JSON, nullable=False),
+    sa.Column("ocr_pages", sa.JSON),
+)
+
+# The documents that a version replaces. They need not exist.
+supersessions = sa.Table(
+    "supersessions",
+    schema,
+    *namespace_columns(),
+    _version_key(primary_key=True),
+    sa.Column("document_id", _ID, primary_key=True),
+    sa.Index("supersessions_by_document", "tenant", "collection", "document_id"),
 )
 
 # The allowed groups. A version with no rows here is open to its whole tenant.
@@ -112,7 +127,7 @@ chunks = sa.Table(
     sa.Column("page", sa.Integer),
     sa.Column("section", sa.JSON, nullable=False),
     sa.Column("text", Verbatim, nullable=False),
-    # The passage's `blocks` and `lead_ins`. Null for a chunk that was stored before revision 0003.
+    # The passage's `blocks`, `lead_ins` and `ocr`. Null for a chunk that was stored before revision 0003.
     sa.Column("structure", sa.JSON),
     sa.Index("chunks_by_key", "key", "index_name"),
 )

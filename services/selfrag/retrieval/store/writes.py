@@ -11,6 +11,7 @@ from selfrag.errors import ConflictError, NotFoundError
 from selfrag.retrieval.changes import decide, failure
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.entities import ChunkedVersion, Collection, CurrentVersion, Draft, Namespace
+from selfrag.retrieval.formats import Parsed
 from selfrag.retrieval.store import claims, collections, reads
 from selfrag.retrieval.store.tables import (
     chunks,
@@ -19,6 +20,7 @@ from selfrag.retrieval.store.tables import (
     insert_rows,
     now,
     readers,
+    supersessions,
     versions,
     within,
 )
@@ -104,6 +106,7 @@ def erase(connection: sa.Connection, namespace: Namespace, document_id: str) -> 
     connection.execute(
         claims_table.update().where(*_of(claims_table, namespace, document_id)), {"document_id": None}
     )
+    connection.execute(supersessions.delete().where(*_of(supersessions, namespace, document_id)))
     connection.execute(documents.delete().where(*_of(documents, namespace, document_id)))
     return connection.execute(versions.delete().where(*_of(versions, namespace, document_id))).rowcount
 
@@ -133,7 +136,7 @@ def insert_chunks(
             "page": chunk.page,
             "section": chunk.section,
             "text": body.content.parsed.text[chunk.start : chunk.end],
-            "structure": _structure(chunk, body.content.parsed.text),
+            "structure": _structure(chunk, body.content.parsed),
         }
         for body in bodies
         for passage_id, chunk in body.chunks.items()
@@ -141,13 +144,16 @@ def insert_chunks(
     insert_rows(connection, chunks, namespace, rows)
 
 
-def _structure(chunk: Chunk, text: str) -> dict[str, list[dict[str, Any]]]:
+def _structure(chunk: Chunk, parsed: Parsed) -> dict[str, Any]:
+    text = parsed.text
+
     def fields(block: Block) -> dict[str, Any]:
         return {"start": block.start, "end": block.end, "kind": block.kind, "depth": block.depth}
 
     return {
         "blocks": list(map(fields, chunk.blocks)),
         "lead_ins": [fields(block) | {"text": text[block.start : block.end]} for block in chunk.lead_ins],
+        "ocr": chunk.page in parsed.ocr_pages,
     }
 
 
@@ -168,9 +174,11 @@ def _retire(
 def _insert_versions(
     connection: sa.Connection, namespace: Namespace, accepted: Sequence[tuple[Draft, ChunkedVersion, int]]
 ) -> None:
-    rows: dict[sa.Table, list[dict[str, Any]]] = {versions: [], contents: [], readers: [], documents: []}
+    rows: dict[sa.Table, list[dict[str, Any]]] = {
+        table: [] for table in (versions, contents, readers, supersessions, documents)
+    }
     for draft, body, version in accepted:
-        key, content = draft.key, body.content
+        key, content, parsed = draft.key, body.content, body.content.parsed
         rows[versions].append(
             {
                 "key": key,
@@ -183,9 +191,15 @@ def _insert_versions(
                 "metadata": content.metadata,
                 "chunks": len(body.chunks),
                 "create_time": now(),
+                "folder": content.folder,
+                "effective_from": content.edition.effective_from,
+                "effective_until": content.edition.effective_until,
             }
         )
-        rows[contents].append({"key": key, "text": content.parsed.text, "blocks": content.parsed.rows()})
+        rows[contents].append(
+            {"key": key, "text": parsed.text, "blocks": parsed.rows(), "ocr_pages": sorted(parsed.ocr_pages)}
+        )
+        rows[supersessions] += [{"key": key, "document_id": older} for older in content.edition.supersedes]
         rows[readers] += [{"key": key, "position": n, "name": name} for n, name in enumerate(content.groups)]
         rows[documents].append(
             {"document_id": draft.document_id, "last_version": version, "current_key": key}
