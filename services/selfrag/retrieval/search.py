@@ -79,15 +79,14 @@ class Search:
         self._cache: LRUCache[RankingKey, CachedRanking] = LRUCache(cache_size)
 
     async def run(self, namespace: Namespace, query: str, request: pb.SearchRequest) -> list[Passage]:
-        """Copies of a passage take one place, which goes to the best copy that the caller may read."""
+        """Copies of a passage in several documents take one place: that of the best readable copy."""
         limit = depth = request.limit or _DEFAULT_LIMIT
         while True:
             found = await self._ranked(namespace, query, request, depth)
-            distinct: dict[Hashable, Passage] = {}
-            for passage in found:
-                distinct.setdefault(_wording(passage), passage)
+            holders: dict[Hashable, str] = {}
+            distinct = [p for p in found if holders.setdefault(_wording(p), p.document_id) == p.document_id]
             if len(distinct) >= limit or len(found) < depth or depth == _MAX_COPIES:
-                return list(distinct.values())[:limit]
+                return distinct[:limit]
             depth = min(4 * depth, _MAX_COPIES)
 
     async def _ranked(
