@@ -28,7 +28,7 @@ def store(postgres_url, admin):
 
 
 def test_a_writer_that_stalls_gives_up_its_locks_and_its_changes(store, admin, monkeypatch):
-    monkeypatch.setattr(database, "IDLE_WRITER", "200ms")
+    monkeypatch.setattr(database, "IDLE_WRITE_TIMEOUT", "200ms")
     with pytest.raises(UnavailableError), store.writing() as stalled:
         stalled.execute(LOCK)
         stalled.execute(INSERT)

@@ -32,7 +32,7 @@ _CONNECTION_DEFAULTS: dict[str, str | tuple[str, ...]] = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
-_IDLE_WRITE_TIMEOUT = "30s"
+IDLE_WRITE_TIMEOUT = "30s"
 _READ_ONLY_TRANSACTION = "25006"
 
 
@@ -161,7 +161,7 @@ def _connect(text: str) -> sa.Engine:
         # A replica that vanishes in mid-write would keep its locks, a chain's among them, for hours.
         if connection.get_execution_options().get("writes"):
             connection.exec_driver_sql(
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITE_TIMEOUT}'"
+                f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_WRITE_TIMEOUT}'"
             )
 
     @sa.event.listens_for(engine, "handle_error")
