@@ -1,5 +1,5 @@
 # For `promtool test rules`: each alert fires on its own fault, and none on a healthy deployment.
-rule_files: [../../infra/alerts.yaml]
+rule_files: [../../../infra/alerts.yaml]
 tests:
   - name: healthy
     interval: 1m
