@@ -92,7 +92,7 @@ class Policy:
     max_quote_words: int = 125
     max_list_words: int = 400
     overrule_threshold: float = 0.002
-    conflict_threshold: float = 0.9
+    conflict_threshold: float = 0.7
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():

@@ -79,17 +79,17 @@ class Quoter:
         ]
         shares = self._shares(priors)
         likeliest = sorted(range(len(passages)), key=lambda at: -shares[at])[:_PASSAGES]
-        query = sum(weight * self._embed(text) for text, weight in readings(question.text, question.context))
+        query = sum(weight * self.embed(text) for text, weight in readings(question.text, question.context))
         question_codes = codes(question.text)
         found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
             own = sentences(passage)
             for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
                 text = with_heading(passage, sentence.introduced())
-                if position(sentence) not in found and not _names_another_code(question_codes, text):
+                if position(sentence) not in found and not names_another_code(question_codes, text):
                     judged = {
                         "relevance": self.relevance.log_odds(question.text, text, question.context),
-                        "similarity": float(np.dot(query, self._embed(text))),
+                        "similarity": float(np.dot(query, self.embed(text))),
                         "item": float(sentence.block.depth > 0),
                         "list_wanted": float(form is Form.LIST),
                     }
@@ -108,7 +108,7 @@ class Quoter:
         scores = [self.aggregator.log_odds("sentence", signals) for signals in candidates]
         return list(softmax(np.array(scores, np.float32)).tolist())
 
-    def _embed(self, text: str) -> np.ndarray:
+    def embed(self, text: str) -> np.ndarray:
         vector = self.embedder.embed(text)
         return np.asarray(vector / np.linalg.norm(vector))
 
@@ -120,7 +120,7 @@ def _from_search(passage: Passage) -> Signals:
     )
 
 
-def _names_another_code(question_codes: set[tuple[str, str]], text: str) -> bool:
+def names_another_code(question_codes: set[tuple[str, str]], text: str) -> bool:
     """To a model KX-4171 and KX-4181 look alike, so codes of one series are compared exactly."""
     series = {letters for letters, _ in question_codes}
     named = {code for code in codes(text) if code[0] in series}

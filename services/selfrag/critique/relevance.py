@@ -1,5 +1,7 @@
 """IsRel from a cross-encoder."""
 
+from functools import lru_cache
+
 from selfrag.algorithm.reflections import Reflection, Source, binary
 from selfrag.algorithm.tokens import Group
 from selfrag.critique.aggregator import probability
@@ -7,11 +9,14 @@ from selfrag.inference.encoder import Encoder
 
 # A follow-up is judged both alone and with its context. Alone weighs more, so that a new topic wins.
 _ALONE_WEIGHT = 0.55
+_CACHED_PAIRS = 256
 
 
 class RelevanceCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
+        # The search for a conflict asks again about the sentences that were ranked for the quote.
+        self._log_odds = lru_cache(_CACHED_PAIRS)(self._run)
 
     def judge(self, query: str, text: str, context: str = "") -> Reflection:
         relevance = probability(self.log_odds(query, text, context))
@@ -20,7 +25,7 @@ class RelevanceCritic:
     def log_odds(self, query: str, text: str, context: str = "") -> float:
         return sum(weight * self._log_odds(reading, text) for reading, weight in readings(query, context))
 
-    def _log_odds(self, query: str, text: str) -> float:
+    def _run(self, query: str, text: str) -> float:
         logits = self.encoder.run(self.encoder.encode(query, text))
         # A reranker has one logit, which is the log-odds, or two, of which the last means relevant.
         return float(logits[0] if len(logits) == 1 else logits[-1] - logits[0])

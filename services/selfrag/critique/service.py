@@ -52,7 +52,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         self._support = SupportCritic(entailment, self._relevance, self._aggregator, names.support_layout)
         self._utility = UtilityCritic(Encoder("reader", names.utility_model, models))
         self._quoter = Quoter(self._relevance, self._utility, embedder, self._aggregator)
-        self._conflicts = ConflictFinder(self._relevance, self._support, self._utility)
+        self._conflicts = ConflictFinder(self._quoter, self._support)
         self._judge = judge
 
     async def warm(self) -> None:
