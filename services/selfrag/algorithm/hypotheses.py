@@ -20,7 +20,7 @@ class Segment:
     next_retrieve: tuple[Reflection, ...] = field(default=(), compare=False)
     """Retrieve for the next segment, where the generator gave it with this one."""
     generator_confidence: float | None = None
-    """The generator's own IsUse times the sequence probability, from 0 to 1. The policy says "conviction"."""
+    """The generator's own IsUse times the sequence probability, which `min_conviction` bounds."""
     inferred: bool = False
     role: SentenceRole = SentenceRole.CLAIM
 

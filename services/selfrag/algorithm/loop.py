@@ -1,6 +1,6 @@
 """The Self-RAG loop, as a pure function from the steps so far and a policy to what happens next.
 
-`select` is the entry point, and `_answer` follows the paper's algorithm line by line. The code reads as
+`select` is the entry point, and `_answer` has the outline of the paper's algorithm. The code reads as
 if it called models, but `Run.need` only looks results up; run.py explains how.
 """
 

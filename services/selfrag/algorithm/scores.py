@@ -36,7 +36,7 @@ def retrieve_score(reflections: Iterable[Reflection]) -> float | None:
 
 
 def continues(reflections: Iterable[Reflection]) -> bool:
-    """Whether Continue leads its group for every judge. The paper gives that token no formula."""
+    """Whether Continue is the likeliest Retrieve token for every judge. The paper gives it no formula."""
     judged = _of(Group.RETRIEVE, reflections)
     return bool(judged) and all(p[tokens.CONTINUE] >= max(p.values()) for p in judged)
 

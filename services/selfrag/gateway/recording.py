@@ -1,4 +1,4 @@
-"""Puts a call on the record. Nothing that it returns may leave before `commit` has."""
+"""Puts a call on the record. Send nothing to the caller until `commit` has succeeded."""
 
 import asyncio
 import logging

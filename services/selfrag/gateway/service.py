@@ -80,7 +80,7 @@ class GatewayServicer(GatewayServiceServicer):
         return pb.SendFeedbackResponse(receipt=(await self._peers.recorder.AppendFeedback(asked)).receipt)
 
     async def _answer_idempotently(self, request: pb.AnswerRequest, *, streaming: bool) -> AnswerStream:
-        """Answer, unless a request with the same idempotency key has, before or meanwhile."""
+        """Return the recorded answer if an earlier or a concurrent request used the same idempotency key."""
         retry = FindAnswerRequest(scope=request.scope, retry=request)
         answer = await self._find(retry, explain=request.explain) if request.idempotency_key else None
         if answer is None:
@@ -108,7 +108,7 @@ class GatewayServicer(GatewayServiceServicer):
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
             generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
-            # A choice and a rationale are made in the same way by every generator.
+            # Multiple-choice and InstructRAG requests ignore the generator's profile.
             has_own_method = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
             policy = resolve_policy(
                 request.policy,

@@ -91,7 +91,7 @@ def _if_supported(
 def _omit(run: Run, sentence: Candidate, reason: str) -> Segment:
     run.decide(DecisionKind.DROP, reason, candidate=sentence.id)
     mark = _write(run, CandidateKind.OMISSION, (), replaces=sentence.id)
-    assert mark, "the gateway always has the mark"
+    assert mark, "the gateway always returns an omission marker"
     return Segment(mark, CandidateKind.OMISSION, (), Scores())
 
 

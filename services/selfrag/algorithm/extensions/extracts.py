@@ -86,7 +86,7 @@ def _judge_quote(
 
 
 def _verdict(run: Run, rule: Candidate, passages: tuple[Passage, ...]) -> Hypothesis:
-    """Return "Yes." or "No." if one is likely enough. Otherwise the reader is left to apply the rule.
+    """Return "Yes." or "No." if one is likely enough. Otherwise only the rule is quoted.
 
     The support critic judges both, since a small generator leans to one word whatever the rule says.
     """

@@ -62,7 +62,7 @@ async def _write(state: RequestState, action: Generate, passages: list[Passage],
     )
     candidate = reply.candidate if reply.candidate.text else None
     if candidate and not all(passage.document_id for passage in passages):
-        candidate.final = True  # A further segment would treat that text as if it were a document.
+        candidate.final = True  # One source is a statement or a rationale, not a document.
     if candidate and candidate.fragment_words and state.policy.use_critics:
         await _complete(state, action, candidate)
     return with_cost(Step(candidate=candidate, reflections=reply.reflections), reply.cost)
