@@ -58,8 +58,8 @@ def test_empty_or_junk_file_is_refused_in_one_line(suffix: str, data: bytes) -> 
 
 
 def test_unsupported_suffix_is_named() -> None:
-    with pytest.raises(InvalidInputError, match=r"unsupported suffix '\.xlsx'"):
-        parse_file("a.XLSX", b"x")
+    with pytest.raises(InvalidInputError, match=r"unsupported suffix '\.xls'"):
+        parse_file("a.XLS", b"x")
 
 
 @pytest.mark.parametrize(("size", "limit"), [(MAX_FILE_BYTES, "32 MiB"), (MAX_TEXT_CHARACTERS, "10,000,000")])

@@ -12,7 +12,7 @@ from docx.document import Document
 
 from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats import parse_file
-from selfrag.retrieval.formats.limits import MAX_DOCX_XML_BYTES
+from selfrag.retrieval.formats.limits import MAX_OFFICE_XML_BYTES
 
 
 def pdf(*pages: str, title: str = "", trailer: str = "") -> bytes:
@@ -153,8 +153,8 @@ def test_docx_clause_numbers_follow_their_levels() -> None:
 def test_docx_that_expands_hugely_is_refused() -> None:
     buffer = io.BytesIO()
     with ZipFile(buffer, "w", ZIP_DEFLATED) as archive:
-        archive.writestr("word/document.xml", b" " * (MAX_DOCX_XML_BYTES + 1))
-    with pytest.raises(InvalidInputError, match="expands past the limit of 32 MiB"):
+        archive.writestr("word/document.xml", b" " * (MAX_OFFICE_XML_BYTES + 1))
+    with pytest.raises(InvalidInputError, match="expands past the limit of 128 MiB"):
         parse_file("a.docx", buffer.getvalue())
 
 

@@ -11,6 +11,11 @@ from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MIB
 
 JSON_LINES = frozenset({".jsonl", ".ndjson"})
 _SUPPORTED = SUFFIXES | JSON_LINES
+_SAVE_AS = {
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), ".docx"),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), ".xlsx"),
+    **dict.fromkeys((".ppt", ".odp"), ".pptx"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,12 @@ class Failure:
     error: str
 
 
+@dataclass(frozen=True)
+class Skip:
+    name: str
+    reason: str
+
+
 @dataclass
 class Source:
     """One path of the command line. Its documents are stored with `name` as their source."""
@@ -39,7 +50,7 @@ class Source:
     prefix: str
     files: list[File] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    skipped: int = 0
+    skips: list[Skip] = field(default_factory=list)
     # False for a single file, since the other files of its folder were not scanned.
     syncable: bool = True
     # False if a folder or JSON Lines file could not be read, so that some ids are unknown.
@@ -48,6 +59,10 @@ class Source:
     present: set[str] = field(default_factory=set)
     # The ids, ending in "/", of the folders that were skipped.
     skipped_folders: list[str] = field(default_factory=list)
+
+    @property
+    def skipped(self) -> int:
+        return len(self.skips)
 
     def removed(self, stored: Iterable[str]) -> list[str]:
         """Return the stored ids whose files or records are certainly gone from the source."""
@@ -104,14 +119,26 @@ def _walk(source: Source, root: Path) -> None:
             if is_folder and not hidden:
                 below.append((path, f"{document_id}/"))
             elif hidden or path.suffix.lower() not in _SUPPORTED:
-                # A link to a folder ends up here. It is not followed, since links can loop.
-                source.skipped += 1
+                source.skips.append(Skip(display(path), _skip_reason(path)))
                 source.present.add(document_id)
                 if is_folder or os.path.islink(path):  # noqa: PTH114
                     source.skipped_folders.append(f"{document_id}/")
             else:
                 _add(source, path, document_id)
         pending += reversed(below)
+
+
+def _skip_reason(path: Path) -> str:
+    if path.name.startswith("."):
+        return "it is hidden"
+    if path.name.startswith("~$"):
+        return "it is an Office lock file"
+    if os.path.isdir(path):  # noqa: PTH112
+        return "it is a link to a folder, which is not followed since links can loop"
+    suffix = path.suffix.lower()
+    if suffix in _SAVE_AS:
+        return f"unsupported suffix {suffix!r}; save it as {_SAVE_AS[suffix]}"
+    return f"unsupported suffix {display(suffix)!r}" if suffix else "it has no suffix to tell its format by"
 
 
 def _add(source: Source, path: Path, document_id: str) -> None:

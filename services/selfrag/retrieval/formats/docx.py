@@ -1,22 +1,18 @@
 """Parses Word documents by converting them to HTML."""
 
-import io
 import re
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import mammoth
 from lxml import etree
 
-from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
 from selfrag.retrieval.formats.docx_numbering import write_numbers
+from selfrag.retrieval.formats.docx_rows import read_folded, unfold
+from selfrag.retrieval.formats.drawings import GRAPHICS, write_graphic
+from selfrag.retrieval.formats.equations import equation_text
 from selfrag.retrieval.formats.html import write_html
-from selfrag.retrieval.formats.limits import MAX_DOCX_EXPANDED_BYTES, MAX_DOCX_XML_BYTES, MIB
+from selfrag.retrieval.formats.office import Element, Package, reference
 
-# Word wraps an encrypted document in the same container as the old .doc format.
-_OLE_MARK = b"\xd0\xcf\x11\xe0"
-_ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
-_BODY = "word/document.xml"
 # Numbered items carry Word's own numbers as text, so the HTML must not number them again.
 _STYLE_MAP = "\n".join(
     [
@@ -30,81 +26,66 @@ _PAGE_NUMBER = re.compile(r"(?:page)?[\d\W]*(?:of[\d\W]*)?", re.IGNORECASE)
 
 
 def parse(data: bytes) -> Parsed:
-    with _open(data) as archive:
-        _check_expansion(archive)
-        converted = mammoth.convert_to_html(
-            _with_numbers(archive),
-            style_map=_STYLE_MAP,
-            include_embedded_style_map=False,
-            convert_image=lambda _image: [],
+    package, builder = Package(data, "DOCX"), Builder()
+    main = package.main_part("word/document.xml")
+    parts = {main: _prepare(builder, _numbered_body(package, main))}
+    for name in package.related(main, "footnotes", "endnotes").values():
+        if name in package.names:
+            parts[name] = _prepare(builder, package.xml(name))
+    converted = mammoth.convert_to_html(
+        package.copy(parts),
+        style_map=_STYLE_MAP,
+        include_embedded_style_map=False,
+        convert_image=lambda _image: [],
+    )
+    write_html(builder, unfold(converted.value))
+    builder.close_sections()
+    for name in package.related(main, *GRAPHICS).values():
+        if name in package.names:
+            write_graphic(builder, package, name)
+    for line in _margin_lines(package):
+        builder.add(line)
+    return builder.build(package.title())
+
+
+def _numbered_body(package: Package, main: str) -> Element:
+    """The document's body, in which automatic numbers are plain text."""
+    styles = package.xml("word/styles.xml") if "word/styles.xml" in package.names else None
+    numbered = [] if styles is None else styles.iterfind("{*}style/{*}pPr/{*}numPr/../..")
+    body = read_folded(package, main, {reference(style, "styleId") for style in numbered})
+    if "word/numbering.xml" in package.names:
+        write_numbers(body, package.xml("word/numbering.xml"), styles)
+    return body
+
+
+def _prepare(builder: Builder, root: Element) -> bytes:
+    """Rewrite what mammoth would drop as what it reads, and warn of the rest."""
+    word = f"{{{etree.QName(root).namespace}}}"
+    for tag in ("{*}oMathPara", "{*}oMath"):
+        for equation in list(root.iter(tag)):
+            text = equation_text(equation)
+            equation.clear()
+            equation.tag = f"{word}r"
+            etree.SubElement(equation, f"{word}t").text = text
+    etree.strip_tags(root, *(word + tag for tag in ("fldSimple", "dir", "bdo", "ruby", "rubyBase")))
+    for drawing in list(root.iter(f"{word}drawing")):
+        # mammoth reads a text box only in its older form, which Word adds as a fallback.
+        if next(drawing.iterancestors("{*}AlternateContent"), None) is None and (
+            boxes := drawing.findall(".//{*}txbxContent")
+        ):
+            drawing.tag, drawing[:] = f"{word}pict", boxes
+    if objects := sum(1 for _ in root.iter("{*}OLEObject", "{*}altChunk")):
+        builder.warnings.append(
+            f"Embedded objects, such as workbooks or old-style equations, were not read: {objects:,}."
         )
-        builder = Builder()
-        write_html(builder, converted.value)
-        builder.close_sections()
-        for line in _margin_lines(archive):
-            builder.add(line)
-        has_properties = "docProps/core.xml" in archive.namelist()
-        title = _read_xml(archive, "docProps/core.xml").findtext("{*}title") if has_properties else None
-        return builder.build(title or "")
+    return etree.tostring(root, encoding="utf-8")
 
 
-def _open(data: bytes) -> ZipFile:
-    if data.startswith(_OLE_MARK):
-        if _ENCRYPTED_STREAM in data:
-            raise InvalidInputError("the DOCX is password-protected; save a copy without the password")
-        raise InvalidInputError("a password-protected or old-format (.doc) file; save it as a plain DOCX")
-    try:
-        return ZipFile(io.BytesIO(data))
-    except BadZipFile as error:
-        raise InvalidInputError("corrupt DOCX file: it is cut short or is not a Word document") from error
-
-
-def _check_expansion(archive: ZipFile) -> None:
-    members = archive.infolist()
-    # Word uses no other method, and zipfile cannot stop the others at a member's declared size.
-    if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
-        raise InvalidInputError("corrupt DOCX file: it is not compressed as a Word document is")
-    xml = [member for member in members if _is_xml(member.filename)]
-    for what, parts, limit in (("", members, MAX_DOCX_EXPANDED_BYTES), (" of XML", xml, MAX_DOCX_XML_BYTES)):
-        if sum(part.file_size for part in parts) > limit:
-            raise InvalidInputError(f"the DOCX expands past the limit of {limit // MIB} MiB{what}; split it")
-
-
-def _with_numbers(archive: ZipFile) -> io.BytesIO:
-    """A copy of the archive's XML, in which automatic numbers are plain text."""
-    names = archive.namelist()
-    copy = io.BytesIO()
-    with ZipFile(copy, "w") as target:
-        for name in filter(_is_xml, dict.fromkeys(names)):
-            if name == _BODY and "word/numbering.xml" in names:
-                body = _read_xml(archive, name)
-                styles = _read_xml(archive, "word/styles.xml") if "word/styles.xml" in names else None
-                write_numbers(body, _read_xml(archive, "word/numbering.xml"), styles)
-                target.writestr(name, etree.tostring(body))
-            else:
-                target.writestr(name, _read(archive, name))
-    return copy
-
-
-def _is_xml(name: str) -> bool:
-    return name.lower().endswith((".xml", ".rels"))
-
-
-def _margin_lines(archive: ZipFile) -> list[str]:
+def _margin_lines(package: Package) -> list[str]:
     """Each distinct line of the page headers and footers, which mammoth leaves out."""
     lines = (
         one_line("".join(run.text or " " for run in paragraph.iter("{*}t", "{*}tab", "{*}br")))
-        for name in sorted(filter(_MARGIN_PART.fullmatch, archive.namelist()))
-        for paragraph in _read_xml(archive, name).iter("{*}p")
+        for name in sorted(filter(_MARGIN_PART.fullmatch, package.names))
+        for paragraph in package.xml(name).iter("{*}p")
     )
     return [line for line in dict.fromkeys(lines) if not _PAGE_NUMBER.fullmatch(line)]
-
-
-def _read_xml(archive: ZipFile, name: str) -> etree._Element:
-    return etree.fromstring(_read(archive, name), etree.XMLParser(resolve_entities=False))
-
-
-def _read(archive: ZipFile, name: str) -> bytes:
-    """Unpack no more than the declared size. `ZipFile.read` would unpack it all, and then cut it to that."""
-    with archive.open(name) as member:
-        return member.read(archive.getinfo(name).file_size)

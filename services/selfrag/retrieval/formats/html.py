@@ -7,6 +7,7 @@ from lxml import etree
 
 from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed, one_line
+from selfrag.retrieval.formats.equations import MATHML_LAYOUTS, SUPERSCRIPTS, mathml_text
 from selfrag.retrieval.formats.html_elements import Element, integer, is_skipped
 from selfrag.retrieval.formats.html_tables import is_layout, read_grid
 from selfrag.retrieval.formats.limits import MAX_HTML_DEPTH
@@ -21,7 +22,6 @@ _BLOCKS = {
 }
 # libxml2 drops what follows these, and browsers show it.
 _DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
-_SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
 def parse(data: bytes) -> Parsed:
@@ -111,7 +111,9 @@ class _Walker:
                 self.flush()
             self._inline.append(" ")
         elif tag == "sup" and not len(element) and re.fullmatch(r"[-+−]?[0-9]+", text):
-            self._inline.append(text.translate(_SUPERSCRIPTS))  # Otherwise 10⁶ would read as 106.
+            self._inline.append(text.translate(SUPERSCRIPTS))  # Otherwise 10⁶ would read as 106.
+        elif tag == "math" and next(element.iter(*MATHML_LAYOUTS), None) is not None:
+            self._inline.append(mathml_text(element).strip())
         elif tag in ("del", "s", "strike"):
             if struck := _flat_text(element):
                 self._inline.append(f"[deleted: {struck}]")

@@ -40,5 +40,6 @@ def all_text(element: Element) -> str:
 
 
 def integer(element: Element, attribute: str, default: int) -> int:
-    found = re.match(r"\s*([0-9]{1,18})", element.get(attribute, ""))
+    value = element.get(attribute)
+    found = value and re.match(r"\s*([0-9]{1,18})", value)
     return int(found[1]) if found else default

@@ -1,10 +1,14 @@
 """An HTML table as a grid of cells, with merged cells spread over what they cover."""
 
+import re
 from collections.abc import Callable
 
 from selfrag.retrieval.formats.html_elements import Element, all_text, integer, is_only, is_skipped
 from selfrag.retrieval.formats.limits import check_table_size, check_text_length
 from selfrag.retrieval.formats.tables import Cell
+
+_MAX_LABEL_CHARACTERS = 60
+_SPACE = re.compile(r"\s+")
 
 
 def _rows(table: Element) -> list[Element]:
@@ -15,14 +19,35 @@ def _rows(table: Element) -> list[Element]:
 
 def is_layout(table: Element) -> bool:
     """Whether to read the table as ordinary blocks: it arranges a page, or it is not a proper grid."""
-    cells = [cell for row in _rows(table) for cell in row.iterchildren("td", "th")]
-    if table.get("role") == "presentation" or len(cells) < 2:
+    rows = _rows(table)
+    count = inside = 0
+    has_header = False
+    for cell in (cell for row in rows for cell in row.iterchildren("td", "th")):
+        count, inside, has_header = count + 1, inside + _length(cell), has_header or cell.tag == "th"
+    if table.get("role") == "presentation" or count < 2:
         return True
-    inside = sum(len("".join(all_text(part).split())) for part in (*cells, *table.findall("caption")))
-    if inside < len("".join(all_text(table).split())):
+    if inside + sum(map(_length, table.findall("caption"))) < _length(table):
         return True  # libxml2 leaves misplaced content where it stands, outside the cells.
-    has_header = any(cell.tag == "th" for cell in cells)
-    return not has_header and next(table.iterdescendants("h1", "h2", "h3", "table"), None) is not None
+    if has_header:
+        return False
+    if _holds(table, "h1", "h2", "h3"):
+        return True
+    return _holds(table, "table") and not any(map(_could_name_columns, rows[:-1][:2]))
+
+
+def _length(element: Element) -> int:
+    return len(_SPACE.sub("", all_text(element)))
+
+
+def _holds(element: Element, *tags: str) -> bool:
+    return next(element.iterdescendants(*tags), None) is not None
+
+
+def _could_name_columns(row: Element) -> bool:
+    """Whether a row is a few short labels, where a page's layout would have links, pictures or prose."""
+    lengths = [_length(cell) for cell in row.iterchildren("td")]
+    is_plain = not _holds(row, "table", "img") and row.find(".//a[@href]") is None
+    return is_plain and sum(map(bool, lengths)) > 1 and max(lengths) <= _MAX_LABEL_CHARACTERS
 
 
 def read_grid(table: Element, text_of: Callable[[Element], str]) -> list[list[Cell]]:

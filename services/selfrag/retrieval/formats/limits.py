@@ -9,13 +9,19 @@ MAX_TEXT_CHARACTERS = 10_000_000
 MAX_PDF_PAGES = 2_000
 MAX_PDF_MEMORY_BYTES = 1024 * MIB
 MAX_PDF_SECONDS = 120  # CPU time.
-MAX_DOCX_EXPANDED_BYTES = 256 * MIB
-# The XML becomes a tree of Python objects many times its size. Images are never unpacked.
-MAX_DOCX_XML_BYTES = 32 * MIB
+MAX_OFFICE_EXPANDED_BYTES = 256 * MIB
+MAX_OFFICE_XML_BYTES = 128 * MIB  # Images are never unpacked.
+MAX_MAIL_DEPTH = 5
 MAX_HTML_DEPTH = 200
 MAX_MARKDOWN_DEPTH = 60
 MAX_TABLE_COLUMNS = 1_000
 MAX_TABLE_CELLS = 2_000_000
+
+MAX_PARSE_MEMORY_BYTES = 2048 * MIB
+# Both are processor time, so that a busy machine refuses no more files than an idle one.
+MAX_PARSE_SECONDS = 300
+MAX_OCR_PARSE_SECONDS = 1_800
+OUT_OF_MEMORY_STATUS = 12  # How a parser's process says that it reached the cap.
 
 
 def check_text_length(characters: int) -> None:

@@ -1,8 +1,4 @@
-"""Parses Markdown by rendering it as HTML.
-
-Front matter is matched by a pattern, because python-frontmatter fails on invalid YAML such as
-`title: Fees: 2024`, and drops ordinary text that stands between two horizontal rules.
-"""
+"""Parses Markdown by rendering it as HTML."""
 
 import re
 
@@ -13,15 +9,12 @@ from markdown_it.token import Token
 
 from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed
+from selfrag.retrieval.formats.front_matter import split_front_matter
 from selfrag.retrieval.formats.html import write_html
 from selfrag.retrieval.formats.limits import MAX_MARKDOWN_DEPTH, check_text_length
+from selfrag.retrieval.formats.markdown_tables import table_html, table_rule
 from selfrag.text.encoding import decode
 
-# The first line must set a key, which distinguishes front matter from text between two rules.
-_FRONT_MATTER = re.compile(
-    r"\s*+(---|\+\+\+)[ \t]*\n(?=\s*+(?:#.*\n\s*+)*+[\w-]+ *[:=])((?:.*\n){1,200}?)(?:\1|\.\.\.)[ \t]*$", re.M
-)
-_TITLE = re.compile(r"^title *[:=]\s*(?:[>|]-?\n\s*)?(.+)", re.IGNORECASE | re.MULTILINE)
 # One # needs a capital after it, to leave "#1 priority" and "#general" alone.
 _TIGHT_HEADING = re.compile(r"(#{2,6}(?=[^#\s])|#(?=[A-ZÀ-Þ]))(.*)")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]*+)")
@@ -31,27 +24,36 @@ _RAW_TEXT_TAGS = {"script", "style", "title", "textarea", "iframe", "noscript", 
 
 
 def parse(data: bytes) -> Parsed:
-    source, title = decode(data), ""
+    source = decode(data)
     check_text_length(len(source))
-    if front := _FRONT_MATTER.match(source):
-        source = source[front.end() :]
-        if found := _TITLE.search(front[2]):
-            title = re.sub(r"""^(["'])(.*)\1$""", r"\2", found[1].strip())
+    builder = Builder()
+    builder.properties, source = split_front_matter(source)
 
     markdown = MarkdownIt("commonmark", {"maxNesting": MAX_MARKDOWN_DEPTH + 1})
     markdown.enable(["table", "strikethrough"])
+    markdown.block.ruler.at("table", table_rule, {"alt": ["paragraph", "reference"]})
     markdown.block.ruler.after(
         "heading", "tight_heading", _tight_heading, {"alt": ["paragraph", "blockquote"]}
     )
-    tokens = markdown.parse(source)
+    links: dict[str, object] = {}  # A table's cells may use the links that the document defines.
+    tokens = markdown.parse(source, links)
     # markdown-it silently drops whatever lies below its own limit.
     if any(token.level >= MAX_MARKDOWN_DEPTH for token in tokens):
         raise InvalidInputError(f"the content is nested over the limit of {MAX_MARKDOWN_DEPTH} levels")
-    _show_placeholders(tokens, {name.lower() for name in _CLOSING_TAG.findall(source)})
+    closed = {name.lower() for name in _CLOSING_TAG.findall(source)}
 
-    builder = Builder()
-    write_html(builder, "<body>" + markdown.renderer.render(tokens, markdown.options, {}))
-    return builder.build(title)
+    def render(tokens: list[Token]) -> str:
+        _show_placeholders(tokens, closed)
+        for token in tokens:
+            if token.type == "table":
+                token.type = "html_block"
+                token.content = table_html(
+                    token.content, lambda cell: render(markdown.parseInline(cell, links))
+                )
+        return str(markdown.renderer.render(tokens, markdown.options, links))
+
+    write_html(builder, "<body>" + render(tokens))
+    return builder.build(builder.properties.get("title", ""))
 
 
 def _tight_heading(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
