@@ -121,3 +121,39 @@ def test_table_shapes(rows: str, expected: list[str]) -> None:
 def test_absurd_structure_is_refused(name: str, source: str, cause: str) -> None:
     with pytest.raises(InvalidInputError, match=cause):
         parse_file(name, source.encode())
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\nEffective: 2025-01-01 # Agreed.\nsupersedes:\n- a.md\n- 'b c.md'\nowner:\n  name: Ann\n---",
+        "---\neffective: '2025-01-01'\nsupersedes: [a.md, b c.md]\nexpires: null\n---",
+        '+++\neffective = 2025-01-01\nsupersedes = [\n  "a.md",\n  "b c.md",\n]\n[owner]\nname = "Ann"\n+++',
+    ],
+)
+def test_front_matter_fields_become_properties(front: str) -> None:
+    properties = parse_file("a.md", f"{front}\nText".encode()).properties
+    assert properties == {"effective": "2025-01-01", "supersedes": "a.md\nb c.md"}
+
+
+def test_markdown_table_keeps_markup_short_rows_and_extra_cells() -> None:
+    source = "A | B\n-|-\n[x][1] | `a\\|b` <Name>\n| 1 < 2\n3 | 4 | extra\n# Next\n[1]: /url"
+    assert blocks("a.md", source) == ["A: x; B: a|b <Name>", "A: 1 < 2", "A: 3; B: 4; extra", "Next"]
+
+
+def test_table_around_a_table_keeps_its_header_unless_it_lays_out_a_page() -> None:
+    inner = "<tr><td>North<td><table><tr><th>Grade<th>Fee<tr><td>A<td>5</table></table>"
+    assert blocks("a.html", f"<table><tr><td>Region<td>Rates{inner}") == [
+        "Region: North; Rates: Grade: A; Fee: 5"
+    ]
+    menu = "<table><tr><td><a href=/>Home</a><td>Help"
+    assert blocks("a.html", menu + inner) == ["Home", "Help", "North", "Grade: A; Fee: 5"]
+
+
+def test_unmarked_second_header_row_names_the_columns_under_a_merged_one() -> None:
+    rows = "<tr><th rowspan=2>Plan<th colspan=2>Fee<tr><td>Home<td>Abroad<tr><td>Gold<td>1<td>2"
+    assert blocks("a.html", f"<table>{rows}</table>") == ["Plan: Gold; Fee Home: 1; Fee Abroad: 2"]
+
+
+def test_mathml_fraction_is_not_read_as_one_number() -> None:
+    assert blocks("a.html", "Pay <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> now") == ["Pay 1/2 now"]

@@ -11,7 +11,7 @@ from selfrag.retrieval.formats.docx_rows import read_folded, unfold
 from selfrag.retrieval.formats.drawings import GRAPHICS, write_graphic
 from selfrag.retrieval.formats.equations import equation_text
 from selfrag.retrieval.formats.html import write_html
-from selfrag.retrieval.formats.office import Element, Package, reference
+from selfrag.retrieval.formats.office import Element, Package, local_name, reference
 
 # Numbered items carry Word's own numbers as text, so the HTML must not number them again.
 _STYLE_MAP = "\n".join(
@@ -63,7 +63,9 @@ def _prepare(builder: Builder, root: Element) -> bytes:
     word = f"{{{etree.QName(root).namespace}}}"
     for tag in ("{*}oMathPara", "{*}oMath"):
         for equation in list(root.iter(tag)):
-            text = equation_text(equation)
+            following = equation.getnext()
+            is_followed = following is not None and local_name(following).startswith("oMath")
+            text = equation_text(equation) + ("; " if is_followed else "")
             equation.clear()
             equation.tag = f"{word}r"
             etree.SubElement(equation, f"{word}t").text = text
@@ -77,6 +79,10 @@ def _prepare(builder: Builder, root: Element) -> bytes:
     if objects := sum(1 for _ in root.iter("{*}OLEObject", "{*}altChunk")):
         builder.warnings.append(
             f"Embedded objects, such as workbooks or old-style equations, were not read: {objects:,}."
+        )
+    if comments := sum(1 for _ in root.iter("{*}commentReference")):
+        builder.warnings.append(
+            f"Review comments were left out, since they are not the document's text: {comments:,}."
         )
     return etree.tostring(root, encoding="utf-8")
 

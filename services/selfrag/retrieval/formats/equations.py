@@ -29,7 +29,8 @@ def equation_text(element: Element) -> str:
             # The space keeps 1½ from reading as 11/2.
             return f" {group(part('num'))}{bar}{group(part('den'))} "
         case "sSup" | "sSub" | "sSubSup":
-            return part("e") + scripts(part("sub"), part("sup"))
+            base = part("e")
+            return (group(base) if "/" in base else base) + scripts(part("sub"), part("sup"))
         case "sPre":
             return scripts(part("sub"), part("sup")) + part("e")
         case "limLow":

@@ -3,9 +3,14 @@
 import re
 from collections.abc import Callable
 
+from lxml import etree
+
 from selfrag.retrieval.formats.html_elements import Element, all_text, integer, is_only, is_skipped
 from selfrag.retrieval.formats.limits import check_table_size, check_text_length
 from selfrag.retrieval.formats.tables import Cell
+
+PACKED_ROWS = "data-selfrag-rows"
+"""An attribute that holds a table's rows as markup, one a line. It takes far less memory than their tree."""
 
 _MAX_LABEL_CHARACTERS = 60
 _SPACE = re.compile(r"\s+")
@@ -19,6 +24,8 @@ def _rows(table: Element) -> list[Element]:
 
 def is_layout(table: Element) -> bool:
     """Whether to read the table as ordinary blocks: it arranges a page, or it is not a proper grid."""
+    if PACKED_ROWS in table.attrib:
+        return False
     rows = _rows(table)
     count = inside = 0
     has_header = False
@@ -51,6 +58,18 @@ def _could_name_columns(row: Element) -> bool:
 
 
 def read_grid(table: Element, text_of: Callable[[Element], str]) -> list[list[Cell]]:
+    if not (packed := table.get(PACKED_ROWS)):
+        return _read_rows(table, text_of)
+    grid, cells = [], 0
+    parser = etree.HTMLParser(remove_comments=True, remove_pis=True)
+    for line in packed.split("\n"):
+        for row in _read_rows(next(etree.fromstring(f"<table>{line}", parser).iter("table")), text_of):
+            check_table_size(len(row), cells := cells + len(row))
+            grid.append(row)
+    return grid
+
+
+def _read_rows(table: Element, text_of: Callable[[Element], str]) -> list[list[Cell]]:
     grid: list[list[Cell]] = []
     above: dict[int, tuple[Cell, int]] = {}  # By column: a cell that spans down, and its last row.
     cells = characters = 0

@@ -6,7 +6,7 @@ import mimetypes
 import re
 from contextlib import suppress
 from contextvars import ContextVar
-from email.message import EmailMessage
+from email.message import MIMEPart
 from pathlib import PurePath
 from typing import cast
 
@@ -27,6 +27,8 @@ _depth = ContextVar("depth", default=0)  # How many messages enclose the one tha
 
 
 def parse(data: bytes) -> Parsed:
+    if b"\0" in data[:4]:  # Windows tools may save a message as UTF-16.
+        data = decode(data).encode()
     message = email.message_from_bytes(
         data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default
     )
@@ -35,7 +37,7 @@ def parse(data: bytes) -> Parsed:
     builder = Builder()
     headers = {name: _header(message, name) for name in _HEADERS}
     write_headers(builder, headers)
-    attachments: list[EmailMessage] = []
+    attachments: list[MIMEPart] = []
     _write_body(builder, message, attachments)
     for part in attachments:
         write_attachment(builder, _file_name(part), _content(part))
@@ -84,14 +86,14 @@ def _write_parsed(builder: Builder, parsed: Parsed) -> None:
     builder.open_lists = 0
 
 
-def _header(message: EmailMessage, name: str) -> str:
+def _header(message: MIMEPart, name: str) -> str:
     try:
         return ", ".join(map(str, message.get_all(name, [])))
     except (ValueError, IndexError, AttributeError, TypeError):  # Malformed addresses provoke all of these.
         return ", ".join(value for key, value in message.raw_items() if key.lower() == name.lower())
 
 
-def _write_body(builder: Builder, part: EmailMessage, attachments: list[EmailMessage]) -> None:
+def _write_body(builder: Builder, part: MIMEPart, attachments: list[MIMEPart]) -> None:
     """Write what a mail program shows as the body, and set the other parts aside."""
     kind = part.get_content_type()
     if _ENCRYPTED.fullmatch(kind):
@@ -118,11 +120,11 @@ def _write_body(builder: Builder, part: EmailMessage, attachments: list[EmailMes
             (write_html if kind == "text/html" else write_text)(builder, text)
 
 
-def _has_html(part: EmailMessage) -> bool:
+def _has_html(part: MIMEPart) -> bool:
     return any(inner.get_content_type() == "text/html" for inner in part.walk())
 
 
-def _text(part: EmailMessage) -> str:
+def _text(part: MIMEPart) -> str:
     data = _content(part)
     with suppress(LookupError, UnicodeError):  # Mail often declares no charset, or a wrong one.
         charset = part.get_content_charset("ascii")
@@ -131,17 +133,15 @@ def _text(part: EmailMessage) -> str:
     return decode(data)
 
 
-def _content(part: EmailMessage) -> bytes:
+def _content(part: MIMEPart) -> bytes:
     if part.is_multipart():  # An attached message, whose headers must not be folded anew.
         policy = email.policy.default.clone(refold_source="none")
-        return b"".join(
-            inner.as_bytes(policy=policy) for inner in cast(list[EmailMessage], part.get_payload())
-        )
+        return b"".join(inner.as_bytes(policy=policy) for inner in cast(list[MIMEPart], part.get_payload()))
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""
 
 
-def _file_name(part: EmailMessage) -> str:
+def _file_name(part: MIMEPart) -> str:
     name, kind = part.get_filename() or "unnamed", part.get_content_type()
     if kind == "message/rfc822":
         return name if name.lower().endswith(".eml") else f"{name}.eml"

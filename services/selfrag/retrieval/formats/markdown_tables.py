@@ -10,6 +10,8 @@ from collections.abc import Callable
 from markdown_it.rules_block import StateBlock, table
 from markdown_it.rules_block.table import getLine
 
+from selfrag.retrieval.formats.html_tables import PACKED_ROWS
+
 _SEPARATOR = re.compile(r"(?<!\\)\|")
 _MARKUP = re.compile(r"[\\`*_~\[<&]")
 
@@ -45,5 +47,6 @@ def table_html(content: str, render_inline: Callable[[str], str]) -> str:
         texts = [cell.replace("\\|", "|").strip() for cell in cells]
         tag = "td" if rows else "th"
         row = (f"<{tag}>{render_inline(text) if _MARKUP.search(text) else text}</{tag}>" for text in texts)
-        rows.append(f"<tr>{''.join(row)}</tr>")
-    return f"<table>{''.join(rows)}</table>\n"
+        rows.append(f"<tr>{''.join(row)}</tr>".replace("\n", " "))
+    packed = "\n".join(rows).replace("&", "&amp;").replace('"', "&quot;")
+    return f'<table {PACKED_ROWS}="{packed}"></table>\n'

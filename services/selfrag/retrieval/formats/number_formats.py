@@ -4,7 +4,6 @@ openpyxl and calamine give only the stored value. The one port of a formatter, s
 """
 
 import calendar
-import operator
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -13,14 +12,6 @@ from functools import lru_cache
 
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|a/p|e[+-]|y+|m+|d+|h+|s+|.', re.I | re.S)
 _CONDITION = re.compile(r"\[([<>=]+)(-?[\d.]+)\]")
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "=": operator.eq,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "<>": operator.ne,
-}
 _DATE_PART = re.compile(r"y+|m+|d+|h+|s+|\[(?:h+|m+|s+)\]", re.I)
 _DIGITS = ("0", "#", "?")
 _EPOCH = datetime(1899, 12, 30)
@@ -112,7 +103,8 @@ def _section(value: float, sections: list[list[str]]) -> tuple[list[str], str]:
     conditions = [_CONDITION.search("".join(tokens)) for tokens in sections]
     if any(conditions):
         for tokens, found in zip(sections, conditions, strict=True):
-            if not found or _COMPARISONS[found[1]](value, float(found[2])):
+            bound = float(found[2]) if found else 0
+            if not found or ("<" if value < bound else ">" if value > bound else "=") in found[1]:
                 return tokens, "" if {"-", "(", "\\-", "\\("} & set(tokens) else sign
     elif value < 0 and len(sections) > 1 and "@" not in sections[1]:
         # Colour alone may mark a negative number, and text has no colour.

@@ -72,6 +72,8 @@ def _write_slide(builder: Builder, package: Package, part: str, slide: Element, 
             _write_text(builder, shape)
     if len(builder.texts) == written and slide.find(".//{*}blip") is not None:
         builder.warnings.append(f"Slide {number} shows only pictures, whose text was not read.")
+    if package.related(part, "comments"):
+        builder.warnings.append(f"Slide {number} has review comments, which were left out.")
     for name in package.related(part, "notesSlide").values():
         notes = [shape for shape in package.xml(name).iter("{*}sp") if _role(shape) not in _REPEATED]
         if any(map(flat_text, notes)):

@@ -11,7 +11,8 @@ from selfrag.retrieval.formats.tables import Cell, write_table
 Sheet = dict[int, dict[int, Cell]]
 """The cells that hold something, by row and then by column."""
 
-_EMPTY = Cell("")
+_MAX_ROWS_ABOVE_HEADER = 10
+_NO_FIGURE = {"-", "–", "—", "n/a", "na", "none", "free", "tbc", "tbd"}
 _FIGURE = re.compile(r"\W*(?!(?:19|20)\d\d$)\d[\d\W]*")
 
 
@@ -19,14 +20,71 @@ def write_sheet(builder: Builder, sheet: Sheet) -> None:
     for band in _stacked(sheet):
         parts = list(_side_by_side(band))
         for table in [table for part in parts for table in _stacked(part)] if len(parts) > 1 else parts:
-            columns = sorted(_columns(table))
-            check_table_size(len(columns), len(columns) * len(table))
-            rows = [[cells.get(column, _EMPTY) for column in columns] for cells in table.values()]
-            if len(columns) == 1 and not rows[0][0].is_header:  # These are lines of prose.
-                for (cell,) in rows:
-                    builder.add(cell.text)
-            else:
-                write_table(builder, rows, expect_header=len(columns) != 2 or _has_header(table))
+            _write_table(builder, table)
+
+
+def _write_table(builder: Builder, table: Sheet) -> None:
+    columns = sorted(_columns(table))
+    check_table_size(len(columns), len(columns) * len(table))
+    rows = [[cells.get(column) or Cell("") for column in columns] for cells in table.values()]
+    if len(columns) == 1 and not rows[0][0].is_header:  # These are lines of prose.
+        for (cell,) in rows:
+            builder.add(cell.text)
+        return
+    header = _find_header(rows) if len(columns) > 2 else None
+    if header is None:
+        write_table(builder, rows, expect_header=len(columns) == 2 and _has_header(table))
+        return
+    for row in rows[: header.start]:
+        write_table(builder, [row])
+    # Bold says little on a sheet, where titles, totals and row labels all have it.
+    names = _marked(rows[header], is_header=True)
+    first = _marked(rows[header.stop : header.stop + 1], is_header=False)
+    write_table(builder, names + first + rows[header.stop + 1 :])
+
+
+def _find_header(rows: list[list[Cell]]) -> slice | None:
+    """Find the first row that fills most columns, with the group labels above it and the units below."""
+    widths = [_width(row) for row in rows[: 5 * _MAX_ROWS_ABOVE_HEADER]]
+    candidates = range(min(len(rows) - 1, _MAX_ROWS_ABOVE_HEADER))
+    start = next((at for at in candidates if widths[at] * 3 > max(widths) * 2), None)
+    if start is None:
+        return None
+    stop, names = start + 1, rows[start]
+    if _figures(names) and names[0].text and not all(cell.is_header for cell in names if cell.text):
+        return None
+    while stop < len(rows) - 1 and _is_under(rows[stop], names, rows[stop + 1]):
+        stop += 1
+    above = rows[start - 1]
+    is_merged = any(left is right for left, right in pairwise(above[1:])) and above[0] is not above[1]
+    if start and (is_merged or (widths[start - 1] and not above[0].text)):
+        start -= 1
+    top = rows[start]
+    if stop - start > 1 and len(set(top)) == len(top):
+        # A group's label is often typed over its first column alone, with no merge.
+        for at in range(2, len(top)):
+            if not top[at].text and rows[start + 1][at - 1].text and rows[start + 1][at].text:
+                top[at] = top[at - 1]
+    return slice(start, stop)
+
+
+def _width(row: list[Cell]) -> int:
+    """The columns that a row fills, counting an empty corner. A row of one cell fills none."""
+    return 1 + sum(bool(cell.text) for cell in row[1:]) if len({cell for cell in row if cell.text}) > 1 else 0
+
+
+def _is_under(row: list[Cell], names: list[Cell], below: list[Cell]) -> bool:
+    """Whether a row goes on with the header: it has no label or figure of its own, and figures follow."""
+    return not _figures(row) and (row[0] is names[0] or (not row[0].text and _figures(below) > 0))
+
+
+def _figures(row: list[Cell]) -> int:
+    return sum(bool(_FIGURE.fullmatch(cell.text)) for cell in row)
+
+
+def _marked(rows: list[list[Cell]], *, is_header: bool) -> list[list[Cell]]:
+    copies = {cell: Cell(cell.text, is_header) for row in rows for cell in row}
+    return [[copies[cell] for cell in row] for row in rows]
 
 
 def _runs(numbers: list[int]) -> list[list[int]]:
@@ -81,19 +139,20 @@ def _has_header(table: Sheet) -> bool:
         return True
     return any(
         _FIGURE.fullmatch(cell.text)
-        and not re.search(r"\d", re.sub(r"\b(?:\d{4}|[QH]\d)\b", "", first[at].text))
         for at, cell in second.items()
-        if at in first
+        if at in first and first[at].text.lower() not in _NO_FIGURE
     )
 
 
 def _side_by_side(band: Sheet) -> Iterator[Sheet]:
-    """Split at blank columns, where what stands to the right has a header and row labels of its own."""
+    """Split at blank columns, where what stands to the right is a table with a header of its own."""
     groups: list[list[int]] = []
     for run in _runs(sorted(_columns(band))):
         labels = [cells[run[0]].text for cells in band.values() if run[0] in cells]
         is_labelled = not any(map(_FIGURE.fullmatch, labels))
-        if groups and not (len(groups[-1]) > 1 and is_labelled and _has_header(_select(band, run))):
+        right = _select(band, run)
+        is_lower = bool(groups) and min(right) > min(_select(band, groups[-1])) + 2
+        if groups and not (len(groups[-1]) > 1 and (is_labelled or is_lower) and _has_header(right)):
             groups[-1] += run
         else:
             groups.append(run)

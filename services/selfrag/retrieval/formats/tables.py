@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import median_high
 
 from selfrag.retrieval.formats.blocks import Builder
@@ -34,6 +34,8 @@ def write_table(builder: Builder, rows: Sequence[Row], *, expect_header: bool = 
         builder.add(_unnamed(row))
     rows = rows[titles:]
     depth = _count_headers(rows, expect_header)
+    while 0 < depth < len(rows) - 1 and _divides(rows[depth], rows[depth - 1]):
+        depth += 1
     names = _column_names(rows[:depth])
     header = _texts(rows[0]) if depth else None
     body = [row for row in rows[depth:] if _texts(row) != header]
@@ -88,6 +90,18 @@ def _count_headers(rows: Sequence[Row], expect_header: bool) -> int:
     # Two unmarked columns are as often labels and values, unless words stand above numbers.
     numbers = sum(bool(_DIGIT.search(row[-1].text)) for row in rows[1:])
     return int(not any(map(_DIGIT.search, names)) and numbers * 2 >= len(rows) - 1)
+
+
+def _divides(row: Row, above: Row) -> bool:
+    """Whether a row names the columns under a merged header, as "Home" and "Abroad" do under "Fee"."""
+    if (row[0].text and row[0] is not above[0]) or any(
+        _NUMBER.fullmatch(cell.text) and not _YEAR.fullmatch(cell.text) for cell in row
+    ):
+        return False
+    pairs = zip(pairwise(above), pairwise(row), strict=False)
+    return any(
+        left is right and first is not second and second.text for (left, right), (first, second) in pairs
+    )
 
 
 def _are_alike(above: Cell, below: Cell) -> bool:

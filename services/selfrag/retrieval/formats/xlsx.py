@@ -36,6 +36,7 @@ def parse(data: bytes) -> Parsed:
                     f'Sheet "{name}" has {len(uncalculated):,} formulas with no saved result, from cell '
                     f"{uncalculated[0]}; open the workbook and save it again."
                 )
+            _mark_headers(package, part, sheet)
             drawings = package.related(part, "drawing").values()
             comments = list(_comments(package, part))
             if not (sheet or drawings or comments):
@@ -101,6 +102,16 @@ def _read_layout(package: Package, part: str, sheet: Sheet) -> list[str]:
                         sheet[row].update(dict.fromkeys(columns, merged))
         element.clear()
     return uncalculated
+
+
+def _mark_headers(package: Package, part: str, sheet: Sheet) -> None:
+    """A range that was formatted as a table has a header, though its cells are not bold themselves."""
+    for table in map(package.xml, package.related(part, "table").values()):
+        left, top, right, _ = range_boundaries(table.get("ref"))
+        if table.get("headerRowCount") != "0" and top in sheet:
+            sheet[top] |= {
+                at: Cell(cell.text, True) for at, cell in sheet[top].items() if left <= at <= right
+            }
 
 
 def _comments(package: Package, part: str) -> Iterator[str]:
