@@ -3,10 +3,12 @@
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from selfrag.errors import InvalidInputError
+from selfrag.frontends.cli.sources import scan
 from selfrag.retrieval.formats import SUFFIXES, parse_file, parse_text
 from selfrag.retrieval.formats.limits import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS
 
@@ -72,3 +74,14 @@ def test_importing_the_package_loads_no_parser() -> None:
     script = "import sys, selfrag.retrieval.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"lxml", "markdown_it", "mammoth", "pypdfium2", "chardet"} & set(loaded)
+
+
+def test_scan_names_each_skipped_file_with_its_reason(tmp_path: Path) -> None:
+    for name in (".notes.txt", "a.txt", "b.xls", "c.png", "~$d.docx"):
+        (tmp_path / name).write_text("Text.")
+    assert [(Path(skip.name).name, skip.reason) for skip in scan(tmp_path, "").skips] == [
+        (".notes.txt", "it is hidden"),
+        ("b.xls", "unsupported suffix '.xls'; save it as .xlsx"),
+        ("c.png", "unsupported suffix '.png'"),
+        ("~$d.docx", "it is an Office lock file"),
+    ]

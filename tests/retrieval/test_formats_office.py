@@ -177,6 +177,13 @@ def test_bold_total_under_the_header_is_a_row() -> None:
     assert sheet_blocks(book) == ["Zone: All; Sales: 9; Cost: 4", "Zone: East; Sales: 5; Cost: 1"]
 
 
+def test_two_bold_rows_are_one_header() -> None:
+    book = workbook(["Item", "Price", "Price"], ["name", "net", "gross"], ["Desk", 5, 6])
+    for cell in (*book.active[1], *book.active[2]):
+        cell.font = Font(bold=True)
+    assert sheet_blocks(book) == ["Item name: Desk; Price net: 5; Price gross: 6"]
+
+
 def test_range_formatted_as_a_table_has_a_header() -> None:
     book = workbook(["Name", "Role"], ["Ann", "Chair"])
     book.active.add_table(Table(displayName="Staff", ref="A1:B2"))

@@ -120,8 +120,8 @@ def _literal(token: str) -> str:
     return {'"': token[1:-1], "\\": token[1:], "_": "", "*": ""}.get(token[0], token)
 
 
-def _general(value: float | Decimal) -> str:
-    return f"{float(value):.15g}" if value == int(value) or abs(value) >= 1e6 else f"{float(value):.10g}"
+def _general(value: float) -> str:
+    return f"{value:.15g}" if value == int(value) or abs(value) >= 1e6 else f"{value:.10g}"
 
 
 def _fraction(number: Fraction) -> str:
@@ -132,7 +132,7 @@ def _fraction(number: Fraction) -> str:
 def _digits(number: Decimal, tokens: list[str]) -> str:
     code = "".join(tokens).lower()
     if "general" in code:
-        return _general(number)
+        return _general(float(number))
     if "/" in tokens and code.endswith(("?", "#")):
         return _fraction(Fraction(number).limit_denominator(10 ** len(code.rpartition("/")[2]) - 1))
     point = tokens.index(".") if "." in tokens else len(tokens)

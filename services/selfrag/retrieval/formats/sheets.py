@@ -31,7 +31,9 @@ def _write_table(builder: Builder, table: Sheet) -> None:
         for (cell,) in rows:
             builder.add(cell.text)
         return
-    header = _find_header(rows) if len(columns) > 2 else None
+    # Two columns are as often labels and values, unless the second holds figures.
+    has_names = len(columns) > 2 or _figures([row[-1] for row in rows]) * 3 >= len(rows)
+    header = _find_header(rows) if has_names else None
     if header is None:
         write_table(builder, rows, expect_header=len(columns) == 2 and _has_header(table))
         return
@@ -51,7 +53,7 @@ def _find_header(rows: list[list[Cell]]) -> slice | None:
     if start is None:
         return None
     stop, names = start + 1, rows[start]
-    if _figures(names) and names[0].text and not all(cell.is_header for cell in names if cell.text):
+    if _figures(names) and names[0].text and not _is_bold(names):
         return None
     while stop < len(rows) - 1 and _is_under(rows[stop], names, rows[stop + 1]):
         stop += 1
@@ -74,8 +76,15 @@ def _width(row: list[Cell]) -> int:
 
 
 def _is_under(row: list[Cell], names: list[Cell], below: list[Cell]) -> bool:
-    """Whether a row goes on with the header: it has no label or figure of its own, and figures follow."""
-    return not _figures(row) and (row[0] is names[0] or (not row[0].text and _figures(below) > 0))
+    """Whether a row goes on with the header: it holds no figure, and is bold or has no label of its own."""
+    if _figures(row):
+        return False
+    is_bold = _width(row) > 0 and _is_bold(row) and _is_bold(names) and not _is_bold(below)
+    return is_bold or row[0] is names[0] or (not row[0].text and _figures(below) > 0)
+
+
+def _is_bold(row: list[Cell]) -> bool:
+    return all(cell.is_header for cell in row if cell.text)
 
 
 def _figures(row: list[Cell]) -> int:
@@ -151,8 +160,12 @@ def _side_by_side(band: Sheet) -> Iterator[Sheet]:
         labels = [cells[run[0]].text for cells in band.values() if run[0] in cells]
         is_labelled = not any(map(_FIGURE.fullmatch, labels))
         right = _select(band, run)
-        is_lower = bool(groups) and min(right) > min(_select(band, groups[-1])) + 2
-        if groups and not (len(groups[-1]) > 1 and (is_labelled or is_lower) and _has_header(right)):
+        starts_lower = bool(groups) and min(right) > min(_select(band, groups[-1])) + 2
+        first = list(right[min(right)].values())
+        is_table = (is_labelled and _has_header(right)) or (
+            starts_lower and len(first) > 1 and not _figures(first)
+        )
+        if groups and not (len(groups[-1]) > 1 and is_table):
             groups[-1] += run
         else:
             groups.append(run)
