@@ -1,0 +1,97 @@
+"""Recognising the text in a picture of a page, with the PP-OCR models that come in RapidOCR's wheel."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from statistics import median
+from typing import Any
+
+import cv2
+import numpy as np
+import pypdfium2 as pdfium
+from rapidocr import RapidOCR
+
+from selfrag.retrieval.formats.pdf.lines import Box, Line, turn
+
+_PIXELS = 1_760  # On the longer side, which is 160 to the inch on letter paper.
+_MIN_LINE_CONFIDENCE = 0.7
+_UPRIGHT_CONFIDENCE = 0.85
+_SIZE_OF_HEIGHT = 0.75  # The detector leaves a margin around each line.
+_HEADING_HEIGHT = 1.45  # Heights vary with the letters, so only a much taller line is larger type.
+
+
+@dataclass(frozen=True)
+class Recognised:
+    lines: list[Line]
+    illegible: int
+    """The number of lines that were left out."""
+
+
+@cache
+def _engine() -> Any:
+    cv2.setNumThreads(1)
+    return RapidOCR(
+        params={
+            "Global.log_level": "critical",
+            "Global.text_score": 0.0,
+            # Whole pages are turned instead, which also puts their lines in order.
+            "Global.use_cls": False,
+            # A batch is padded to its longest line, which wastes time on one thread.
+            "Rec.rec_batch_num": 1,
+            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+            "EngineConfig.onnxruntime.inter_op_num_threads": 1,
+        }
+    )
+
+
+def recognise(page: pdfium.PdfPage, quarters: int, typed: list[Line]) -> Recognised:
+    """Read the page, turned clockwise by `quarters`, except for the lines that are typed on it."""
+    box = turn(page.get_bbox(), quarters)
+    scale = _PIXELS / max(page.get_size())
+    rotation = (quarters * 90 - page.get_rotation()) % 360
+    bitmap = page.render(scale=scale, rotation=rotation, draw_annots=False, may_draw_forms=False)
+    image = bitmap.to_numpy()[..., :3]
+    for line in typed:
+        left, right = (max(round((x - box[0]) * scale), 0) for x in (line.left - 1, line.right + 1))
+        top, bottom = (max(round((box[3] - line.baseline - line.size * y) * scale), 0) for y in (1, -0.3))
+        image[top:bottom, left:right] = 255
+    found = _read(image)
+    if found and _confidence(found) < _UPRIGHT_CONFIDENCE:
+        is_sideways = sum(map(_is_sideways, (corners for corners, _, _ in found))) * 2 > len(found)
+        others = [_read(np.rot90(image, turns)) for turns in ((1, 3) if is_sideways else (2,))]
+        found = max(found, *others, key=_confidence)
+    legible = [(corners, text) for corners, text, score in found if score >= _MIN_LINE_CONFIDENCE]
+    # A speck or a hole is often read as one doubtful character.
+    illegible = sum(score < _MIN_LINE_CONFIDENCE and len(text) > 2 for _, text, score in found)
+    return Recognised(_lines(legible, scale, box) if legible else [], illegible)
+
+
+def _read(image: Any) -> list[tuple[Any, str, float]]:
+    result = _engine()(np.ascontiguousarray(image))
+    texts = getattr(result, "txts", None)
+    return list(zip(result.boxes, texts, result.scores, strict=True)) if texts else []
+
+
+def _is_sideways(corners: Any) -> bool:
+    return math.dist(corners[0], corners[3]) > math.dist(corners[0], corners[1]) * 1.5
+
+
+def _confidence(found: list[tuple[Any, str, float]]) -> float:
+    sure = sum(score * len(text) for corners, text, score in found if not _is_sideways(corners))
+    return sure / max(sum(len(text) for _, text, _ in found), 1)
+
+
+def _lines(found: list[tuple[Any, str]], scale: float, page: Box) -> list[Line]:
+    # Paper is rarely fed straight. Long lines show the slant best.
+    edges = sorted((corners[1] - corners[0] for corners, _ in found), key=lambda edge: -edge[0])
+    slant = median(math.atan2(edge[1], edge[0]) for edge in edges[: len(edges) // 4 + 1])
+    straighten = np.array([[math.cos(slant), -math.sin(slant)], [math.sin(slant), math.cos(slant)]])
+    boxes = [corners @ straighten / scale for corners, _ in found]
+    heights = [math.dist(box[0], box[3]) for box in boxes]
+    usual, lines = median(heights), []
+    for box, height, (_, text) in zip(boxes, heights, found, strict=True):
+        size = round((height if height > usual * _HEADING_HEIGHT else usual) * _SIZE_OF_HEIGHT) or 1
+        left, right = page[0] + box[:, 0].min() + size * 0.2, page[0] + box[:, 0].max() - size * 0.2
+        baseline = page[3] - box[:, 1].mean() - size * 0.3
+        lines.append(Line(text.strip(), float(left), float(right), float(baseline), size, order=len(lines)))
+    return lines
