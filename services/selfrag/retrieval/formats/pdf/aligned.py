@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-from selfrag.retrieval.formats.pdf.grid import Row, Span, Table, TextBox, merge_wrapped, overlapping
+from selfrag.retrieval.formats.pdf.grid import Row, Span, Table, TextBox, is_data, merge_wrapped, overlapping
 from selfrag.retrieval.formats.pdf.lines import HEADING_SIZE, STOP, Line, drop, join_row, phrases, words_of
 
 Printed = Sequence[Sequence[Line]]
@@ -13,6 +14,7 @@ _MAX_ROW_DROP = 3.6
 _MAX_WRAP_DROP = 1.45
 _NARROW_GAP = 0.4
 _MAX_SINGLE_ROWS = 8
+_MIN_ALIGNED = 0.6
 _LIST_MARKER = re.compile(r"\W|\(?(?:\d{1,3}|[A-Za-z]|[ivxIVX]+)[.)]|\d+(?:\.\d+)+\.?|\[\w+\]|o")
 
 
@@ -23,13 +25,36 @@ def find_tables(rows: Printed) -> Iterator[Line | Table]:
         end = _table_end(rows, start) if _has_cells(rows[start]) else start + 1
         if end - start > 1 and (table := _table(rows[start:end])):
             yield table
+        elif _has_fields(rows[start]):
+            yield from rows[start]
         else:
             yield from map(join_row, rows[start:end])
         start = end
 
 
+def _has_fields(row: Sequence[Line]) -> bool:
+    return any(line.is_field for line in row)
+
+
 def _has_cells(row: Sequence[Line]) -> bool:
-    return len(row) > 2 or (len(row) == 2 and not _LIST_MARKER.fullmatch(row[0].text))
+    is_item = len(row) == 2 and _LIST_MARKER.fullmatch(row[0].text)
+    return len(row) > 1 and not is_item and not _has_fields(row)
+
+
+def _is_data(row: Sequence[Line]) -> bool:
+    return is_data([line.text for line in row])
+
+
+def _starts_anew(rows: Printed, index: int, last: Sequence[Line]) -> bool:
+    """Whether a row, set off from the last row of cells, is the header of another table."""
+    row, above = rows[index], rows[index - 1]
+    is_set_off = (len(above) == 1 and drop(rows[index - 2], above) > 2) or drop(above, row) > max(
+        drop(rows[index - 2], above) * 1.3, 2
+    )
+    if _is_names(row) and not last[-1].is_bold and (is_set_off or len(above) == 1):
+        return True
+    is_over_data = _is_data(last) and not _is_data(row) and any(map(_is_data, rows[index + 1 : index + 2]))
+    return is_set_off and (is_over_data or last[0].text.endswith(":") != row[0].text.endswith(":"))
 
 
 def _is_names(row: Sequence[Line]) -> bool:
@@ -40,10 +65,12 @@ def _table_end(rows: Printed, start: int) -> int:
     last, end = rows[start], start + 1
     for index in range(start + 1, len(rows)):
         row, gap = rows[index], drop(rows[index - 1], rows[index])
-        if gap > _MAX_ROW_DROP or index - end > _MAX_SINGLE_ROWS:
+        if gap > _MAX_ROW_DROP or index - end > _MAX_SINGLE_ROWS or _has_fields(row):
+            break
+        if rows[start][0].size > row[0].size * HEADING_SIZE**2:
             break
         if len(row) > 1:
-            if _is_names(row) and not any(line.is_bold for line in last) and index > start + 1 and gap > 2:
+            if index > start + 1 and _starts_anew(rows, index, last):
                 break
             last, end = row, index + 1
             continue
@@ -69,21 +96,26 @@ def _columns(rows: Printed) -> list[Span]:
             left, right = columns[found[0]]
             columns[found[0]] = min(left, line.left), max(right, line.right)
     # A name at the left of its column and numbers at the right do not overlap, and never share a row.
-    used = [{at for x in row for at in overlapping(columns, x.left, x.right)} for row in rows]
+    covered = [[overlapping(columns, line.left, line.right) for line in row] for row in rows]
+    used = [{found[0] for found in row if len(found) == 1} for row in covered]
+    body = next((index for index, row in enumerate(rows) if _is_data(row)), 1) or 1
     for at in reversed(range(len(columns) - 1)):
         pair = {at, at + 1}
-        is_name_alone = any(not any(column in row for row in used[1:]) for column in pair)
-        if is_name_alone and not any(pair <= row for row in used) and (at or at in used[0]):
+        is_name_alone = any(not any(column in row for row in used[body:]) for column in pair)
+        is_named_once = sum(any(column in row for row in used[:body]) for column in pair) == 1
+        if is_name_alone and is_named_once and not any(pair <= row for row in used) and at:
             columns[at : at + 2] = [(columns[at][0], columns[at + 1][1])]
             used = [{column - (column > at) for column in row} for row in used]
     return columns
 
 
-def place(row: Sequence[Line], columns: Sequence[Span]) -> Row:
+def _place(row: Sequence[Line], columns: Sequence[Span]) -> Row:
     cells = [TextBox() for _ in columns]
     for phrase in row:
         is_wide = len(overlapping(columns, phrase.left, phrase.right)) > 1
-        for line in phrases(words_of([phrase]), _NARROW_GAP) if is_wide else [phrase]:
+        # Figures in narrow columns may stand no further apart than words.
+        is_figures = all(any(map(str.isdigit, word.text)) for word in phrase.words)
+        for line in phrases(words_of([phrase]), 0.1 if is_figures else _NARROW_GAP) if is_wide else [phrase]:
             nearest = min(range(len(columns)), key=lambda at: abs(sum(columns[at]) / 2 - line.centre[0]))
             found = overlapping(columns, line.left, line.right) or [nearest]
             cells[found[0]].add([line])
@@ -96,12 +128,26 @@ def _table(rows: Printed) -> Table | None:
     columns = _columns(rows)
     if len(columns) < 2:
         return None
-    placed = [place(row, columns) for row in rows]
+    placed = [_place(row, columns) for row in rows]
     full = [row for row in placed if len(set(row)) == len(row) and sum(bool(box.text) for box in row) > 1]
-    # Justified prose has wide gaps too, but they do not line up.
-    needed = 2 if len(columns) > 2 or _is_names(rows[0]) or any(row[-1].is_number for row in full) else 3
+    is_plain = len(columns) == 2 and not (_is_names(rows[0]) or any(map(_is_data, rows)))
+    needed = 3 if is_plain and not rows[0][0].text.endswith(":") else 2
     if len(full) < max(needed, sum(len(row) > 1 for row in rows) * 0.4):
         return None
-    if all(_LIST_MARKER.fullmatch(row[0].text) or not row[0].text for row in full) and len(columns) == 2:
+    if len(columns) == 2 and sum(bool(_LIST_MARKER.fullmatch(row[0].text)) for row in full) > len(full) - 2:
+        return None
+    # Justified prose has wide gaps too, but they do not line up.
+    if sum(map(_is_data, rows)) * 3 < len(rows) and _aligned_share(full) < _MIN_ALIGNED:
         return None
     return Table(columns, merge_wrapped(placed))
+
+
+def _aligned_share(rows: Sequence[Row]) -> float:
+    """The share of cells, after the first column, that line up with the one above."""
+    aligned = []
+    for column in list(zip(*rows, strict=True))[1:]:
+        for above, below in pairwise(box.lines for box in column if box.text):
+            left, right = above[0].left - below[0].left, above[-1].right - below[-1].right
+            is_flush = min(abs(left), abs(right), abs(left + right) / 2) < above[0].size * 0.5
+            aligned.append(is_flush and len(below) == 1)
+    return sum(aligned) / max(len(aligned), 1)

@@ -29,12 +29,13 @@ def read_in_order(page: Page) -> list[Line | Table]:
     items: list[Line | Table] = []
     for column in _columns(rows, 0):
         for is_ruled, run in groupby(column, key=lambda row: row[0] in tables):
-            items += [tables[row[0]] for row in run] if is_ruled else find_tables(list(run))
+            group = list(run)
+            items += [tables[row[0]] for row in group] if is_ruled else find_tables(group)
     return items + page.turned
 
 
 def _columns(rows: Rows, depth: int) -> Iterator[Rows]:
-    """Cut the rows at their tallest gutter into what is above, left, right and below, and cut those in turn."""
+    """Cut the rows at their tallest gutter into above, left, right and below, and cut those in turn."""
     gutters = _gutters(rows) if depth < _MAX_DEPTH else iter(())
     gutter = max(gutters, key=lambda gutter: (len(gutter[1]), -gutter[0]), default=None)
     if not gutter:
@@ -57,7 +58,6 @@ def _gutters(rows: Rows) -> Iterator[tuple[float, range]]:
         return
     edges = Counter(round(line.left / 3) * 3 - 4 for row in rows for line in row)
     margin = min(edges) + 30
-    # Indented lines start further in than the rest of their column, and a table's frame further out.
     section_drop = max(_SECTION_DROP, median(drop(*pair) for pair in pairwise(rows)) * 1.5)
     for x in [x for x, count in edges.most_common() if count > 1 and x > margin][:_MAX_EDGES]:
         clear = [not any(line.left < x < line.right for line in row) for row in rows]

@@ -11,7 +11,7 @@ from selfrag.errors import InvalidInputError
 from selfrag.retrieval.formats.blocks import Builder, Parsed
 from selfrag.retrieval.formats.limits import MAX_PDF_PAGES, check_text_length
 from selfrag.retrieval.formats.pdf.columns import read_in_order
-from selfrag.retrieval.formats.pdf.drawings import Drawings, read_drawings
+from selfrag.retrieval.formats.pdf.drawings import read_drawings
 from selfrag.retrieval.formats.pdf.fields import place_fields, read_fields
 from selfrag.retrieval.formats.pdf.footnotes import name_marks
 from selfrag.retrieval.formats.pdf.lines import Box, Line, phrases, rows, turn
@@ -23,7 +23,8 @@ from selfrag.retrieval.formats.pdf.words import read_words
 # pdfium is not safe to call from two threads.
 _READING = threading.Lock()
 
-_MIN_SCAN_SHARE = 0.25  # Of the page's area.
+# Shares of the page's area. A smaller picture is taken for a logo or an illustration.
+_MIN_PICTURE, _LARGE_PICTURE, _WHOLE_PAGE = 0.08, 0.25, 0.6
 _MAX_STAMP_CHARACTERS = 300  # Typed over a scan, as by a signing service or a court.
 _MIN_OUTLINE_SEGMENTS = 200
 # What a font gives when it does not say which letters its shapes are.
@@ -81,10 +82,19 @@ def _read_page(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, number: int,
     is_garbled = len(_UNMAPPED.findall(typed)) * 5 > len(typed)
     if is_garbled:
         lines = []
-    if is_garbled or _is_scanned(lines, drawings, box):
-        lines += _recognise(page, quarters, lines + turned, number, builder)
+    if is_garbled or (not lines and (drawings.images or drawings.segments >= _MIN_OUTLINE_SEGMENTS)):
+        lines = _recognise(page, quarters, [], number, builder)
+        turned = []
     elif drawings.images and drawings.hidden_texts * 2 > drawings.texts:
         builder.ocr_pages.add(number)  # The scanner's own OCR lies, unseen, over the picture.
+    elif pictures := _bare_pictures(drawings.images, lines, box):
+        from selfrag.retrieval.formats.pdf.pictures import looks_printed
+
+        share = sum(map(_area, pictures)) / _area(box)
+        if looks_printed(page, quarters, pictures, is_whole=share > _WHOLE_PAGE):
+            lines += _recognise(page, quarters, lines + turned, number, builder)
+        elif share > _LARGE_PICTURE:
+            builder.warnings.append(f"A picture on page {number} was not read: it does not look like text.")
     if fields := list(read_fields(page, quarters)):
         lines = [line for row in rows(lines) for line in row]
         place_fields(fields, lines)
@@ -92,13 +102,15 @@ def _read_page(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, number: int,
     return Page(number, box, rows(lines), tables, turned)
 
 
-def _is_scanned(lines: list[Line], drawings: Drawings, page: Box) -> bool:
-    characters = sum(len(line.text) for line in lines)
-    if not characters:
-        return bool(drawings.images) or drawings.segments >= _MIN_OUTLINE_SEGMENTS
-    covered = sum(len(line.text) for line in lines if any(map(line.is_inside, drawings.images)))
-    is_large = sum(map(_area, drawings.images)) >= _area(page) * _MIN_SCAN_SHARE
-    return is_large and covered <= _MAX_STAMP_CHARACTERS and not drawings.hidden_texts
+def _bare_pictures(images: list[Box], lines: list[Line], page: Box) -> list[Box]:
+    """The pictures that are large enough to be scans, and are not the background of typed text."""
+    large = [box for box in images if _area(box) > _area(page) * _MIN_PICTURE]
+    # Some scanners store a page as many strips.
+    if not large and sum(map(_area, images)) > _area(page) * _WHOLE_PAGE:
+        large = [page]
+    return [
+        box for box in large if sum(len(x.text) for x in lines if x.is_inside(box)) <= _MAX_STAMP_CHARACTERS
+    ]
 
 
 def _area(box: Box) -> float:

@@ -1,4 +1,4 @@
-"""Reading filled form fields, which are stored apart from the page's text, and placing them by their labels."""
+"""Placing the values of form fields, which are stored apart from the page's text, by their labels."""
 
 import ctypes
 from collections import Counter
@@ -79,16 +79,17 @@ def place_fields(fields: Sequence[Field], lines: list[Line]) -> None:
         if not field.value:
             continue
         left, bottom, right, top = field.box
-        if label and claims[label] == 1:
+        if label and claims[label] == 1 and any(map(str.isalpha, label.text)):
             is_tick = field.value in (_TICKED, _UNTICKED) and label.left > left
             name = label.text.rstrip("_.: ")
             label.text = f"{field.value} {label.text}" if is_tick else f"{name}: {field.value}"
             label.words, label.is_field, label.is_bold = (), True, False
         else:
             is_alone = not label and not any(_is_in_line(field.box, other.box) for other in fields)
-            text = f"{field.name}: {field.value}" if is_alone and field.name else field.value
+            is_named = is_alone and bool(field.name)
+            text = f"{field.name}: {field.value}" if is_named else field.value
             baseline = max((bottom + top) / 2 - size * 0.3, top - size * 1.5)
-            lines.append(Line(text, left + 1, right - 1, baseline, size, is_field=True))
+            lines.append(Line(text, left + 1, right - 1, baseline, size, is_field=is_named))
 
 
 def _label(field: Field, lines: Sequence[Line], fields: Sequence[Field]) -> Line | None:

@@ -1,5 +1,6 @@
 """A table as it is printed, and how its printed lines make rows, a header and one table across pages."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,9 +13,15 @@ from selfrag.retrieval.formats.tables import Cell, write_table
 Span = tuple[float, float]
 
 _MAX_HEADER_ROWS = 5
-_MAX_LEADING = 1.45  # Between the lines of one cell, in multiples of the font size.
+_MAX_NAME_CHARACTERS = 150
+# Distances are in multiples of the font size.
+_MAX_LEADING = 1.45  # Between the lines of one cell.
+_HALF_LINE = 0.8
 _NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]{0,3}\W*")
-_YEAR = re.compile(r"(?:19|20)\d\d(?:[-–/]\d{2,4})?\W*")
+_NIL = re.compile(r"[-–—.…]+|n/?a", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
+# Figures that name a column: a year, or a unit such as "$000s".
+_YEAR = re.compile(r"(?:19|20)\d\d(?:[-–/]\d{2,4})?\W*|\W*\b000\W?s?\W*")
 
 
 @dataclass(eq=False)
@@ -61,8 +68,15 @@ def _is_bold(row: Row) -> bool:
     return all(line.is_bold for box in row for line in box.lines)
 
 
-def _has_data(row: Row) -> bool:
-    return any(box.is_number and not _YEAR.fullmatch(box.text) for box in row[1:])
+def is_data(texts: Sequence[str]) -> bool:
+    """Whether a good part of a row, after its first cell, is figures."""
+    values = [text for text in texts[1:] if text]
+    figures = sum(bool(_NUMBER.fullmatch(x) or _NIL.fullmatch(x)) and not _YEAR.fullmatch(x) for x in values)
+    return figures > 0 and (figures * 2 >= len(values) or len(values) < 6)
+
+
+def has_data(row: Row) -> bool:
+    return is_data([box.text for box in row])
 
 
 def merge_wrapped(printed: Sequence[Row]) -> list[Row]:
@@ -70,20 +84,23 @@ def merge_wrapped(printed: Sequence[Row]) -> list[Row]:
     firsts = [_filled(row)[0].lines[0] for row in printed]
     drops = [(above.baseline - below.baseline) / below.size for above, below in pairwise(firsts)]
     # Where rows are set further apart than the lines of a cell, the spacing alone tells them apart.
-    wide = [drop for drop in drops[1:] if drop > min(drops) * 1.25]
-    is_spaced = len(wide) * 5 >= len(drops) and bool(wide)
+    wide = sum(drop > max(min(drops), 1) * 1.25 for drop in drops[1:])
+    is_spaced = wide > 1 and wide * 5 >= len(drops)
     rows = list(printed[:1])
-    for row, drop in zip(printed[1:], drops, strict=True):
-        pairs = [(above, below) for above, below in zip(rows[-1], row, strict=True) if below.text]
+    for row, (drop, next_drop) in zip(printed[1:], pairwise([*drops, math.inf]), strict=True):
+        pairs = [(rows[-1][row.index(below)], below) for below in _filled(row)]
         has_new_number = any(above.text and below.is_number for above, below in pairs)
-        is_merged = len(set(row)) < len(row) or len(set(rows[-1])) < len(row)
+        is_merged = any(rows[-1].count(above) != row.count(below) for above, below in pairs)
         is_partial = len(pairs) < len(_filled(rows[-1]))
+        # A cell that is centred on its row starts half a line above the others.
+        leads_next = next_drop < _HALF_LINE <= drop
         goes_on = (
-            not row[0].text
+            drop < _HALF_LINE
+            or not row[0].text
             or (row[0].text[0].islower() and (is_partial or not rows[-1][0].text[:1].islower()))
-            or (is_spaced and is_partial and drop <= min(drops) * 1.1)
+            or (is_spaced and is_partial and drop <= max(min(drops), 1) * 1.25)
         )
-        if goes_on and drop < _MAX_LEADING and not has_new_number and not is_merged:
+        if goes_on and drop < _MAX_LEADING and not (has_new_number or is_merged or leads_next):
             for above, below in pairs:
                 above.add(below.lines)
         else:
@@ -92,31 +109,46 @@ def merge_wrapped(printed: Sequence[Row]) -> list[Row]:
 
 
 def _find_header(rows: Sequence[Row]) -> range:
-    """The rows that type or merged cells show to be the header. In other tables `write_table` decides."""
-    start = next((index for index, row in enumerate(rows) if len(_filled(row)) > 1 or not row[0].text), 0)
-    if start + 1 >= len(rows) or any(box.text.endswith(":") for box in rows[start]):
+    """The rows that their type, merged cells or the figures below show to be the header.
+
+    If there are none, `write_table` judges the first row by its words.
+    """
+    start = next((index for index, row in enumerate(rows) if not _is_title(row, rows[index + 1 :])), 0)
+    first = rows[start]
+    if start + 1 == len(rows) or has_data(first) or any(len(b.text) > _MAX_NAME_CHARACTERS for b in first):
         return range(0)
     end = start + 1
-    while end < min(len(rows) - 1, start + _MAX_HEADER_ROWS) and not _has_data(rows[end]):
-        above, row = rows[end - 1], rows[end]
-        divides = any(
-            a is b and a.text and c is not d
-            for (a, b), (c, d) in zip(pairwise(above), pairwise(row), strict=True)
-        )
-        is_corner = not row[0].text or row[0] is above[0] or not any(r[0].text for r in rows[start:end])
-        is_over_data = any(map(_has_data, rows[end + 1 : end + _MAX_HEADER_ROWS]))
-        is_bold = (
-            _is_bold(above) and _is_bold(row) and not all(map(_is_bold, rows[end : end + _MAX_HEADER_ROWS]))
-        )
-        if (len(_filled(row)) < 2 and row[0].text) or not (
-            divides or is_bold or (is_corner and is_over_data)
-        ):
-            break
+    while end < min(len(rows) - 1, start + _MAX_HEADER_ROWS) and _goes_on_naming(rows[start:end], rows[end:]):
         end += 1
-    is_set_off = _is_bold(rows[start]) and not all(map(_is_bold, rows[end : end + 2]))
-    is_over_data = len(rows[start]) > 2 and _has_data(rows[end])
-    is_header = is_set_off or (not _has_data(rows[start]) and (end > start + 1 or is_over_data))
-    return range(start, end) if is_header else range(0)
+    is_set_off = _is_bold(first) and not all(map(_is_bold, rows[end : end + 3]))
+    is_over_data = len(first) > 2 and any(map(has_data, rows[end : end + 3]))
+    return range(start, end) if is_set_off or is_over_data or end > start + 1 else range(0)
+
+
+def _is_title(row: Row, below: Sequence[Row]) -> bool:
+    if not row[0].text or (below and below[0][0] is row[0]):
+        return False
+    return len(_filled(row)) == 1 or (len(row) > 4 and row[1] is row[-1] and bool(below and below[0][0].text))
+
+
+def _goes_on_naming(header: Sequence[Row], rest: Sequence[Row]) -> bool:
+    """Whether the first of `rest` belongs to the header."""
+    above, row = header[-1], rest[0]
+    has_no_label = not row[0].text or row[0] is above[0]
+    if not has_no_label and len(_filled(row)) < 2:
+        return False
+    neighbours = zip(pairwise(above), pairwise(row), strict=True)
+    divides = any(a is b and a.text and c is not d for (a, b), (c, d) in neighbours)
+    if has_data(row):
+        # Columns can be named by figures, such as ages, under one name for them all.
+        is_gapped = len(_filled(above)) * 2 <= len(_filled(row))
+        return (has_no_label and divides) or (is_gapped and not above[0].text and len(header) == 1)
+    is_bold = _is_bold(above) and _is_bold(row) and not all(map(_is_bold, rest[:_MAX_HEADER_ROWS]))
+    is_over_data = any(map(has_data, rest[1:_MAX_HEADER_ROWS]))
+    # The first column may be named on the header's last line. Digits beside that name show a row of values.
+    has_digits = any(_DIGIT.search(_YEAR.sub("", box.text)) for box in row[1:])
+    is_corner = has_no_label or not (has_digits or any(named[0].text for named in header))
+    return is_bold or (is_corner and (divides or is_over_data))
 
 
 def continue_table(table: Table, rest: Table) -> bool:
@@ -134,7 +166,7 @@ def continue_table(table: Table, rest: Table) -> bool:
         return False
     # A header of its own starts another table.
     own = _find_header(rest.rows)
-    if not repeats and own and (_is_bold(rest.rows[own.start]) or _has_data(table.rows[-1])):
+    if not repeats and own and (_is_bold(rest.rows[own.start]) or has_data(table.rows[-1])):
         return False
     for row, page in zip(rest.rows[repeats:], rest.pages[repeats:], strict=True):
         boxes = {found[0]: box for found, box in zip(places, row, strict=True)}
@@ -143,7 +175,17 @@ def continue_table(table: Table, rest: Table) -> bool:
     return True
 
 
+def _is_labelled(row: Row) -> bool:
+    """Whether a row names its own values, as in a form, and so needs no header."""
+    first = _filled(row)[0]
+    return first.text.endswith(":") or first.lines[0].is_field
+
+
 def write_grid(builder: Builder, table: Table) -> None:
+    if sum(map(_is_labelled, table.rows)) * 2 > len(table.rows):
+        for row, page in zip(table.rows, table.pages, strict=True):
+            builder.add("; ".join(box.text for box in _filled(row)).replace(":; ", ": "), "row", page)
+        return
     header = _find_header(table.rows)
     named = {box for index in header for box in table.rows[index]}
     cells = {box: Cell(box.text, box in named) for row in table.rows for box in row}

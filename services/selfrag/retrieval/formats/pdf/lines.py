@@ -37,7 +37,7 @@ class Line:
     """Its place in the order of drawing."""
     follows_space: bool = True
     is_field: bool = False
-    """Whether it holds the value of a form field."""
+    """Whether it holds a form field's label and value."""
     words: Sequence["Line"] = ()
     """The words that were joined to make it."""
 
@@ -112,7 +112,7 @@ def phrases(words: Iterable[Line], max_gap: float = _PHRASE_GAP) -> list[Line]:
 
 def _are_adjacent(before: Line, after: Line, max_gap: float) -> bool:
     size = max(before.size, after.size)
-    if abs(before.baseline - after.baseline) > size * 0.6:
+    if abs(before.baseline - after.baseline) > size * 0.6 or before.is_field or after.is_field:
         return False
     if after.left > before.left and _PREFIX.fullmatch(before.text):
         return after.left - before.right < size * 6
@@ -122,15 +122,19 @@ def _are_adjacent(before: Line, after: Line, max_gap: float) -> bool:
 def rows(lines: Iterable[Line]) -> list[list[Line]]:
     """Group phrases by baseline, from the top down and from left to right."""
     groups: list[list[Line]] = []
-    longest = None
     for line in sorted(lines, key=lambda line: -line.baseline):
-        if longest and longest.baseline - line.baseline < min(longest.size, line.size) * 0.7:
+        if groups and _are_level(max(groups[-1], key=lambda other: not _MARK.fullmatch(other.text)), line):
             groups[-1].append(line)
-            longest = max(longest, line, key=lambda line: len(line.text))
         else:
             groups.append([line])
-            longest = line
     return [phrases(sorted(group, key=lambda line: line.left)) for group in groups]
+
+
+def _are_level(above: Line, below: Line) -> bool:
+    is_raised = above.size < below.size * 0.9 and _MARK.fullmatch(above.text)
+    return above.baseline - below.baseline < (
+        below.size * 0.6 if is_raised else min(above.size, below.size) * 0.45
+    )
 
 
 def join_row(row: Sequence[Line]) -> Line:

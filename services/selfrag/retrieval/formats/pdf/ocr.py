@@ -12,6 +12,7 @@ import pypdfium2 as pdfium
 from rapidocr import RapidOCR
 
 from selfrag.retrieval.formats.pdf.lines import Box, Line, turn
+from selfrag.retrieval.formats.pdf.pictures import crop, render
 
 _PIXELS = 1_760  # On the longer side, which is 160 to the inch on letter paper.
 _MIN_LINE_CONFIDENCE = 0.7
@@ -47,14 +48,10 @@ def _engine() -> Any:
 def recognise(page: pdfium.PdfPage, quarters: int, typed: list[Line]) -> Recognised:
     """Read the page, turned clockwise by `quarters`, except for the lines that are typed on it."""
     box = turn(page.get_bbox(), quarters)
-    scale = _PIXELS / max(page.get_size())
-    rotation = (quarters * 90 - page.get_rotation()) % 360
-    bitmap = page.render(scale=scale, rotation=rotation, draw_annots=False, may_draw_forms=False)
-    image = bitmap.to_numpy()[..., :3]
+    image, scale = render(page, quarters, _PIXELS)
     for line in typed:
-        left, right = (max(round((x - box[0]) * scale), 0) for x in (line.left - 1, line.right + 1))
-        top, bottom = (max(round((box[3] - line.baseline - line.size * y) * scale), 0) for y in (1, -0.3))
-        image[top:bottom, left:right] = 255
+        cover = line.left - 1, line.baseline - line.size * 0.3, line.right + 1, line.baseline + line.size
+        crop(image, scale, box, cover)[:] = 255
     found = _read(image)
     if found and _confidence(found) < _UPRIGHT_CONFIDENCE:
         is_sideways = sum(map(_is_sideways, (corners for corners, _, _ in found))) * 2 > len(found)

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, product
 
-from selfrag.retrieval.formats.pdf.grid import Row, Table, TextBox, merge_wrapped
+from selfrag.retrieval.formats.pdf.grid import Row, Table, TextBox, has_data, is_data, merge_wrapped
 from selfrag.retrieval.formats.pdf.lines import Box, Line, join_row, phrases, rows, words_of
 
 Rule = tuple[float, float, float]
 """A line's position across its direction, and its two ends."""
 
 _SLACK = 3  # In points. Lines this near are one line, or meet.
+_UNDER = 30  # In points, below a table.
 _MAX_RULES = 1_000  # More are a map or a chart.
 
 
@@ -29,7 +30,10 @@ def take_ruled_tables(boxes: Sequence[Box], lines: list[Line], turned: list[Line
         frame = xs[0], ys[0], xs[-1], ys[-1]
         inside = [line for line in lines if line.is_inside(frame)]
         words = words_of(inside) + [line for line in turned if line.is_inside(frame)]
-        if len(xs) > 2 and len(ys) > 2 and (table := _fill(xs, ys, across, down, words)):
+        table = _fill(xs, ys, across, down, words) if len(xs) > 2 and len(ys) > 2 else None
+        # Where only the header is boxed, the gaps will find the whole table.
+        under = rows(line for line in lines if line.is_inside((xs[0], ys[0] - _UNDER, xs[-1], ys[0])))
+        if table and (any(map(has_data, table.rows)) or not any(is_data([x.text for x in r]) for r in under)):
             tables.append(table)
             for group in (lines, turned):
                 group[:] = [line for line in group if not line.is_inside(frame)]
@@ -100,21 +104,16 @@ def _fill(
     grid = _cells(xs, ys, across, down)
     held: defaultdict[TextBox, list[Line]] = defaultdict(list)
     for word in words:
-        x, y = (
-            bisect(edges, at, 1, len(edges) - 1) - 1 for edges, at in zip((xs, ys), word.centre, strict=True)
-        )
-        held[grid[y][x]].append(word)
-    gapped = total = 0
-    for box, own in held.items():
-        printed = rows(phrases(own))
-        box.add([join_row(row) for row in printed])
-        gapped += sum(
-            len(row) > 1 and any(TextBox(text=line.text).is_number for line in row[1:]) for row in printed
-        )
-        total += len(printed)
+        x, y = word.centre
+        held[grid[_slot(ys, y)][_slot(xs, x)]].append(word)
+    printed = {box: rows(phrases(own)) for box, own in held.items()}
+    every = [row for own in printed.values() for row in own]
     # Gaps inside the cells show that the rules do not mark all the columns.
-    if gapped * 4 > total:
+    if sum(map(_is_gapped, every)) * 5 > len(every):
         return None
+    for box, own in printed.items():
+        box.add([join_row(row) for row in own])
+        _unstack(box, grid, ys)
     bands = [row for row in reversed(grid) if any(box.text for box in row)]
     # A column that is empty, or only repeats its neighbour, comes from a doubled or stray rule.
     kept = [x for x in range(len(xs) - 1) if any(r[x].text and not (x and r[x] is r[x - 1]) for r in bands)]
@@ -148,3 +147,26 @@ def _split(band: Row, bands: list[Row], index: int) -> list[Row]:
     merged = merge_wrapped([list(row.values()) for row in printed])
     # Cells that are shared with the rows above or below stay whole.
     return [[dict(zip(printed[0], row, strict=True)).get(box, box) for box in band] for row in merged]
+
+
+def _slot(edges: list[float], position: float) -> int:
+    return bisect(edges, position, 1, len(edges) - 1) - 1
+
+
+def _is_gapped(row: list[Line]) -> bool:
+    gaps = (
+        (after.left - before.right) / after.size for before, after in pairwise(row) if len(before.text) > 2
+    )
+    return any(gap > 2 for gap in gaps) or (len(row) > 2 and is_data([line.text for line in row]))
+
+
+def _unstack(box: TextBox, grid: list[Row], ys: list[float]) -> None:
+    """Divide a tall cell that has a line for each row beside it: the rules stop short of its column."""
+    slots = [_slot(ys, line.centre[1]) for line in box.lines]
+    wrapped = sum(line.text[0].islower() for line in box.lines)
+    spanned = [y for y, row in enumerate(grid) if box in row] if len(set(slots)) > 1 else []
+    if len(slots) > 3 and spanned and wrapped * 4 < len(slots) and len(set(slots)) * 2 > len(spanned):
+        for y in spanned:
+            part = TextBox()
+            part.add([line for line, slot in zip(box.lines, slots, strict=True) if slot == y])
+            grid[y] = [part if other is box else other for other in grid[y]]

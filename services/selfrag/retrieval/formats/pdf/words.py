@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _REPLACEMENTS = str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"}
     | dict.fromkeys("\x02\ufffe", "-")
 )
+_LEADER = re.compile(r"\.{5,}")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def _words(page: object, count: int) -> Iterator[tuple[Line, int]]:
         left, _, right, _ = turn(box, round(degrees / 90))
         baseline = turn((*origin, *origin), round(degrees / 90))[1]
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        if not (text := _LEADER.sub(" ", text).strip()):
+            continue
         yield (
             Line(text.translate(_REPLACEMENTS), left, right, baseline, size, is_bold, order, follows_space),
             degrees,
