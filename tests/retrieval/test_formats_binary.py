@@ -1,8 +1,7 @@
-"""PDF and DOCX."""
+"""DOCX."""
 
 import io
 import random
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -15,77 +14,17 @@ from selfrag.retrieval.formats import parse_file
 from selfrag.retrieval.formats.limits import MAX_DOCX_XML_BYTES
 
 
-def pdf(*pages: str, title: str = "", trailer: str = "") -> bytes:
-    """Each page is a content stream, with the fonts /R (regular) and /B (bold)."""
-    fonts = "/R<</Subtype/Type1/BaseFont/Helvetica>>/B<</Subtype/Type1/BaseFont/Helvetica-Bold>>"
-    kids = " ".join(f"{3 + 2 * index} 0 R" for index in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
-    for page in pages:
-        objects += [
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents {len(objects) + 2} 0 R"
-            f"/Resources<</Font<<{fonts}>>>>>>",
-            f"<</Length {len(page)}>>stream\n{page}\nendstream",
-        ]
-    objects.append(f"<</Title({title})>>")
-    body = "".join(f"{number} 0 obj\n{source}\nendobj\n" for number, source in enumerate(objects, start=1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R/Info {len(objects)} 0 R{trailer}>>\n%%EOF".encode()
-
-
-def lines(*texts: str, top: int = 700, font: str = "/R 10") -> str:
-    return f"BT {font} Tf 12 TL 72 {top} Td " + " ".join(f"({text}) Tj T*" for text in texts) + " ET "
-
-
 def saved(document: Document) -> bytes:
     buffer = io.BytesIO()
     document.save(buffer)
     return buffer.getvalue()
 
 
-def test_identical_pages_are_both_kept_with_their_numbers() -> None:
-    parsed = parse_file("a.pdf", pdf(lines("Same."), "", lines("Same.")))
-    assert [(b.page, parsed.text[b.start : b.end]) for b in parsed.blocks] == [(1, "Same."), (3, "Same.")]
-
-
-def test_pdf_wraps_and_hyphens_are_mended() -> None:
-    page = lines(
-        "All terms of your employ-", "ment apply to our full-", "time staff in the city of", "Paris."
-    )
-    assert parse_file("a.pdf", pdf(page + lines("Next one.", top=630))).text == (
-        "All terms of your employment apply to our full-time staff in the city of Paris.\n\nNext one."
-    )
-
-
-def test_large_and_bold_lines_are_pdf_headings() -> None:
-    page = lines("Fees", top=760, font="/R 20") + lines("Gold", top=724, font="/B 10")
-    parsed = parse_file("a.pdf", pdf(page + lines("Transfers are free of charge.")))
-    assert (parsed.title, parsed.blocks[-1].section) == ("Fees", ("Fees", "Gold"))
-
-
-@pytest.mark.parametrize(("title", "expected"), [("Fees", "Fees"), ("Microsoft Word - a.doc", "")])
-def test_pdf_title_comes_from_its_properties(title: str, expected: str) -> None:
-    assert parse_file("a.pdf", pdf(lines("Text."), title=title)).title == expected
-
-
-def test_pdfs_parse_from_several_threads() -> None:
-    files = [pdf(*[lines(f"File {number}.")] * 5) for number in range(8)]
-    with ThreadPoolExecutor(8) as pool:
-        texts = list(pool.map(lambda data: parse_file("a.pdf", data).text, files))
-    assert texts == ["\n\n".join([f"File {number}."] * 5) for number in range(8)]
-
-
-LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>/ID[<00><00>]"
-
-
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.pdf", pdf("BI /W 1 /H 1 /BPC 8 /CS /G ID x EI"), "only images"),
-        ("a.pdf", pdf(lines("Text."), trailer=LOCK), "password-protected"),
-        ("a.pdf", pdf(*[""] * 2_001), "2,001 pages"),
-        ("a.pdf", pdf(lines("Text."))[:40], "corrupt PDF"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "is password-protected"),
         ("a.docx", b"PK\x05\x06" + bytes(18), "corrupt DOCX"),
-        ("a.txt", pdf(lines("Text.")), "binary data"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -158,13 +97,12 @@ def test_docx_that_expands_hugely_is_refused() -> None:
         parse_file("a.docx", buffer.getvalue())
 
 
-@pytest.mark.parametrize("name", ["a.pdf", "a.docx"])
-def test_damaged_file_raises_no_other_error(name: str) -> None:
-    whole = pdf(lines("One two.", "Three.")) if name == "a.pdf" else saved(docx.Document())
+def test_damaged_file_raises_no_other_error() -> None:
+    whole = saved(docx.Document())
     generator = random.Random(0)
     for _ in range(20):
         damaged = bytearray(whole)
         for _ in range(5):
             damaged[generator.randrange(len(whole))] = generator.randrange(256)
         with suppress(InvalidInputError):
-            parse_file(name, bytes(damaged))
+            parse_file("a.docx", bytes(damaged))

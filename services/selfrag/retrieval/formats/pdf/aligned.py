@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from selfrag.retrieval.formats.pdf.grid import Row, Span, Table, TextBox, is_data, merge_wrapped, overlapping
+from selfrag.retrieval.formats.pdf.grid import (
+    Row,
+    Rule,
+    Span,
+    Table,
+    TextBox,
+    is_data,
+    merge_wrapped,
+    overlapping,
+)
 from selfrag.retrieval.formats.pdf.lines import HEADING_SIZE, STOP, Line, drop, join_row, phrases, words_of
 
 Printed = Sequence[Sequence[Line]]
@@ -18,12 +27,12 @@ _MIN_ALIGNED = 0.6
 _LIST_MARKER = re.compile(r"\W|\(?(?:\d{1,3}|[A-Za-z]|[ivxIVX]+)[.)]|\d+(?:\.\d+)+\.?|\[\w+\]|o")
 
 
-def find_tables(rows: Printed) -> Iterator[Line | Table]:
+def find_tables(rows: Printed, dividers: Sequence[Rule]) -> Iterator[Line | Table]:
     """Give the rows of one column of the page as tables, and as lines where they are not tables."""
     start = 0
     while start < len(rows):
         end = _table_end(rows, start) if _has_cells(rows[start]) else start + 1
-        if end - start > 1 and (table := _table(rows[start:end])):
+        if end - start > 1 and (table := _table(rows[start:end], dividers)):
             yield table
         elif _has_fields(rows[start]):
             yield from rows[start]
@@ -124,7 +133,7 @@ def _place(row: Sequence[Line], columns: Sequence[Span]) -> Row:
     return cells
 
 
-def _table(rows: Printed) -> Table | None:
+def _table(rows: Printed, dividers: Sequence[Rule]) -> Table | None:
     columns = _columns(rows)
     if len(columns) < 2:
         return None
@@ -134,12 +143,14 @@ def _table(rows: Printed) -> Table | None:
     needed = 3 if is_plain and not rows[0][0].text.endswith(":") else 2
     if len(full) < max(needed, sum(len(row) > 1 for row in rows) * 0.4):
         return None
-    if len(columns) == 2 and sum(bool(_LIST_MARKER.fullmatch(row[0].text)) for row in full) > len(full) - 2:
+    if len(columns) == 2 and sum(bool(_LIST_MARKER.fullmatch(row[0].text)) for row in full) * 2 > len(full):
         return None
     # Justified prose has wide gaps too, but they do not line up.
     if sum(map(_is_data, rows)) * 3 < len(rows) and _aligned_share(full) < _MIN_ALIGNED:
         return None
-    return Table(columns, merge_wrapped(placed))
+    start, end = columns[0][0], columns[-1][1]
+    across = [y for y, left, right in dividers if min(right, end) - max(left, start) > (end - start) * 0.8]
+    return Table(columns, merge_wrapped(placed, across))
 
 
 def _aligned_share(rows: Sequence[Row]) -> float:

@@ -30,7 +30,7 @@ def read_in_order(page: Page) -> list[Line | Table]:
     for column in _columns(rows, 0):
         for is_ruled, run in groupby(column, key=lambda row: row[0] in tables):
             group = list(run)
-            items += [tables[row[0]] for row in group] if is_ruled else find_tables(group)
+            items += [tables[row[0]] for row in group] if is_ruled else find_tables(group, page.dividers)
     return items + page.turned
 
 

@@ -17,7 +17,7 @@ from selfrag.retrieval.formats.pdf.footnotes import name_marks
 from selfrag.retrieval.formats.pdf.lines import Box, Line, phrases, rows, turn
 from selfrag.retrieval.formats.pdf.margins import Page, drop_running_lines
 from selfrag.retrieval.formats.pdf.reflow import write_pages
-from selfrag.retrieval.formats.pdf.ruled import take_ruled_tables
+from selfrag.retrieval.formats.pdf.ruled import level_rules, take_ruled_tables
 from selfrag.retrieval.formats.pdf.words import read_words
 
 # pdfium is not safe to call from two threads.
@@ -99,7 +99,7 @@ def _read_page(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, number: int,
         lines = [line for row in rows(lines) for line in row]
         place_fields(fields, lines)
     tables = take_ruled_tables(drawings.rules, lines, turned)
-    return Page(number, box, rows(lines), tables, turned)
+    return Page(number, box, rows(lines), tables, turned, level_rules(drawings.rules + drawings.shade_edges))
 
 
 def _bare_pictures(images: list[Box], lines: list[Line], page: Box) -> list[Box]:

@@ -9,8 +9,9 @@ import pypdfium2.raw as raw
 
 from selfrag.retrieval.formats.pdf.lines import Box
 
-_MAX_RULE_WIDTH = 3
-_MIN_RULE_LENGTH = 4
+# In points.
+_MAX_RULE_WIDTH = 4.6
+_MIN_RULE_LENGTH = 5
 _MAX_FORM_DEPTH = 15
 
 
@@ -18,6 +19,8 @@ _MAX_FORM_DEPTH = 15
 class Drawings:
     rules: list[Box] = field(default_factory=list)
     """Level and upright lines."""
+    shade_edges: list[Box] = field(default_factory=list)
+    """The tops and bottoms of shaded areas."""
     images: list[Box] = field(default_factory=list)
     segments: int = 0
     """The number of pieces in all paths. Text that was turned into outlines has many."""
@@ -49,7 +52,11 @@ def _collect(drawings: Drawings, items: Iterator[object], outer: pdfium.PdfMatri
             (drawings.rules if _is_rule(box) else drawings.images).append(box)
         elif kind == raw.FPDF_PAGEOBJ_PATH:
             drawings.segments += raw.FPDFPath_CountSegments(item)
-            drawings.rules += filter(_is_rule, _strokes(item, matrix))
+            for box, is_filled in _shapes(item, matrix):
+                if _is_rule(box):
+                    drawings.rules.append(box)
+                elif is_filled:
+                    drawings.shade_edges += [(box[0], y, box[2], y) for y in box[1::2]]
         elif kind == raw.FPDF_PAGEOBJ_FORM and depth < _MAX_FORM_DEPTH:
             inner = [raw.FPDFFormObj_GetObject(item, at) for at in range(raw.FPDFFormObj_CountObjects(item))]
             _collect(drawings, iter(inner), matrix, depth + 1)
@@ -60,8 +67,8 @@ def _is_rule(box: Box) -> bool:
     return width <= _MAX_RULE_WIDTH and length >= _MIN_RULE_LENGTH
 
 
-def _strokes(path: object, matrix: pdfium.PdfMatrix) -> Iterator[Box]:
-    """The box of each straight piece of a stroked path, or of each shape of a filled one."""
+def _shapes(path: object, matrix: pdfium.PdfMatrix) -> Iterator[tuple[Box, bool]]:
+    """The box of each straight piece of a stroked path, or of each shape of a filled one, and which."""
     fill, is_stroked, x, y = ctypes.c_int(), ctypes.c_int(), ctypes.c_float(), ctypes.c_float()
     raw.FPDFPath_GetDrawMode(path, fill, is_stroked)
     shapes: list[list[tuple[float, float]]] = []
@@ -72,10 +79,10 @@ def _strokes(path: object, matrix: pdfium.PdfMatrix) -> Iterator[Box]:
         if kind == raw.FPDF_SEGMENT_MOVETO or not shapes:
             shapes.append([])
         elif is_stroked.value and kind == raw.FPDF_SEGMENT_LINETO:
-            yield _bounds([shapes[-1][-1], point])
+            yield _bounds([shapes[-1][-1], point]), False
         shapes[-1].append(point)
     if fill.value and not is_stroked.value:
-        yield from map(_bounds, shapes)
+        yield from ((_bounds(shape), True) for shape in shapes)
 
 
 def _bounds(points: list[tuple[float, float]]) -> Box:

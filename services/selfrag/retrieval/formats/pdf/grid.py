@@ -11,6 +11,8 @@ from selfrag.retrieval.formats.pdf.lines import Line
 from selfrag.retrieval.formats.tables import Cell, write_table
 
 Span = tuple[float, float]
+Rule = tuple[float, float, float]
+"""A line's position across its direction, and its two ends."""
 
 _MAX_HEADER_ROWS = 5
 _MAX_NAME_CHARACTERS = 150
@@ -79,15 +81,18 @@ def has_data(row: Row) -> bool:
     return is_data([box.text for box in row])
 
 
-def merge_wrapped(printed: Sequence[Row]) -> list[Row]:
+def merge_wrapped(printed: Sequence[Row], dividers: Sequence[float] = ()) -> list[Row]:
     """Join each printed line that only goes on with the cells above it to their row."""
     firsts = [_filled(row)[0].lines[0] for row in printed]
     drops = [(above.baseline - below.baseline) / below.size for above, below in pairwise(firsts)]
     # Where rows are set further apart than the lines of a cell, the spacing alone tells them apart.
     wide = sum(drop > max(min(drops), 1) * 1.25 for drop in drops[1:])
     is_spaced = wide > 1 and wide * 5 >= len(drops)
+    divided = [any(b.centre[1] < y < a.centre[1] for y in dividers) for a, b in pairwise(firsts)]
+    is_ruled = sum(divided[1:]) > 1 and sum(divided) * 4 >= len(divided)
     rows = list(printed[:1])
-    for row, (drop, next_drop) in zip(printed[1:], pairwise([*drops, math.inf]), strict=True):
+    steps = zip(printed[1:], divided, pairwise([*drops, math.inf]), strict=True)
+    for row, is_divided, (drop, next_drop) in steps:
         pairs = [(rows[-1][row.index(below)], below) for below in _filled(row)]
         has_new_number = any(above.text and below.is_number for above, below in pairs)
         is_merged = any(rows[-1].count(above) != row.count(below) for above, below in pairs)
@@ -97,10 +102,11 @@ def merge_wrapped(printed: Sequence[Row]) -> list[Row]:
         goes_on = (
             drop < _HALF_LINE
             or not row[0].text
+            or (is_ruled and not (rows[-1][0].text and has_data(row)))
             or (row[0].text[0].islower() and (is_partial or not rows[-1][0].text[:1].islower()))
             or (is_spaced and is_partial and drop <= max(min(drops), 1) * 1.25)
         )
-        if goes_on and drop < _MAX_LEADING and not (has_new_number or is_merged or leads_next):
+        if goes_on and drop < _MAX_LEADING and not (has_new_number or is_merged or leads_next or is_divided):
             for above, below in pairs:
                 above.add(below.lines)
         else:
@@ -115,7 +121,12 @@ def _find_header(rows: Sequence[Row]) -> range:
     """
     start = next((index for index, row in enumerate(rows) if not _is_title(row, rows[index + 1 :])), 0)
     first = rows[start]
-    if start + 1 == len(rows) or has_data(first) or any(len(b.text) > _MAX_NAME_CHARACTERS for b in first):
+    if start + 1 == len(rows) or any(len(box.text) > _MAX_NAME_CHARACTERS for box in first):
+        return range(0)
+    # Figures name the columns only in a row that is like no other.
+    others = rows[start + 1 :]
+    has_corner = not first[0].text and len(first) > 2 and all(row[0].text for row in others)
+    if has_data(first) and not has_corner and (not _is_bold(first) or any(map(_is_bold, others[:-1]))):
         return range(0)
     end = start + 1
     while end < min(len(rows) - 1, start + _MAX_HEADER_ROWS) and _goes_on_naming(rows[start:end], rows[end:]):

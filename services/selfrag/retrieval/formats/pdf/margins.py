@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from selfrag.retrieval.formats.pdf.grid import Table
+from selfrag.retrieval.formats.pdf.grid import Rule, Table
 from selfrag.retrieval.formats.pdf.lines import HEADING_SIZE, Box, Line, main_size
 
 _MAX_ROWS = 4
@@ -24,6 +24,8 @@ class Page:
     rows: list[list[Line]]
     tables: list[Table]
     turned: list[Line]
+    dividers: list[Rule]
+    """Level rules and the edges of shading, which may part the rows of a table."""
 
 
 def drop_running_lines(pages: Sequence[Page]) -> None:

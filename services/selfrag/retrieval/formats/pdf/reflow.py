@@ -14,6 +14,7 @@ from selfrag.text.sentences import split_sentences
 _MAX_LEADING = 2.5  # Double spacing.
 _TABULAR_WIDTH = 0.8  # For each character. Prose takes about 0.5, and a typewriter font 0.6.
 _HEADING_LEVELS = 6
+_MAX_INTERRUPTIONS = 10
 _MIN_WRAPPED_CHARACTERS = 30
 
 _BULLET = re.compile(r"[•◦▪●■‣]\s*")
@@ -92,9 +93,27 @@ def _blocks(
         if page and last and _continue(last, page[0], scanned):
             ending = last if ending is page[0] else ending
             del page[0]
-        blocks += page
+        for block in page:
+            # A table, a note or a side heading may also stand in the middle of a sentence.
+            if not (isinstance(block, _Paragraph) and _resume(blocks, block, scanned)):
+                blocks.append(block)
+            elif ending is block:
+                ending = None
         last = ending
     return blocks
+
+
+def _resume(blocks: Sequence[_Paragraph | Table], paragraph: _Paragraph, scanned: set[int]) -> bool:
+    """Continue the last paragraph in the same type, if something else broke its sentence."""
+    first, recent = paragraph.lines[0], blocks[-_MAX_INTERRUPTIONS:]
+    alike = [
+        block for block in recent if isinstance(block, _Paragraph) and block.lines[-1].size == first.size
+    ]
+    if not alike or alike[-1] is blocks[-1] or not first.text[0].islower():
+        return False
+    return len(alike[-1].lines[-1].text) >= _MIN_WRAPPED_CHARACTERS and _continue(
+        alike[-1], paragraph, scanned
+    )
 
 
 def _continue(last: _Paragraph | Table, first: _Paragraph | Table, scanned: set[int]) -> bool:

@@ -5,20 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, product
 
-from selfrag.retrieval.formats.pdf.grid import Row, Table, TextBox, has_data, is_data, merge_wrapped
+from selfrag.retrieval.formats.pdf.grid import Row, Rule, Table, TextBox, has_data, is_data, merge_wrapped
 from selfrag.retrieval.formats.pdf.lines import Box, Line, join_row, phrases, rows, words_of
-
-Rule = tuple[float, float, float]
-"""A line's position across its direction, and its two ends."""
 
 _SLACK = 3  # In points. Lines this near are one line, or meet.
 _UNDER = 30  # In points, below a table.
 _MAX_RULES = 1_000  # More are a map or a chart.
 
 
+def level_rules(boxes: Sequence[Box]) -> list[Rule]:
+    return _merge(((b + t) / 2, left, right) for left, b, right, t in boxes if right - left > t - b)
+
+
 def take_ruled_tables(boxes: Sequence[Box], lines: list[Line], turned: list[Line]) -> list[Table]:
     """Find the tables, and remove their text from `lines` and `turned`."""
-    level = _merge(((b + t) / 2, left, right) for left, b, right, t in boxes if right - left > t - b)
+    level = level_rules(boxes)
     upright = _merge(((left + right) / 2, b, t) for left, b, right, t in boxes if right - left <= t - b)
     if len(level) + len(upright) > _MAX_RULES:
         return []
