@@ -157,6 +157,18 @@ def test_figures_at_the_right_of_a_column_belong_to_the_name_at_its_left() -> No
     assert read(page) == ["Depot: Leeds; Vans: 4; Bikes: 9", "Depot: Hull; Vans: 7; Bikes: 2"]
 
 
+def test_names_over_groups_of_columns_reach_every_column() -> None:
+    assert read(table("|2024||2025|", "Depot|Q1|Q2|Q1|Q2", "Leeds|1||3|4", "Hull|5|6||8", pitch=16)) == [
+        "Depot: Leeds; 2024 Q1: 1; 2025 Q1: 3; 2025 Q2: 4",
+        "Depot: Hull; 2024 Q1: 5; 2024 Q2: 6; 2025 Q2: 8",
+    ]
+
+
+def test_form_value_in_the_middle_of_a_sentence_stays_there() -> None:
+    page = lines("I agree to pay") + lines("every month.", left=190)
+    assert read(page, fields=[field("Tx", "/V($90)", 138, 696, 50)]) == ["I agree to pay $90 every month."]
+
+
 def test_name_of_an_empty_column_is_kept() -> None:
     rows = "Depot|Vans|Remarks", "Leeds|4|", "Hull|2|"
     assert read(table(*rows, rules="-|")) == ["Remarks", "Depot: Leeds; Vans: 4", "Depot: Hull; Vans: 2"]

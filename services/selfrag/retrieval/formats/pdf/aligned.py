@@ -74,7 +74,11 @@ def _table_end(rows: Printed, start: int) -> int:
     last, end = rows[start], start + 1
     for index in range(start + 1, len(rows)):
         row, gap = rows[index], drop(rows[index - 1], rows[index])
-        if gap > _MAX_ROW_DROP or index - end > _MAX_SINGLE_ROWS or _has_fields(row):
+        if (
+            gap > _MAX_ROW_DROP * (1.5 if _is_data(row) and not _is_data(last) else 1)
+            or index - end > _MAX_SINGLE_ROWS
+            or _has_fields(row)
+        ):
             break
         if rows[start][0].size > row[0].size * HEADING_SIZE**2:
             break
@@ -148,9 +152,26 @@ def _table(rows: Printed, dividers: Sequence[Rule]) -> Table | None:
     # Justified prose has wide gaps too, but they do not line up.
     if sum(map(_is_data, rows)) * 3 < len(rows) and _aligned_share(full) < _MIN_ALIGNED:
         return None
+    _spread_groups(placed[0], placed[1])
     start, end = columns[0][0], columns[-1][1]
     across = [y for y, left, right in dividers if min(right, end) - max(left, start) > (end - start) * 0.8]
     return Table(columns, merge_wrapped(placed, across))
+
+
+def _spread_groups(top: Row, names: Row) -> None:
+    """Stretch names such as "2024" and "2025" over the runs of names that repeat under them."""
+    groups = [box for box in dict.fromkeys(top[1:]) if box.text]
+    named = [at for at in range(1, len(names)) if names[at].text]
+    if len(groups) < 2 or is_data([box.text for box in names]):
+        return
+    for width in range(len(named) // len(groups), 1, -1):
+        for offset in range(len(named) - width * len(groups) + 1):
+            runs = [named[offset + width * index :][:width] for index in range(len(groups))]
+            if len({tuple(names[at].text for at in run) for run in runs}) == 1:
+                top[1:] = [TextBox() for _ in top[1:]]
+                for group, run in zip(groups, runs, strict=True):
+                    top[run[0] : run[-1] + 1] = [group] * (run[-1] + 1 - run[0])
+                return
 
 
 def _aligned_share(rows: Sequence[Row]) -> float:

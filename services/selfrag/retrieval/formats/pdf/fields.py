@@ -73,6 +73,7 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
 def place_fields(fields: Sequence[Field], lines: list[Line]) -> None:
     """Write each value after its label. One without a label of its own, as in a table, stays in place."""
     size = main_size(lines) or 10
+    printed = list(lines)
     labels = [_label(field, lines, fields) for field in fields]
     claims = Counter(labels)
     for field, label in zip(fields, labels, strict=True):
@@ -82,19 +83,24 @@ def place_fields(fields: Sequence[Field], lines: list[Line]) -> None:
         if label and claims[label] == 1 and any(map(str.isalpha, label.text)):
             is_tick = field.value in (_TICKED, _UNTICKED) and label.left > left
             name = label.text.rstrip("_.: ")
-            label.text = f"{field.value} {label.text}" if is_tick else f"{name}: {field.value}"
+            name += "" if name.endswith("?") else ":"
+            label.text = f"{field.value} {label.text}" if is_tick else f"{name} {field.value}"
             label.words, label.is_field, label.is_bold = (), True, False
         else:
-            is_alone = not label and not any(_is_in_line(field.box, other.box) for other in fields)
+            is_alone = not _level(field, printed) and not any(_is_in_line(field.box, f.box) for f in fields)
             is_named = is_alone and bool(field.name)
             text = f"{field.name}: {field.value}" if is_named else field.value
             baseline = max((bottom + top) / 2 - size * 0.3, top - size * 1.5)
             lines.append(Line(text, left + 1, right - 1, baseline, size, is_field=is_named))
 
 
+def _level(field: Field, lines: Sequence[Line]) -> list[Line]:
+    return [x for x in lines if field.box[1] - 2 <= x.centre[1] <= field.box[3] + 2 and x.text.strip("_. ")]
+
+
 def _label(field: Field, lines: Sequence[Line], fields: Sequence[Field]) -> Line | None:
     left, bottom, right, top = field.box
-    level = [line for line in lines if bottom - 2 <= line.centre[1] <= top + 2 and line.text.strip("_. ")]
+    level = _level(field, lines)
     before = max((line for line in level if line.left < left + line.size), key=lambda x: x.left, default=None)
     after = min((line for line in level if line.left > left), key=lambda line: line.left, default=None)
     is_tick = field.value in (_TICKED, _UNTICKED)
@@ -102,7 +108,8 @@ def _label(field: Field, lines: Sequence[Line], fields: Sequence[Field]) -> Line
         return after
     if before:
         # Words that go on past the field, as in "pay ____ a month", are not only its label.
-        return before if before.right < right + before.size else None
+        goes_on = after and after.text[0].islower() and after.left - right < after.size * 2
+        return None if goes_on or before.right > right + before.size else before
     above = [x for x in lines if 0 < x.centre[1] - top < x.size * 2 and x.left < right and x.right > left]
     # A name above a stack of fields heads a column.
     below = (left, bottom - 6, right, bottom - 6)

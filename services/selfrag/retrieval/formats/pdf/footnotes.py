@@ -17,7 +17,8 @@ def name_marks(items: list[Line | Table]) -> list[Line | Table]:
     """A mark is a footnote's if the page has a note that starts with it."""
     lines = [item for item in items if isinstance(item, Line)]
     boxes = [box for item in items if isinstance(item, Table) for box in item.boxes()]
-    marks = {_mark(found) for item in (*lines, *boxes) for found in _RAISED.finditer(item.text, 1)}
+    texts = [line.text for line in lines] + [box.text for box in boxes]
+    marks = {_mark(found) for text in texts for found in _RAISED.finditer(text, 1)}
     marks |= {part for mark in marks for part in mark.split(",")}
     largest = max((line.size for line in lines if _RAISED.search(line.text, 1)), default=main_size(lines))
     notes = set()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from selfrag.retrieval.formats.blocks import Builder
+from selfrag.retrieval.formats.blocks import Builder, one_line
 from selfrag.retrieval.formats.pdf.lines import Line
 from selfrag.retrieval.formats.tables import Cell, write_table
 
@@ -97,6 +97,7 @@ def merge_wrapped(printed: Sequence[Row], dividers: Sequence[float] = ()) -> lis
         has_new_number = any(above.text and below.is_number for above, below in pairs)
         is_merged = any(rows[-1].count(above) != row.count(below) for above, below in pairs)
         is_partial = len(pairs) < len(_filled(rows[-1]))
+        awaits_label = len(rows) > 1 and not rows[-1][0].text
         # A cell that is centred on its row starts half a line above the others.
         leads_next = next_drop < _HALF_LINE <= drop
         goes_on = (
@@ -104,7 +105,7 @@ def merge_wrapped(printed: Sequence[Row], dividers: Sequence[float] = ()) -> lis
             or not row[0].text
             or (is_ruled and not (rows[-1][0].text and has_data(row)))
             or (row[0].text[0].islower() and (is_partial or not rows[-1][0].text[:1].islower()))
-            or (is_spaced and is_partial and drop <= max(min(drops), 1) * 1.25)
+            or (is_spaced and (is_partial or awaits_label) and drop <= max(min(drops), 1) * 1.25)
         )
         if goes_on and drop < _MAX_LEADING and not (has_new_number or is_merged or leads_next or is_divided):
             for above, below in pairs:
@@ -158,7 +159,7 @@ def _goes_on_naming(header: Sequence[Row], rest: Sequence[Row]) -> bool:
     is_over_data = any(map(has_data, rest[1:_MAX_HEADER_ROWS]))
     # The first column may be named on the header's last line. Digits beside that name show a row of values.
     has_digits = any(_DIGIT.search(_YEAR.sub("", box.text)) for box in row[1:])
-    is_corner = has_no_label or not (has_digits or any(named[0].text for named in header))
+    is_corner = has_no_label or not ((has_digits and not divides) or any(named[0].text for named in header))
     return is_bold or (is_corner and (divides or is_over_data))
 
 
@@ -207,7 +208,8 @@ def write_grid(builder: Builder, table: Table) -> None:
     write_table(written, rows[header.start :])
     # A name with no value under it appears in no row, so a blank form would lose its words.
     text = "\n".join(written.texts)
-    unused = [box.text for row in table.rows for box in _filled(row) if box.text.rstrip(":") not in text]
+    top = table.rows[header.start : header.start + _MAX_HEADER_ROWS * 2]
+    unused = [box.text for row in top for box in _filled(row) if one_line(box.text).rstrip(":") not in text]
     # Each row after the header gives one block, so the last blocks stand on the pages of the last rows.
     pages = table.pages[len(table.pages) - len(written.texts) :]
     builder.add("; ".join(dict.fromkeys(unused)), page=table.pages[0])

@@ -15,6 +15,7 @@ from selfrag.retrieval.formats.pdf.lines import Box, Line, turn
 from selfrag.retrieval.formats.pdf.pictures import crop, render
 
 _PIXELS = 1_760  # On the longer side, which is 160 to the inch on letter paper.
+_SLANTS = sorted((step / 5 for step in range(-25, 26)), key=abs)  # In degrees.
 _MIN_LINE_CONFIDENCE = 0.7
 _UPRIGHT_CONFIDENCE = 0.85
 _SIZE_OF_HEIGHT = 0.75  # The detector leaves a margin around each line.
@@ -37,6 +38,8 @@ def _engine() -> Any:
             "Global.text_score": 0.0,
             # Whole pages are turned instead, which also puts their lines in order.
             "Global.use_cls": False,
+            # By default a narrow page is enlarged until it is wide, without bound on its memory.
+            "Det.limit_type": "max",
             # A batch is padded to its longest line, which wastes time on one thread.
             "Rec.rec_batch_num": 1,
             "EngineConfig.onnxruntime.intra_op_num_threads": 1,
@@ -64,9 +67,22 @@ def recognise(page: pdfium.PdfPage, quarters: int, typed: list[Line]) -> Recogni
 
 
 def _read(image: Any) -> list[tuple[Any, str, float]]:
-    result = _engine()(np.ascontiguousarray(image))
+    result = _engine()(_straighten(np.ascontiguousarray(image)))
     texts = getattr(result, "txts", None)
     return list(zip(result.boxes, texts, result.scores, strict=True)) if texts else []
+
+
+def _straighten(image: Any) -> Any:
+    """Paper is rarely fed straight. Undo the slant at which the ink gathers into the fewest rows."""
+    ys, xs = np.nonzero(image[::2, ::2].max(axis=2) < 160)
+
+    def sharpness(degrees: float) -> float:
+        rows = np.round(ys - xs * math.tan(math.radians(degrees))).astype(int)
+        return float(np.square(np.bincount(rows - rows.min(initial=0)), dtype=float).sum())
+
+    height, width = image.shape[:2]
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), max(_SLANTS, key=sharpness), 1)
+    return cv2.warpAffine(image, matrix, (width, height), flags=cv2.INTER_CUBIC, borderValue=(255, 255, 255))
 
 
 def _is_sideways(corners: Any) -> bool:
@@ -79,13 +95,10 @@ def _confidence(found: list[tuple[Any, str, float]]) -> float:
 
 
 def _lines(found: list[tuple[Any, str]], scale: float, page: Box) -> list[Line]:
-    # Paper is rarely fed straight. Long lines show the slant best.
-    edges = sorted((corners[1] - corners[0] for corners, _ in found), key=lambda edge: -edge[0])
-    slant = median(math.atan2(edge[1], edge[0]) for edge in edges[: len(edges) // 4 + 1])
-    straighten = np.array([[math.cos(slant), -math.sin(slant)], [math.sin(slant), math.cos(slant)]])
-    boxes = [corners @ straighten / scale for corners, _ in found]
+    boxes = [corners / scale for corners, _ in found]
     heights = [math.dist(box[0], box[3]) for box in boxes]
-    usual, lines = median(heights), []
+    usual = median(heights)
+    lines: list[Line] = []
     for box, height, (_, text) in zip(boxes, heights, found, strict=True):
         size = round((height if height > usual * _HEADING_HEIGHT else usual) * _SIZE_OF_HEIGHT) or 1
         left, right = page[0] + box[:, 0].min() + size * 0.2, page[0] + box[:, 0].max() - size * 0.2

@@ -91,7 +91,11 @@ def _runs(page: object, count: int) -> Iterator[tuple[str, int, Box, tuple[float
         raw.FPDFText_GetCharOrigin(page, index, x, y)
         raw.FPDFText_GetLooseCharBox(page, index, rect)
         if text:
-            is_off_baseline = abs(y.value - origin[1]) > 1 and abs(x.value - origin[0]) > 1
+            # Characters go straight up or down in turned text, and in vertical Chinese and Japanese.
+            is_off_baseline = abs(y.value - origin[1]) > 1 and (
+                abs(x.value - origin[0]) > 1
+                or (character.isascii() and abs(math.cos(raw.FPDFText_GetCharAngle(page, index))) > 0.5)
+            )
             gap = max(rect.left - right, left - rect.right, rect.bottom - top, bottom - rect.top)
             if is_off_baseline or gap > min(top - bottom, right - left):
                 yield text, first, (left, bottom, right, top), origin, follows_space
