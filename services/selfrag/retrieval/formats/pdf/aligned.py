@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from selfrag.retrieval.formats.pdf.grid import (
     Row,
@@ -10,6 +10,7 @@ from selfrag.retrieval.formats.pdf.grid import (
     Span,
     Table,
     TextBox,
+    has_data,
     is_data,
     merge_wrapped,
     overlapping,
@@ -152,22 +153,24 @@ def _table(rows: Printed, dividers: Sequence[Rule]) -> Table | None:
     # Justified prose has wide gaps too, but they do not line up.
     if sum(map(_is_data, rows)) * 3 < len(rows) and _aligned_share(full) < _MIN_ALIGNED:
         return None
-    _spread_groups(placed[0], placed[1])
+    _spread_groups(placed)
     start, end = columns[0][0], columns[-1][1]
     across = [y for y, left, right in dividers if min(right, end) - max(left, start) > (end - start) * 0.8]
     return Table(columns, merge_wrapped(placed, across))
 
 
-def _spread_groups(top: Row, names: Row) -> None:
+def _spread_groups(rows: Sequence[Row]) -> None:
     """Stretch names such as "2024" and "2025" over the runs of names that repeat under them."""
+    top, under = rows[0], list(takewhile(lambda row: not has_data(row), rows[1:]))
+    names = [" ".join(box.text for box in column).strip() for column in zip(*under, strict=True)]
+    named = [at for at in range(1, len(names)) if names[at]]
     groups = [box for box in dict.fromkeys(top[1:]) if box.text]
-    named = [at for at in range(1, len(names)) if names[at].text]
-    if len(groups) < 2 or is_data([box.text for box in names]):
+    if len(groups) < 2 or len(under) + 1 == len(rows):
         return
     for width in range(len(named) // len(groups), 1, -1):
         for offset in range(len(named) - width * len(groups) + 1):
             runs = [named[offset + width * index :][:width] for index in range(len(groups))]
-            if len({tuple(names[at].text for at in run) for run in runs}) == 1:
+            if len({tuple(names[at] for at in run) for run in runs}) == 1:
                 top[1:] = [TextBox() for _ in top[1:]]
                 for group, run in zip(groups, runs, strict=True):
                     top[run[0] : run[-1] + 1] = [group] * (run[-1] + 1 - run[0])

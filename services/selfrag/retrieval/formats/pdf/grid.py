@@ -127,7 +127,8 @@ def _find_header(rows: Sequence[Row]) -> range:
     # Figures name the columns only in a row that is like no other.
     others = rows[start + 1 :]
     has_corner = not first[0].text and len(first) > 2 and all(row[0].text for row in others)
-    if has_data(first) and not has_corner and (not _is_bold(first) or any(map(_is_bold, others[:-1]))):
+    is_only_bold = _is_bold(first) and not any(map(_is_bold, others[:-1]))
+    if has_data(first) and not (has_corner or is_only_bold or _divides(first[1:], others[0][1:])):
         return range(0)
     end = start + 1
     while end < min(len(rows) - 1, start + _MAX_HEADER_ROWS) and _goes_on_naming(rows[start:end], rows[end:]):
@@ -143,14 +144,19 @@ def _is_title(row: Row, below: Sequence[Row]) -> bool:
     return len(_filled(row)) == 1 or (len(row) > 4 and row[1] is row[-1] and bool(below and below[0][0].text))
 
 
+def _divides(above: Row, row: Row) -> bool:
+    """Whether a row has several cells under one merged cell."""
+    neighbours = zip(pairwise(above), pairwise(row), strict=True)
+    return any(a is b and a.text and c is not d for (a, b), (c, d) in neighbours)
+
+
 def _goes_on_naming(header: Sequence[Row], rest: Sequence[Row]) -> bool:
     """Whether the first of `rest` belongs to the header."""
     above, row = header[-1], rest[0]
     has_no_label = not row[0].text or row[0] is above[0]
     if not has_no_label and len(_filled(row)) < 2:
         return False
-    neighbours = zip(pairwise(above), pairwise(row), strict=True)
-    divides = any(a is b and a.text and c is not d for (a, b), (c, d) in neighbours)
+    divides = _divides(above, row)
     if has_data(row):
         # Columns can be named by figures, such as ages, under one name for them all.
         is_gapped = len(_filled(above)) * 2 <= len(_filled(row))

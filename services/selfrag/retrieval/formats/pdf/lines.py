@@ -17,6 +17,8 @@ _WORD_GAP = 0.15
 RAISED, LOWERED = "\ufdd0", "\ufdd1"
 """Non-characters that enclose raised text, until it is known to be a footnote mark or an exponent."""
 STOP = re.compile(r"[.!?:。！？][\"”’)]?(?: \(note \w+\)|\^[\d,]+)?\Z")
+LEADER = re.compile(r"(?: ?\.){5,}")
+"""The dots that lead the eye across a table."""
 _MARK = re.compile(r"\d{1,3}(?:[,–-]\d{1,3})*[,)]?|[-−]\d+|[a-z]\)?|\(\w\)")
 # These belong to the words after them, however wide the gap.
 _PREFIX = re.compile(r"[•◦▪●■‣$€£¥]|\[[x ]\]")
@@ -80,7 +82,7 @@ def join(lines: Sequence[Line]) -> Line:
         is_spaced = word.follows_space or (gap > _WORD_GAP and word.order != before.order + 1) or gap > 0.5
         parts.append(" " + text if is_spaced else text)
     return Line(
-        "".join(parts),
+        LEADER.sub("", "".join(parts)).strip() or "…",
         min(word.left for word in words),
         max(word.right for word in words),
         main.baseline,

@@ -61,9 +61,10 @@ def recognise(page: pdfium.PdfPage, quarters: int, typed: list[Line]) -> Recogni
         others = [_read(np.rot90(image, turns)) for turns in ((1, 3) if is_sideways else (2,))]
         found = max(found, *others, key=_confidence)
     legible = [(corners, text) for corners, text, score in found if score >= _MIN_LINE_CONFIDENCE]
-    # A speck or a hole is often read as one doubtful character.
+    # A speck or a hole is often read as a character or two.
     illegible = sum(score < _MIN_LINE_CONFIDENCE and len(text) > 2 for _, text, score in found)
-    return Recognised(_lines(legible, scale, box) if legible else [], illegible)
+    has_words = any(len(text.strip()) > 2 for _, text in legible)
+    return Recognised(_lines(legible, scale, box) if has_words else [], illegible)
 
 
 def _read(image: Any) -> list[tuple[Any, str, float]]:

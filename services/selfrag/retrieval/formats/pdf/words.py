@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +10,13 @@ from itertools import groupby
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from selfrag.retrieval.formats.pdf.lines import Box, Line, join, turn
+from selfrag.retrieval.formats.pdf.lines import LEADER, Box, Line, join, turn
 
 # pdfium puts \x02 or \ufffe in place of a hyphen that ends a line.
 _REPLACEMENTS = str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"}
     | dict.fromkeys("\x02\ufffe", "-")
 )
-_LEADER = re.compile(r"\.{5,}")
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _words(page: object, count: int) -> Iterator[tuple[Line, int]]:
         left, _, right, _ = turn(box, round(degrees / 90))
         baseline = turn((*origin, *origin), round(degrees / 90))[1]
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-        if not (text := _LEADER.sub(" ", text).strip()):
+        if not (text := LEADER.sub(" ", text).strip()):
             continue
         yield (
             Line(text.translate(_REPLACEMENTS), left, right, baseline, size, is_bold, order, follows_space),
