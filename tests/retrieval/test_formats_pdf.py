@@ -169,6 +169,12 @@ def test_form_value_in_the_middle_of_a_sentence_stays_there() -> None:
     assert read(page, fields=[field("Tx", "/V($90)", 138, 696, 50)]) == ["I agree to pay $90 every month."]
 
 
+@pytest.mark.parametrize("frame", ["", "68 711 330 20 re S "])
+def test_names_that_have_no_rules_between_them_head_a_ruled_table(frame: str) -> None:
+    page = frame + table("Depot|Vans|Bikes", top=720) + table("Leeds|4|9", "Hull||2", rules="-|")
+    assert read(page) == ["Depot: Leeds; Vans: 4; Bikes: 9", "Depot: Hull; Bikes: 2"]
+
+
 def test_name_of_an_empty_column_is_kept() -> None:
     rows = "Depot|Vans|Remarks", "Leeds|4|", "Hull|2|"
     assert read(table(*rows, rules="-|")) == ["Remarks", "Depot: Leeds; Vans: 4", "Depot: Hull; Vans: 2"]

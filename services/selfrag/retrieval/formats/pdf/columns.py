@@ -89,7 +89,8 @@ def _are_columns(left: Rows, right: Rows) -> bool:
     fewer, more = sorted((left, right), key=len)
     baselines = {round(row[0].baseline) + slack for row in more for slack in (-1, 0, 1)}
     is_level = sum(round(row[0].baseline) in baselines for row in fewer) >= len(fewer) * 0.7
-    return is_drawn_apart and (prose[0] or (not is_level and len(fewer) > 1))
+    has_text = any(len(line.text) >= _MIN_PROSE_CHARACTERS for row in (*left, *right) for line in row)
+    return is_drawn_apart and (prose[0] or (has_text and not is_level and len(fewer) > 1))
 
 
 def _is_prose(rows: Rows) -> bool:

@@ -66,7 +66,7 @@ def _filled(row: Row) -> list[TextBox]:
     return [box for box in dict.fromkeys(row) if box.text]
 
 
-def _is_bold(row: Row) -> bool:
+def is_bold(row: Row) -> bool:
     return all(line.is_bold for box in row for line in box.lines)
 
 
@@ -115,7 +115,7 @@ def merge_wrapped(printed: Sequence[Row], dividers: Sequence[float] = ()) -> lis
     return rows
 
 
-def _find_header(rows: Sequence[Row]) -> range:
+def find_header(rows: Sequence[Row]) -> range:
     """The rows that their type, merged cells or the figures below show to be the header.
 
     If there are none, `write_table` judges the first row by its words.
@@ -127,13 +127,13 @@ def _find_header(rows: Sequence[Row]) -> range:
     # Figures name the columns only in a row that is like no other.
     others = rows[start + 1 :]
     has_corner = not first[0].text and len(first) > 2 and all(row[0].text for row in others)
-    is_only_bold = _is_bold(first) and not any(map(_is_bold, others[:-1]))
+    is_only_bold = is_bold(first) and not any(map(is_bold, others[:-1]))
     if has_data(first) and not (has_corner or is_only_bold or _divides(first[1:], others[0][1:])):
         return range(0)
     end = start + 1
     while end < min(len(rows) - 1, start + _MAX_HEADER_ROWS) and _goes_on_naming(rows[start:end], rows[end:]):
         end += 1
-    is_set_off = _is_bold(first) and not all(map(_is_bold, rows[end : end + 3]))
+    is_set_off = is_bold(first) and not all(map(is_bold, rows[end : end + 3]))
     is_over_data = len(first) > 2 and any(map(has_data, rows[end : end + 3]))
     return range(start, end) if is_set_off or is_over_data or end > start + 1 else range(0)
 
@@ -161,17 +161,17 @@ def _goes_on_naming(header: Sequence[Row], rest: Sequence[Row]) -> bool:
         # Columns can be named by figures, such as ages, under one name for them all.
         is_gapped = len(_filled(above)) * 2 <= len(_filled(row))
         return (has_no_label and divides) or (is_gapped and not above[0].text and len(header) == 1)
-    is_bold = _is_bold(above) and _is_bold(row) and not all(map(_is_bold, rest[:_MAX_HEADER_ROWS]))
+    are_bold = is_bold(above) and is_bold(row) and not all(map(is_bold, rest[:_MAX_HEADER_ROWS]))
     is_over_data = any(map(has_data, rest[1:_MAX_HEADER_ROWS]))
     # The first column may be named on the header's last line. Digits beside that name show a row of values.
     has_digits = any(_DIGIT.search(_YEAR.sub("", box.text)) for box in row[1:])
     is_corner = has_no_label or not ((has_digits and not divides) or any(named[0].text for named in header))
-    return is_bold or (is_corner and (divides or is_over_data))
+    return are_bold or (is_corner and (divides or is_over_data))
 
 
 def continue_table(table: Table, rest: Table) -> bool:
     """Add the rows of `rest`, from the top of the next page, if they go on in the same columns."""
-    header = [[box.text for box in _filled(row)] for row in table.rows[: _find_header(table.rows).stop or 1]]
+    header = [[box.text for box in _filled(row)] for row in table.rows[: find_header(table.rows).stop or 1]]
     repeats = 0
     while repeats < len(rest.rows) and [box.text for box in _filled(rest.rows[repeats])] in header:
         repeats += 1
@@ -183,8 +183,8 @@ def continue_table(table: Table, rest: Table) -> bool:
     if any(len(found) != 1 for found in places) or len({found[0] for found in places}) < len(places):
         return False
     # A header of its own starts another table.
-    own = _find_header(rest.rows)
-    if not repeats and own and (_is_bold(rest.rows[own.start]) or has_data(table.rows[-1])):
+    own = find_header(rest.rows)
+    if not repeats and own and (is_bold(rest.rows[own.start]) or has_data(table.rows[-1])):
         return False
     for row, page in zip(rest.rows[repeats:], rest.pages[repeats:], strict=True):
         boxes = {found[0]: box for found, box in zip(places, row, strict=True)}
@@ -204,7 +204,7 @@ def write_grid(builder: Builder, table: Table) -> None:
         for row, page in zip(table.rows, table.pages, strict=True):
             builder.add("; ".join(box.text for box in _filled(row)).replace(":; ", ": "), "row", page)
         return
-    header = _find_header(table.rows)
+    header = find_header(table.rows)
     named = {box for index in header for box in table.rows[index]}
     cells = {box: Cell(box.text, box in named) for row in table.rows for box in row}
     rows = [[cells[box] for box in row] for row in table.rows]

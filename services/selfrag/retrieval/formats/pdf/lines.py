@@ -17,8 +17,8 @@ _WORD_GAP = 0.15
 RAISED, LOWERED = "\ufdd0", "\ufdd1"
 """Non-characters that enclose raised text, until it is known to be a footnote mark or an exponent."""
 STOP = re.compile(r"[.!?:。！？][\"”’)]?(?: \(note \w+\)|\^[\d,]+)?\Z")
-LEADER = re.compile(r"(?: ?\.){5,}")
-"""The dots that lead the eye across a table."""
+LEADER = re.compile(r"(?: ?\.){5,}|[-=]{12,}")
+"""Dots that lead the eye across a table, and rules that are typed."""
 _MARK = re.compile(r"\d{1,3}(?:[,–-]\d{1,3})*[,)]?|[-−]\d+|[a-z]\)?|\(\w\)")
 # These belong to the words after them, however wide the gap.
 _PREFIX = re.compile(r"[•◦▪●■‣$€£¥]|\[[x ]\]")
@@ -80,6 +80,12 @@ def join(lines: Sequence[Line]) -> Line:
         gap = max(word.left - before.right, before.left - word.right) / size
         text = _marked(word, main)
         is_spaced = word.follows_space or (gap > _WORD_GAP and word.order != before.order + 1) or gap > 0.5
+        # Two whole words in very different type are not one word, even where they touch.
+        is_spaced |= (
+            abs(word.size - before.size) > size * 0.3
+            and min(len(word.text), len(before.text)) > 2
+            and word.text.istitle()
+        )
         parts.append(" " + text if is_spaced else text)
     return Line(
         LEADER.sub("", "".join(parts)).strip() or "…",

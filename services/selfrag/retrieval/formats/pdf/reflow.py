@@ -127,7 +127,7 @@ def _continue(last: _Paragraph | Table, first: _Paragraph | Table, scanned: set[
             return False
         row = [TextBox([cell], cell.text) for cell in cells]
         return continue_table(last, Table([(x.left - 2, x.right + 2) for x in cells], [row], [first.page]))
-    if isinstance(first, Table) or not _goes_on(last.lines[-1], first.lines[0]):
+    if isinstance(first, Table) or not _goes_on(last.lines, first.lines):
         return False
     # A block is cited by one page, which must show that it rests on OCR.
     if first.page in scanned and last.page not in scanned:
@@ -143,13 +143,15 @@ def _continue(last: _Paragraph | Table, first: _Paragraph | Table, scanned: set[
     return not first.lines
 
 
-def _goes_on(above: Line, below: Line) -> bool:
+def _goes_on(before: Sequence[Line], after: Sequence[Line]) -> bool:
+    above, below = before[-1], after[0]
     if STOP.search(above.text) or _BULLET.match(below.text) or _MARKER.match(below.text):
         return False
     if above.is_field or _is_tabular(above) or _is_tabular(below) or _differ_in_size(above, below):
         return False
     is_wrapped = len(above.text) >= _MIN_WRAPPED_CHARACTERS and above.is_bold == below.is_bold
-    return below.text[0].islower() or is_wrapped
+    is_full = above.right - above.left > max(line.right - line.left for line in (*before, *after)) * 0.75
+    return below.text[0].islower() or (is_wrapped and is_full)
 
 
 def _differ_in_size(above: Line, below: Line) -> bool:

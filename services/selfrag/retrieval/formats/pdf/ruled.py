@@ -5,11 +5,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, product
 
-from selfrag.retrieval.formats.pdf.grid import Row, Rule, Table, TextBox, has_data, is_data, merge_wrapped
+from selfrag.retrieval.formats.pdf.grid import (
+    Row,
+    Rule,
+    Table,
+    TextBox,
+    find_header,
+    has_data,
+    is_bold,
+    is_data,
+    merge_wrapped,
+    overlapping,
+)
 from selfrag.retrieval.formats.pdf.lines import Box, Line, join_row, phrases, rows, words_of
 
 _SLACK = 3  # In points. Lines this near are one line, or meet.
-_UNDER = 30  # In points, below a table.
+_ABOVE, _UNDER = 80, 30  # How far, in points, to look for the rest of a table.
+_MIN_COLUMN = 20  # In points.
 _MAX_RULES = 1_000  # More are a map or a chart.
 
 
@@ -38,7 +50,32 @@ def take_ruled_tables(boxes: Sequence[Box], lines: list[Line], turned: list[Line
             tables.append(table)
             for group in (lines, turned):
                 group[:] = [line for line in group if not line.is_inside(frame)]
+            _take_names_above(table, ys[-1], lines)
     return tables
+
+
+def _take_names_above(table: Table, top: float, lines: list[Line]) -> None:
+    """Give the table the column names that stand over its rules, as a shaded header does."""
+    left, right = table.columns[0][0], table.columns[-1][1]
+    near = [line for line in lines if line.is_inside((left, top, right, top + _ABOVE))]
+    taken: list[tuple[Line, list[int]]] = []
+    for row in reversed(rows(near)):
+        placed = [(line, overlapping(table.columns, line.left + _SLACK, line.right - _SLACK)) for line in row]
+        gap = row[0].baseline - (taken[0][0].baseline if taken else top - row[0].size)
+        is_caption = len(row) == 1 and (len(placed[0][1]) > 1 or (placed[0][1] == [0] and gap > row[0].size))
+        if is_caption or gap > row[0].size * (1.6 if taken else 4) or is_data([line.text for line in row]):
+            break
+        taken[:0] = placed
+    names = [TextBox() for _ in table.columns]
+    for line, columns in taken:
+        for column in columns:
+            names[column].add([line])
+    has_all = len({box.text for box in names if box.text}) >= max(2, len(names) * 0.7)
+    is_bolder = all(line.is_bold for line, _ in taken) and not is_bold(table.rows[0])
+    if has_all and all(columns for _, columns in taken) and (is_bolder or not find_header(table.rows)):
+        table.rows.insert(0, names)
+        used = {word for line, _ in taken for word in words_of([line])}
+        lines[:] = [line for line in lines if words_of([line])[0] not in used]
 
 
 def _positions(values: Iterable[float]) -> list[float]:
@@ -103,6 +140,7 @@ def _fill(
     xs: list[float], ys: list[float], across: set[Rule], down: set[Rule], words: list[Line]
 ) -> Table | None:
     grid = _cells(xs, ys, across, down)
+    _part_cells(grid, xs, ys, phrases(words))
     held: defaultdict[TextBox, list[Line]] = defaultdict(list)
     for word in words:
         x, y = word.centre
@@ -118,6 +156,10 @@ def _fill(
     bands = [row for row in reversed(grid) if any(box.text for box in row)]
     # A column that is empty, or only repeats its neighbour, comes from a doubled or stray rule.
     kept = [x for x in range(len(xs) - 1) if any(r[x].text and not (x and r[x] is r[x - 1]) for r in bands)]
+    # Between two others, an empty column that has room for text is real.
+    inner = range(kept[0] + 1, kept[-1]) if kept else range(0)
+    wide = [x for x in inner if xs[x + 1] - xs[x] > _MIN_COLUMN and not any(row[x].text for row in bands)]
+    kept = sorted(kept + wide)
     bands = [[row[x] for x in kept] for row in bands]
     bands = [row for above, row in pairwise([[], *bands]) if row != above]
     if not any(len({box for box in row if box.text}) > 1 for row in bands):
@@ -148,6 +190,17 @@ def _split(band: Row, bands: list[Row], index: int) -> list[Row]:
     merged = merge_wrapped([list(row.values()) for row in printed])
     # Cells that are shared with the rows above or below stay whole.
     return [[dict(zip(printed[0], row, strict=True)).get(box, box) for box in band] for row in merged]
+
+
+def _part_cells(grid: list[Row], xs: list[float], ys: list[float], lines: list[Line]) -> None:
+    """Divide a row that has no upright rules, if its phrases stand in the table's columns."""
+    spans: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)
+    for line in lines:
+        spans[_slot(ys, line.centre[1])].add((_slot(xs, line.left + _SLACK), _slot(xs, line.right - _SLACK)))
+    for y, found in spans.items():
+        is_one_cell = grid[y][0] is grid[y][-1]
+        if is_one_cell and len(found) > 1 and all(first >= last for first, last in found):
+            grid[y] = [TextBox() for _ in grid[y]]
 
 
 def _slot(edges: list[float], position: float) -> int:
