@@ -14,7 +14,7 @@ from selfrag.retrieval.changes import check_source, decide, digest_of, failure
 from selfrag.retrieval.editions import edition_of
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
-from selfrag.retrieval.formats import parse_file, parse_text
+from selfrag.retrieval.formats import parse_isolated, parse_text
 from selfrag.retrieval.index import MissingIndexError
 from selfrag.retrieval.store import claims, reads, writes
 from selfrag.retrieval.validation import check_document, check_superseded
@@ -145,7 +145,7 @@ def _validate(
 
 async def _content(document: pb.DocumentInput) -> Content:
     if document.HasField("file"):
-        parsed = await asyncio.to_thread(parse_file, document.file.name, document.file.data)
+        parsed = await parse_isolated(document.file.name, document.file.data)
         title = document.title or parsed.title or PurePath(document.file.name).stem
         folder = posixpath.dirname(document.id) if document.id.endswith(document.file.name) else ""
     else:

@@ -1,5 +1,6 @@
 import os
 import shutil
+from email.message import EmailMessage
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,24 @@ def test_ids_are_paths_below_the_folder_and_clutter_is_skipped(selfrag):
     write({"docs/NOTES.TXT": "Notes.", "docs/hr/leave days.md": "Leave."} | clutter)
     Path("docs/loop").symlink_to(".")
     result = selfrag("ingest", "docs", "--json")
-    assert (result.returncode, counts(result), result.stderr) == (0, {"created": 2, "skipped": 5}, "")
+    assert (result.returncode, counts(result)) == (0, {"created": 2, "skipped": 5})
     assert ids(selfrag) == ["NOTES.TXT", "hr/leave days.md"]
+    reasons = {skip["name"]: skip["reason"] for skip in json_output(result)["skips"]}
+    assert set(reasons) == {"docs/.git", "docs/.env.txt", "docs/~$plan.docx", "docs/logo.png", "docs/loop"}
+    assert reasons["docs/~$plan.docx"] == "it is an Office lock file"
+    assert result.stderr.splitlines() == [f"skipped: {name}: {reason}" for name, reason in reasons.items()]
+
+
+def test_a_part_that_could_not_be_read_is_named_and_the_rest_goes_in(selfrag):
+    message = EmailMessage()
+    message.set_content("The new rates are attached.")
+    message.add_attachment(b"damaged", maintype="application", subtype="zip", filename="rates.xlsx")
+    write({"docs/rates.eml": message.as_string()})
+    result = selfrag("ingest", "docs", "--json")
+    assert (result.returncode, counts(result)) == (0, {"created": 1})
+    [found] = json_output(result)["warnings"]
+    assert (found["name"], "rates.xlsx" in found["warning"]) == ("docs/rates.eml", True)
+    assert result.stderr == f"warning: docs/rates.eml: {found['warning']}\n"
 
 
 def test_a_second_run_updates_only_what_changed_however_the_folder_is_named(selfrag):

@@ -60,10 +60,6 @@ class Source:
     # The ids, ending in "/", of the folders that were skipped.
     skipped_folders: list[str] = field(default_factory=list)
 
-    @property
-    def skipped(self) -> int:
-        return len(self.skips)
-
     def removed(self, stored: Iterable[str]) -> list[str]:
         """Return the stored ids whose files or records are certainly gone from the source."""
         if not (self.syncable and self.complete):

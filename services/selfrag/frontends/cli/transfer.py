@@ -13,8 +13,16 @@ from selfrag.client import Client
 from selfrag.errors import NotFoundError
 from selfrag.frontends.cli import uploads
 from selfrag.frontends.cli.shared import printable
-from selfrag.frontends.cli.sources import Failure, File, Source, display
+from selfrag.frontends.cli.sources import Failure, File, Skip, Source, display
 from selfrag.v1 import documents_pb2 as pb
+
+
+@dataclass
+class ReadWarning:
+    """A part of a stored file that could not be read."""
+
+    name: str
+    warning: str
 
 
 @dataclass
@@ -31,6 +39,8 @@ class Summary:
     chunks: int = 0
     deleted_ids: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
+    warnings: list[ReadWarning] = field(default_factory=list)
 
     def describe(self) -> str:
         verb = "would delete" if self.dry_run else "deleted"
@@ -68,7 +78,10 @@ class Transfer:
 
     def _send(self, source: Source) -> Iterator[int]:
         """Send a source in batches, and yield the bytes on disk that each one covered."""
-        self.summary.skipped += source.skipped
+        for skip in source.skips:
+            self.summary.skipped += 1
+            self.summary.skips.append(skip)
+            _report("skipped", skip.name, skip.reason)
         for failure in source.failures:
             self._fail(failure)
         for batch in uploads.batches(self._uploads(source)):
@@ -140,6 +153,9 @@ class Transfer:
         if change.change == pb.CHANGE_FAILED:
             self._fail(Failure(upload.name, change.error))
             return
+        for warning in change.warnings:
+            self.summary.warnings.append(ReadWarning(upload.name, warning))
+            _report("warning", upload.name, warning)
         self._stored.setdefault(change.document_id, change.change)
         self._groups.update(upload.document.allowed_groups)
         self.summary.created += change.change == pb.CHANGE_CREATED
@@ -152,5 +168,9 @@ class Transfer:
     def _fail(self, failure: Failure) -> None:
         self.summary.failed += 1
         self.summary.failures.append(failure)
-        # While the bar shows, sys.stderr is rich's proxy, which prints above it and reads no markup.
-        print(printable(f"error: {failure.name}: {failure.error}").replace("\n", "\ufffd"), file=sys.stderr)
+        _report("error", failure.name, failure.error)
+
+
+def _report(level: str, name: str, message: str) -> None:
+    # While the bar shows, sys.stderr is rich's proxy, which prints above it and reads no markup.
+    print(printable(f"{level}: {name}: {message}").replace("\n", "\ufffd"), file=sys.stderr)
