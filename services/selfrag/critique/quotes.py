@@ -8,6 +8,7 @@ import numpy as np
 
 from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds
+from selfrag.critique.cells import asks_for_empty_cell
 from selfrag.critique.excerpts import Limits, Outline, compose, position
 from selfrag.critique.relevance import RelevanceCritic, readings
 from selfrag.critique.sections import lay_out
@@ -84,6 +85,8 @@ class Quoter:
         found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
             own = sentences(passage)
+            if asks_for_empty_cell(question.text, own):
+                own = [sentence for sentence in own if sentence.block.kind not in ("row", "heading")]
             for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
                 text = with_heading(passage, sentence.introduced())
                 if position(sentence) not in found and not names_another_code(question_codes, text):
