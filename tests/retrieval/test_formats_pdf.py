@@ -305,6 +305,12 @@ def test_slanted_scan_of_a_table_is_recognised_under_a_typed_stamp() -> None:
 
 
 @pytest.mark.slow
+def test_scanned_columns_with_a_narrow_gutter_are_read_in_order() -> None:
+    page = lines(*COLUMNS[0]) + lines(*COLUMNS[1], left=221)
+    assert " ".join(read(scan(page))) == " ".join(COLUMNS[0] + COLUMNS[1])
+
+
+@pytest.mark.slow
 def test_picture_without_text_is_named_or_refused() -> None:
     picture = scan("100 100 300 300 re f")
     warning = "Page 2 could not be read: OCR found no text in its picture."
@@ -321,6 +327,13 @@ def test_photograph_on_a_typed_page_is_named() -> None:
 def test_text_that_a_scanner_hid_over_its_picture_counts_as_ocr() -> None:
     parsed = parse_file("a.pdf", pdf(scan("") + "3 Tr " + lines("Text.")))
     assert (parsed.text, parsed.ocr_pages) == ("Text.", {1})
+
+
+def test_characters_that_their_font_does_not_name_are_counted() -> None:
+    page = lines("The longest term that a court may give for it is \\021\\022\\023\\024\\025\\026.")
+    assert parse_file("a.pdf", pdf(page)).warnings == (
+        "Page 1 could not be read in full: a font does not say what 6 of its characters are.",
+    )
 
 
 def test_damaged_page_is_named() -> None:

@@ -29,6 +29,9 @@ _MAX_STAMP_CHARACTERS = 300  # Typed over a scan, as by a signing service or a c
 _MIN_OUTLINE_SEGMENTS = 200
 # What a font gives when it does not say which letters its shapes are.
 _UNMAPPED = re.compile(r"[\x00-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
+# Symbols such as bullets are often private characters, which lose no text.
+_LOST = re.compile(r"[\x00-\x1f\ufffd]")
+_MAX_LOST_CHARACTERS = 5
 
 
 def read_document(data: bytes) -> Parsed:
@@ -80,8 +83,10 @@ def _read_page(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, number: int,
     lines, turned = phrases(text.words), text.turned
     typed = "".join(word.text for word in text.words)
     is_garbled = len(_UNMAPPED.findall(typed)) * 5 > len(typed)
-    if is_garbled:
-        lines = []
+    if not is_garbled and (lost := len(_LOST.findall(typed))) > _MAX_LOST_CHARACTERS:
+        builder.warnings.append(
+            f"Page {number} could not be read in full: a font does not say what {lost} of its characters are."
+        )
     if is_garbled or (not lines and (drawings.images or drawings.segments >= _MIN_OUTLINE_SEGMENTS)):
         lines = _recognise(page, quarters, [], number, builder)
         turned = []

@@ -1,6 +1,7 @@
 """Recognising the text in a picture of a page, with the PP-OCR models that come in RapidOCR's wheel."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from statistics import median
@@ -18,7 +19,10 @@ _PIXELS = 1_760  # On the longer side, which is 160 to the inch on letter paper.
 _SLANTS = sorted((step / 5 for step in range(-25, 26)), key=abs)  # In degrees.
 _MIN_LINE_CONFIDENCE = 0.7
 _UPRIGHT_CONFIDENCE = 0.85
-_SIZE_OF_HEIGHT = 0.75  # The detector leaves a margin around each line.
+_INK_CONTRAST = 50  # Of 255.
+_MIN_SIDEWAYS = 50  # In pixels. A single upright digit is also taller than it is wide.
+_GUTTER_OF_HEIGHT = 0.6
+_SIZE_OF_HEIGHT = 0.7  # The detector leaves a margin around each line.
 _HEADING_HEIGHT = 1.45  # Heights vary with the letters, so only a much taller line is larger type.
 
 
@@ -68,9 +72,32 @@ def recognise(page: pdfium.PdfPage, quarters: int, typed: list[Line]) -> Recogni
 
 
 def _read(image: Any) -> list[tuple[Any, str, float]]:
-    result = _engine()(_straighten(np.ascontiguousarray(image)))
+    image = _straighten(np.ascontiguousarray(image))
+    result = _engine()(image, use_det=True)
     texts = getattr(result, "txts", None)
-    return list(zip(result.boxes, texts, result.scores, strict=True)) if texts else []
+    found = zip(result.boxes, texts, result.scores, strict=True) if texts else ()
+    return [piece for line in found for piece in _pieces(image, *line)]
+
+
+def _pieces(image: Any, corners: Any, text: str, score: float) -> Iterator[tuple[Any, str, float]]:
+    """Fit a line to its ink, and part it at wide gaps: the detector runs across narrow gutters."""
+    (left, top), (right, bottom) = corners.min(axis=0).astype(int), corners.max(axis=0).astype(int)
+    height = math.dist(corners[0], corners[3])
+    middle = image[top + (bottom - top) // 4 : bottom - (bottom - top) // 4, left:right].mean(axis=2)
+    ink = left + np.flatnonzero((abs(middle - np.median(middle)) > _INK_CONTRAST).any(axis=0))
+    if _is_sideways(corners) or not ink.size:
+        yield corners, text, score
+        return
+    runs = np.split(ink, np.flatnonzero(np.diff(ink) > height * _GUTTER_OF_HEIGHT) + 1)
+    for run in runs:
+        if len(runs) > 1:
+            margin = round(height / 4)
+            piece = _engine()(image[top:bottom, max(run[0] - margin, 0) : run[-1] + margin], use_det=False)
+            text, score = piece.txts[0], piece.scores[0]
+        fitted = corners.copy()
+        fitted[:, 0] = run[0], run[-1], run[-1], run[0]
+        if text.strip():
+            yield fitted, text, score
 
 
 def _straighten(image: Any) -> Any:
@@ -87,7 +114,7 @@ def _straighten(image: Any) -> Any:
 
 
 def _is_sideways(corners: Any) -> bool:
-    return math.dist(corners[0], corners[3]) > math.dist(corners[0], corners[1]) * 1.5
+    return math.dist(corners[0], corners[3]) > max(math.dist(corners[0], corners[1]) * 1.5, _MIN_SIDEWAYS)
 
 
 def _confidence(found: list[tuple[Any, str, float]]) -> float:
@@ -102,7 +129,7 @@ def _lines(found: list[tuple[Any, str]], scale: float, page: Box) -> list[Line]:
     lines: list[Line] = []
     for box, height, (_, text) in zip(boxes, heights, found, strict=True):
         size = round((height if height > usual * _HEADING_HEIGHT else usual) * _SIZE_OF_HEIGHT) or 1
-        left, right = page[0] + box[:, 0].min() + size * 0.2, page[0] + box[:, 0].max() - size * 0.2
+        left, right = page[0] + box[:, 0].min(), page[0] + box[:, 0].max()
         baseline = page[3] - box[:, 1].mean() - size * 0.3
         lines.append(Line(text.strip(), float(left), float(right), float(baseline), size, order=len(lines)))
     return lines
