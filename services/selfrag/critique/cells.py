@@ -1,9 +1,9 @@
-"""Looks a question's row and column up in a table, since models answer for an empty cell from its neighbours."""
+"""Looks up a question's row and column, since models answer for an empty cell from its neighbours."""
 
 from collections.abc import Sequence
 
 from selfrag.text.passages import Sentence
-from selfrag.text.words import is_content_word, stems
+from selfrag.text.words import stems
 
 
 def asks_for_empty_cell(question: str, passage_sentences: Sequence[Sentence]) -> bool:
@@ -14,8 +14,8 @@ def asks_for_empty_cell(question: str, passage_sentences: Sequence[Sentence]) ->
     asked = stems(question)
 
     def is_named(text: str) -> bool:
-        words = set(filter(is_content_word, stems(text)))
-        return bool(words) and words <= asked
+        # A single letter, as in "Grade: A", is too often an ordinary word of the question.
+        return len(text) > 1 and set() < stems(text) <= asked
 
     rows = [_cells(sentence.text) for sentence in passage_sentences if sentence.block.kind == "row"]
     columns = {name for row in rows for name, _ in row[1:] if is_named(name)}
