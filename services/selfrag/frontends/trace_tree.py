@@ -110,6 +110,8 @@ class _Tree:
             if hit.passage_id not in self._numbers
         ]
         origin = self._origin(action, candidate)
+        if not candidate.id and action.candidate_kind == trace.CANDIDATE_KIND_CONFLICT:
+            return Node("look for a conflict", "between documents", judgments)
         if not candidate.id:
             self._declined.append(Node("no candidate", f"({origin})", judgments))
             return self._declined[-1]
