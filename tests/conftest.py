@@ -17,7 +17,7 @@ hypothesis_settings.load_profile("seeded")
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SLOW_FIXTURES = {"kafka_broker", "mock_cluster", "postgres_server", "secured"}
-SLOW_FOLDERS = {"deploy", "faults"}
+SLOW_FOLDERS = {"browser", "deploy", "faults"}
 
 
 def pytest_collection_modifyitems(items):

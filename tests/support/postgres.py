@@ -90,6 +90,12 @@ def postgres_server() -> Iterator[str]:
 @pytest.fixture
 def postgres_url(postgres_server: str) -> Iterator[str]:
     """An empty database, in the form that SELFRAG_DATABASE_URL takes."""
+    with database_on(postgres_server) as url:
+        yield url
+
+
+@contextmanager
+def database_on(postgres_server: str) -> Iterator[str]:
     name = f"test_{secrets.token_hex(8)}"
     with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")

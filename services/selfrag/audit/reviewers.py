@@ -7,12 +7,14 @@ import sqlalchemy as sa
 
 from selfrag.algorithm.policy_overrides import resolve_policy
 from selfrag.audit import exporting, validation
+from selfrag.audit.access import require_access
 from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
+from selfrag.audit.reviews import add_review
 from selfrag.audit.store import audiences, holds, reading, recording, removal, search
 from selfrag.audit.store.tables import published, requests
-from selfrag.audit.store.writer import Writer, read_head
-from selfrag.errors import InvalidInputError, PreconditionError
+from selfrag.audit.store.writer import read_head
+from selfrag.errors import InvalidInputError
 from selfrag.record.events import annotation
 from selfrag.record.signatures import to_pem
 from selfrag.runtime.key_file import Keys
@@ -66,7 +68,7 @@ class ReviewersServicer(AuditServiceServicer):
     async def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         tenant, request_id = request.scope.tenant, request.request_id
         if request.scope.reach == REACH_OWN or (request.scope.reach and not request.omit_text):
-            await self._log.read(partial(_require_access, request.scope, request_id))
+            await self._log.read(partial(require_access, request.scope, request_id))
         if text := not request.omit_text:
             read = annotation(request.scope, request_id, read=Read(method="GetRequest"))
             await self._log.write(tenant, lambda writer: recording.annotate(writer, read))
@@ -83,7 +85,7 @@ class ReviewersServicer(AuditServiceServicer):
                 ]
             elif text:
                 # A request that is still running may have found a restricted document since the first check.
-                _require_access(request.scope, request_id, connection, keys)
+                require_access(request.scope, request_id, connection, keys)
             return pb.GetRequestResponse(summary=summary, events=events)
 
         return await self._log.read(find)
@@ -104,16 +106,8 @@ class ReviewersServicer(AuditServiceServicer):
 
     async def AddReview(self, request: pb.AddReviewRequest, context: Context) -> pb.AddReviewResponse:
         validation.check_review(request.review)
-        event = annotation(request.scope, request.request_id, review=request.review)
-
-        def add(writer: Writer) -> None:
-            _require_access(request.scope, request.request_id, writer.connection, writer.keys)
-            row = recording.find(writer.connection, writer.tenant, request.request_id)
-            if row["erased"] or row["method"] != "Answer" or not row["result_sequence"]:
-                raise PreconditionError(f"the request {row['id']} has no answer to review, or was erased")
-            recording.annotate(writer, event)
-
-        return pb.AddReviewResponse(receipt=(await self._log.write(request.scope.tenant, add))[1])
+        _, receipt = await self._log.write(request.scope.tenant, partial(add_review, request=request))
+        return pb.AddReviewResponse(receipt=receipt)
 
     async def Replay(self, request: pb.ReplayRequest, context: Context) -> AsyncGenerator[pb.ReplayResponse]:
         resolve_policy(request.policy, Policy())
@@ -196,15 +190,3 @@ class ReviewersServicer(AuditServiceServicer):
     async def _record_read(self, scope: Scope, read: Read) -> Receipt:
         event = annotation(scope, read=read)
         return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
-
-
-def _require_access(scope: Scope, request_id: str, connection: sa.Connection, keys: Keys) -> None:
-    """Raise the same error for a request that the scope may not read as for one that does not exist."""
-    row = recording.find(connection, scope.tenant, request_id)
-    if scope.reach == REACH_OWN:
-        [first_record] = reading.at(connection, scope.tenant, [row["sequence"]]).values()
-        allowed = recording.could_have_asked(scope, first_record.event(keys).event)
-    else:
-        allowed = not audiences.unreadable(connection, keys, scope, [request_id])
-    if not allowed:
-        raise recording.no_such_request(request_id)

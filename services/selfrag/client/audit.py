@@ -46,8 +46,11 @@ class AuditClient:
         for response in self._stream(self._stub.Tail, request, long_running=True):
             yield from response.events
 
-    def review(self, request_id: str, review: Review) -> Receipt:
-        request = pb.AddReviewRequest(scope=self._scope, request_id=request_id, review=review)
+    def review(self, request_id: str, review: Review, *, replaces: int | None = None) -> Receipt:
+        """With the summary's `review_sequence` as `replaces`, a newer review raises ConflictError."""
+        request = pb.AddReviewRequest(
+            scope=self._scope, request_id=request_id, review=review, replaces=replaces
+        )
         return self._call(self._stub.AddReview, request).receipt
 
     def replay(

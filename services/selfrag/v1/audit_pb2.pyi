@@ -76,6 +76,7 @@ class RequestSummary(_message.Message):
     ERASED_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     QUOTED_FIELD_NUMBER: _builtins.int
+    REVIEW_SEQUENCE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     method: _builtins.str
     question: _builtins.str
@@ -96,6 +97,8 @@ class RequestSummary(_message.Message):
     """The probability that the answer is right and whole. Unset where the answer has none."""
     quoted: _builtins.bool
     """Every segment of the answer is a quote, so no critic judged its `support`."""
+    review_sequence: _builtins.int
+    """The event of the latest review, for AddReviewRequest.replaces. 0 if there is none."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -122,10 +125,11 @@ class RequestSummary(_message.Message):
         erased: _builtins.bool = ...,
         confidence: _builtins.float | None = ...,
         quoted: _builtins.bool = ...,
+        review_sequence: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "support", b"support", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "review_sequence", b"review_sequence", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -387,7 +391,12 @@ class AddReviewRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
+    replaces: _builtins.int
+    """The `review_sequence` that the reviewer saw. If another review came since, the call fails with ABORTED.
+    If that one is the same review by the same person, the call succeeds and records nothing.
+    """
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     @_builtins.property
@@ -398,12 +407,15 @@ class AddReviewRequest(_message.Message):
         scope: _scope_pb2.Scope | None = ...,
         request_id: _builtins.str = ...,
         review: _events_pb2.Review | None = ...,
+        replaces: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["review", b"review", "scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "replaces", b"replaces", "review", b"review", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "review", b"review", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "replaces", b"replaces", "request_id", b"request_id", "review", b"review", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
 
 Global___AddReviewRequest: _TypeAlias = AddReviewRequest  # noqa: Y015
 

@@ -36,6 +36,8 @@ class _ReviewVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReviewV
     REVIEW_VERDICT_APPROVED: _ReviewVerdict.ValueType  # 1
     REVIEW_VERDICT_CORRECTED: _ReviewVerdict.ValueType  # 2
     REVIEW_VERDICT_REJECTED: _ReviewVerdict.ValueType  # 3
+    REVIEW_VERDICT_WITHDRAWN: _ReviewVerdict.ValueType  # 4
+    """Takes the standing verdict back, so that the answer counts as unreviewed."""
 
 class ReviewVerdict(_ReviewVerdict, metaclass=_ReviewVerdictEnumTypeWrapper): ...
 
@@ -43,6 +45,8 @@ REVIEW_VERDICT_UNSPECIFIED: ReviewVerdict.ValueType  # 0
 REVIEW_VERDICT_APPROVED: ReviewVerdict.ValueType  # 1
 REVIEW_VERDICT_CORRECTED: ReviewVerdict.ValueType  # 2
 REVIEW_VERDICT_REJECTED: ReviewVerdict.ValueType  # 3
+REVIEW_VERDICT_WITHDRAWN: ReviewVerdict.ValueType  # 4
+"""Takes the standing verdict back, so that the answer counts as unreviewed."""
 Global___ReviewVerdict: _TypeAlias = ReviewVerdict  # noqa: Y015
 
 @_typing.final
@@ -275,20 +279,24 @@ class Review(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     CORRECTION_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    THIS_REQUEST_ONLY_FIELD_NUMBER: _builtins.int
     verdict: Global___ReviewVerdict.ValueType
     correction: _builtins.str
     """The right answer, with REVIEW_VERDICT_CORRECTED."""
     note: _builtins.str
+    this_request_only: _builtins.bool
+    """The verdict changes no later answer, as when a correction was written about one customer."""
     def __init__(
         self,
         *,
         verdict: Global___ReviewVerdict.ValueType = ...,
         correction: _builtins.str = ...,
         note: _builtins.str = ...,
+        this_request_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["correction", b"correction", "note", b"note", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["correction", b"correction", "note", b"note", "this_request_only", b"this_request_only", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

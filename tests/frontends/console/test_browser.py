@@ -1,13 +1,11 @@
 """The console in Chromium, with scripts turned off."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from selfrag.v1.events_pb2 import REVIEW_VERDICT_CORRECTED, RequestFilter
 from tests.frontends.browsing import console_at, store
+from tests.support.chromium import chromium
 from tests.support.scripted import Line
 
 pytestmark = pytest.mark.slow
@@ -17,19 +15,12 @@ FIRST_ANSWER_MS = 600_000  # It loads the models.
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
-        )
+    with chromium() as browser:
         page = browser.new_page(java_script_enabled=False)
         page.set_default_timeout(120_000)
         messages = []
         page.on("console", lambda message: messages.append((message.type, message.text)))
         yield page
-        browser.close()
     # A blocked style or a failed fetch is an error. Chromium's notes, such as one on autofocus, are not.
     assert not [text for level, text in messages if level in ("error", "warning")]
 

@@ -14,7 +14,8 @@ from selfrag.record.chain import Json
 from selfrag.record.events import SOURCE_LABEL
 from selfrag.runtime.key_file import Keys
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.events_pb2 import Event
+from selfrag.v1.events_pb2 import REVIEW_VERDICT_WITHDRAWN, Event
+from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL
 from selfrag.v1.recorder_pb2 import AppendRequest
 from selfrag.v1.scope_pb2 import Scope
 
@@ -22,7 +23,7 @@ Row = dict[str, Any]
 
 _NEW_ROW: Row = {
     **dict.fromkeys(("result_sequence", "support", "confidence", "seconds", "idempotency", "receipt")),
-    **dict.fromkeys(("events", "outcome", "rating", "review"), 0),
+    **dict.fromkeys(("events", "outcome", "rating", "review", "review_sequence", "complaint_sequence"), 0),
     **dict.fromkeys(("retrieved", "erased"), False),
     "error_code": "",
 }
@@ -147,8 +148,11 @@ def _update_row(row: Row, event: Event, sequence: int) -> None:
             row |= {"error_code": event.failure.code, "seconds": event.failure.seconds}
         case "feedback":
             row["rating"] = event.feedback.rating or row["rating"]
+            if event.feedback.rating == RATING_UNHELPFUL:
+                row["complaint_sequence"] = sequence
         case "review":
-            row["review"] = event.review.verdict
+            is_withdrawn = event.review.verdict == REVIEW_VERDICT_WITHDRAWN
+            row |= {"review": 0 if is_withdrawn else event.review.verdict, "review_sequence": sequence}
 
 
 def _idempotency(keys: Keys, scope: Scope, key: str) -> str:

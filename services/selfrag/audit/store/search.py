@@ -34,6 +34,7 @@ _SUMMARY_COLUMNS = (
     "error_code",
     "rating",
     "review",
+    "review_sequence",
     "erased",
 )
 # A caller's question, as opposed to the platform's own traffic.

@@ -91,6 +91,9 @@ requests = sa.Table(
     sa.Column("error_code", sa.Text, nullable=False),
     sa.Column("rating", sa.Integer, nullable=False),
     sa.Column("review", sa.Integer, nullable=False),
+    # The events of the latest review and the latest unhelpful rating, or 0.
+    sa.Column("review_sequence", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("complaint_sequence", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("erased", sa.Boolean, nullable=False),
     sa.Column("idempotency", sa.Text),
     sa.Column("receipt", sa.Text),

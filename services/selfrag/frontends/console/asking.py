@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from selfrag.algorithm.policy import PRESETS
 from selfrag.errors import ConflictError, SelfRagError
-from selfrag.frontends.console.page_request import PageRequest, redirect
+from selfrag.frontends.console.page_request import PageRequest, redirect, route
 from selfrag.frontends.console.recorded_request import RecordedRequest, load_request
 from selfrag.runtime.scope import DEFAULT_COLLECTION
 from selfrag.v1.documents_pb2 import Collection
@@ -82,3 +82,11 @@ def _page(
     return request.page(
         "ask.html", error, recorded=recorded, collections=collections, presets=PRESETS, nonce=nonce, **context
     )
+
+
+ROUTES = [
+    route("GET", "/", show_form),
+    route("POST", "/answers", ask),
+    route("GET", "/answers/{request_id}", show_answer),
+    route("POST", "/answers/{request_id}/feedback", send_feedback),
+]

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from selfrag.client.audit import AuditClient
 from selfrag.errors import BrokenChainError, InvalidInputError
-from selfrag.frontends.console.page_request import PageRequest
+from selfrag.frontends.console.page_request import PageRequest, route
 from selfrag.frontends.console.plots import Timeline, plots
 from selfrag.record.proof import Proof, verify_export
 from selfrag.record.signatures import from_pem
@@ -74,3 +74,8 @@ def _check_chain(audit: AuditClient) -> ChainCheck:
     except BrokenChainError as error:
         check.fault = str(error)
     return check
+
+
+ROUTES = [
+    route("GET", "/overview", show_overview),
+]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from selfrag.errors import InvalidInputError, SelfRagError
-from selfrag.frontends.console.page_request import PageRequest, redirect
+from selfrag.frontends.console.page_request import PageRequest, redirect, route
 from selfrag.frontends.console.recorded_request import load_request
 from selfrag.record.describe import words_for
 from selfrag.v1.events_pb2 import REVIEW_VERDICT_UNSPECIFIED, RequestFilter, Review, ReviewVerdict
@@ -44,3 +44,10 @@ def review(request: PageRequest) -> Response:
     except SelfRagError as error:
         return request.page("retry.html", error, form="review", request_id=request_id)
     return response
+
+
+ROUTES = [
+    route("GET", "/requests/{request_id}", show_request),
+    route("POST", "/requests/{request_id}/review", review),
+    route("GET", "/queue", show_queue),
+]

@@ -8,7 +8,7 @@ from starlette.responses import Response, StreamingResponse
 
 from selfrag.errors import SelfRagError
 from selfrag.frontends.console.filters import CALLS, OUTCOMES, filter_query, read_filter
-from selfrag.frontends.console.page_request import PageRequest
+from selfrag.frontends.console.page_request import PageRequest, route
 
 PAGE_SIZE = 50
 # Lines are sent in chunks, because each chunk costs a thread switch.
@@ -42,3 +42,9 @@ def export(request: PageRequest) -> Response:
 def _chunks(lines: Iterator[str]) -> Iterator[str]:
     while chunk := list(islice(lines, _CHUNK_LINES)):
         yield "\n".join(chunk) + "\n"
+
+
+ROUTES = [
+    route("GET", "/requests", search),
+    route("GET", "/export", export),
+]

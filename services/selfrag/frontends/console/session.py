@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from selfrag.errors import SelfRagError
 from selfrag.frontends.console.identity import Identity, remember_token
-from selfrag.frontends.console.page_request import PageRequest, redirect
+from selfrag.frontends.console.page_request import PageRequest, redirect, route
 
 
 def show_form(request: PageRequest) -> Response:
@@ -28,9 +28,17 @@ def switch(request: PageRequest) -> Response:
 def sign_in(request: PageRequest) -> Response:
     token = request.field("token")
     identity = Identity().checked(request.client.with_token(token))
-    start = "/" if "ask" in identity.roles else "/queue" if "review" in identity.roles else "/identity"
+    start = "/" if "ask" in identity.roles else "/queue" if "review" in identity.roles else "/documents"
     return remember_token(request.http, redirect(request.return_path or start), token)
 
 
 def sign_out(request: PageRequest) -> Response:
     return remember_token(request.http, redirect("/"), "")
+
+
+ROUTES = [
+    route("GET", "/identity", show_form),
+    route("POST", "/identity", switch),
+    route("POST", "/sign-in", sign_in, public=True),
+    route("POST", "/sign-out", sign_out, public=True),
+]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from selfrag.errors import NotFoundError, SelfRagError
-from selfrag.frontends.console.page_request import PageRequest
+from selfrag.frontends.console.page_request import PageRequest, route
 from selfrag.frontends.console.recorded_request import RecordedRequest, load_request
 from selfrag.v1.documents_pb2 import Document
 from selfrag.v1.passage_pb2 import Citation
@@ -60,3 +60,8 @@ def _excerpt(text: str, source: Citation, margin: int) -> Excerpt:
         text[source.end : last],
         whole=first == 0 and last >= len(text),
     )
+
+
+ROUTES = [
+    route("GET", "/requests/{request_id}/sources/{number}", show_source),
+]

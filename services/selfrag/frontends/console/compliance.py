@@ -1,0 +1,5 @@
+"""Holds, erasure and replay."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []
