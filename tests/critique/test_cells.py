@@ -28,6 +28,22 @@ def test_a_cell_is_empty_only_if_no_named_row_has_a_named_column(question, expec
     assert asks_for_empty_cell(question, sentences(Passage(text=text, blocks=blocks))) is expected
 
 
+@pytest.mark.parametrize(
+    ("office", "expected"), [("Oslo", False), ("Bergen", False), ("Bodo", False), ("Tromso", True)]
+)
+def test_a_cell_that_holds_a_colon_or_spans_columns_is_not_empty(office, expected):
+    rows = [
+        "Office: Oslo; Hours: Mon-Fri: 9 to 5; Contact: Kari",
+        "Office: Bergen; Hours: 8 to 4; Contact: Ola",
+        "Office: Bodo; Hours, Contact: Closed until May",
+        "Office: Tromso; Contact: Per",
+    ]
+    text = "\n\n".join(rows)
+    blocks = [Block(start=text.index(row), end=text.index(row) + len(row), kind="row") for row in rows]
+    table = sentences(Passage(text=text, blocks=blocks))
+    assert asks_for_empty_cell(f"What are the hours in {office}?", table) is expected
+
+
 @pytest.mark.slow
 def test_the_real_models_do_not_fill_an_empty_cell_from_its_neighbours(real):
     client = real.scoped(tenant="cells")

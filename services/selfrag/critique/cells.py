@@ -20,11 +20,12 @@ def asks_for_empty_cell(question: str, passage_sentences: Sequence[Sentence]) ->
     rows = [_cells(sentence.text) for sentence in passage_sentences if sentence.block.kind == "row"]
     columns = {name for row in rows for name, _ in row[1:] if is_named(name)}
     named_rows = [row for row in rows if is_named(row[0][1])]
-    is_filled = any(name in columns for row in named_rows for name, _ in row)
+    # A merged cell has the names of all its columns.
+    is_filled = any(columns & {name, *name.split(", ")} for row in named_rows for name, _ in row)
     return bool(columns and named_rows) and not is_filled
 
 
 def _cells(row: str) -> list[tuple[str, str]]:
-    """Split "City: Oslo; Taxi: $55" into its column names and values."""
-    parts = (cell.rpartition(": ") for cell in row.split("; "))
-    return [(name, value) for name, _, value in parts]
+    """Split "City: Oslo; Taxi: $55" into its column names and values. A value may hold a colon."""
+    parts = (cell.partition(": ") for cell in row.split("; "))
+    return [(name, value) if colon else ("", name) for name, colon, value in parts]
