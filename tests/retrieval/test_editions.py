@@ -89,6 +89,26 @@ async def test_a_bad_date_is_refused_with_the_cause(service):
         await found(service, as_of="yesterday")
 
 
+async def test_a_range_that_runs_backwards_is_refused(service):
+    with pytest.raises(InvalidInputError, match="ends on 2020-01-01, before it starts on 2025-12-31"):
+        await found(service, effective_from_earliest="2025-12-31", effective_from_latest="2020-01-01")
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"),
+    [
+        ("2025-01-15T09:00:00Z", "2025-01-15"),
+        ("2025-01-15 09:00", "2025-01-15"),
+        ("2025-01-015", ""),
+        ("1 March 2024", ""),
+    ],
+)
+async def test_a_date_in_front_matter_is_read_whole_but_for_its_time(service, written, stored):
+    change = await put_file(service, "a.md", f"---\neffective: {written}\n---\nMileage.")
+    assert (await service.get("a.md")).edition.effective_from == stored
+    assert [f"{written!r} is not a date" in warning for warning in change.warnings] == [True] * (not stored)
+
+
 async def test_front_matter_gives_the_dates_and_names_its_neighbour(service):
     await put_file(service, "hr/old.md", "The old mileage rate.")
     await put_file(service, "old.md", "Another mileage rate.")

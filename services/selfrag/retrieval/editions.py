@@ -1,6 +1,7 @@
 """When a document is in force, which documents it replaces, and which editions a search may use."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -15,6 +16,7 @@ _DATE_PROPERTIES = {
     "effective_from": ("effective_from", "effective_date", "effective"),
     "effective_until": ("effective_until", "expires"),
 }
+_TIME_OF_DAY = re.compile(r"[Tt ]\d\d?:\d\d.*")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Period:
     def of(cls, wanted: Filter) -> Self:
         """A filter with no dates selects what is in force today."""
         dates = wanted.as_of, wanted.effective_from_earliest, wanted.effective_from_latest
-        return cls(*map(_iso_date, dates)) if any(dates) else cls(datetime.now(UTC).date().isoformat())
+        as_of, earliest, latest = map(_iso_date, dates)
+        if latest and latest < earliest:
+            raise InvalidInputError(f"the range of dates ends on {latest}, before it starts on {earliest}")
+        return cls(as_of, earliest, latest) if any(dates) else cls(datetime.now(UTC).date().isoformat())
 
 
 def edition_of(document: pb.DocumentInput, properties: Mapping[str, str]) -> tuple[Edition, list[str]]:
@@ -48,7 +53,7 @@ def edition_of(document: pb.DocumentInput, properties: Mapping[str, str]) -> tup
     for name, keys in _DATE_PROPERTIES.items():
         if not dates[name] and (key := next(filter(properties.get, keys), None)):
             try:
-                dates[name] = _iso_date(properties[key][:10])
+                dates[name] = _iso_date(_TIME_OF_DAY.sub("", properties[key]))
             except InvalidInputError as error:
                 warnings.append(f"The front matter's {key!r} was ignored: {error}.")
     # A file names its neighbours as a link would, so it need not know the prefix of its own id.
