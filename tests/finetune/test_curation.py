@@ -60,6 +60,15 @@ def test_a_low_candidate_is_repaired_by_a_wider_search_and_kept_with_its_text_ma
     assert [request.limit for name, request in script.calls if name == "Search"][-1] == 12
 
 
+def test_a_repair_searches_the_editions_that_the_question_asked_for(script, client, curation):
+    script.docs = [Doc("a", [Line("It is 900.", support=0.05)])]
+    client.answer("What is the limit?", where={"team": "hr"}, as_of="2023-05-01")
+    script.docs = [Doc("a", [Line("It is 500.")])]
+    assert curation.outputs() == [REPAIRED, FAULT]
+    asked, *_, repaired = (request.filter for name, request in script.calls if name == "Search")
+    assert (repaired.as_of, repaired.conditions) == ("2023-05-01", asked.conditions)
+
+
 def test_a_rejected_candidate_is_repaired_by_the_answer_that_was_given(script, client, curation):
     script.docs, script.revision = [Doc("a", [Line("It is 900.", support=0.05)])], Line("It is 500.")
     client.answer("Q")

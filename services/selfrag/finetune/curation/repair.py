@@ -19,7 +19,7 @@ class Repair:
     def __init__(self, case: Case, client: Client, teacher: Client | None, paragraphs: Paragraphs) -> None:
         self._case = case
         self._request = case.opening.request.answer
-        self._where = {condition.key: list(condition.values) for condition in self._request.filter.conditions}
+        self._where = self._request.filter
         self._client = client
         self._teacher = teacher
         self._paragraphs = paragraphs
