@@ -37,6 +37,15 @@ def test_delete_names_an_unknown_id_and_still_deletes_the_rest(selfrag):
     assert old.endswith("\n\nThe transfer fee is 5.\n")
 
 
+def test_show_names_a_documents_dates_and_what_it_supersedes(selfrag):
+    dates = {"effective_from": "2025-01-01", "effective_until": "2025-12-31"}
+    write({"new.jsonl": [{"_id": "new", "text": "The fee is 6.", "supersedes": ["fees"], **dates}]})
+    selfrag("ingest", "new.jsonl")
+    shown = selfrag("documents", "show", "new").stdout
+    assert "in force: from 2025-01-01 until 2025-12-31\nreplaces: fees\n" in shown
+    assert "in force:" not in selfrag("documents", "show", "fees").stdout
+
+
 def test_reindex_reports_what_it_rebuilt(selfrag):
     assert json_output(selfrag("documents", "reindex", "--json")) == {"documents": 2, "chunks": 2}
 

@@ -47,6 +47,7 @@ def list_documents(client: "Client") -> None:
 def show(client: "Client", document_id: str, version: int | None) -> None:
     """Print a document's stored text, which citations quote."""
     document = client.get_document(document_id, version or 0)
+    bounds = {"from": document.edition.effective_from, "until": document.edition.effective_until}
     facts = {
         "id": document.id,
         "version": f"{document.version}{'' if document.current else ' (replaced or deleted)'}",
@@ -56,6 +57,8 @@ def show(client: "Client", document_id: str, version: int | None) -> None:
         "url": document.url,
         "metadata": ", ".join(f"{key}={value}" for key, value in sorted(document.metadata.items())),
         "groups": ", ".join(document.allowed_groups),
+        "in force": " ".join(f"{word} {day}" for word, day in bounds.items() if day),
+        "replaces": ", ".join(document.edition.supersedes),
     }
     heading = "\n".join(f"{name + ':':10}{one_cell(value)}" for name, value in facts.items() if value)
     emit(document, f"{heading}\n\n{document.text}")
