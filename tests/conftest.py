@@ -37,6 +37,7 @@ def _own_environment(tmp_path_factory):
             if name.startswith("SELFRAG_") and name != "SELFRAG_MODELS__CACHE_DIR":
                 patch.delenv(name)
         patch.setenv("SELFRAG_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("SELFRAG_AUDIT__REVIEW_SAMPLE", "0")  # Or any answer might join the queue by chance.
         yield
 
 

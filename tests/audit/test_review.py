@@ -9,6 +9,7 @@ from selfrag.v1 import audit_pb2 as pb
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.events_pb2 import RequestFilter, Review
 from selfrag.v1.policy_pb2 import Policy
+from tests.audit.conftest import deploy
 from tests.support.scripted import Doc, Line
 
 
@@ -163,3 +164,36 @@ def test_replay_leaves_out_the_platforms_own_traffic(embedded):
     asked = embedded.ask()
     embedded.ask(purpose="PURPOSE_FINETUNE")
     assert [replayed.request_id for replayed in embedded.audit.replay("strict")] == [asked.request_id]
+
+
+def test_the_same_review_sent_twice_is_recorded_once(log):
+    request_id, review = log.ask().request_id, Review(verdict="REVIEW_VERDICT_APPROVED")
+    receipts = [log.audit.review(request_id, review, replaces=0) for _ in range(2)]
+    assert receipts[0].sequence == receipts[1].sequence
+
+
+def test_a_request_lists_the_exports_that_held_it(log):
+    first, second = (log.ask(subject=subject).request_id for subject in ("c-1", "c-2"))
+    log.records(RequestFilter(subject="c-1"))
+    log.records()
+    later = log.ask().request_id
+
+    def exports(request_id):
+        return sum(
+            logged.event.read.method == "Export" for logged in log.audit.get_request(request_id).events
+        )
+
+    assert list(map(exports, (first, second, later))) == [2, 1, 0]
+
+
+def test_an_export_without_text_does_not_name_the_subject_of_its_filter(log):
+    log.ask(subject="c-1")
+    proof = log.verify(log.audit.export(RequestFilter(subject="c-1"), omit_text=True))
+    assert (proof.filter, proof.requests, proof.withheld) == ({"subject": "(omitted)"}, 1, False)
+
+
+def test_the_random_sample_is_the_answers_whose_ids_fall_below_its_share(tmp_path):
+    with deploy(tmp_path, audit={"review_sample": 0.5}) as log:
+        ids = [log.ask().request_id for _ in range(12)]
+        queued = log.audit.list_requests(RequestFilter(needs_review=True)).requests
+        assert {summary.request_id for summary in queued if summary.sampled} == {i for i in ids if i < "8"}

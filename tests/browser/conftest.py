@@ -4,10 +4,14 @@ import secrets
 from dataclasses import dataclass
 
 import pytest
+import sqlalchemy as sa
 from playwright.sync_api import Browser
 
 from selfrag import Client
+from selfrag.audit.service import MIGRATIONS
+from selfrag.runtime.database import open_database
 from selfrag.runtime.key_file import KeyFile
+from selfrag.runtime.settings import Settings
 from tests.gateway.identity.callers import AUTH, ROOT, create, frontends_at
 from tests.retrieval.harness import WordEmbedder
 from tests.support.chromium import chromium
@@ -23,6 +27,13 @@ class Site:
     """The operator, in this test's own tenant."""
     options: dict
     browser: Browser
+
+    def sql(self, statement):
+        """Change the audit database behind the service's back. `:tenant` is this test's."""
+        engine = open_database(Settings(**self.options), "audit", MIGRATIONS)
+        with engine.begin() as connection:
+            assert connection.execute(sa.text(statement), {"tenant": self.admin.scope.tenant}).rowcount
+        engine.dispose()
 
     def sign_in(self, *roles, name="tester", **key):
         """Return a page of a new browser, signed in with a new key."""

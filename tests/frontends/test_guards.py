@@ -57,7 +57,7 @@ def test_only_a_web_url_becomes_a_link(web, client, script, url, linked):
         assert (url in page.text, url in page.find("//@href")) == (True, linked)
 
 
-def test_every_response_forbids_scripts_frames_and_caches(web):
+def test_every_response_forbids_inline_scripts_frames_and_caches(web):
     responses = [web.http.get(path) for path in ("/", "/export", "/static/base.css", "/absent", "/answers")]
     responses += [web.http.post("/answers", content=b"x" * (2**20 + 1))]
     assert [response.status_code for response in responses] == [200, 200, 200, 404, 405, 413]

@@ -11,9 +11,10 @@ from selfrag.audit.access import require_access
 from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
 from selfrag.audit.reviews import add_review
-from selfrag.audit.store import audiences, holds, reading, recording, removal, search
+from selfrag.audit.store import audiences, exports, holds, reading, recording, removal, search
+from selfrag.audit.store.summaries import summaries
 from selfrag.audit.store.tables import published, requests
-from selfrag.audit.store.writer import read_head
+from selfrag.audit.store.writer import Writer, read_head
 from selfrag.errors import InvalidInputError
 from selfrag.record.events import annotation
 from selfrag.record.signatures import to_pem
@@ -28,7 +29,7 @@ from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.scope_pb2 import REACH_OWN, Scope
 
 _PAGE_SIZE, _MAX_PAGE_SIZE = 50, 500
-_MAX_TAIL = 10_000
+_MAX_TAIL = _MAX_CHECKED = 10_000
 _REPLAYED_AT_ONCE = 50
 _REVIEWER_EVENTS = ("read", "review")
 
@@ -51,10 +52,12 @@ class ReviewersServicer(AuditServiceServicer):
             raise InvalidInputError("the page token did not come from ListRequests")
 
         def find(connection: sa.Connection, keys: Keys) -> pb.ListRequestsResponse:
-            where = matcher(connection, keys) & audiences.is_readable(keys, request.scope)
-            rows = search.newest(connection, where, int(token) if token else None, size + 1)
+            where, readable = matcher(connection, keys), audiences.is_readable(keys, request.scope)
+            rows = search.newest(connection, where & readable, int(token) if token else None, size + 1)
             return pb.ListRequestsResponse(
-                requests=search.summaries(connection, keys, request.scope.tenant, rows[:size]),
+                requests=summaries(connection, keys, request.scope.tenant, rows[:size], self._settings.audit),
+                total=search.count(connection, where & readable),
+                withheld=search.count(connection, where & ~readable) > 0,
                 next_page_token=str(rows[size - 1]["sequence"]) if len(rows) > size else "",
             )
 
@@ -75,11 +78,14 @@ class ReviewersServicer(AuditServiceServicer):
 
         def find(connection: sa.Connection, keys: Keys) -> pb.GetRequestResponse:
             row = recording.find(connection, tenant, request_id)
-            [summary] = search.summaries(connection, keys, tenant, [row], text=text)
+            [summary] = summaries(connection, keys, tenant, [row], self._settings.audit, text=text)
             records = reading.of_requests(connection, tenant, [request_id])
             events = [record.event(keys, text=text) for record in records]
+            events += exports.holding(connection, keys, tenant, request_id, row["sequence"], text=text)
+            events.sort(key=lambda logged: logged.sequence)
             if request.scope.reach == REACH_OWN:
-                summary.ClearField("review")
+                for name in ("review", "review_sequence", "sampled"):
+                    summary.ClearField(name)
                 events = [
                     logged for logged in events if logged.event.WhichOneof("payload") not in _REVIEWER_EVENTS
                 ]
@@ -91,10 +97,15 @@ class ReviewersServicer(AuditServiceServicer):
         return await self._log.read(find)
 
     async def Export(self, request: pb.ExportRequest, context: Context) -> AsyncGenerator[pb.ExportResponse]:
-        matcher = self._matcher(request.scope, request.filter) if request.filter.ListFields() else None
+        matcher = self._matcher(request.scope, request.filter)
         if not request.omit_text:
-            await self._record_read(request.scope, Read(method="Export", filter=request.filter))
-        async for lines in exporting.export(self._log, request, matcher):
+            await self._log.write(
+                request.scope.tenant,
+                lambda writer: exports.record(writer, request, matcher(writer.connection, writer.keys)),
+            )
+        async for lines in exporting.export(
+            self._log, request, matcher if request.filter.ListFields() else None
+        ):
             yield pb.ExportResponse(lines=lines)
 
     async def Tail(self, request: pb.TailRequest, context: Context) -> AsyncGenerator[pb.TailResponse]:
@@ -163,11 +174,14 @@ class ReviewersServicer(AuditServiceServicer):
         validation.check_range("a bucket's seconds", request.bucket_seconds, 366 * 86_400)
         matcher, seconds = self._matcher(request.scope, request.filter), request.bucket_seconds or 3600
         buckets = await self._log.read(
-            lambda connection, keys: search.statistics(connection, matcher(connection, keys), seconds)
+            lambda connection, keys: search.statistics(
+                connection, matcher(connection, keys), seconds, self._settings.audit
+            )
         )
         return pb.GetStatisticsResponse(buckets=buckets)
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
+        validation.check_range("the number of events to check", request.check_events, _MAX_CHECKED)
         tenant = request.scope.tenant
 
         def status(connection: sa.Connection, keys: Keys) -> pb.GetStatusResponse:
@@ -181,12 +195,22 @@ class ReviewersServicer(AuditServiceServicer):
                 holds=len(holds.active(connection, keys, tenant)),
             )
 
-        return await self._log.read(status)
+        response = await self._log.read(status)
+        if request.check_events and response.head.sequence:
+            first = response.head.sequence - request.check_events + 1
+            response.check.CopyFrom(await exporting.check(self._log, tenant, first))
+        return response
 
     def _matcher(self, scope: Scope, where: RequestFilter) -> exporting.Matcher:
         validation.check_filter(where)
         return partial(search.matching, scope=scope, wanted=where, settings=self._settings.audit)
 
     async def _record_read(self, scope: Scope, read: Read) -> Receipt:
-        event = annotation(scope, read=read)
-        return (await self._log.write(scope.tenant, lambda writer: writer.append([event])))[1]
+        def append(writer: Writer) -> None:
+            if read.HasField("filter"):
+                read.filter.CopyFrom(
+                    search.without_unknown_names(writer.connection, writer.keys, scope, read.filter)
+                )
+            writer.append([annotation(scope, read=read)])
+
+        return (await self._log.write(scope.tenant, append))[1]

@@ -79,5 +79,7 @@ class AuditClient:
         request = pb.GetStatisticsRequest(scope=self._scope, filter=where, bucket_seconds=bucket_seconds)
         return list(self._call(self._stub.GetStatistics, request).buckets)
 
-    def status(self) -> pb.GetStatusResponse:
-        return self._call(self._stub.GetStatus, pb.GetStatusRequest(scope=self._scope))
+    def status(self, *, check_events: int = 0) -> pb.GetStatusResponse:
+        return self._call(
+            self._stub.GetStatus, pb.GetStatusRequest(scope=self._scope, check_events=check_events)
+        )

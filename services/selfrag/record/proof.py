@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from selfrag.errors import BrokenChainError, PreconditionError
@@ -24,6 +24,17 @@ class Proof:
     bodies: int
     texts: int
     receipts: int
+
+
+@dataclass(frozen=True)
+class ExportProof(Proof):
+    """With what the export's checkpoint says that it holds. Older exports state no filter and no count."""
+
+    whole: bool
+    filter: Json | None
+    requests: int | None
+    withheld: bool | None
+    """Whether requests that match were left out, because the reviewer's groups may not read them."""
 
 
 class GapError(BrokenChainError):
@@ -135,10 +146,11 @@ class Verifier:
             )
 
 
-def verify_export(lines: Iterable[str], keys: PublicKeys, receipts: Sequence[Json] = ()) -> Proof:
+def verify_export(lines: Iterable[str], keys: PublicKeys, receipts: Sequence[Json] = ()) -> ExportProof:
     """Check an export, which must end in the checkpoint that was signed for it."""
     verifier, contents, removals = Verifier(keys, receipts), chain.Contents(), _Removals()
     records = _parse(lines, verifier)
+    checkpoint: Json = {}
     for record in records:
         if set(record) == {"format", "checkpoint"} and record["format"] == chain.FORMAT:
             checkpoint = record["checkpoint"] if isinstance(record["checkpoint"], dict) else {}
@@ -158,7 +170,8 @@ def verify_export(lines: Iterable[str], keys: PublicKeys, receipts: Sequence[Jso
             removals.add(record)
         except (AttributeError, OverflowError, TypeError, ValueError):
             raise BrokenChainError(f"event {verifier.last} was edited: its body is not an event") from None
-    return verifier.finish()
+    stated: Json = {name: checkpoint.get(name) for name in ("whole", "filter", "requests", "withheld")}
+    return ExportProof(**asdict(verifier.finish()), **stated)
 
 
 def parse_line(line: str | bytes) -> Json:

@@ -77,6 +77,11 @@ class RequestSummary(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     QUOTED_FIELD_NUMBER: _builtins.int
     REVIEW_SEQUENCE_FIELD_NUMBER: _builtins.int
+    DAMAGED_FIELD_NUMBER: _builtins.int
+    SAMPLED_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    CONFLICT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     method: _builtins.str
     question: _builtins.str
@@ -99,11 +104,23 @@ class RequestSummary(_message.Message):
     """Every segment of the answer is a quote, so no critic judged its `support`."""
     review_sequence: _builtins.int
     """The event of the latest review, for AddReviewRequest.replaces. 0 if there is none."""
+    damaged: _builtins.bool
+    """One of its events was edited or is missing, so only the search index's fields are set."""
+    sampled: _builtins.bool
+    """It is in the random sample of answers."""
+    comment: _builtins.str
+    """The comment that came with the latest unhelpful rating."""
+    conflict: _builtins.bool
+    """The answer says that its documents disagree."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope:
         """Its names are empty once it is erased."""
+
+    @_builtins.property
+    def source(self) -> Global___SourceSummary:
+        """The first citation or, for an abstention, the nearest passage. Unset once it is erased."""
 
     def __init__(
         self,
@@ -126,10 +143,15 @@ class RequestSummary(_message.Message):
         confidence: _builtins.float | None = ...,
         quoted: _builtins.bool = ...,
         review_sequence: _builtins.int = ...,
+        damaged: _builtins.bool = ...,
+        sampled: _builtins.bool = ...,
+        comment: _builtins.str = ...,
+        source: Global___SourceSummary | None = ...,
+        conflict: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "support", b"support", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "confidence", b"confidence", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "review_sequence", b"review_sequence", "scope", b"scope", "seconds", b"seconds", "support", b"support", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "comment", b"comment", "confidence", b"confidence", "conflict", b"conflict", "damaged", b"damaged", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "review_sequence", b"review_sequence", "sampled", b"sampled", "scope", b"scope", "seconds", b"seconds", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -141,6 +163,33 @@ class RequestSummary(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__support) -> _WhichOneofReturnType__support | None: ...
 
 Global___RequestSummary: _TypeAlias = RequestSummary  # noqa: Y015
+
+@_typing.final
+class SourceSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOCUMENT_ID_FIELD_NUMBER: _builtins.int
+    SECTION_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    document_id: _builtins.str
+    quote: _builtins.str
+    """At most its first 500 characters."""
+    @_builtins.property
+    def section(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        document_id: _builtins.str = ...,
+        section: _abc.Iterable[_builtins.str] | None = ...,
+        quote: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_id", b"document_id", "quote", b"quote", "section", b"section"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SourceSummary: _TypeAlias = SourceSummary  # noqa: Y015
 
 @_typing.final
 class ListRequestsRequest(_message.Message):
@@ -179,8 +228,14 @@ class ListRequestsResponse(_message.Message):
 
     REQUESTS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    total: _builtins.int
+    """How many requests match, on all pages."""
+    withheld: _builtins.bool
+    """Further requests match, which the reviewer's groups may not read."""
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___RequestSummary]:
         """Newest first."""
@@ -190,10 +245,12 @@ class ListRequestsResponse(_message.Message):
         *,
         requests: _abc.Iterable[Global___RequestSummary] | None = ...,
         next_page_token: _builtins.str = ...,
+        total: _builtins.int = ...,
+        withheld: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "requests", b"requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "requests", b"requests", "total", b"total", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,7 +321,7 @@ class GetRequestResponse(_message.Message):
     def summary(self) -> Global___RequestSummary: ...
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoggedEvent]:
-        """In order, with feedback, reviews and reads."""
+        """In order, with feedback, reviews and reads. An export that held it is a read with no request id."""
 
     def __init__(
         self,
@@ -779,6 +836,14 @@ class Bucket(_message.Message):
     MEAN_SUPPORT_FIELD_NUMBER: _builtins.int
     MEAN_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_SECONDS_FIELD_NUMBER: _builtins.int
+    HELPFUL_FIELD_NUMBER: _builtins.int
+    UNHELPFUL_FIELD_NUMBER: _builtins.int
+    APPROVED_FIELD_NUMBER: _builtins.int
+    CORRECTED_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
+    SAMPLED_FIELD_NUMBER: _builtins.int
+    SAMPLED_REVIEWED_FIELD_NUMBER: _builtins.int
+    SAMPLED_WRONG_FIELD_NUMBER: _builtins.int
     questions: _builtins.int
     retrieved: _builtins.int
     abstained: _builtins.int
@@ -786,6 +851,16 @@ class Bucket(_message.Message):
     mean_support: _builtins.float
     mean_seconds: _builtins.float
     max_seconds: _builtins.float
+    helpful: _builtins.int
+    """By their latest rating and their standing verdict."""
+    unhelpful: _builtins.int
+    approved: _builtins.int
+    corrected: _builtins.int
+    rejected: _builtins.int
+    sampled: _builtins.int
+    """The answers in the random sample, those of them with a verdict, and those corrected or rejected."""
+    sampled_reviewed: _builtins.int
+    sampled_wrong: _builtins.int
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -799,10 +874,18 @@ class Bucket(_message.Message):
         mean_support: _builtins.float | None = ...,
         mean_seconds: _builtins.float = ...,
         max_seconds: _builtins.float = ...,
+        helpful: _builtins.int = ...,
+        unhelpful: _builtins.int = ...,
+        approved: _builtins.int = ...,
+        corrected: _builtins.int = ...,
+        rejected: _builtins.int = ...,
+        sampled: _builtins.int = ...,
+        sampled_reviewed: _builtins.int = ...,
+        sampled_wrong: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mean_support", b"_mean_support", "mean_support", b"mean_support", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean_support", b"_mean_support", "abstained", b"abstained", "failed", b"failed", "max_seconds", b"max_seconds", "mean_seconds", b"mean_seconds", "mean_support", b"mean_support", "questions", b"questions", "retrieved", b"retrieved", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean_support", b"_mean_support", "abstained", b"abstained", "approved", b"approved", "corrected", b"corrected", "failed", b"failed", "helpful", b"helpful", "max_seconds", b"max_seconds", "mean_seconds", b"mean_seconds", "mean_support", b"mean_support", "questions", b"questions", "rejected", b"rejected", "retrieved", b"retrieved", "sampled", b"sampled", "sampled_reviewed", b"sampled_reviewed", "sampled_wrong", b"sampled_wrong", "start_time", b"start_time", "unhelpful", b"unhelpful"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mean_support: _TypeAlias = _typing.Literal["mean_support"]  # noqa: Y015
     _WhichOneofArgType__mean_support: _TypeAlias = _typing.Literal["_mean_support", b"_mean_support"]  # noqa: Y015
@@ -815,16 +898,20 @@ class GetStatusRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SCOPE_FIELD_NUMBER: _builtins.int
+    CHECK_EVENTS_FIELD_NUMBER: _builtins.int
+    check_events: _builtins.int
+    """Have the service verify this many of the latest events, with their text. At most 10,000."""
     @_builtins.property
     def scope(self) -> _scope_pb2.Scope: ...
     def __init__(
         self,
         *,
         scope: _scope_pb2.Scope | None = ...,
+        check_events: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_events", b"check_events", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -839,6 +926,7 @@ class GetStatusResponse(_message.Message):
     PUBLISHED_SEQUENCE_FIELD_NUMBER: _builtins.int
     RETENTION_DAYS_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
     public_keys: _builtins.str
     """Every key that has signed, in PEM, the current one last."""
     published_sequence: _builtins.int
@@ -850,6 +938,10 @@ class GetStatusResponse(_message.Message):
     def head(self) -> _receipt_pb2.Receipt:
         """Unset while the tenant has no event."""
 
+    @_builtins.property
+    def check(self) -> Global___ChainCheck:
+        """Set with `check_events`, once the tenant has an event."""
+
     def __init__(
         self,
         *,
@@ -858,13 +950,44 @@ class GetStatusResponse(_message.Message):
         published_sequence: _builtins.int | None = ...,
         retention_days: _builtins.int = ...,
         holds: _builtins.int = ...,
+        check: Global___ChainCheck | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_published_sequence", b"_published_sequence", "head", b"head", "published_sequence", b"published_sequence"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_published_sequence", b"_published_sequence", "check", b"check", "head", b"head", "published_sequence", b"published_sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_published_sequence", b"_published_sequence", "head", b"head", "holds", b"holds", "public_keys", b"public_keys", "published_sequence", b"published_sequence", "retention_days", b"retention_days"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_published_sequence", b"_published_sequence", "check", b"check", "head", b"head", "holds", b"holds", "public_keys", b"public_keys", "published_sequence", b"published_sequence", "retention_days", b"retention_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__published_sequence: _TypeAlias = _typing.Literal["published_sequence"]  # noqa: Y015
     _WhichOneofArgType__published_sequence: _TypeAlias = _typing.Literal["_published_sequence", b"_published_sequence"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__published_sequence) -> _WhichOneofReturnType__published_sequence | None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class ChainCheck(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAULT_FIELD_NUMBER: _builtins.int
+    FIRST_SEQUENCE_FIELD_NUMBER: _builtins.int
+    LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
+    BODIES_FIELD_NUMBER: _builtins.int
+    fault: _builtins.str
+    """The first thing that is wrong. If it is empty, the other fields say what was proved."""
+    first_sequence: _builtins.int
+    last_sequence: _builtins.int
+    bodies: _builtins.int
+    """How many of those events still have a body."""
+    def __init__(
+        self,
+        *,
+        fault: _builtins.str = ...,
+        first_sequence: _builtins.int = ...,
+        last_sequence: _builtins.int = ...,
+        bodies: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "fault", b"fault", "first_sequence", b"first_sequence", "last_sequence", b"last_sequence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChainCheck: _TypeAlias = ChainCheck  # noqa: Y015

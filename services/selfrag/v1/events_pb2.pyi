@@ -321,7 +321,7 @@ class Read(_message.Message):
     def filter(self) -> Global___RequestFilter: ...
     @_builtins.property
     def request_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The requests that a list showed."""
+        """The requests that a list showed or an export held. An export of the whole log names none."""
 
     def __init__(
         self,
@@ -381,6 +381,8 @@ class RequestFilter(_message.Message):
     COLLECTION_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RATING_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
     end_user: _builtins.str
     subject: _builtins.str
     model: _builtins.str
@@ -390,15 +392,19 @@ class RequestFilter(_message.Message):
     """Inclusive bounds on the IsSup of the weakest checked segment."""
     max_support: _builtins.float
     document_id: _builtins.str
-    """Answers that cited this document of the scope's collection."""
+    """Answers that cited this document of the scope's collection, and plain answers written from it."""
     document_version: _builtins.int
     """With `document_id`. 0 means any."""
     needs_review: _builtins.bool
-    """Answers with no review that have low confidence or low support, or were rated unhelpful."""
+    """The review queue. docs/guides/audit.md lists what joins it."""
     collection: _builtins.str
     method: _builtins.str
     """As in Request."""
     request_id: _builtins.str
+    rating: _gateway_pb2.Rating.ValueType
+    """The latest rating."""
+    review: Global___ReviewVerdict.ValueType
+    """The standing verdict. If it is set to REVIEW_VERDICT_UNSPECIFIED, requests that have none."""
     @_builtins.property
     def from_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -425,19 +431,25 @@ class RequestFilter(_message.Message):
         collection: _builtins.str = ...,
         method: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        rating: _gateway_pb2.Rating.ValueType = ...,
+        review: Global___ReviewVerdict.ValueType | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "from_time", b"from_time", "max_support", b"max_support", "min_support", b"min_support", "to_time", b"to_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "_review", b"_review", "from_time", b"from_time", "max_support", b"max_support", "min_support", b"min_support", "review", b"review", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "collection", b"collection", "document_id", b"document_id", "document_version", b"document_version", "end_user", b"end_user", "from_time", b"from_time", "labels", b"labels", "max_support", b"max_support", "method", b"method", "min_support", b"min_support", "model", b"model", "needs_review", b"needs_review", "outcome", b"outcome", "request_id", b"request_id", "subject", b"subject", "to_time", b"to_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "_review", b"_review", "collection", b"collection", "document_id", b"document_id", "document_version", b"document_version", "end_user", b"end_user", "from_time", b"from_time", "labels", b"labels", "max_support", b"max_support", "method", b"method", "min_support", b"min_support", "model", b"model", "needs_review", b"needs_review", "outcome", b"outcome", "rating", b"rating", "request_id", b"request_id", "review", b"review", "subject", b"subject", "to_time", b"to_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_support: _TypeAlias = _typing.Literal["max_support"]  # noqa: Y015
     _WhichOneofArgType__max_support: _TypeAlias = _typing.Literal["_max_support", b"_max_support"]  # noqa: Y015
     _WhichOneofReturnType__min_support: _TypeAlias = _typing.Literal["min_support"]  # noqa: Y015
     _WhichOneofArgType__min_support: _TypeAlias = _typing.Literal["_min_support", b"_min_support"]  # noqa: Y015
+    _WhichOneofReturnType__review: _TypeAlias = _typing.Literal["review"]  # noqa: Y015
+    _WhichOneofArgType__review: _TypeAlias = _typing.Literal["_review", b"_review"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_support) -> _WhichOneofReturnType__max_support | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_support) -> _WhichOneofReturnType__min_support | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__review) -> _WhichOneofReturnType__review | None: ...
 
 Global___RequestFilter: _TypeAlias = RequestFilter  # noqa: Y015
 

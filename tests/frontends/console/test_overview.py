@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from selfrag.frontends.console.plots import Timeline, plots
+from selfrag.frontends.console.quality import Quality
 from selfrag.v1.audit_pb2 import Bucket
 from selfrag.v1.events_pb2 import Target
 from tests.frontends.browsing import store
@@ -42,7 +43,9 @@ def test_the_check_states_only_the_range_that_it_proved(web, client, script, mon
     monkeypatch.setattr("selfrag.frontends.console.overview.CHECKED_EVENTS", 5)
     store(client, script)
     last = client.answer("Why?").receipt.sequence
-    assert f"Intact: events {last - 4} to {last} " in web.get("/overview").text
+    page = web.get("/overview")
+    assert f"Partly checked: events {last - 4} to {last} " in page.text
+    assert not page.find("//*[@class='notice good']")
 
 
 @pytest.mark.parametrize(
@@ -51,6 +54,7 @@ def test_the_check_states_only_the_range_that_it_proved(web, client, script, mon
         ("UPDATE audit_records SET body = '{}' WHERE sequence = 4 AND tenant = ?", "event 4 was edited"),
         ("DELETE FROM audit_records WHERE sequence = 4 AND tenant = ?", "event 4 is missing"),
         ("DELETE FROM audit_records WHERE sequence = 1 AND tenant = ?", "event 1 is missing"),
+        ("DELETE FROM audit_texts WHERE sequence = 1 AND tenant = ?", "event 1 has lost its text"),
         ("UPDATE audit_chains SET head = '{}' WHERE tenant = ?", "the head of the audit log"),
     ],
 )
@@ -89,3 +93,10 @@ def test_points_are_placed_by_time_and_value_and_a_gap_is_not_bridged():
     assert [label for _, label in latency.y_ticks] == ["0 ms", "2.0 s", "4.0 s", "6.0 s", "8.0 s"]
     assert [series.points[0].y for series in latency.series] == [75, 12.5]
     assert retrieval.x_ticks[-1] == (87.5, "03:00")
+
+
+def test_the_interval_is_wilsons():
+    sample = Quality.of(
+        [Bucket(sampled_reviewed=60, sampled_wrong=4), Bucket(sampled_reviewed=40, sampled_wrong=6)]
+    )
+    assert sample.wrong_interval == pytest.approx((0.0552, 0.1744), abs=1e-4)

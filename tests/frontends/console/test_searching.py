@@ -41,6 +41,9 @@ def test_every_filter_narrows_the_search(web, record):
         ({"min_support": "0.5"}, ["one"]),
         ({"max_support": "0.5"}, ["two"]),
         ({"max_support": "0"}, []),
+        ({"rating": "unhelpful"}, []),
+        ({"verdict": "not reviewed"}, everything),
+        ({"verdict": "rejected"}, []),
         ({"document": "a.md"}, ["two", "one"]),
         ({"document": "a.md", "version": "1"}, ["one"]),
         ({"collection": "other"}, []),
@@ -62,6 +65,8 @@ def test_every_filter_narrows_the_search(web, record):
         ({"label": "ticket"}, "KEY=VALUE"),
         ({"outcome": "fine"}, "no outcome"),
         ({"outcome": "inferred"}, "no outcome"),
+        ({"rating": "fine"}, "no rating"),
+        ({"verdict": "withdrawn"}, "no verdict"),
         ({"call": "Dance"}, "no kind of call"),
         ({"min_support": "high"}, "from 0 to 1"),
         ({"min_support": "nan"}, "from 0 to 1"),
@@ -94,11 +99,12 @@ def test_pages_keep_the_filter(web, client, script, monkeypatch):
     assert (first.texts(FOUND), second.texts(FOUND)) == (["q3", "q2"], ["q1"])
     assert not second.find("//a[@rel='next']")
     assert web.get(second.link("Newest")).texts(FOUND) == ["q3", "q2"]
-    assert second.link("Export") == first.link("Export")
+    assert second.form("/requests") == first.form("/requests")
+    assert first.texts("//*[@id='total']") == second.texts("//*[@id='total']") == ["3 requests"]
 
 
 def test_the_export_holds_what_was_found_and_verifies(web, client, record):
-    response = web.http.get(web.get("/requests", subject="customer-1").link("Export"))
+    response = web.http.get("/export", params=web.get("/requests", subject="customer-1").form("/requests")[1])
     assert response.headers["content-disposition"].startswith("attachment")
     assert verify_export(response.text.split("\n"), from_pem(client.audit.status().public_keys)).texts
     assert ("customer-1" in response.text, "customer-2" in response.text) == (True, False)

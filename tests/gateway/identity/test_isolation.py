@@ -85,6 +85,7 @@ def routes(ids):
         "POST /requests/{request_id}/review": (404, {"verdict": "approved"}),
         "GET /queue": (200, None),
         "GET /overview": (200, None),
+        "GET /unanswered": (200, None),
         "GET /identity": (200, None),
         "POST /identity": (403, {"tenant": ids.tenant}),
         "POST /sign-in": (401, {"token": ids.key}),

@@ -1,42 +1,29 @@
 """Finds requests, and counts them."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import sqlalchemy as sa
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from selfrag.audit.store import reading, tags
+from selfrag.audit.store import review_queue, tags
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.runtime.key_file import Keys
 from selfrag.runtime.settings import AuditSettings
-from selfrag.text.answers import is_all_quoted
+from selfrag.v1 import events_pb2 as events
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.audit_pb2 import Bucket, RequestSummary
+from selfrag.v1.audit_pb2 import Bucket
 from selfrag.v1.events_pb2 import RequestFilter
-from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL, AnswerResponse
+from selfrag.v1.gateway_pb2 import RATING_HELPFUL, RATING_UNHELPFUL
 from selfrag.v1.scope_pb2 import Scope
 
 Condition = sa.ColumnElement[bool]
 Rows = Sequence[dict[str, Any]]
 
 _BUCKETS = 2_000
-# The columns that a summary copies as they are.
-_SUMMARY_COLUMNS = (
-    "method",
-    "outcome",
-    "support",
-    "confidence",
-    "retrieved",
-    "model",
-    "seconds",
-    "error_code",
-    "rating",
-    "review",
-    "review_sequence",
-    "erased",
-)
+_UNKNOWN = "(not on the record)"
 # A caller's question, as opposed to the platform's own traffic.
 QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
 
@@ -57,24 +44,13 @@ def matching(
         "collection": column.collection == wanted.collection,
         "method": column.method == wanted.method,
         "request_id": column.id == wanted.request_id,
-        "needs_review": sa.and_(
-            QUESTION,
-            column.review == 0,
-            ~column.erased,
-            (column.confidence < settings.review_below_confidence)
-            | (column.support < settings.review_below)
-            | (column.outcome == trace.OUTCOME_PARTIALLY_SUPPORTED)
-            | (column.rating == RATING_UNHELPFUL),
-        ),
+        "rating": column.rating == wanted.rating,
+        "review": column.review == wanted.review,
+        "needs_review": review_queue.needs_review(settings) & QUESTION,
     }
     conditions = [plain[field.name] for field, _ in wanted.ListFields() if field.name in plain]
 
-    people = {"end_user": wanted.end_user, "subject": wanted.subject}
-    named = [tags.Tag((kind, value), tags.PARTY) for kind, value in people.items() if value]
-    named += [tags.Tag(tags.label_key(*label), tags.PARTY) for label in wanted.labels.items()]
-    if wanted.document_id:
-        key = tags.name_key("document", wanted.document_id, wanted.collection or scope.collection)
-        named.append(tags.Tag(key, tags.CITED, wanted.document_version))
+    named = _named(scope, wanted).values()
     ids = tags.known_ids(connection, keys, scope.tenant, [tag.key for tag in named])
     for tag in named:
         where = {"tenant": scope.tenant, "name_id": ids.get(tag.key, ""), "role": tag.role}
@@ -83,6 +59,36 @@ def matching(
         )
         conditions.append(column.id.in_(tagged))
     return sa.and_(column.tenant == scope.tenant, *conditions)
+
+
+def without_unknown_names(
+    connection: sa.Connection, keys: Keys, scope: Scope, wanted: RequestFilter
+) -> RequestFilter:
+    """Return the filter as it may be recorded. A name that the log lacks may be one that was erased."""
+    named, recordable = _named(scope, wanted), deepcopy(wanted)
+    known = tags.known_ids(connection, keys, scope.tenant, [tag.key for tag in named.values()])
+    for (field, label), tag in named.items():
+        if tag.key not in known and field == "labels":
+            recordable.labels[label] = _UNKNOWN
+        elif tag.key not in known:
+            setattr(recordable, field, _UNKNOWN)
+    return recordable
+
+
+def _named(scope: Scope, wanted: RequestFilter) -> dict[tuple[str, str], tags.Tag]:
+    """The tags that the filter asks for, by its field and, for a label, the label's key."""
+    people = {"end_user": wanted.end_user, "subject": wanted.subject}
+    named = {(kind, ""): tags.Tag((kind, value), tags.PARTY) for kind, value in people.items() if value}
+    for label, value in wanted.labels.items():
+        named["labels", label] = tags.Tag(tags.label_key(label, value), tags.PARTY)
+    if wanted.document_id:
+        key = tags.name_key("document", wanted.document_id, wanted.collection or scope.collection)
+        named["document_id", ""] = tags.Tag(key, tags.CITED, wanted.document_version)
+    return named
+
+
+def count(connection: sa.Connection, condition: Condition) -> int:
+    return connection.scalar(sa.select(sa.func.count()).select_from(requests).where(condition)) or 0
 
 
 def newest(connection: sa.Connection, condition: Condition, before: int | None, limit: int) -> Rows:
@@ -108,35 +114,12 @@ def among(connection: sa.Connection, condition: Condition, request_ids: set[str]
     return set(connection.scalars(sa.select(requests.c.id).where(condition, requests.c.id.in_(request_ids))))
 
 
-def summaries(
-    connection: sa.Connection, keys: Keys, tenant: str, rows: Rows, *, text: bool = True
-) -> list[RequestSummary]:
-    wanted = [sequence for row in rows for sequence in (row["sequence"], row["result_sequence"]) if sequence]
-    events = {
-        at: record.event(keys, text=text) for at, record in reading.at(connection, tenant, wanted).items()
-    }
-    found = []
-    for row in rows:
-        first, result = events[row["sequence"]], events.get(row["result_sequence"])
-        request, scope = first.event.request, first.event.scope
-        answer = result.event.result.answer if result else AnswerResponse()
-        if first.erased:
-            scope.end_user = scope.subject = ""
-        summary = RequestSummary(
-            request_id=row["id"],
-            time=first.event.time,
-            scope=scope,
-            question=request.answer.question or request.verify.text or next(iter(request.search.queries), ""),
-            answer=answer.text,
-            quoted=is_all_quoted(answer),
-            **{name: row[name] for name in _SUMMARY_COLUMNS},
-        )
-        found.append(summary)
-    return found
-
-
-def statistics(connection: sa.Connection, condition: Condition, bucket_seconds: int) -> list[Bucket]:
+def statistics(
+    connection: sa.Connection, condition: Condition, bucket_seconds: int, settings: AuditSettings
+) -> list[Bucket]:
     column, width = requests.c, bucket_seconds * 1_000_000
+
+    sampled = review_queue.in_sample(settings)
 
     def count(holds: Condition) -> sa.ColumnElement[int]:
         return sa.func.sum(sa.case((holds, 1), else_=0))
@@ -151,6 +134,14 @@ def statistics(connection: sa.Connection, condition: Condition, bucket_seconds: 
         sa.func.avg(column.support).label("mean_support"),
         sa.func.avg(column.seconds).label("mean_seconds"),
         sa.func.max(column.seconds).label("max_seconds"),
+        count(column.rating == RATING_HELPFUL).label("helpful"),
+        count(column.rating == RATING_UNHELPFUL).label("unhelpful"),
+        count(column.review == events.REVIEW_VERDICT_APPROVED).label("approved"),
+        count(column.review == events.REVIEW_VERDICT_CORRECTED).label("corrected"),
+        count(column.review == events.REVIEW_VERDICT_REJECTED).label("rejected"),
+        count(sampled).label("sampled"),
+        count(sampled & (column.review != 0)).label("sampled_reviewed"),
+        count(sampled & column.review.not_in((0, events.REVIEW_VERDICT_APPROVED))).label("sampled_wrong"),
     ).where(condition, QUESTION)
     buckets = []
     for row in _rows(connection, statement.group_by("start").order_by(sa.desc("start")).limit(_BUCKETS)):

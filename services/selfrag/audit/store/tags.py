@@ -10,7 +10,7 @@ from selfrag.audit.store.tables import names
 from selfrag.runtime.database import in_batches
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
-from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE
+from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE, CANDIDATE_KIND_PLAIN
 
 # Only this event names it, as when a search lists a document. Erasing the name erases this event's text
 # and keeps the answer's. For the other roles, it erases the whole request's text.
@@ -43,8 +43,13 @@ def conversation_key(conversation_id: str) -> Key:
     return "conversation", conversation_id
 
 
+def export_key(request_id: str) -> Key:
+    """The tag of an export that held this request. The empty id stands for all requests before the export."""
+    return "export", request_id
+
+
 def request_tags(event: Event) -> Iterator[Tag]:
-    """Yield the tags whose erasure removes the whole request's text."""
+    """Yield the tags that depend on what the event means, and not only on the names in it."""
     scope, result = event.scope, event.result
 
     def document(document_id: str, role: str, version: int = 0) -> Tag:
@@ -58,8 +63,12 @@ def request_tags(event: Event) -> Iterator[Tag]:
             yield Tag(conversation_key(conversation_id), PARTY)
     elif event.step.action.kind in (ACTION_KIND_GENERATE, ACTION_KIND_RESOLVE):
         yield from (document(hit.document_id, USED) for hit in event.step.hits)
+        if event.step.action.candidate_kind == CANDIDATE_KIND_PLAIN:  # It relies on them, and cites none.
+            yield from (document(hit.document_id, CITED, hit.version) for hit in event.step.hits)
     elif event.step.sources:
         yield from (document(hit.document_id, USED) for hit in event.step.sources)
+    elif event.read.method == "Export" and (event.read.request_ids or not event.read.filter.ListFields()):
+        yield from (Tag(export_key(request_id), MENTION) for request_id in event.read.request_ids or [""])
     elif event.read.document_id:
         yield document(event.read.document_id, USED)
     elif event.HasField("result"):

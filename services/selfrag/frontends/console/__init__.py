@@ -1,4 +1,4 @@
-"""The web console: pages rendered on the server, with no script."""
+"""The web console: pages rendered on the server, which also work without their scripts."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -15,6 +15,7 @@ from selfrag.frontends.console import (
     searching,
     session,
     sources,
+    unanswered,
 )
 from selfrag.frontends.console.page_request import failure_page
 
@@ -31,6 +32,7 @@ def console(client: Client, *, sign_in: bool) -> Starlette:
             *reviewing.ROUTES,
             *sources.ROUTES,
             *overview.ROUTES,
+            *unanswered.ROUTES,
             *session.ROUTES,
             *documents.ROUTES,
             *compliance.ROUTES,

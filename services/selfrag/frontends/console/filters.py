@@ -1,5 +1,8 @@
 """The search form, read as a `RequestFilter`."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import urlencode
 
 from starlette.datastructures import QueryParams
@@ -7,8 +10,11 @@ from starlette.datastructures import QueryParams
 from selfrag.errors import InvalidInputError
 from selfrag.frontends.times import parse_time
 from selfrag.record.describe import words_for
-from selfrag.v1.events_pb2 import RequestFilter
+from selfrag.v1.events_pb2 import REVIEW_VERDICT_WITHDRAWN, RequestFilter, ReviewVerdict
+from selfrag.v1.gateway_pb2 import RATING_HELPFUL, RATING_UNHELPFUL, RATING_UNSPECIFIED
 from selfrag.v1.trace_pb2 import OUTCOME_INFERRED, OUTCOME_UNSPECIFIED, Outcome
+
+T = TypeVar("T")
 
 # A sentence can have the outcome `inferred`, but a whole request cannot.
 _NOT_OFFERED = (OUTCOME_UNSPECIFIED, OUTCOME_INFERRED)
@@ -25,6 +31,15 @@ CALLS = {
     "all": "Every call",
 }
 
+RATINGS = {"helpful": RATING_HELPFUL, "unhelpful": RATING_UNHELPFUL}
+VERDICTS = {
+    words_for(ReviewVerdict, value) or "not reviewed": value
+    for value in ReviewVerdict.values()
+    if value != REVIEW_VERDICT_WITHDRAWN
+}
+
+# Pages show scores to two decimals, so a bound also takes in the scores that are shown as it.
+_ROUNDING = 0.005
 _TEXTS = {
     "user": "end_user",
     "subject": "subject",
@@ -33,7 +48,19 @@ _TEXTS = {
     "document": "document_id",
     "request": "request_id",
 }
-_NAMES = {*_TEXTS, "from", "to", "label", "outcome", "min_support", "max_support", "version", "call"}
+_NAMES = {
+    *_TEXTS,
+    "from",
+    "to",
+    "label",
+    "outcome",
+    "min_support",
+    "max_support",
+    "version",
+    "call",
+    "rating",
+    "verdict",
+}
 
 
 def read_filter(fields: QueryParams) -> RequestFilter:
@@ -41,18 +68,18 @@ def read_filter(fields: QueryParams) -> RequestFilter:
     if unknown := sorted(set(fields) - _NAMES - {"page"}):
         raise InvalidInputError(f"there is no filter {unknown[0][:40]!r}")
     given = {name: value.strip() for name, value in fields.items() if value.strip()}
-    call, outcome = given.get("call", ""), given.get("outcome")
+    call = given.get("call", "")
     if call not in CALLS:
         raise InvalidInputError(f"there is no kind of call {call[:40]!r}")
-    if outcome and outcome not in OUTCOMES:
-        raise InvalidInputError(f"there is no outcome {outcome[:40]!r}; choose from {', '.join(OUTCOMES)}")
     where = RequestFilter(
         method="" if call == "all" else call or "Answer",
-        outcome=OUTCOMES[outcome] if outcome else OUTCOME_UNSPECIFIED,
+        outcome=_choice(given, "outcome", OUTCOMES) or OUTCOME_UNSPECIFIED,
+        rating=_choice(given, "rating", RATINGS) or RATING_UNSPECIFIED,
+        review=_choice(given, "verdict", VERDICTS),
         labels=_labels(fields.getlist("label")),
         document_version=_version(given["version"]) if "version" in given else 0,
-        min_support=_support(given.get("min_support")),
-        max_support=_support(given.get("max_support")),
+        min_support=_support(given.get("min_support"), -_ROUNDING),
+        max_support=_support(given.get("max_support"), _ROUNDING),
     )
     for name, field in _TEXTS.items():
         setattr(where, field, given.get(name, ""))
@@ -79,11 +106,19 @@ def _labels(texts: list[str]) -> dict[str, str]:
     return labels
 
 
-def _support(text: str | None) -> float | None:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        raise InvalidInputError(f"support is a number from 0 to 1, not {str(text)[:40]!r}") from None
+def _choice(given: dict[str, str], name: str, options: Mapping[str, T]) -> T | None:
+    if name in given and given[name] not in options:
+        raise InvalidInputError(f"there is no {name} {given[name][:40]!r}; choose from {', '.join(options)}")
+    return options.get(given.get(name, ""))
+
+
+def _support(text: str | None, margin: float) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if 0 <= (bound := float(text)) <= 1:
+            return min(1, max(0, bound + margin)) if bound == round(bound, 2) else bound
+    raise InvalidInputError(f"support is a number from 0 to 1, not {text[:40]!r}")
 
 
 def _version(text: str) -> int:

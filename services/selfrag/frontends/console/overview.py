@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
-from selfrag.client.audit import AuditClient
 from selfrag.errors import BrokenChainError, InvalidInputError
 from selfrag.frontends.console.page_request import PageRequest, route
 from selfrag.frontends.console.plots import Timeline, plots
-from selfrag.record.proof import Proof, verify_export
-from selfrag.record.signatures import from_pem
-from selfrag.v1.audit_pb2 import GetStatusResponse
+from selfrag.frontends.console.quality import Quality
+from selfrag.v1.audit_pb2 import ChainCheck, GetStatusResponse
 from selfrag.v1.events_pb2 import RequestFilter
 
-CHECKED_EVENTS = 1_000
+CHECKED_EVENTS = 10_000
 _HOUR, _DAY = 3_600, 86_400
 
 
@@ -36,13 +34,6 @@ _PERIODS = {
 }
 
 
-@dataclass
-class ChainCheck:
-    status: GetStatusResponse | None = None
-    proof: Proof | None = None
-    fault: str = ""
-
-
 def show_overview(request: PageRequest) -> Response:
     period = _PERIODS.get(request.field("period") or "24h")
     if period is None:
@@ -51,8 +42,14 @@ def show_overview(request: PageRequest) -> Response:
     # The audit service aligns its buckets to the epoch. The last bucket includes the current time.
     end = (int(time.time()) // width + 1) * width
     timeline = Timeline(end - period.buckets * width, width, period.buckets)
-    where = RequestFilter(from_time=Timestamp(seconds=timeline.start), to_time=Timestamp(seconds=end))
-    buckets = audit.statistics(where, bucket_seconds=width)
+    buckets, earlier = (
+        audit.statistics(_between(stop - period.buckets * width, stop), bucket_seconds=width)
+        for stop in (end, timeline.start)
+    )
+    try:
+        status = audit.status(check_events=CHECKED_EVENTS)
+    except BrokenChainError as error:
+        status = GetStatusResponse(check=ChainCheck(fault=str(error)))
     return request.page(
         "overview.html",
         periods=_PERIODS,
@@ -60,20 +57,13 @@ def show_overview(request: PageRequest) -> Response:
         buckets=buckets,
         seconds=sum(bucket.mean_seconds * bucket.questions for bucket in buckets),
         plots=plots(buckets, timeline),
-        chain=_check_chain(audit),
+        quality=(Quality.of(buckets), Quality.of(earlier)),
+        chain=status,
     )
 
 
-def _check_chain(audit: AuditClient) -> ChainCheck:
-    check = ChainCheck()
-    try:
-        check.status = audit.status()
-        if head := check.status.head.sequence:
-            lines = audit.export(omit_text=True, from_sequence=max(1, head - CHECKED_EVENTS + 1))
-            check.proof = verify_export(lines, from_pem(check.status.public_keys))
-    except BrokenChainError as error:
-        check.fault = str(error)
-    return check
+def _between(start: int, end: int) -> RequestFilter:
+    return RequestFilter(from_time=Timestamp(seconds=start), to_time=Timestamp(seconds=end))
 
 
 ROUTES = [

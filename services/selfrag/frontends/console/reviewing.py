@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
-from selfrag.errors import InvalidInputError, SelfRagError
+from selfrag.errors import ConflictError, InvalidInputError, SelfRagError
 from selfrag.frontends.console.page_request import PageRequest, redirect, route
 from selfrag.frontends.console.recorded_request import load_request
 from selfrag.record.describe import words_for
@@ -31,7 +31,10 @@ def review(request: PageRequest) -> Response:
         verdict=_VERDICTS.get(request.field("verdict"), REVIEW_VERDICT_UNSPECIFIED),
         correction=request.field("correction"),
         note=request.field("note"),
+        this_request_only=bool(request.field("this_request_only")),
     )
+    seen = request.field("replaces")
+    replaces = int(seen) if seen.isdecimal() and len(seen) < 18 else None
     try:
         reviewer = replace(request.identity, name=request.identity.name or request.field("reviewer"))
         if not reviewer.name:
@@ -40,9 +43,13 @@ def review(request: PageRequest) -> Response:
         response = redirect("/queue?reviewed=1" if in_queue else f"/requests/{request_id}#reviews")
         if reviewer != request.identity:
             reviewer.remember(request.http, response)
-        reviewer.scope(request.client).audit.review(request_id, verdict)
+        reviewer.scope(request.client).audit.review(request_id, verdict, replaces=replaces)
     except SelfRagError as error:
-        return request.page("retry.html", error, form="review", request_id=request_id)
+        if isinstance(error, ConflictError):
+            # The page tells of the newer review, so sending its form again overturns that one knowingly.
+            replaces = request.client.audit.get_request(request_id, omit_text=True).summary.review_sequence
+        shown = "" if replaces is None else replaces
+        return request.page("retry.html", error, form="review", request_id=request_id, replaces=shown)
     return response
 
 

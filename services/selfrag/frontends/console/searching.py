@@ -1,13 +1,15 @@
 """Searching the record, and exporting what was found."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain, islice
+from urllib.parse import quote, unquote_plus
 
 from starlette.responses import Response, StreamingResponse
 
 from selfrag.errors import SelfRagError
-from selfrag.frontends.console.filters import CALLS, OUTCOMES, filter_query, read_filter
+from selfrag.frontends.console.filters import CALLS, OUTCOMES, RATINGS, VERDICTS, filter_query, read_filter
 from selfrag.frontends.console.page_request import PageRequest, route
 
 PAGE_SIZE = 50
@@ -16,7 +18,11 @@ _CHUNK_LINES = 100
 
 
 def search(request: PageRequest) -> Response:
-    form = {"calls": CALLS, "outcomes": OUTCOMES, "query": filter_query(request.fields)}
+    form = {
+        "calls": CALLS,
+        "choices": {"outcome": OUTCOMES, "rating": RATINGS, "verdict": VERDICTS},
+        "query": filter_query(request.fields),
+    }
     try:
         found = request.client.audit.list_requests(
             read_filter(request.fields), page_size=PAGE_SIZE, page_token=request.field("page")
@@ -27,15 +33,19 @@ def search(request: PageRequest) -> Response:
 
 
 def export(request: PageRequest) -> Response:
-    chunks = _chunks(request.client.audit.export(read_filter(request.fields)))
+    where = read_filter(request.fields)
+    found = request.client.audit.list_requests(where, page_size=1)
+    chunks = _chunks(request.client.audit.export(where))
     # Fetch the first chunk now, so that a refusal can still be shown as a page. A later failure breaks
     # the connection, which a browser reports as a failed download.
     first = next(chunks)
-    name = f"selfrag-{request.identity.tenant}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.jsonl"
+    wanted = re.sub(r"\W+", "-", unquote_plus(filter_query(request.fields)))[:80] or "all-questions"
+    count = f"{found.total}-requests" + ("-some-withheld" if found.withheld else "")
+    name = f"selfrag-{request.identity.tenant}-{wanted}-{count}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.jsonl"
     return StreamingResponse(
         chain([first], chunks),
         media_type="application/jsonl",
-        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"},
     )
 
 

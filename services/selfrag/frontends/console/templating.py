@@ -48,6 +48,7 @@ TEMPLATES.filters |= {
     "citation_notes": citation_notes,
 }
 TEMPLATES.tests |= {
+    "day_or_empty": lambda text: bool(re.fullmatch(r"(\d{4}-\d\d-\d\d)?", text)),
     "quoted": is_quoted,
     "reply": is_reply,
     "web_url": lambda url: bool(_WEB_URL.fullmatch(url)),

@@ -79,6 +79,7 @@ class AuditSettings(Section):
     retention_days: int = Field(default=365, ge=0, le=36_500)
     review_below: float = Field(default=0.7, ge=0, le=1)
     review_below_confidence: float = Field(default=0.55, ge=0, le=1)
+    review_sample: float = Field(default=0.02, ge=0, le=1)
 
 
 class KafkaSettings(Section):

@@ -18,7 +18,7 @@ from selfrag.runtime.scope import DEFAULT_TENANT
 if TYPE_CHECKING:
     from selfrag.client import Client
     from selfrag.record.chain import Json
-    from selfrag.record.proof import Proof
+    from selfrag.record.proof import ExportProof, Proof
     from selfrag.record.signatures import PublicKeys
 
 
@@ -56,7 +56,20 @@ def verify(
         _verify_topic(keys, saved_receipts)
     else:
         lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
-        show_proof(verify_export(lines, keys, saved_receipts))
+        proof = verify_export(lines, keys, saved_receipts)
+        show_proof(proof, *_contents(proof))
+
+
+def _contents(proof: "ExportProof") -> Iterator[str]:
+    """Say what an export leaves out, so that "intact" is not read as "complete"."""
+    if proof.whole:
+        return
+    if proof.requests is None:
+        yield "It is only a part of the log, and does not state its filter."
+    elif proof.filter:
+        yield f"It holds {counted(proof.requests, 'request')}, by the filter {json.dumps(proof.filter)}."
+    if proof.withheld:
+        yield "Some requests were withheld, because the reviewer's groups may not read them."
 
 
 def _verify_topic(keys: "PublicKeys", receipts: list["Json"]) -> None:
