@@ -100,5 +100,6 @@ def test_the_first_loop_decides_as_it_did_when_it_was_frozen():
         reached |= {decision.kind for decision in selection.decisions}
         reached |= {release.outcome for release in selection.released}
 
-    assert reached >= {*DecisionKind, Outcome.INFERRED, CandidateKind.CONTEXT} - {DecisionKind.FORM}
+    added_later = {DecisionKind.FORM, DecisionKind.CONFLICT}
+    assert reached >= {*DecisionKind, Outcome.INFERRED, CandidateKind.CONTEXT} - added_later
     assert digest.hexdigest() == DIGEST

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from selfrag.algorithm.codec import decode, encode
@@ -100,6 +100,8 @@ class Recording:
 
     def grade_under(self, policy: Policy) -> Grade | None:
         """Replay the loop under a policy. Return None if that needs a step that was not recorded."""
+        # A conflict is added after the answer that is graded, so it is not worth asking again for.
+        policy = replace(policy, conflict_threshold=1)
         selection = select(policy, self.steps, multiple_choice=bool(self.pair.choices))
         if selection.verdict is None:
             return None

@@ -60,7 +60,10 @@ async def _perform_and_record(
         recorded = record.add(step=step).step
         if step.action.kind == trace.ACTION_KIND_GENERATE:
             # A candidate may repeat its sources' words, so erasing one of them must find it.
-            sources = state.get_passages(step.candidate.passage_ids or step.action.passage_ids)
+            # The search for a conflict keeps no words but those that it quotes.
+            compared = step.action.candidate_kind == trace.CANDIDATE_KIND_CONFLICT
+            read = [c.passage_id for c in step.citations] if compared else step.action.passage_ids
+            sources = state.get_passages(step.candidate.passage_ids or dict.fromkeys(read))
             recorded.hits.extend(as_hit(passage) for passage in sources if passage.document_id)
         entries.append(TraceEntry(step=recorded))
     return entries
