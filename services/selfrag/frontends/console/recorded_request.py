@@ -1,22 +1,33 @@
 """One recorded request, arranged for a page."""
 
+from functools import cached_property
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
+from selfrag.client import Client
+from selfrag.errors import NotFoundError, SelfRagError
+from selfrag.frontends.console.explanation import explain
+from selfrag.frontends.console.ordered_trace import Line, claim_lines, trace_lines
 from selfrag.frontends.console.page_request import PageRequest
+from selfrag.frontends.console.passages import FoundPassage, found_passages
+from selfrag.frontends.console.terms import GLOSSARY
 from selfrag.frontends.sources import as_citation
-from selfrag.frontends.trace_tree import Node, explain
 from selfrag.record.events import trace_of
 from selfrag.v1.audit_pb2 import GetRequestResponse, LoggedEvent
 from selfrag.v1.events_pb2 import Event
 from selfrag.v1.gateway_pb2 import Segment
 from selfrag.v1.passage_pb2 import Citation
-from selfrag.v1.trace_pb2 import Step, TraceEntry
+from selfrag.v1.trace_pb2 import Hit, TraceEntry
 
 
 class RecordedRequest:
-    def __init__(self, found: GetRequestResponse) -> None:
+    glossary = GLOSSARY
+
+    def __init__(self, found: GetRequestResponse, reader: Client | None = None) -> None:
+        """`reader` opens the passages' documents. Its groups decide, and never those of whoever asked."""
+        self._reader = reader
+        self._documents: dict[tuple[str, int], str | SelfRagError] = {}
         self.summary = found.summary
         self.events = found.events
         self.request = self._first("request").request
@@ -40,13 +51,24 @@ class RecordedRequest:
         return self.result.HasField("answer") and not self.summary.erased
 
     @property
-    def tree(self) -> list[Node]:
-        nodes = explain(trace_of(logged.event for logged in self.events))
-        # Verify records its judgments with its sentences, and not as steps.
-        for number, segment in enumerate(self.result.verification.segments, 1):
-            judgments = explain([TraceEntry(step=Step(reflections=segment.reflections))])
-            nodes.append(Node(f"claim {number}", f"“{segment.claim}”", judgments))
-        return nodes
+    def explanation(self) -> list[str]:
+        return explain(self._trace, self.answer)
+
+    @cached_property
+    def passages(self) -> list[FoundPassage]:
+        return found_passages(
+            [entry.step for entry in self._trace], [entry.decision for entry in self._trace]
+        )
+
+    @property
+    def lines(self) -> list[Line]:
+        labels = {passage.hit.passage_id: passage.label for passage in self.passages}
+        return [*trace_lines(self._trace, labels), *claim_lines(self.result.verification.segments)]
+
+    @property
+    def reads(self) -> list[LoggedEvent]:
+        """Each time that someone read this request, newest first. Its own read of a document is not one."""
+        return [logged for logged in self.of_kind("read")[::-1] if logged.event.read.method != "GetDocument"]
 
     @property
     def policy(self) -> dict[str, Any]:
@@ -67,12 +89,37 @@ class RecordedRequest:
     def of_kind(self, *kinds: str) -> list[LoggedEvent]:
         return [logged for logged in self.events if logged.event.WhichOneof("payload") in kinds]
 
+    def passage_text(self, hit: Hit) -> tuple[str, str]:
+        """Return a passage's text, or else why it cannot be shown."""
+        # An erased event has random ids in place of its documents' names.
+        named = (logged.event.step.hits for logged in self.of_kind("step") if not logged.erased)
+        if self._reader is None or not any(hit in hits for hits in named):
+            return "", "Its document's name was erased from this request."
+        key = hit.document_id, hit.version
+        if key not in self._documents:
+            reader = self._reader.scoped(collection=self.summary.scope.collection)
+            try:
+                self._documents[key] = reader.get_document(*key).text
+            except SelfRagError as error:
+                self._documents[key] = error
+        match self._documents[key]:
+            case str(text):
+                return text[hit.start : hit.end], ""
+            case NotFoundError():
+                return "", "Your groups may not read this document, or it is no longer stored."
+            case failure:
+                return "", f"Its text could not be read: {failure}"
+
+    @cached_property
+    def _trace(self) -> list[TraceEntry]:
+        return trace_of(logged.event for logged in self.events)
+
     def _first(self, kind: str) -> Event:
         return next((logged.event for logged in self.of_kind(kind)), Event())
 
 
 def load_request(request: PageRequest) -> RecordedRequest:
-    return RecordedRequest(request.client.audit.get_request(request.path["request_id"]))
+    return RecordedRequest(request.client.audit.get_request(request.path["request_id"]), request.client)
 
 
 def _key(citation: Citation) -> tuple[str, int, int, int]:
