@@ -56,6 +56,14 @@ def test_unknown_kinds_give_their_own_reasons():
     assert [line.detail for line in trace_lines(entries, {})] == ["", "a reviewer corrected it"]
 
 
+def test_an_answer_from_an_unknown_kind_of_step_is_explained_by_its_release():
+    step = {"action": {"kind": 99}, "candidate": {"id": "c1"}}
+    release = {"kind": "DECISION_KIND_RELEASE", "candidate_id": "c1", "reason": "a reviewer wrote it"}
+    entries = [TraceEntry(step=step), TraceEntry(decision=release)]
+    answer = AnswerResponse(outcome="OUTCOME_SUPPORTED")
+    assert explain(entries, answer) == ["The answer was given because a reviewer wrote it."]
+
+
 def test_an_export_is_listed_among_the_readers(client):
     found = client.audit.get_request(client.answer("Is it so?").request_id)
     found.events.append(LoggedEvent(event={"scope": {"end_user": "bo"}, "read": {"method": "Export"}}))

@@ -20,13 +20,14 @@ from selfrag.frontends.console.transcripts import show_transcript
 from selfrag.v1.events_pb2 import Target
 
 _KINDS = {"subject": "Subject", "end_user": "End user", "request_id": "Request", "document_id": "Document"}
+_PRESETS = {"": "As recorded"} | {name: name for name in PRESETS}
 
 
 def show_compliance(request: PageRequest, error: SelfRagError | None = None, sent: str = "") -> Response:
     """With an error, `sent` is the path of the form that caused it, which keeps what was typed."""
     holds, nonce = request.client.audit.list_holds(), secrets.token_hex(16)
     return request.page(
-        "compliance.html", error, holds=holds, kinds=_KINDS, presets=PRESETS, nonce=nonce, sent=sent
+        "compliance.html", error, holds=holds, kinds=_KINDS, presets=_PRESETS, nonce=nonce, sent=sent
     )
 
 

@@ -91,6 +91,8 @@ def _ending(
     releases = _of_kind(decisions, trace.DECISION_KIND_RELEASE)
     released = [kind for decision in releases if (kind := kinds.get(decision.candidate_id, 0)) in _ORIGINS]
     yield from dict.fromkeys(_ORIGINS[kind] for kind in released)
+    if releases and not released:
+        yield f"The answer was given because {plain_reason(releases[0].reason)}."
     if answer.outcome and set(released) - _UNJUDGED:
         yield _CHECKS.get(answer.outcome, f"Its outcome is “{words_for(trace.Outcome, answer.outcome)}”.")
     if answer.HasField("confidence"):
