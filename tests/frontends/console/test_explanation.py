@@ -9,6 +9,7 @@ from selfrag.frontends.console.terms import plain_reason
 from selfrag.v1.audit_pb2 import LoggedEvent
 from selfrag.v1.documents_pb2 import DocumentInput
 from selfrag.v1.gateway_pb2 import AnswerResponse
+from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.trace_pb2 import TraceEntry
 from tests.support.scripted import Doc, Line
 
@@ -21,7 +22,7 @@ def two_documents(client):
 @pytest.mark.usefixtures("two_documents")
 def test_an_answer_is_explained_by_its_decisions(client, script):
     script.docs = [Doc("a.md", [Line("It is so.")]), Doc("b.md", relevance=0.01)]
-    answer = client.answer("Is it so?", explain=True)
+    answer = client.answer("Is it so?", policy=Policy(relevance_threshold=0.5), explain=True)
     assert explain(answer.trace, answer) == [
         "The documents were searched, which found 2 passages.",
         "The best was judged 90% likely to be relevant, and 1 passage fell short of the policy's minimum.",
