@@ -39,5 +39,4 @@ def show_transcript(request: PageRequest) -> Response:
         RecordedRequest(GetRequestResponse(summary=summary, events=events[summary.request_id]))
         for summary in reversed(summaries)
     ]
-    withheld = "admin" not in request.identity.roles
-    return request.page("transcript.html", turns=turns, checked=checked, query=query, withheld=withheld)
+    return request.page("transcript.html", turns=turns, checked=checked, query=query, withheld=page.withheld)
