@@ -35,7 +35,8 @@ def test_hostile_text_stays_text_in_every_field_of_every_page(web, client, scrip
     for page in pages:
         assert page.status < 500
         assert HOSTILE in "".join([page.root.text_content(), *page.find("//@value")]), page.path
-        assert not page.find("//script | //@onerror | //main//img"), page.path
+        assert not page.find("//script[not(starts-with(@src, '/static/')) or text()]"), page.path
+        assert not page.find("//main//script | //@onerror | //main//img"), page.path
         assert all(href.startswith("/") for href in page.find("//@href | //@action | //@src")), page.path
 
 

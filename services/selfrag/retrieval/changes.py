@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from selfrag.errors import AlreadyExistsError, ConflictError, SelfRagError
 from selfrag.retrieval.editions import Edition
@@ -17,6 +17,21 @@ def digest_of(content: Content) -> str:
     if content.folder or content.edition != Edition():
         parts += [content.folder, astuple(content.edition)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def with_settings_of(earlier: pb.Document, content: Content) -> Content:
+    """Fill what the content leaves empty. Dates are kept or replaced together, so that they stay in order."""
+    kept = Edition(
+        earlier.edition.effective_from, earlier.edition.effective_until, tuple(earlier.edition.supersedes)
+    )
+    dated = content.edition if content.edition.effective_from or content.edition.effective_until else kept
+    return replace(
+        content,
+        url=content.url or earlier.url,
+        metadata=content.metadata or dict(earlier.metadata),
+        groups=content.groups or tuple(earlier.allowed_groups),
+        edition=replace(dated, supersedes=content.edition.supersedes or kept.supersedes),
+    )
 
 
 def check_source(current: CurrentVersion | None, source: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from selfrag.errors import AlreadyExistsError, InvalidInputError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
-from selfrag.retrieval.changes import check_source, decide, digest_of, failure
+from selfrag.retrieval.changes import check_source, decide, digest_of, failure, with_settings_of
 from selfrag.retrieval.editions import edition_of
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
@@ -44,8 +44,9 @@ async def _preview(
     embedder = await catalog.check(collection, recount=True) if collection else catalog.embedders.default
     ids = [document.id for document in documents.values()]
     current_by_id, last = await catalog.database.read(reads.current_versions, namespace, ids)
+    earlier = await _settings_to_keep(catalog, namespace, documents)
     changes: list[pb.DocumentChange] = []
-    async for drafts, failures in _groups(embedder, documents, current_by_id, same_source_only):
+    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, same_source_only):
         changes += failures.values()
         for draft in drafts:
             current = current_by_id.get(draft.document_id)
@@ -61,8 +62,9 @@ async def _store(
     embedder = await catalog.check(collection, recount=True)
     await catalog.database.write(writes.begin, collection, ids)
     current_by_id, _ = await catalog.database.read(reads.current_versions, namespace, list(ids.values()))
+    earlier = await _settings_to_keep(catalog, namespace, documents)
     changes: list[pb.DocumentChange] = []
-    async for drafts, failures in _groups(embedder, documents, current_by_id, same_source_only):
+    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, same_source_only):
         await _write_points(catalog, collection, embedder, drafts, list(ids))
         changes += await catalog.database.write(writes.switch, collection, drafts, same_source_only)
         if failures:
@@ -71,9 +73,21 @@ async def _store(
     return changes
 
 
+async def _settings_to_keep(
+    catalog: Catalog, namespace: Namespace, documents: dict[str, pb.DocumentInput]
+) -> dict[str, pb.Document | None]:
+    """Read these after the current versions. A change in between then aborts the write, and is not undone."""
+    return {
+        key: await catalog.database.read(reads.latest_version, namespace, document.id)
+        for key, document in documents.items()
+        if document.keep_settings
+    }
+
+
 async def _groups(
     embedder: Embedder,
     documents: dict[str, pb.DocumentInput],
+    earlier: dict[str, pb.Document | None],
     current_by_id: dict[str, CurrentVersion],
     same_source_only: bool,
 ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
@@ -82,11 +96,14 @@ async def _groups(
     failures: dict[str, pb.DocumentChange] = {}
     size, since = 0, time.monotonic()
     for key, document in documents.items():
-        current = current_by_id.get(document.id)
+        current, kept = current_by_id.get(document.id), earlier.get(key)
+        document.source = document.source or (kept.source if kept else "")
         try:
             if same_source_only:
                 check_source(current, document.source)
             content = await _content(document)
+            if kept:
+                content = with_settings_of(kept, content)
             draft = await asyncio.to_thread(_draft, embedder, key, document, content, current)
         except (AlreadyExistsError, InvalidInputError) as error:
             failures[key] = failure(document.id, error)

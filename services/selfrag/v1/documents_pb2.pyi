@@ -101,6 +101,7 @@ class DocumentInput(_message.Message):
     ALLOWED_GROUPS_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     EDITION_FIELD_NUMBER: _builtins.int
+    KEEP_SETTINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The caller's own id, unique in the collection."""
     title: _builtins.str
@@ -111,6 +112,10 @@ class DocumentInput(_message.Message):
     """Where a reader finds the original. Citations carry it."""
     source: _builtins.str
     """Where the document comes from, such as the folder that was ingested."""
+    keep_settings: _builtins.bool
+    """Where the URL, metadata, allowed groups, source or edition is empty, keep that of the latest version,
+    even if that version was deleted or the caller cannot read it.
+    """
     @_builtins.property
     def file(self) -> Global___File:
         """Parsed by the server."""
@@ -139,10 +144,11 @@ class DocumentInput(_message.Message):
         allowed_groups: _abc.Iterable[_builtins.str] | None = ...,
         source: _builtins.str = ...,
         edition: Global___Edition | None = ...,
+        keep_settings: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "edition", b"edition", "file", b"file", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "content", b"content", "edition", b"edition", "file", b"file", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "content", b"content", "edition", b"edition", "file", b"file", "id", b"id", "keep_settings", b"keep_settings", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "file"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
@@ -242,6 +248,9 @@ class Document(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     CURRENT_FIELD_NUMBER: _builtins.int
     EDITION_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    STRUCTURE_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     version: _builtins.int
     """From 1. A number is never reused, even after a delete."""
@@ -261,6 +270,20 @@ class Document(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def edition(self) -> Global___Edition: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What could not be read of its file, and why."""
+
+    @_builtins.property
+    def structure(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Block]:
+        """Filled by GetDocument alone: the blocks of `text`, without the paragraphs that are outside any list.
+        A heading's depth is its level, from 1.
+        """
+
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___DocumentVersion]:
+        """The versions of the document that the caller may read, newest first. At most the latest 100."""
+
     def __init__(
         self,
         *,
@@ -276,14 +299,40 @@ class Document(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         current: _builtins.bool = ...,
         edition: Global___Edition | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        structure: _abc.Iterable[_passage_pb2.Block] | None = ...,
+        versions: _abc.Iterable[Global___DocumentVersion] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "edition", b"edition"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "chunks", b"chunks", "create_time", b"create_time", "current", b"current", "edition", b"edition", "id", b"id", "metadata", b"metadata", "source", b"source", "text", b"text", "title", b"title", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_groups", b"allowed_groups", "chunks", b"chunks", "create_time", b"create_time", "current", b"current", "edition", b"edition", "id", b"id", "metadata", b"metadata", "source", b"source", "structure", b"structure", "text", b"text", "title", b"title", "url", b"url", "version", b"version", "versions", b"versions", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Document: _TypeAlias = Document  # noqa: Y015
+
+@_typing.final
+class DocumentVersion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DocumentVersion: _TypeAlias = DocumentVersion  # noqa: Y015
 
 @_typing.final
 class UpsertDocumentsRequest(_message.Message):

@@ -1,4 +1,4 @@
-"""The web console: pages rendered on the server, with no script."""
+"""The web console: pages rendered on the server, which all work without scripts."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException

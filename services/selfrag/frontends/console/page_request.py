@@ -70,8 +70,15 @@ class PageRequest:
 
 
 def route(
-    method: str, path: str, handler: Callable[[PageRequest], Response], *, public: bool = False
+    method: str,
+    path: str,
+    handler: Callable[[PageRequest], Response],
+    *,
+    public: bool = False,
+    upload_bytes: int | None = None,
 ) -> Route:
+    """With `upload_bytes`, the handler reads the body itself, once it knows that the user may send it."""
+
     def serve(request: PageRequest) -> Response:
         try:
             if not public:
@@ -84,12 +91,13 @@ def route(
 
     async def endpoint(http: Request) -> Response:
         try:
-            fields = QueryParams(await http.body()) if method == "POST" else http.query_params
+            is_form = method == "POST" and not upload_bytes
+            fields = QueryParams(await http.body()) if is_form else http.query_params
+            return await run_in_threadpool(serve, PageRequest(http, fields))
         except ClientDisconnect:
             return Response(status_code=HTTPStatus.BAD_REQUEST)
-        return await run_in_threadpool(serve, PageRequest(http, fields))
 
-    return Route(path, endpoint, methods=[method])
+    return Route(path, endpoint, methods=[method], max_body_size=upload_bytes)
 
 
 def _sign_in_page(request: PageRequest, error: SelfRagError) -> Response:

@@ -7,6 +7,12 @@ from selfrag.errors import SelfRagError
 from selfrag.frontends.console.identity import Identity, remember_token
 from selfrag.frontends.console.page_request import PageRequest, redirect, route
 
+_START_PAGES = {"ask": "/", "review": "/queue", "ingest": "/documents"}
+
+
+def start_page(identity: Identity) -> str:
+    return next((path for role, path in _START_PAGES.items() if role in identity.roles), "/identity")
+
 
 def show_form(request: PageRequest) -> Response:
     identity = request.identity
@@ -28,8 +34,7 @@ def switch(request: PageRequest) -> Response:
 def sign_in(request: PageRequest) -> Response:
     token = request.field("token")
     identity = Identity().checked(request.client.with_token(token))
-    start = "/" if "ask" in identity.roles else "/queue" if "review" in identity.roles else "/documents"
-    return remember_token(request.http, redirect(request.return_path or start), token)
+    return remember_token(request.http, redirect(request.return_path or start_page(identity)), token)
 
 
 def sign_out(request: PageRequest) -> Response:

@@ -1,10 +1,9 @@
 """A cited version of a document, with the quote marked."""
 
-from dataclasses import dataclass
-
 from starlette.responses import Response
 
 from selfrag.errors import NotFoundError, SelfRagError
+from selfrag.frontends.console.excerpts import excerpt
 from selfrag.frontends.console.page_request import PageRequest, route
 from selfrag.frontends.console.recorded_request import RecordedRequest, load_request
 from selfrag.v1.documents_pb2 import Document
@@ -12,14 +11,6 @@ from selfrag.v1.passage_pb2 import Citation
 
 # How much text to show on each side of the quote. A browser takes many seconds to lay out a whole book.
 CONTEXT_CHARACTERS = 50_000
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    before: str
-    quote: str
-    after: str
-    whole: bool
 
 
 def show_source(request: PageRequest) -> Response:
@@ -36,7 +27,10 @@ def show_source(request: PageRequest) -> Response:
         return request.page("source.html", error, document=None, **context)
     margin = len(document.text) if request.field("whole") else CONTEXT_CHARACTERS
     return request.page(
-        "source.html", document=document, excerpt=_excerpt(document.text, source, margin), **context
+        "source.html",
+        document=document,
+        excerpt=excerpt(document, margin, source.start, source.end),
+        **context,
     )
 
 
@@ -50,16 +44,6 @@ def _document(request: PageRequest, recorded: RecordedRequest, source: Citation)
     if source.document_id not in evidence:
         raise NotFoundError("the evidence is no longer on the record")
     return Document(text=evidence[source.document_id])
-
-
-def _excerpt(text: str, source: Citation, margin: int) -> Excerpt:
-    first, last = max(0, source.start - margin), source.end + margin
-    return Excerpt(
-        text[first : source.start],
-        text[source.start : source.end],
-        text[source.end : last],
-        whole=first == 0 and last >= len(text),
-    )
 
 
 ROUTES = [

@@ -27,6 +27,7 @@ from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.passage_pb2 import Passage
 
 _CURRENT = documents.join(versions, versions.c.key == documents.c.current_key)
+_LISTED_VERSIONS = 100
 
 
 def current_versions(
@@ -43,6 +44,17 @@ def current_versions(
     return {row[0]: CurrentVersion(*row[2:]) for row in rows if row.key}, {row[0]: row[1] for row in rows}
 
 
+def latest_version(connection: sa.Connection, namespace: Namespace, document_id: str) -> pb.Document | None:
+    """The latest version without its text, whatever its groups and even if it was deleted."""
+    query = (
+        sa.select(versions, documents.c.current_key)
+        .join_from(documents, versions, _numbered(versions, documents.c.last_version))
+        .where(within(documents, namespace), documents.c.document_id == document_id)
+    )
+    row = connection.execute(query).first()
+    return _documents(connection, [row], current=bool(row.current_key))[0] if row else None
+
+
 def get_document(
     connection: sa.Connection, namespace: Namespace, groups: Many[str], document_id: str, version: int
 ) -> pb.Document | None:
@@ -54,7 +66,7 @@ def get_document(
     latest = versions.alias()
     same = within(documents, namespace), documents.c.document_id == document_id
     query = (
-        sa.select(versions, contents.c.text, documents.c.current_key)
+        sa.select(versions, contents.c.text, contents.c.blocks, documents.c.current_key)
         .select_from(documents)
         .join(versions, _numbered(versions, sa.literal(version) if version else documents.c.last_version))
         .join(latest, _numbered(latest, documents.c.last_version))
@@ -66,6 +78,10 @@ def get_document(
         return None
     [document] = _documents(connection, [row], current=row.key == row.current_key)
     document.text = row.text
+    for block in (_block(*stored) for stored in row.blocks):
+        if depth := len(block.section) if block.kind == "heading" else block.depth:
+            document.structure.add(start=block.start, end=block.end, kind=block.kind, depth=depth)
+    _add_versions(connection, namespace, groups, [document])
     return document
 
 
@@ -82,7 +98,9 @@ def list_documents(
         .order_by(documents.c.document_id)
         .limit(limit)
     )
-    return _documents(connection, connection.execute(query).all(), current=True)
+    found = _documents(connection, connection.execute(query).all(), current=True)
+    _add_versions(connection, namespace, groups, found)
+    return found
 
 
 def list_collections(connection: sa.Connection, tenant: str, groups: Many[str]) -> list[pb.Collection]:
@@ -220,8 +238,11 @@ def _in_period(period: Period, groups: Many[str]) -> sa.ColumnElement[bool]:
 
 
 def _numbered(table: sa.FromClause, number: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
-    same = (table.c[name] == documents.c[name] for name in ("tenant", "collection", "document_id"))
-    return sa.and_(*same, table.c.version == number)
+    return _same_document(table) & (table.c.version == number)
+
+
+def _same_document(table: sa.FromClause) -> sa.ColumnElement[bool]:
+    return sa.and_(*(table.c[name] == documents.c[name] for name in ("tenant", "collection", "document_id")))
 
 
 def _groups(connection: sa.Connection, keys: Many[str]) -> defaultdict[str, list[str]]:
@@ -240,6 +261,22 @@ def _superseded(connection: sa.Connection, keys: Many[str]) -> defaultdict[str, 
     return ids
 
 
+def _add_versions(
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], found: Sequence[pb.Document]
+) -> None:
+    by_id = {document.id: document for document in found}
+    query = (
+        sa.select(*versions.c["document_id", "version", "create_time"])
+        .join_from(documents, versions, _same_document(versions))
+        .where(within(documents, namespace), documents.c.document_id.in_(by_id))
+        .where(versions.c.version > documents.c.last_version - _LISTED_VERSIONS)
+        .where(_visible(versions.c.key, groups))
+        .order_by(versions.c.version.desc())
+    )
+    for document_id, version, create_time in connection.execute(query):
+        by_id[document_id].versions.add(version=version, create_time=create_time)
+
+
 def _documents(connection: sa.Connection, rows: Sequence[Any], *, current: bool) -> list[pb.Document]:
     keys = [row.key for row in rows]
     groups, superseded = _groups(connection, keys), _superseded(connection, keys)
@@ -255,6 +292,7 @@ def _documents(connection: sa.Connection, rows: Sequence[Any], *, current: bool)
             chunks=row.chunks,
             create_time=row.create_time,
             current=current,
+            warnings=row.warnings,
             edition=pb.Edition(
                 effective_from=row.effective_from,
                 effective_until=row.effective_until,

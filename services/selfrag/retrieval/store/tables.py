@@ -80,6 +80,8 @@ versions = sa.Table(
     # YYYY-MM-DD, or empty for no bound.
     sa.Column("effective_from", sa.Text, nullable=False, server_default=""),
     sa.Column("effective_until", sa.Text, nullable=False, server_default=""),
+    # What could not be read of the file. Null for a version that was stored before revision 0005.
+    sa.Column("warnings", sa.JSON),
     sa.UniqueConstraint("tenant", "collection", "document_id", "version", name="versions_by_number"),
 )
 

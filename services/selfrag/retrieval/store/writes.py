@@ -194,6 +194,7 @@ def _insert_versions(
                 "folder": content.folder,
                 "effective_from": content.edition.effective_from,
                 "effective_until": content.edition.effective_until,
+                "warnings": draft.warnings,
             }
         )
         rows[contents].append(
