@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from selfrag.v1 import memory_pb2 as selfrag_dot_v1_dot_memory__pb2
 from selfrag.v1 import options_pb2 as selfrag_dot_v1_dot_options__pb2
 from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
@@ -33,7 +34,7 @@ from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 from selfrag.v1 import trace_pb2 as selfrag_dot_v1_dot_trace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18selfrag/v1/gateway.proto\x12\nselfrag.v1\x1a\x17selfrag/v1/memory.proto\x1a\x18selfrag/v1/options.proto\x1a\x18selfrag/v1/passage.proto\x1a\x17selfrag/v1/policy.proto\x1a\x19selfrag/v1/question.proto\x1a\x18selfrag/v1/receipt.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"\xc6\x02\n\rAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x10\n\x08question\x18\x02 \x01(\t\x12!\n\x07history\x18\x03 \x03(\x0b\x32\x10.selfrag.v1.Turn\x12\x0f\n\x07\x63hoices\x18\x04 \x03(\t\x12\"\n\x06policy\x18\x05 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\x12&\n\x08strategy\x18\x07 \x01(\x0e\x32\x14.selfrag.v1.Strategy\x12\x0f\n\x07\x65xplain\x18\x08 \x01(\x08\x12\x17\n\x0fidempotency_key\x18\t \x01(\t\x12\x1d\n\x0f\x63onversation_id\x18\n \x01(\tB\x04\x88\xb5\x18\x01\x12\x14\n\x0cinstructions\x18\x0b \x01(\t\"\xbe\x04\n\x0e\x41nswerResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x11\n\tretrieved\x18\x03 \x01(\x08\x12$\n\x07outcome\x18\x04 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12%\n\x08segments\x18\x05 \x03(\x0b\x32\x13.selfrag.v1.Segment\x12*\n\nabstention\x18\x06 \x01(\x0b\x32\x16.selfrag.v1.Abstention\x12 \n\x05usage\x18\x07 \x01(\x0b\x32\x11.selfrag.v1.Usage\x12\"\n\x06policy\x18\x08 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12%\n\x05trace\x18\t \x03(\x0b\x32\x16.selfrag.v1.TraceEntry\x12$\n\x07receipt\x18\n \x01(\x0b\x32\x13.selfrag.v1.Receipt\x12\x1b\n\x13standalone_question\x18\x0b \x01(\t\x12&\n\x08memories\x18\x0c \x03(\x0b\x32\x14.selfrag.v1.Recalled\x12\x11\n\tcontinued\x18\r \x01(\x08\x12&\n\trationale\x18\x0e \x03(\x0b\x32\x13.selfrag.v1.Segment\x12\x17\n\nconfidence\x18\x0f \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x04\x66orm\x18\x10 \x01(\x0e\x32\x10.selfrag.v1.Form\x12\x1d\n\x04gaps\x18\x11 \x03(\x0b\x32\x0f.selfrag.v1.GapB\r\n\x0b_confidence\"s\n\x03Gap\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.selfrag.v1.GapKind\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\'\n\tcitations\x18\x04 \x03(\x0b\x32\x14.selfrag.v1.Citation\"\x85\x02\n\x07Segment\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12\'\n\tcitations\x18\x03 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12$\n\x07outcome\x18\x04 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12\r\n\x05\x63laim\x18\x05 \x01(\t\x12+\n\x0breflections\x18\x06 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x0e\n\x06quoted\x18\x07 \x01(\x08\x12\r\n\x05reply\x18\x08 \x01(\x08\x12\x0f\n\x07\x66raming\x18\t \x01(\x08\x12\x14\n\x07opening\x18\n \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_opening\"n\n\nAbstention\x12,\n\x06reason\x18\x01 \x01(\x0e\x32\x1c.selfrag.v1.AbstentionReason\x12\x0c\n\x04hint\x18\x02 \x01(\t\x12$\n\x07nearest\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\"w\n\x14StreamAnswerResponse\x12&\n\x07segment\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.SegmentH\x00\x12,\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponseH\x00\x42\t\n\x07message\"\xc1\x01\n\rVerifyRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12&\n\x08\x65vidence\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Evidence\x12\x10\n\x08question\x18\x04 \x01(\t\x12\"\n\x06policy\x18\x05 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\x19\n\x08\x45vidence\x12\r\n\x05texts\x18\x01 \x03(\t\"\x9b\x01\n\x0eVerifyResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12\x11\n\tsupported\x18\x03 \x01(\x08\x12%\n\x08segments\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Segment\x12$\n\x07receipt\x18\x05 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"\x9a\x01\n\x0cJudgeRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12 \n\x05group\x18\x02 \x01(\x0e\x32\x11.selfrag.v1.Group\x12\x10\n\x08question\x18\x03 \x01(\t\x12&\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x14.selfrag.v1.Evidence\x12\x0c\n\x04text\x18\x05 \x01(\t\"|\n\rJudgeResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12+\n\x0breflections\x18\x02 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12$\n\x07receipt\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"Y\n\x10GetAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"?\n\x11GetAnswerResponse\x12*\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\"s\n\x13SendFeedbackRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12&\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Feedback\"?\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\"\n\x06rating\x18\x01 \x01(\x0e\x32\x12.selfrag.v1.Rating\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\"<\n\x14SendFeedbackResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt*\xb4\x01\n\x07GapKind\x12\x18\n\x14GAP_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18GAP_KIND_UNANSWERED_PART\x10\x01\x12\x1b\n\x17GAP_KIND_LIST_CUT_SHORT\x10\x02\x12\x1e\n\x1aGAP_KIND_SENTENCE_LEFT_OUT\x10\x03\x12\x1d\n\x19GAP_KIND_ANSWER_CUT_SHORT\x10\x04\x12\x15\n\x11GAP_KIND_CONFLICT\x10\x05*J\n\x06Rating\x12\x16\n\x12RATING_UNSPECIFIED\x10\x00\x12\x12\n\x0eRATING_HELPFUL\x10\x01\x12\x14\n\x10RATING_UNHELPFUL\x10\x02\x32\xbc\x03\n\x0eGatewayService\x12?\n\x06\x41nswer\x12\x19.selfrag.v1.AnswerRequest\x1a\x1a.selfrag.v1.AnswerResponse\x12M\n\x0cStreamAnswer\x12\x19.selfrag.v1.AnswerRequest\x1a .selfrag.v1.StreamAnswerResponse0\x01\x12?\n\x06Verify\x12\x19.selfrag.v1.VerifyRequest\x1a\x1a.selfrag.v1.VerifyResponse\x12<\n\x05Judge\x12\x18.selfrag.v1.JudgeRequest\x1a\x19.selfrag.v1.JudgeResponse\x12H\n\tGetAnswer\x12\x1c.selfrag.v1.GetAnswerRequest\x1a\x1d.selfrag.v1.GetAnswerResponse\x12Q\n\x0cSendFeedback\x12\x1f.selfrag.v1.SendFeedbackRequest\x1a .selfrag.v1.SendFeedbackResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18selfrag/v1/gateway.proto\x12\nselfrag.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17selfrag/v1/memory.proto\x1a\x18selfrag/v1/options.proto\x1a\x18selfrag/v1/passage.proto\x1a\x17selfrag/v1/policy.proto\x1a\x19selfrag/v1/question.proto\x1a\x18selfrag/v1/receipt.proto\x1a\x1bselfrag/v1/reflection.proto\x1a\x16selfrag/v1/scope.proto\x1a\x16selfrag/v1/trace.proto\"\xc6\x02\n\rAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x10\n\x08question\x18\x02 \x01(\t\x12!\n\x07history\x18\x03 \x03(\x0b\x32\x10.selfrag.v1.Turn\x12\x0f\n\x07\x63hoices\x18\x04 \x03(\t\x12\"\n\x06policy\x18\x05 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\x12&\n\x08strategy\x18\x07 \x01(\x0e\x32\x14.selfrag.v1.Strategy\x12\x0f\n\x07\x65xplain\x18\x08 \x01(\x08\x12\x17\n\x0fidempotency_key\x18\t \x01(\t\x12\x1d\n\x0f\x63onversation_id\x18\n \x01(\tB\x04\x88\xb5\x18\x01\x12\x14\n\x0cinstructions\x18\x0b \x01(\t\"\xc6\x05\n\x0e\x41nswerResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x11\n\tretrieved\x18\x03 \x01(\x08\x12$\n\x07outcome\x18\x04 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12%\n\x08segments\x18\x05 \x03(\x0b\x32\x13.selfrag.v1.Segment\x12*\n\nabstention\x18\x06 \x01(\x0b\x32\x16.selfrag.v1.Abstention\x12 \n\x05usage\x18\x07 \x01(\x0b\x32\x11.selfrag.v1.Usage\x12\"\n\x06policy\x18\x08 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12%\n\x05trace\x18\t \x03(\x0b\x32\x16.selfrag.v1.TraceEntry\x12$\n\x07receipt\x18\n \x01(\x0b\x32\x13.selfrag.v1.Receipt\x12\x1b\n\x13standalone_question\x18\x0b \x01(\t\x12&\n\x08memories\x18\x0c \x03(\x0b\x32\x14.selfrag.v1.Recalled\x12\x11\n\tcontinued\x18\r \x01(\x08\x12&\n\trationale\x18\x0e \x03(\x0b\x32\x13.selfrag.v1.Segment\x12\x17\n\nconfidence\x18\x0f \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x04\x66orm\x18\x10 \x01(\x0e\x32\x10.selfrag.v1.Form\x12\x1d\n\x04gaps\x18\x11 \x03(\x0b\x32\x0f.selfrag.v1.Gap\x12&\n\x08reviewed\x18\x12 \x01(\x0b\x32\x14.selfrag.v1.Reviewed\x12*\n\x0clater_review\x18\x13 \x01(\x0b\x32\x14.selfrag.v1.Reviewed\x12\x32\n\x0f\x63hanged_sources\x18\x14 \x03(\x0b\x32\x19.selfrag.v1.ChangedSourceB\r\n\x0b_confidence\"\x8b\x01\n\x08Reviewed\x12\x15\n\x07verdict\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x10\n\x08reviewer\x18\x02 \x01(\t\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\nrequest_id\x18\x04 \x01(\tB\x04\x88\xb5\x18\x01\x12\x12\n\ncorrection\x18\x05 \x01(\t\"N\n\rChangedSource\x12\x13\n\x0b\x64ocument_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x17\n\x0f\x63urrent_version\x18\x03 \x01(\x05\"s\n\x03Gap\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.selfrag.v1.GapKind\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\'\n\tcitations\x18\x04 \x03(\x0b\x32\x14.selfrag.v1.Citation\"\x85\x02\n\x07Segment\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12\'\n\tcitations\x18\x03 \x03(\x0b\x32\x14.selfrag.v1.Citation\x12$\n\x07outcome\x18\x04 \x01(\x0e\x32\x13.selfrag.v1.Outcome\x12\r\n\x05\x63laim\x18\x05 \x01(\t\x12+\n\x0breflections\x18\x06 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12\x0e\n\x06quoted\x18\x07 \x01(\x08\x12\r\n\x05reply\x18\x08 \x01(\x08\x12\x0f\n\x07\x66raming\x18\t \x01(\x08\x12\x14\n\x07opening\x18\n \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_opening\"n\n\nAbstention\x12,\n\x06reason\x18\x01 \x01(\x0e\x32\x1c.selfrag.v1.AbstentionReason\x12\x0c\n\x04hint\x18\x02 \x01(\t\x12$\n\x07nearest\x18\x03 \x03(\x0b\x32\x13.selfrag.v1.Passage\"w\n\x14StreamAnswerResponse\x12&\n\x07segment\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.SegmentH\x00\x12,\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponseH\x00\x42\t\n\x07message\"\xc1\x01\n\rVerifyRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x0c\n\x04text\x18\x02 \x01(\t\x12&\n\x08\x65vidence\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Evidence\x12\x10\n\x08question\x18\x04 \x01(\t\x12\"\n\x06policy\x18\x05 \x01(\x0b\x32\x12.selfrag.v1.Policy\x12\"\n\x06\x66ilter\x18\x06 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\x19\n\x08\x45vidence\x12\r\n\x05texts\x18\x01 \x03(\t\"\x9b\x01\n\x0eVerifyResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12\x0f\n\x07support\x18\x02 \x01(\x01\x12\x11\n\tsupported\x18\x03 \x01(\x08\x12%\n\x08segments\x18\x04 \x03(\x0b\x32\x13.selfrag.v1.Segment\x12$\n\x07receipt\x18\x05 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"\x9a\x01\n\x0cJudgeRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12 \n\x05group\x18\x02 \x01(\x0e\x32\x11.selfrag.v1.Group\x12\x10\n\x08question\x18\x03 \x01(\t\x12&\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x14.selfrag.v1.Evidence\x12\x0c\n\x04text\x18\x05 \x01(\t\"|\n\rJudgeResponse\x12\x18\n\nrequest_id\x18\x01 \x01(\tB\x04\x88\xb5\x18\x01\x12+\n\x0breflections\x18\x02 \x03(\x0b\x32\x16.selfrag.v1.Reflection\x12$\n\x07receipt\x18\x03 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"Y\n\x10GetAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"?\n\x11GetAnswerResponse\x12*\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\"s\n\x13SendFeedbackRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12&\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Feedback\"?\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\"\n\x06rating\x18\x01 \x01(\x0e\x32\x12.selfrag.v1.Rating\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\"<\n\x14SendFeedbackResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt*\xb4\x01\n\x07GapKind\x12\x18\n\x14GAP_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18GAP_KIND_UNANSWERED_PART\x10\x01\x12\x1b\n\x17GAP_KIND_LIST_CUT_SHORT\x10\x02\x12\x1e\n\x1aGAP_KIND_SENTENCE_LEFT_OUT\x10\x03\x12\x1d\n\x19GAP_KIND_ANSWER_CUT_SHORT\x10\x04\x12\x15\n\x11GAP_KIND_CONFLICT\x10\x05*J\n\x06Rating\x12\x16\n\x12RATING_UNSPECIFIED\x10\x00\x12\x12\n\x0eRATING_HELPFUL\x10\x01\x12\x14\n\x10RATING_UNHELPFUL\x10\x02\x32\xbc\x03\n\x0eGatewayService\x12?\n\x06\x41nswer\x12\x19.selfrag.v1.AnswerRequest\x1a\x1a.selfrag.v1.AnswerResponse\x12M\n\x0cStreamAnswer\x12\x19.selfrag.v1.AnswerRequest\x1a .selfrag.v1.StreamAnswerResponse0\x01\x12?\n\x06Verify\x12\x19.selfrag.v1.VerifyRequest\x1a\x1a.selfrag.v1.VerifyResponse\x12<\n\x05Judge\x12\x18.selfrag.v1.JudgeRequest\x1a\x19.selfrag.v1.JudgeResponse\x12H\n\tGetAnswer\x12\x1c.selfrag.v1.GetAnswerRequest\x1a\x1d.selfrag.v1.GetAnswerResponse\x12Q\n\x0cSendFeedback\x12\x1f.selfrag.v1.SendFeedbackRequest\x1a .selfrag.v1.SendFeedbackResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,46 +45,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ANSWERREQUEST'].fields_by_name['conversation_id']._serialized_options = b'\210\265\030\001'
   _globals['_ANSWERRESPONSE'].fields_by_name['request_id']._loaded_options = None
   _globals['_ANSWERRESPONSE'].fields_by_name['request_id']._serialized_options = b'\210\265\030\001'
+  _globals['_REVIEWED'].fields_by_name['verdict']._loaded_options = None
+  _globals['_REVIEWED'].fields_by_name['verdict']._serialized_options = b'\210\265\030\001'
+  _globals['_REVIEWED'].fields_by_name['request_id']._loaded_options = None
+  _globals['_REVIEWED'].fields_by_name['request_id']._serialized_options = b'\210\265\030\001'
   _globals['_VERIFYRESPONSE'].fields_by_name['request_id']._loaded_options = None
   _globals['_VERIFYRESPONSE'].fields_by_name['request_id']._serialized_options = b'\210\265\030\001'
   _globals['_JUDGERESPONSE'].fields_by_name['request_id']._loaded_options = None
   _globals['_JUDGERESPONSE'].fields_by_name['request_id']._serialized_options = b'\210\265\030\001'
-  _globals['_GAPKIND']._serialized_start=2857
-  _globals['_GAPKIND']._serialized_end=3037
-  _globals['_RATING']._serialized_start=3039
-  _globals['_RATING']._serialized_end=3113
-  _globals['_ANSWERREQUEST']._serialized_start=273
-  _globals['_ANSWERREQUEST']._serialized_end=599
-  _globals['_ANSWERRESPONSE']._serialized_start=602
-  _globals['_ANSWERRESPONSE']._serialized_end=1176
-  _globals['_GAP']._serialized_start=1178
-  _globals['_GAP']._serialized_end=1293
-  _globals['_SEGMENT']._serialized_start=1296
-  _globals['_SEGMENT']._serialized_end=1557
-  _globals['_ABSTENTION']._serialized_start=1559
-  _globals['_ABSTENTION']._serialized_end=1669
-  _globals['_STREAMANSWERRESPONSE']._serialized_start=1671
-  _globals['_STREAMANSWERRESPONSE']._serialized_end=1790
-  _globals['_VERIFYREQUEST']._serialized_start=1793
-  _globals['_VERIFYREQUEST']._serialized_end=1986
-  _globals['_EVIDENCE']._serialized_start=1988
-  _globals['_EVIDENCE']._serialized_end=2013
-  _globals['_VERIFYRESPONSE']._serialized_start=2016
-  _globals['_VERIFYRESPONSE']._serialized_end=2171
-  _globals['_JUDGEREQUEST']._serialized_start=2174
-  _globals['_JUDGEREQUEST']._serialized_end=2328
-  _globals['_JUDGERESPONSE']._serialized_start=2330
-  _globals['_JUDGERESPONSE']._serialized_end=2454
-  _globals['_GETANSWERREQUEST']._serialized_start=2456
-  _globals['_GETANSWERREQUEST']._serialized_end=2545
-  _globals['_GETANSWERRESPONSE']._serialized_start=2547
-  _globals['_GETANSWERRESPONSE']._serialized_end=2610
-  _globals['_SENDFEEDBACKREQUEST']._serialized_start=2612
-  _globals['_SENDFEEDBACKREQUEST']._serialized_end=2727
-  _globals['_FEEDBACK']._serialized_start=2729
-  _globals['_FEEDBACK']._serialized_end=2792
-  _globals['_SENDFEEDBACKRESPONSE']._serialized_start=2794
-  _globals['_SENDFEEDBACKRESPONSE']._serialized_end=2854
-  _globals['_GATEWAYSERVICE']._serialized_start=3116
-  _globals['_GATEWAYSERVICE']._serialized_end=3560
+  _globals['_GAPKIND']._serialized_start=3248
+  _globals['_GAPKIND']._serialized_end=3428
+  _globals['_RATING']._serialized_start=3430
+  _globals['_RATING']._serialized_end=3504
+  _globals['_ANSWERREQUEST']._serialized_start=306
+  _globals['_ANSWERREQUEST']._serialized_end=632
+  _globals['_ANSWERRESPONSE']._serialized_start=635
+  _globals['_ANSWERRESPONSE']._serialized_end=1345
+  _globals['_REVIEWED']._serialized_start=1348
+  _globals['_REVIEWED']._serialized_end=1487
+  _globals['_CHANGEDSOURCE']._serialized_start=1489
+  _globals['_CHANGEDSOURCE']._serialized_end=1567
+  _globals['_GAP']._serialized_start=1569
+  _globals['_GAP']._serialized_end=1684
+  _globals['_SEGMENT']._serialized_start=1687
+  _globals['_SEGMENT']._serialized_end=1948
+  _globals['_ABSTENTION']._serialized_start=1950
+  _globals['_ABSTENTION']._serialized_end=2060
+  _globals['_STREAMANSWERRESPONSE']._serialized_start=2062
+  _globals['_STREAMANSWERRESPONSE']._serialized_end=2181
+  _globals['_VERIFYREQUEST']._serialized_start=2184
+  _globals['_VERIFYREQUEST']._serialized_end=2377
+  _globals['_EVIDENCE']._serialized_start=2379
+  _globals['_EVIDENCE']._serialized_end=2404
+  _globals['_VERIFYRESPONSE']._serialized_start=2407
+  _globals['_VERIFYRESPONSE']._serialized_end=2562
+  _globals['_JUDGEREQUEST']._serialized_start=2565
+  _globals['_JUDGEREQUEST']._serialized_end=2719
+  _globals['_JUDGERESPONSE']._serialized_start=2721
+  _globals['_JUDGERESPONSE']._serialized_end=2845
+  _globals['_GETANSWERREQUEST']._serialized_start=2847
+  _globals['_GETANSWERREQUEST']._serialized_end=2936
+  _globals['_GETANSWERRESPONSE']._serialized_start=2938
+  _globals['_GETANSWERRESPONSE']._serialized_end=3001
+  _globals['_SENDFEEDBACKREQUEST']._serialized_start=3003
+  _globals['_SENDFEEDBACKREQUEST']._serialized_end=3118
+  _globals['_FEEDBACK']._serialized_start=3120
+  _globals['_FEEDBACK']._serialized_end=3183
+  _globals['_SENDFEEDBACKRESPONSE']._serialized_start=3185
+  _globals['_SENDFEEDBACKRESPONSE']._serialized_end=3245
+  _globals['_GATEWAYSERVICE']._serialized_start=3507
+  _globals['_GATEWAYSERVICE']._serialized_end=3951
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from selfrag.v1 import memory_pb2 as _memory_pb2
@@ -152,6 +153,9 @@ class AnswerResponse(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     FORM_FIELD_NUMBER: _builtins.int
     GAPS_FIELD_NUMBER: _builtins.int
+    REVIEWED_FIELD_NUMBER: _builtins.int
+    LATER_REVIEW_FIELD_NUMBER: _builtins.int
+    CHANGED_SOURCES_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     text: _builtins.str
     """The segments joined, or the words of an abstention."""
@@ -198,6 +202,18 @@ class AnswerResponse(_message.Message):
     def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
         """What the answer lacks. `text` ends with the notice of each."""
 
+    @_builtins.property
+    def reviewed(self) -> Global___Reviewed:
+        """Set when the answer is a reviewer's correction of an earlier answer. No critic checked it."""
+
+    @_builtins.property
+    def later_review(self) -> Global___Reviewed:
+        """Set by GetAnswer when a reviewer's verdict on this answer stands."""
+
+    @_builtins.property
+    def changed_sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChangedSource]:
+        """Set by GetAnswer: the cited documents that have since been replaced or deleted."""
+
     def __init__(
         self,
         *,
@@ -218,16 +234,82 @@ class AnswerResponse(_message.Message):
         confidence: _builtins.float | None = ...,
         form: _trace_pb2.Form.ValueType = ...,
         gaps: _abc.Iterable[Global___Gap] | None = ...,
+        reviewed: Global___Reviewed | None = ...,
+        later_review: Global___Reviewed | None = ...,
+        changed_sources: _abc.Iterable[Global___ChangedSource] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "confidence", b"confidence", "policy", b"policy", "receipt", b"receipt", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "confidence", b"confidence", "later_review", b"later_review", "policy", b"policy", "receipt", b"receipt", "reviewed", b"reviewed", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "confidence", b"confidence", "continued", b"continued", "form", b"form", "gaps", b"gaps", "memories", b"memories", "outcome", b"outcome", "policy", b"policy", "rationale", b"rationale", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "segments", b"segments", "standalone_question", b"standalone_question", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "abstention", b"abstention", "changed_sources", b"changed_sources", "confidence", b"confidence", "continued", b"continued", "form", b"form", "gaps", b"gaps", "later_review", b"later_review", "memories", b"memories", "outcome", b"outcome", "policy", b"policy", "rationale", b"rationale", "receipt", b"receipt", "request_id", b"request_id", "retrieved", b"retrieved", "reviewed", b"reviewed", "segments", b"segments", "standalone_question", b"standalone_question", "text", b"text", "trace", b"trace", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___AnswerResponse: _TypeAlias = AnswerResponse  # noqa: Y015
+
+@_typing.final
+class Reviewed(_message.Message):
+    """A reviewer's verdict, without the reviewer's private note."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CORRECTION_FIELD_NUMBER: _builtins.int
+    verdict: _builtins.str
+    """"approved", "corrected" or "rejected"."""
+    reviewer: _builtins.str
+    request_id: _builtins.str
+    """The request that was reviewed."""
+    correction: _builtins.str
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        verdict: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        request_id: _builtins.str = ...,
+        correction: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["correction", b"correction", "request_id", b"request_id", "reviewer", b"reviewer", "time", b"time", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reviewed: _TypeAlias = Reviewed  # noqa: Y015
+
+@_typing.final
+class ChangedSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOCUMENT_ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CURRENT_VERSION_FIELD_NUMBER: _builtins.int
+    document_id: _builtins.str
+    version: _builtins.int
+    """The version that was cited."""
+    current_version: _builtins.int
+    """0 means that the document was deleted."""
+    def __init__(
+        self,
+        *,
+        document_id: _builtins.str = ...,
+        version: _builtins.int = ...,
+        current_version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_version", b"current_version", "document_id", b"document_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangedSource: _TypeAlias = ChangedSource  # noqa: Y015
 
 @_typing.final
 class Gap(_message.Message):
