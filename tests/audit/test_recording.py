@@ -199,10 +199,18 @@ def test_requests_that_race_with_one_key_all_get_one_answer(log):
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda _: log.client.answer("Q", idempotency_key="k"), range(4)))
     assert len({answer.request_id for answer in answers}) == 1
-    assert sorted(summary.error_code for summary in log.audit.list_requests().requests) == [
-        "",
-        *["ALREADY_EXISTS"] * 3,
-    ]
+    assert [summary.error_code for summary in log.audit.list_requests().requests] == [""]
+    events = log.audit.get_request(answers[0].request_id).events
+    assert sum(logged.event.read.method == "Answer" for logged in events) == 3
+
+
+def test_the_same_rating_twice_in_a_row_is_recorded_once(log):
+    request_id = log.ask().request_id
+    for helpful in (False, False, True, False):
+        log.client.send_feedback(request_id, helpful=helpful)
+        log.client.get_answer(request_id)
+    events = log.audit.get_request(request_id).events
+    assert sum(logged.event.HasField("feedback") for logged in events) == 3
 
 
 def test_a_key_whose_request_failed_can_be_used_again(embedded):

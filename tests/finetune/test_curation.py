@@ -102,6 +102,17 @@ def test_a_reviewers_correction_comes_first_and_replaces_what_was_taught(script,
     assert (row["claim"], row["label"], row["labelled_by"]) == ("It is 900.", "none", "reviewer")
 
 
+def test_a_withdrawn_review_counts_as_none(script, client, curation):
+    script.docs, curation.finetune["supported_share"] = [Doc("a", [Line("It is 900.")])], 1
+    answer = client.answer("Q")
+    unreviewed = curation.outputs()
+    correct(client, answer, "It is 300.")
+    assert client.answer("Q").text == "It is 300."
+    assert curation.outputs() != unreviewed
+    client.audit.review(answer.request_id, Review(verdict="REVIEW_VERDICT_WITHDRAWN"))
+    assert curation.outputs() == unreviewed
+
+
 def test_an_approval_overrules_the_critic(script, client, curation):
     script.docs = [Doc("a", [Line("It is 500.", support=0.35)])]
     client.audit.review(client.answer("Q").request_id, Review(verdict="REVIEW_VERDICT_APPROVED"))

@@ -12,6 +12,7 @@ from selfrag.v1 import audit_pb2 as audit
 from selfrag.v1 import gateway_pb2 as gateway
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.documents_pb2 import DocumentInput
+from selfrag.v1.events_pb2 import Review
 from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.policy_pb2 import Policy
 from tests.support.chat import Chat
@@ -179,3 +180,15 @@ async def test_a_judge_that_gives_no_verdict_or_is_down_is_an_error():
         await ask_judge(server.url)
     with pytest.raises(UnavailableError, match="cannot reach the judge"):
         await ask_judge(server.url)
+
+
+def test_a_rejected_draft_is_not_repeated(chat, client):
+    client = client.scoped(collection="rejected")
+    client.upsert([DocumentInput(id="expenses", text=DOCUMENT)])
+    chat.draft = "Submit the claim within 30 days."
+    client.audit.review(client.answer(QUESTION).request_id, Review(verdict="REVIEW_VERDICT_REJECTED"))
+    assert client.answer(QUESTION).abstention.reason == trace.ABSTENTION_REASON_REJECTED
+    chat.draft = "Attach every receipt. Submit the claim within 30 days."
+    answer = client.answer(QUESTION)
+    assert "Attach every receipt." in answer.text
+    assert "30 days" not in answer.text

@@ -34,7 +34,12 @@ from selfrag.v1.passage_pb2 import Passage
 from selfrag.v1.recall_pb2 import EraseTurnsResponse
 from selfrag.v1.recall_pb2_grpc import RecallServiceServicer
 from selfrag.v1.reflection_pb2 import GROUP_RETRIEVE, Reflection
-from selfrag.v1.retrieval_pb2 import EraseDocumentResponse, RewordResponse, SurroundResponse
+from selfrag.v1.retrieval_pb2 import (
+    EraseDocumentResponse,
+    GetVersionsResponse,
+    RewordResponse,
+    SurroundResponse,
+)
 from selfrag.v1.retrieval_pb2_grpc import RetrievalServiceServicer
 from selfrag.v1.trace_pb2 import Candidate, Usage
 
@@ -102,6 +107,8 @@ class Script:
     verdict: Line | None = None
     """The verdict that the critics favour. They refuse the other."""
     reworded: dict[str, str] = field(default_factory=dict)
+    paraphrases: set[str] = field(default_factory=set)
+    """Questions that all ask the same."""
     joint: Line | None = None
     revision: Line | None = None
     unaided: Line | None = field(default_factory=lambda: Line("From memory."))
@@ -283,6 +290,11 @@ class Critique(Scripted, CritiqueServiceServicer):
             response.sides.add(citation=response.quote.citations[0])
         return response
 
+    async def FindParaphrases(self, request, context):
+        await self.script.called("FindParaphrases", request, context)
+        same = self.script.paraphrases if request.question in self.script.paraphrases else set()
+        return critique.FindParaphrasesResponse(paraphrases=dict.fromkeys(same & set(request.others), 0.9))
+
     async def Aggregate(self, request, context):
         await self.script.called("Aggregate", request, context)
         written = request.candidate
@@ -307,6 +319,10 @@ class Retrieval(Scripted, DocumentServiceServicer, RetrievalServiceServicer, Rec
 
     async def Surround(self, request, context):
         return SurroundResponse()
+
+    async def GetVersions(self, request, context):
+        readable = (doc for doc in self.script.docs if request.scope.groups or not doc.restricted)
+        return GetVersionsResponse(versions={doc.id: doc.version for doc in readable})
 
     async def EraseTurns(self, request, context):
         return EraseTurnsResponse()

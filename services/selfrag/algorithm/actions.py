@@ -24,6 +24,7 @@ class ActionKind(Enum):
     RESOLVE = auto()
     RECALL = auto()
     CONFIDENCE = auto()
+    REVIEW = auto()
 
 
 class CandidateKind(Enum):
@@ -58,6 +59,13 @@ class Recall:
     """Fetch a conversation's memories. The gateway does this before the loop starts."""
 
     kind: ActionKind = field(default=ActionKind.RECALL, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyReviews:
+    """Fetch reviewers' verdicts on the question, if any stand. The gateway does this before the loop."""
+
+    kind: ActionKind = field(default=ActionKind.REVIEW, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,6 +210,7 @@ class EstimateConfidence:
 Action = (
     Resolve
     | Recall
+    | ApplyReviews
     | Classify
     | JudgeRetrieve
     | Search

@@ -124,7 +124,7 @@ class CandidatePool:
         for plan, step in zip(plans, self._run.need(*actions), strict=True):
             if step.candidate is None:
                 self._run.decide(DecisionKind.REJECT, "the model gave no answer")
-            else:
+            elif not self._run.reject_if_overruled(step.candidate):
                 batch.append(JudgedCandidate(plan, step.candidate, list(step.reflections)))
         return batch
 

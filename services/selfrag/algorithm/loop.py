@@ -12,6 +12,7 @@ from selfrag.algorithm.beam import beam_search, release
 from selfrag.algorithm.candidates import CandidatePool
 from selfrag.algorithm.evidence import Passage, Searches
 from selfrag.algorithm.extensions.conflicts import with_conflict
+from selfrag.algorithm.extensions.corrections import serve_correction
 from selfrag.algorithm.extensions.deductions import deduce
 from selfrag.algorithm.extensions.drafts import Draft, draft
 from selfrag.algorithm.extensions.extracts import extract, quote
@@ -35,6 +36,7 @@ _ABSTENTIONS = {
     AbstentionReason.NOT_RELEVANT: "no passage is relevant",
     AbstentionReason.NOT_SUPPORTED: "no answer is supported",
     AbstentionReason.NOT_USEFUL: "no answer is likely enough to be right",
+    AbstentionReason.REJECTED: "a reviewer rejected the answer, and no other was found",
 }
 
 
@@ -45,7 +47,7 @@ def select(
     run = Run(policy, steps, multiple_choice=multiple_choice)
     strategies = {Strategy.PLAIN: plain_rag, Strategy.INSTRUCT_RAG: _instruct_rag}
     try:
-        verdict = strategies.get(strategy or Strategy.SELF_RAG, _self_rag)(run)
+        verdict = serve_correction(run) or strategies.get(strategy or Strategy.SELF_RAG, _self_rag)(run)
     except PendingError as pending:
         return Selection(tuple(run.decisions), tuple(run.released), actions=pending.actions)
     return Selection(tuple(run.decisions), tuple(run.released), verdict=verdict)
@@ -164,7 +166,9 @@ def _finish(run: Run, best: Hypothesis, question: Part) -> Verdict:
 
 
 def _abstain(run: Run, searches: Searches, pool: CandidatePool) -> Verdict:
-    if searches.found_relevant or not run.decided(DecisionKind.RETRIEVE):
+    if run.met_overruled:
+        reason = AbstentionReason.REJECTED
+    elif searches.found_relevant or not run.decided(DecisionKind.RETRIEVE):
         unsupported = pool.unsupported and not run.extractive
         reason = AbstentionReason.NOT_SUPPORTED if unsupported else AbstentionReason.NOT_USEFUL
     else:

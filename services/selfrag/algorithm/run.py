@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from selfrag.algorithm.actions import Action, EstimateConfidence
 from selfrag.algorithm.policy import Policy
-from selfrag.algorithm.steps import Decision, DecisionKind, Release, Step
+from selfrag.algorithm.steps import Candidate, Decision, DecisionKind, Release, Step
 
 
 class PendingError(Exception):
@@ -31,6 +31,7 @@ class Run:
         self.drafts = policy.draft and free_form and not self.extractive
         self.decisions: list[Decision] = []
         self.released: list[Release] = []
+        self.met_overruled = False
         self._steps = {step.action: step for step in steps}
 
     def need(self, *actions: Action, prefetch: Iterable[Action] = ()) -> list[Step]:
@@ -48,6 +49,13 @@ class Run:
         """The probability that a candidate is right and whole, from the judgments of it so far."""
         [step] = self.need(EstimateConfidence(candidate_id=candidate_id, part=part))
         return step.confidence or 0.0
+
+    def reject_if_overruled(self, candidate: Candidate) -> bool:
+        """Reject a candidate that repeats an answer which a reviewer overruled, and say whether it did."""
+        if candidate.overruled:
+            self.met_overruled = True
+            self.decide(DecisionKind.REJECT, "a reviewer rejected this answer", candidate=candidate.id)
+        return candidate.overruled
 
     def decide(self, kind: DecisionKind, reason: str, *, candidate: str = "", passage: str = "") -> None:
         self.decisions.append(Decision(kind, reason, candidate, passage))

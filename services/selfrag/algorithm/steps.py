@@ -56,6 +56,7 @@ class AbstentionReason(Enum):
     NOT_RELEVANT = auto()
     NOT_SUPPORTED = auto()
     NOT_USEFUL = auto()
+    REJECTED = auto()
 
 
 class MemoryKind(Enum):
@@ -81,6 +82,7 @@ class Candidate:
     fragment_words: int = 0
     cut_short: bool = False
     passage_ids: tuple[str, ...] = ()
+    overruled: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """selfrag.v1.RecorderService."""
 
 import json
+from functools import partial
 
 from selfrag.audit.log import Log
-from selfrag.audit.store import reading, recording
+from selfrag.audit.store import reading, recording, verdicts
 from selfrag.audit.store.writer import Writer
 from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.record.events import annotation, trace_of
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import recorder_pb2 as pb
-from selfrag.v1.events_pb2 import Event, Read
+from selfrag.v1.events_pb2 import REVIEW_VERDICT_WITHDRAWN, Event, Read
 from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2_grpc import RecorderServiceServicer
@@ -38,15 +39,18 @@ class RecorderServicer(RecorderServiceServicer):
             request_id = row["id"]
         read = annotation(scope, request_id, read=Read(method="Answer" if retry else "GetAnswer"))
 
-        def find(writer: Writer) -> AnswerResponse:
-            first_event, answer = _recorded(writer, scope, request_id)
+        def find(writer: Writer) -> pb.FindAnswerResponse:
+            (first_event, *events), answer = _recorded(writer, scope, request_id)
             if retry and not _repeats(first_event, scope, request.retry):
                 raise InvalidInputError("the idempotency key was already used for a different request")
             recording.annotate(writer, read)
-            return answer
+            latest = next((event for event in reversed(events) if event.HasField("review")), None)
+            if latest and not retry and latest.review.verdict != REVIEW_VERDICT_WITHDRAWN:
+                answer.later_review.CopyFrom(verdicts.as_reviewed(latest))
+            return pb.FindAnswerResponse(answer=answer, collection=first_event.scope.collection)
 
-        answer, _ = await self._log.write(scope.tenant, find)
-        return pb.FindAnswerResponse(answer=answer)
+        found, _ = await self._log.write(scope.tenant, find)
+        return found
 
     async def AppendFeedback(
         self, request: pb.AppendFeedbackRequest, context: Context
@@ -54,15 +58,29 @@ class RecorderServicer(RecorderServiceServicer):
         event = annotation(request.scope, request.request_id, feedback=request.feedback)
 
         def append(writer: Writer) -> None:
-            _recorded(writer, request.scope, request.request_id)
-            recording.annotate(writer, event)
+            events, _ = _recorded(writer, request.scope, request.request_id)
+            # Only the asker can rate, so the same feedback twice in a row is a double click or a retry.
+            latest = next(earlier for earlier in reversed(events) if not earlier.HasField("read"))
+            if latest.feedback != request.feedback:
+                recording.annotate(writer, event)
 
         _, receipt = await self._log.write(request.scope.tenant, append)
         return pb.AppendFeedbackResponse(receipt=receipt)
 
+    async def ListVerdicts(
+        self, request: pb.ListVerdictsRequest, context: Context
+    ) -> pb.ListVerdictsResponse:
+        return pb.ListVerdictsResponse(
+            questions=await self._log.read(partial(verdicts.questions, request=request))
+        )
 
-def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[Event, AnswerResponse]:
-    """Return a request's first event and its answer, if the scope could have asked for it."""
+    async def GetVerdicts(self, request: pb.GetVerdictsRequest, context: Context) -> pb.GetVerdictsResponse:
+        read = partial(verdicts.answers, scope=request.scope, request_ids=list(request.request_ids))
+        return pb.GetVerdictsResponse(answers=await self._log.read(read))
+
+
+def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[list[Event], AnswerResponse]:
+    """Return a request's events and its answer, if the scope could have asked for it."""
     row = recording.find(writer.connection, writer.tenant, request_id)
     if row["erased"]:
         raise NotFoundError(f"the request {request_id} was erased")
@@ -75,7 +93,7 @@ def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[Event, Ans
         raise NotFoundError(f"the request {request_id} has no answer")
     answer.receipt.CopyFrom(Receipt(**json.loads(row["receipt"])))
     answer.trace.extend(trace_of(events))
-    return first_event, answer
+    return [first_event, *events], answer
 
 
 def _repeats(first_event: Event, scope: Scope, retry: AnswerRequest) -> bool:

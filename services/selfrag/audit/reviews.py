@@ -1,7 +1,7 @@
 """Records a reviewer's verdict."""
 
 from selfrag.audit.access import require_access
-from selfrag.audit.store import reading, recording
+from selfrag.audit.store import reading, recording, verdicts
 from selfrag.audit.store.writer import Writer
 from selfrag.errors import ConflictError, PreconditionError
 from selfrag.record.describe import words_for
@@ -23,3 +23,4 @@ def add_review(writer: Writer, request: AddReviewRequest) -> None:
         verdict, reviewer = words_for(ReviewVerdict, latest.review.verdict), latest.scope.end_user
         raise ConflictError(f"{reviewer or 'somebody'} reviewed this answer in the meantime: {verdict}")
     recording.annotate(writer, annotation(request.scope, request.request_id, review=request.review))
+    verdicts.update(writer, row, request.review)

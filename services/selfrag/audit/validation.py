@@ -40,7 +40,7 @@ def check_filter(wanted: RequestFilter) -> None:
 
 def check_review(review: Review) -> None:
     if not review.verdict or review.verdict not in ReviewVerdict.values():
-        raise InvalidInputError("a review must approve, correct or reject")
+        raise InvalidInputError("a review must approve, correct or reject, or withdraw a verdict")
     corrects = review.verdict == REVIEW_VERDICT_CORRECTED
     if review.correction and not corrects:
         raise InvalidInputError("only a review that corrects can have a correction")

@@ -12,6 +12,7 @@ from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
 from selfrag.critique.conflicts import ConflictFinder
 from selfrag.critique.form import FormCritic
+from selfrag.critique.paraphrases import ParaphraseCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
@@ -53,6 +54,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         self._utility = UtilityCritic(Encoder("reader", names.utility_model, models))
         self._quoter = Quoter(self._relevance, self._utility, embedder, self._aggregator)
         self._conflicts = ConflictFinder(self._quoter, self._support)
+        self._paraphrases = ParaphraseCritic(self._quoter, self._support)
         self._judge = judge
 
     async def warm(self) -> None:
@@ -124,6 +126,12 @@ class CritiqueServicer(CritiqueServiceServicer):
         self, request: pb.FindConflictRequest, context: Context
     ) -> pb.FindConflictResponse:
         return await infer(self._conflicts.find, request)
+
+    async def FindParaphrases(
+        self, request: pb.FindParaphrasesRequest, context: Context
+    ) -> pb.FindParaphrasesResponse:
+        found = await infer(self._paraphrases.find, request.question, request.others)
+        return pb.FindParaphrasesResponse(paraphrases=found)
 
     async def Aggregate(self, request: pb.AggregateRequest, context: Context) -> pb.AggregateResponse:
         signals = signals_of(request.candidate, request.steps)

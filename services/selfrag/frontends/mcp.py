@@ -75,6 +75,9 @@ class Segment(BaseModel):
     support: float = Field(description="From 0 to 1.")
     quoted: bool = Field(description="It is the source's own words, so its support of 1 is no judgment.")
     reply: bool = Field(description="It only returns a greeting or thanks.")
+    reviewed: bool = Field(
+        description="A reviewer wrote it. It cites the sources of the answer that it corrects."
+    )
     citations: list[Citation]
 
 
@@ -87,6 +90,11 @@ class Abstention(BaseModel):
     nearest: list[Passage] = Field(description="The passages that came closest. They may not bear on it.")
 
 
+class Reviewed(BaseModel):
+    reviewer: str
+    time: str
+
+
 class Answer(BaseModel):
     request_id: str
     text: str
@@ -95,6 +103,7 @@ class Answer(BaseModel):
     segments: list[Segment]
     gaps: list[Gap] = Field(description="What the answer lacks.")
     abstention: Abstention | None = None
+    reviewed: Reviewed | None = Field(None, description="Set if the answer is a reviewer's correction.")
 
 
 class Passages(BaseModel):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from selfrag.frontends.sources import Source, Sources, citation_notes, nearest
 from selfrag.record.describe import words_for
-from selfrag.text.answers import confidence_label, separator
+from selfrag.text.answers import confidence_label, review_notice, separator
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse
 from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED, OUTCOME_SUPPORTED, Outcome
@@ -23,8 +23,10 @@ _FENCED = re.compile(r"```\w*\n[^`]*\n[ \t]*```")
 _DRAFT_MARKUP = re.compile(r"(?P<code>`[^`\n|]+`(?!`))|[\\\[<`~]")
 _ESCAPE = re.compile(r"\\([\\\[<`*~_])")
 _OUTCOMES = "|".join(filter(None, (words_for(Outcome, outcome) for outcome in Outcome.values())))
-_MARKS = re.compile(rf" (?:\[(?:\d+|quoted|{_OUTCOMES})\])+")
-_ENDING = re.compile(rf"\n\n(?:\[(?:confidence [\d.]+|incomplete)\]|(?:{_SOURCES}|{_NEAREST})\n\n\[1\] )")
+_MARKS = re.compile(rf" (?:\[(?:\d+|quoted|reviewed|{_OUTCOMES})\])+")
+_ENDING = re.compile(
+    rf"\n\n(?:\[(?:confidence [\d.]+|incomplete|Corrected by .+)\]|(?:{_SOURCES}|{_NEAREST})\n\n\[1\] )"
+)
 _BLOCK_QUOTE = re.compile(r"^> ?(.*?)(?:  )?$", re.MULTILINE)
 
 
@@ -73,7 +75,7 @@ class Prose:
             text = _escaped(f"{answer.text} {answer.abstention.hint}")
             return "\n\n".join([f"{text} [abstained]", *_source_list(_NEAREST, nearest(answer.abstention))])
         paragraphs = [_escaped(gap.notice) for gap in answer.gaps]
-        if words := confidence_label(answer):
+        if words := _escaped(review_notice(answer)) or confidence_label(answer):
             paragraphs.append(f"[{words}]")
         paragraphs += _source_list(_SOURCES, self._sources.listed)
         return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)
@@ -99,6 +101,8 @@ def _words(segment: Segment) -> str:
 def _mark(segment: Segment) -> str:
     if segment.quoted:
         return "[quoted]"
+    if segment.reviewed:
+        return "[reviewed]"
     unmarked = segment.reply or segment.framing or segment.outcome == OUTCOME_SUPPORTED
     return "" if unmarked else f"[{words_for(Outcome, segment.outcome)}]"
 

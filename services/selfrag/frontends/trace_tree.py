@@ -52,6 +52,8 @@ class _Tree:
                 recalled = [*map(self._hit, step.hits), *map(self._memory, step.memories)]
                 self._found |= {(0, passage_id) for passage_id in self._numbers}
                 self.roots.append(Node("recall", "" if recalled else "nothing", recalled))
+            case trace.ACTION_KIND_REVIEW:
+                self.roots.append(_reviews(step))
             case trace.ACTION_KIND_CLASSIFY:
                 parts = [Node(f"part {number}", f"“{part}”") for number, part in enumerate(step.parts, 1)]
                 target = f"part {action.part}" if action.part else "the question"
@@ -137,6 +139,16 @@ class _Tree:
 
 def _location(hit: trace.Hit) -> str:
     return f"{hit.document_id} v{hit.version}, {hit.start} to {hit.end}"
+
+
+def _reviews(step: trace.Step) -> Node:
+    children = [
+        Node(review.verdict, f"request {review.request_id} (same question {review.match:.2f})")
+        for review in step.reviews
+    ]
+    if step.candidate.id:
+        children.append(Node(step.candidate.id, f"“{step.candidate.text}” (correction)"))
+    return Node("reviews", "of earlier answers", children)
 
 
 def _confidence(step: trace.Step) -> Node:

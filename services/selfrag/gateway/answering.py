@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from selfrag.gateway.actions import perform
 from selfrag.gateway.actions.recalling import initial_actions
+from selfrag.gateway.actions.reviews import find_reviews
 from selfrag.gateway.actions.state import RequestState, as_hit
 from selfrag.gateway.recording import CallRecord
 from selfrag.gateway.responses import build_segment, finish_answer
@@ -23,6 +24,12 @@ async def run_loop(state: RequestState, record: CallRecord) -> AsyncGenerator[St
     entries: list[TraceEntry] = []
     for action in initial_actions(state):
         entries += await _perform_and_record(state, record, [action])
+    state.reviews = await find_reviews(state)
+    if corrected := state.corrected_answer():
+        record.erase_with(corrected.request_id)
+        answer.reviewed.CopyFrom(corrected.later_review)
+    if state.reviews:
+        entries += await _perform_and_record(state, record, [Action(kind=trace.ACTION_KIND_REVIEW)])
     while True:
         selection = await state.peers.selection.Select(
             SelectRequest(

@@ -21,7 +21,7 @@ from selfrag.errors import (
 )
 from selfrag.gateway.metrics import count_events
 from selfrag.gateway.peers import Peers
-from selfrag.record.events import new_event
+from selfrag.record.events import SOURCE_LABEL, new_event
 from selfrag.runtime.rpc import time_remaining
 from selfrag.v1.events_pb2 import Event, Failure, Request, Result
 from selfrag.v1.receipt_pb2 import Receipt
@@ -63,6 +63,10 @@ class CallRecord:
         if asked := request.WhichOneof("asked"):
             getattr(request, asked).ClearField("scope")
 
+    def erase_with(self, request_id: str) -> None:
+        """Note, before the first commit, that this call repeats the words of another."""
+        self._first_event.scope.labels[SOURCE_LABEL] = request_id
+
     def add(self, **payload: Message) -> Event:
         self._pending.append(new_event(self._later_scope, self.request_id, **payload))
         return self._pending[-1]
@@ -81,6 +85,8 @@ class CallRecord:
     async def fail(self, error: SelfRagError) -> None:
         """Record what is pending and the error, even though the call's own time may be up."""
         if isinstance(error, AlreadyExistsError):
+            if self.idempotency_key and not self._committed:
+                return  # It has sent nothing, so it becomes a retry, and is recorded as a read of the answer.
             self.idempotency_key = ""  # It belongs to the request that finished first.
         self.add(
             failure=Failure(code=error.code, message=str(error), seconds=time.perf_counter() - self._started)

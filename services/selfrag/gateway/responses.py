@@ -29,6 +29,10 @@ _ABSTENTIONS = {
     trace.ABSTENTION_REASON_NOT_RELEVANT: ("I could not find a passage about this question.", _REPHRASE),
     trace.ABSTENTION_REASON_NOT_SUPPORTED: ("I could not find an answer that I can back up.", _REPHRASE),
     trace.ABSTENTION_REASON_NOT_USEFUL: ("I could not find an answer that I am confident of.", _REPHRASE),
+    trace.ABSTENTION_REASON_REJECTED: (
+        "A reviewer rejected the answer that I found to this question, and I have no other.",
+        "Ask the owner of the documents.",
+    ),
 }
 _CUT_SHORT = "The list is too long to give whole, and goes on in the source."
 _LEFT_OUT = "Where something is left out, I could not back it up from the documents."
@@ -51,6 +55,7 @@ def build_segment(release: Release, state: RequestState) -> Segment:
         quoted=kind
         in (trace.CANDIDATE_KIND_QUOTE, trace.CANDIDATE_KIND_SOURCE, trace.CANDIDATE_KIND_CONFLICT),
         reply=kind == trace.CANDIDATE_KIND_REPLY,
+        reviewed=written.action.kind == trace.ACTION_KIND_REVIEW,
         framing=not asserts or kind == trace.CANDIDATE_KIND_OMISSION,
         opening=written.candidate.opening if written.candidate.HasField("opening") else None,
     )

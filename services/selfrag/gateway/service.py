@@ -11,6 +11,7 @@ from selfrag.errors import AlreadyExistsError, ConflictError
 from selfrag.gateway.actions.state import RequestState
 from selfrag.gateway.answering import run_loop
 from selfrag.gateway.audit import AuditProxy
+from selfrag.gateway.changed_sources import changed_sources
 from selfrag.gateway.conversations import ConversationProxy, open_conversation
 from selfrag.gateway.documents import DocumentProxy
 from selfrag.gateway.identity.interceptor import AuthInterceptor
@@ -31,7 +32,7 @@ from selfrag.v1 import gateway_pb2 as pb
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceServicer
 from selfrag.v1.generation_pb2 import DescribeRequest
 from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, Policy
-from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest
+from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest, FindAnswerResponse
 
 AnswerStream = AsyncGenerator[pb.StreamAnswerResponse]
 
@@ -68,7 +69,10 @@ class GatewayServicer(GatewayServiceServicer):
 
     async def GetAnswer(self, request: pb.GetAnswerRequest, context: Context) -> pb.GetAnswerResponse:
         asked = FindAnswerRequest(scope=request.scope, request_id=request.request_id)
-        return pb.GetAnswerResponse(answer=await self._find(asked, explain=request.explain))
+        found = await self._peers.recorder.FindAnswer(asked)
+        request.scope.collection = found.collection
+        found.answer.changed_sources.extend(await changed_sources(self._peers, request.scope, found.answer))
+        return pb.GetAnswerResponse(answer=_answer_of(found, explain=request.explain))
 
     async def SendFeedback(
         self, request: pb.SendFeedbackRequest, context: Context
@@ -133,10 +137,13 @@ class GatewayServicer(GatewayServiceServicer):
         yield last
 
     async def _find(self, asked: FindAnswerRequest, *, explain: bool) -> pb.AnswerResponse | None:
-        found = await self._peers.recorder.FindAnswer(asked)
-        if not explain and found.answer.trace:
-            found.answer.ClearField("trace")
-        return found.answer if found.HasField("answer") else None
+        return _answer_of(await self._peers.recorder.FindAnswer(asked), explain=explain)
+
+
+def _answer_of(found: FindAnswerResponse, *, explain: bool) -> pb.AnswerResponse | None:
+    if not explain and found.answer.trace:
+        found.answer.ClearField("trace")
+    return found.answer if found.HasField("answer") else None
 
 
 @asynccontextmanager

@@ -8,6 +8,7 @@ from selfrag.inference.worker import infer
 from selfrag.retrieval import validation
 from selfrag.retrieval.catalog import Catalog
 from selfrag.retrieval.changes import failure
+from selfrag.retrieval.editions import Period
 from selfrag.retrieval.embedder import Embedders
 from selfrag.retrieval.entities import Namespace
 from selfrag.retrieval.index import IndexStore
@@ -25,6 +26,8 @@ from selfrag.v1 import documents_pb2_grpc
 from selfrag.v1.retrieval_pb2 import (
     EraseDocumentRequest,
     EraseDocumentResponse,
+    GetVersionsRequest,
+    GetVersionsResponse,
     RewordRequest,
     RewordResponse,
     SurroundRequest,
@@ -166,6 +169,14 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         groups, ids = list(request.scope.groups), list(request.passage_ids)
         found = await self._database.read(reads.surrounding, collection, groups, ids, _SURROUNDING_CHARACTERS)
         return SurroundResponse(passages=found)
+
+    async def GetVersions(self, request: GetVersionsRequest, context: Context) -> GetVersionsResponse:
+        namespace, groups = Namespace.of(request.scope), list(request.scope.groups)
+        period = Period.of(request.filter) if request.HasField("filter") else Period()
+        found = await self._database.read(
+            reads.version_numbers, namespace, groups, list(request.document_ids), period
+        )
+        return GetVersionsResponse(versions=found)
 
 
 def _page_token(last_id: str) -> str:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from selfrag.text.words import words
 from selfrag.v1.gateway_pb2 import GAP_KIND_CONFLICT, GAP_KIND_UNANSWERED_PART, AnswerResponse, Segment
+from selfrag.v1.passage_pb2 import Citation
 from selfrag.v1.reflection_pb2 import GROUP_IS_SUP
 
 
@@ -31,6 +33,33 @@ def is_all_quoted(answer: AnswerResponse) -> bool:
 
 def is_reply(answer: AnswerResponse) -> bool:
     return any(segment.reply for segment in answer.segments)
+
+
+def citations_of(answer: AnswerResponse) -> list[Citation]:
+    cited = (citation for segment in answer.segments for citation in segment.citations)
+    return list({(c.document_id, c.version, c.start, c.end): c for c in cited}.values())
+
+
+def repeats(text: str, answer: AnswerResponse) -> bool:
+    """Whether the text holds a segment of the answer word for word, or is a part of one.
+
+    A short fact and the quote that states it are thus the same answer.
+    """
+    ours = _spaced(text)
+    theirs = (_spaced(segment.text) for segment in answer.segments if not segment.framing)
+    return any(ours in said or said in ours for said in theirs)
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+def review_notice(answer: AnswerResponse) -> str:
+    """Who corrected the answer and when, or "" if it is no correction."""
+    if not answer.HasField("reviewed"):
+        return ""
+    review = answer.reviewed
+    return f"Corrected by {review.reviewer or 'a reviewer'} on {review.time.ToDatetime():%Y-%m-%d}."
 
 
 def confidence_label(answer: AnswerResponse) -> str:

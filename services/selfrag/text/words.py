@@ -13,6 +13,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def folded_question(text: str) -> str:
+    """A question without the case, spacing and final mark that leave it the same question."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split()).rstrip("?\uff1f.! ")
+
+
 def is_content_word(word: str) -> bool:
     """In most languages the shortest words are grammar, such as "are" and "for"."""
     return len(word) > 3 or not (word.isascii() and word.isalpha())

@@ -80,6 +80,11 @@ class CritiqueServiceStub:
                 request_serializer=selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.FromString,
                 _registered_method=True)
+        self.FindParaphrases = channel.unary_unary(
+                '/selfrag.v1.CritiqueService/FindParaphrases',
+                request_serializer=selfrag_dot_v1_dot_critique__pb2.FindParaphrasesRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_critique__pb2.FindParaphrasesResponse.FromString,
+                _registered_method=True)
 
 
 class CritiqueServiceServicer:
@@ -145,6 +150,13 @@ class CritiqueServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindParaphrases(self, request, context):
+        """Finds the questions that ask the same as a given one, in other words.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CritiqueServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -192,6 +204,11 @@ def add_CritiqueServiceServicer_to_server(servicer, server):
                     servicer.FindConflict,
                     request_deserializer=selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.SerializeToString,
+            ),
+            'FindParaphrases': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindParaphrases,
+                    request_deserializer=selfrag_dot_v1_dot_critique__pb2.FindParaphrasesRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_critique__pb2.FindParaphrasesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -438,6 +455,33 @@ class CritiqueService:
             '/selfrag.v1.CritiqueService/FindConflict',
             selfrag_dot_v1_dot_critique__pb2.FindConflictRequest.SerializeToString,
             selfrag_dot_v1_dot_critique__pb2.FindConflictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindParaphrases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.CritiqueService/FindParaphrases',
+            selfrag_dot_v1_dot_critique__pb2.FindParaphrasesRequest.SerializeToString,
+            selfrag_dot_v1_dot_critique__pb2.FindParaphrasesResponse.FromString,
             options,
             channel_credentials,
             insecure,

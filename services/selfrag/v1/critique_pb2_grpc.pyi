@@ -47,6 +47,8 @@ class CritiqueServiceStub:
     """Turns the judgments of a candidate into the probability that it is right and whole."""
     FindConflict: _grpc.UnaryUnaryMultiCallable[_critique_pb2.FindConflictRequest, _critique_pb2.FindConflictResponse]
     """Looks for a sentence of another document that answers the question differently."""
+    FindParaphrases: _grpc.UnaryUnaryMultiCallable[_critique_pb2.FindParaphrasesRequest, _critique_pb2.FindParaphrasesResponse]
+    """Finds the questions that ask the same as a given one, in other words."""
 
 @_typing.type_check_only
 class CritiqueServiceAsyncStub(CritiqueServiceStub):
@@ -67,6 +69,8 @@ class CritiqueServiceAsyncStub(CritiqueServiceStub):
     """Turns the judgments of a candidate into the probability that it is right and whole."""
     FindConflict: _aio.UnaryUnaryMultiCallable[_critique_pb2.FindConflictRequest, _critique_pb2.FindConflictResponse]  # type: ignore[assignment]
     """Looks for a sentence of another document that answers the question differently."""
+    FindParaphrases: _aio.UnaryUnaryMultiCallable[_critique_pb2.FindParaphrasesRequest, _critique_pb2.FindParaphrasesResponse]  # type: ignore[assignment]
+    """Finds the questions that ask the same as a given one, in other words."""
 
 class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
     """The critics, which are independent of the generator. Only the gateway calls it."""
@@ -138,5 +142,13 @@ class CritiqueServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_critique_pb2.FindConflictResponse, _abc.Awaitable[_critique_pb2.FindConflictResponse]]:
         """Looks for a sentence of another document that answers the question differently."""
+
+    @_abc_1.abstractmethod
+    def FindParaphrases(
+        self,
+        request: _critique_pb2.FindParaphrasesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_critique_pb2.FindParaphrasesResponse, _abc.Awaitable[_critique_pb2.FindParaphrasesResponse]]:
+        """Finds the questions that ask the same as a given one, in other words."""
 
 def add_CritiqueServiceServicer_to_server(servicer: CritiqueServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

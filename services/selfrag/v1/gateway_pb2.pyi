@@ -360,6 +360,7 @@ class Segment(_message.Message):
     REPLY_FIELD_NUMBER: _builtins.int
     FRAMING_FIELD_NUMBER: _builtins.int
     OPENING_FIELD_NUMBER: _builtins.int
+    REVIEWED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     support: _builtins.float
     """IsSup from 0 to 1. It is 1 for a quote and 0 for a segment that was not checked."""
@@ -374,6 +375,8 @@ class Segment(_message.Message):
     """It asserts nothing: a heading, a lead-in, a courtesy, or the mark for a sentence that was left out."""
     opening: _builtins.str
     """For a sentence of a draft: the white space and list marker that go before `text`."""
+    reviewed: _builtins.bool
+    """It is a reviewer's correction. No critic judged it, and its citations are those of the answer that it corrects."""
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_passage_pb2.Citation]: ...
     @_builtins.property
@@ -393,10 +396,11 @@ class Segment(_message.Message):
         reply: _builtins.bool = ...,
         framing: _builtins.bool = ...,
         opening: _builtins.str | None = ...,
+        reviewed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_opening", b"_opening", "opening", b"opening"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_opening", b"_opening", "citations", b"citations", "claim", b"claim", "framing", b"framing", "opening", b"opening", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "reply", b"reply", "support", b"support", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_opening", b"_opening", "citations", b"citations", "claim", b"claim", "framing", b"framing", "opening", b"opening", "outcome", b"outcome", "quoted", b"quoted", "reflections", b"reflections", "reply", b"reply", "reviewed", b"reviewed", "support", b"support", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__opening: _TypeAlias = _typing.Literal["opening"]  # noqa: Y015
     _WhichOneofArgType__opening: _TypeAlias = _typing.Literal["_opening", b"_opening"]  # noqa: Y015

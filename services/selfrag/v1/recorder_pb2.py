@@ -24,29 +24,42 @@ _sym_db = _symbol_database.Default()
 
 from selfrag.v1 import events_pb2 as selfrag_dot_v1_dot_events__pb2
 from selfrag.v1 import gateway_pb2 as selfrag_dot_v1_dot_gateway__pb2
+from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
 from selfrag.v1 import receipt_pb2 as selfrag_dot_v1_dot_receipt__pb2
 from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/recorder.proto\x12\nselfrag.v1\x1a\x17selfrag/v1/events.proto\x1a\x18selfrag/v1/gateway.proto\x1a\x18selfrag/v1/receipt.proto\x1a\x16selfrag/v1/scope.proto\"}\n\rAppendRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12!\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x11.selfrag.v1.Event\x12\x0e\n\x06offset\x18\x03 \x01(\x05\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\"6\n\x0e\x41ppendResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"}\n\x11\x46indAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x14\n\nrequest_id\x18\x02 \x01(\tH\x00\x12*\n\x05retry\x18\x03 \x01(\x0b\x32\x19.selfrag.v1.AnswerRequestH\x00\x42\x04\n\x02\x62y\"@\n\x12\x46indAnswerResponse\x12*\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\"u\n\x15\x41ppendFeedbackRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12&\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Feedback\">\n\x16\x41ppendFeedbackResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt2\xf8\x01\n\x0fRecorderService\x12?\n\x06\x41ppend\x12\x19.selfrag.v1.AppendRequest\x1a\x1a.selfrag.v1.AppendResponse\x12K\n\nFindAnswer\x12\x1d.selfrag.v1.FindAnswerRequest\x1a\x1e.selfrag.v1.FindAnswerResponse\x12W\n\x0e\x41ppendFeedback\x12!.selfrag.v1.AppendFeedbackRequest\x1a\".selfrag.v1.AppendFeedbackResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19selfrag/v1/recorder.proto\x12\nselfrag.v1\x1a\x17selfrag/v1/events.proto\x1a\x18selfrag/v1/gateway.proto\x1a\x18selfrag/v1/passage.proto\x1a\x18selfrag/v1/receipt.proto\x1a\x16selfrag/v1/scope.proto\"}\n\rAppendRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12!\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x11.selfrag.v1.Event\x12\x0e\n\x06offset\x18\x03 \x01(\x05\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\"6\n\x0e\x41ppendResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"}\n\x11\x46indAnswerRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x14\n\nrequest_id\x18\x02 \x01(\tH\x00\x12*\n\x05retry\x18\x03 \x01(\x0b\x32\x19.selfrag.v1.AnswerRequestH\x00\x42\x04\n\x02\x62y\"T\n\x12\x46indAnswerResponse\x12*\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x1a.selfrag.v1.AnswerResponse\x12\x12\n\ncollection\x18\x02 \x01(\t\"u\n\x15\x41ppendFeedbackRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12&\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x03 \x01(\x0b\x32\x14.selfrag.v1.Feedback\">\n\x16\x41ppendFeedbackResponse\x12$\n\x07receipt\x18\x01 \x01(\x0b\x32\x13.selfrag.v1.Receipt\"m\n\x13ListVerdictsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x10\n\x08question\x18\x02 \x01(\t\x12\"\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\x8c\x01\n\x14ListVerdictsResponse\x12\x42\n\tquestions\x18\x01 \x03(\x0b\x32/.selfrag.v1.ListVerdictsResponse.QuestionsEntry\x1a\x30\n\x0eQuestionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\x12GetVerdictsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x13\n\x0brequest_ids\x18\x02 \x03(\t\"B\n\x13GetVerdictsResponse\x12+\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1a.selfrag.v1.AnswerResponse2\x9b\x03\n\x0fRecorderService\x12?\n\x06\x41ppend\x12\x19.selfrag.v1.AppendRequest\x1a\x1a.selfrag.v1.AppendResponse\x12K\n\nFindAnswer\x12\x1d.selfrag.v1.FindAnswerRequest\x1a\x1e.selfrag.v1.FindAnswerResponse\x12W\n\x0e\x41ppendFeedback\x12!.selfrag.v1.AppendFeedbackRequest\x1a\".selfrag.v1.AppendFeedbackResponse\x12Q\n\x0cListVerdicts\x12\x1f.selfrag.v1.ListVerdictsRequest\x1a .selfrag.v1.ListVerdictsResponse\x12N\n\x0bGetVerdicts\x12\x1e.selfrag.v1.GetVerdictsRequest\x1a\x1f.selfrag.v1.GetVerdictsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'selfrag.v1.recorder_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_APPENDREQUEST']._serialized_start=142
-  _globals['_APPENDREQUEST']._serialized_end=267
-  _globals['_APPENDRESPONSE']._serialized_start=269
-  _globals['_APPENDRESPONSE']._serialized_end=323
-  _globals['_FINDANSWERREQUEST']._serialized_start=325
-  _globals['_FINDANSWERREQUEST']._serialized_end=450
-  _globals['_FINDANSWERRESPONSE']._serialized_start=452
-  _globals['_FINDANSWERRESPONSE']._serialized_end=516
-  _globals['_APPENDFEEDBACKREQUEST']._serialized_start=518
-  _globals['_APPENDFEEDBACKREQUEST']._serialized_end=635
-  _globals['_APPENDFEEDBACKRESPONSE']._serialized_start=637
-  _globals['_APPENDFEEDBACKRESPONSE']._serialized_end=699
-  _globals['_RECORDERSERVICE']._serialized_start=702
-  _globals['_RECORDERSERVICE']._serialized_end=950
+  _globals['_LISTVERDICTSRESPONSE_QUESTIONSENTRY']._loaded_options = None
+  _globals['_LISTVERDICTSRESPONSE_QUESTIONSENTRY']._serialized_options = b'8\001'
+  _globals['_APPENDREQUEST']._serialized_start=168
+  _globals['_APPENDREQUEST']._serialized_end=293
+  _globals['_APPENDRESPONSE']._serialized_start=295
+  _globals['_APPENDRESPONSE']._serialized_end=349
+  _globals['_FINDANSWERREQUEST']._serialized_start=351
+  _globals['_FINDANSWERREQUEST']._serialized_end=476
+  _globals['_FINDANSWERRESPONSE']._serialized_start=478
+  _globals['_FINDANSWERRESPONSE']._serialized_end=562
+  _globals['_APPENDFEEDBACKREQUEST']._serialized_start=564
+  _globals['_APPENDFEEDBACKREQUEST']._serialized_end=681
+  _globals['_APPENDFEEDBACKRESPONSE']._serialized_start=683
+  _globals['_APPENDFEEDBACKRESPONSE']._serialized_end=745
+  _globals['_LISTVERDICTSREQUEST']._serialized_start=747
+  _globals['_LISTVERDICTSREQUEST']._serialized_end=856
+  _globals['_LISTVERDICTSRESPONSE']._serialized_start=859
+  _globals['_LISTVERDICTSRESPONSE']._serialized_end=999
+  _globals['_LISTVERDICTSRESPONSE_QUESTIONSENTRY']._serialized_start=951
+  _globals['_LISTVERDICTSRESPONSE_QUESTIONSENTRY']._serialized_end=999
+  _globals['_GETVERDICTSREQUEST']._serialized_start=1001
+  _globals['_GETVERDICTSREQUEST']._serialized_end=1076
+  _globals['_GETVERDICTSRESPONSE']._serialized_start=1078
+  _globals['_GETVERDICTSRESPONSE']._serialized_end=1144
+  _globals['_RECORDERSERVICE']._serialized_start=1147
+  _globals['_RECORDERSERVICE']._serialized_end=1558
 # @@protoc_insertion_point(module_scope)

@@ -50,6 +50,16 @@ class RecorderServiceStub:
                 request_serializer=selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackResponse.FromString,
                 _registered_method=True)
+        self.ListVerdicts = channel.unary_unary(
+                '/selfrag.v1.RecorderService/ListVerdicts',
+                request_serializer=selfrag_dot_v1_dot_recorder__pb2.ListVerdictsRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_recorder__pb2.ListVerdictsResponse.FromString,
+                _registered_method=True)
+        self.GetVerdicts = channel.unary_unary(
+                '/selfrag.v1.RecorderService/GetVerdicts',
+                request_serializer=selfrag_dot_v1_dot_recorder__pb2.GetVerdictsRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_recorder__pb2.GetVerdictsResponse.FromString,
+                _registered_method=True)
 
 
 class RecorderServiceServicer:
@@ -77,6 +87,20 @@ class RecorderServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListVerdicts(self, request, context):
+        """The questions that have a standing correction or rejection, of those that the scope's groups may read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetVerdicts(self, request, context):
+        """The verdicts on some of those questions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecorderServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +118,16 @@ def add_RecorderServiceServicer_to_server(servicer, server):
                     servicer.AppendFeedback,
                     request_deserializer=selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackResponse.SerializeToString,
+            ),
+            'ListVerdicts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVerdicts,
+                    request_deserializer=selfrag_dot_v1_dot_recorder__pb2.ListVerdictsRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_recorder__pb2.ListVerdictsResponse.SerializeToString,
+            ),
+            'GetVerdicts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetVerdicts,
+                    request_deserializer=selfrag_dot_v1_dot_recorder__pb2.GetVerdictsRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_recorder__pb2.GetVerdictsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +212,60 @@ class RecorderService:
             '/selfrag.v1.RecorderService/AppendFeedback',
             selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackRequest.SerializeToString,
             selfrag_dot_v1_dot_recorder__pb2.AppendFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVerdicts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.RecorderService/ListVerdicts',
+            selfrag_dot_v1_dot_recorder__pb2.ListVerdictsRequest.SerializeToString,
+            selfrag_dot_v1_dot_recorder__pb2.ListVerdictsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetVerdicts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.RecorderService/GetVerdicts',
+            selfrag_dot_v1_dot_recorder__pb2.GetVerdictsRequest.SerializeToString,
+            selfrag_dot_v1_dot_recorder__pb2.GetVerdictsResponse.FromString,
             options,
             channel_credentials,
             insecure,

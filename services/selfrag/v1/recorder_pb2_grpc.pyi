@@ -40,6 +40,10 @@ class RecorderServiceStub:
     FindAnswer: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.FindAnswerRequest, _recorder_pb2.FindAnswerResponse]
     """Records the read, and returns a recorded answer with its trace."""
     AppendFeedback: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.AppendFeedbackRequest, _recorder_pb2.AppendFeedbackResponse]
+    ListVerdicts: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.ListVerdictsRequest, _recorder_pb2.ListVerdictsResponse]
+    """The questions that have a standing correction or rejection, of those that the scope's groups may read."""
+    GetVerdicts: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.GetVerdictsRequest, _recorder_pb2.GetVerdictsResponse]
+    """The verdicts on some of those questions."""
 
 @_typing.type_check_only
 class RecorderServiceAsyncStub(RecorderServiceStub):
@@ -53,6 +57,10 @@ class RecorderServiceAsyncStub(RecorderServiceStub):
     FindAnswer: _aio.UnaryUnaryMultiCallable[_recorder_pb2.FindAnswerRequest, _recorder_pb2.FindAnswerResponse]  # type: ignore[assignment]
     """Records the read, and returns a recorded answer with its trace."""
     AppendFeedback: _aio.UnaryUnaryMultiCallable[_recorder_pb2.AppendFeedbackRequest, _recorder_pb2.AppendFeedbackResponse]  # type: ignore[assignment]
+    ListVerdicts: _aio.UnaryUnaryMultiCallable[_recorder_pb2.ListVerdictsRequest, _recorder_pb2.ListVerdictsResponse]  # type: ignore[assignment]
+    """The questions that have a standing correction or rejection, of those that the scope's groups may read."""
+    GetVerdicts: _aio.UnaryUnaryMultiCallable[_recorder_pb2.GetVerdictsRequest, _recorder_pb2.GetVerdictsResponse]  # type: ignore[assignment]
+    """The verdicts on some of those questions."""
 
 class RecorderServiceServicer(metaclass=_abc_1.ABCMeta):
     """The audit service's side of answering. Only the gateway calls it."""
@@ -81,5 +89,21 @@ class RecorderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _recorder_pb2.AppendFeedbackRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recorder_pb2.AppendFeedbackResponse, _abc.Awaitable[_recorder_pb2.AppendFeedbackResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def ListVerdicts(
+        self,
+        request: _recorder_pb2.ListVerdictsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recorder_pb2.ListVerdictsResponse, _abc.Awaitable[_recorder_pb2.ListVerdictsResponse]]:
+        """The questions that have a standing correction or rejection, of those that the scope's groups may read."""
+
+    @_abc_1.abstractmethod
+    def GetVerdicts(
+        self,
+        request: _recorder_pb2.GetVerdictsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recorder_pb2.GetVerdictsResponse, _abc.Awaitable[_recorder_pb2.GetVerdictsResponse]]:
+        """The verdicts on some of those questions."""
 
 def add_RecorderServiceServicer_to_server(servicer: RecorderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

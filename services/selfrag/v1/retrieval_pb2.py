@@ -26,25 +26,33 @@ from selfrag.v1 import passage_pb2 as selfrag_dot_v1_dot_passage__pb2
 from selfrag.v1 import scope_pb2 as selfrag_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/retrieval.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\"d\n\rRewordRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12\"\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x12.selfrag.v1.Filter\"E\n\x0eRewordResponse\x12\r\n\x05query\x18\x01 \x01(\t\x12$\n\x07sources\x18\x02 \x03(\x0b\x32\x13.selfrag.v1.Passage\"H\n\x0fSurroundRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x13\n\x0bpassage_ids\x18\x02 \x03(\t\"9\n\x10SurroundResponse\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\"U\n\x14\x45raseDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\")\n\x15\x45raseDocumentResponse\x12\x10\n\x08versions\x18\x01 \x01(\x05\x32\xf0\x01\n\x10RetrievalService\x12T\n\rEraseDocument\x12 .selfrag.v1.EraseDocumentRequest\x1a!.selfrag.v1.EraseDocumentResponse\x12\x45\n\x08Surround\x12\x1b.selfrag.v1.SurroundRequest\x1a\x1c.selfrag.v1.SurroundResponse\x12?\n\x06Reword\x12\x19.selfrag.v1.RewordRequest\x1a\x1a.selfrag.v1.RewordResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aselfrag/v1/retrieval.proto\x12\nselfrag.v1\x1a\x18selfrag/v1/passage.proto\x1a\x16selfrag/v1/scope.proto\"p\n\x12GetVersionsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x14\n\x0c\x64ocument_ids\x18\x02 \x03(\t\x12\"\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x12.selfrag.v1.Filter\"\x87\x01\n\x13GetVersionsResponse\x12?\n\x08versions\x18\x01 \x03(\x0b\x32-.selfrag.v1.GetVersionsResponse.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"d\n\rRewordRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\r\n\x05query\x18\x02 \x01(\t\x12\"\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x12.selfrag.v1.Filter\"E\n\x0eRewordResponse\x12\r\n\x05query\x18\x01 \x01(\t\x12$\n\x07sources\x18\x02 \x03(\x0b\x32\x13.selfrag.v1.Passage\"H\n\x0fSurroundRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\x13\n\x0bpassage_ids\x18\x02 \x03(\t\"9\n\x10SurroundResponse\x12%\n\x08passages\x18\x01 \x03(\x0b\x32\x13.selfrag.v1.Passage\"U\n\x14\x45raseDocumentRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.selfrag.v1.Scope\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\")\n\x15\x45raseDocumentResponse\x12\x10\n\x08versions\x18\x01 \x01(\x05\x32\xc0\x02\n\x10RetrievalService\x12T\n\rEraseDocument\x12 .selfrag.v1.EraseDocumentRequest\x1a!.selfrag.v1.EraseDocumentResponse\x12\x45\n\x08Surround\x12\x1b.selfrag.v1.SurroundRequest\x1a\x1c.selfrag.v1.SurroundResponse\x12?\n\x06Reword\x12\x19.selfrag.v1.RewordRequest\x1a\x1a.selfrag.v1.RewordResponse\x12N\n\x0bGetVersions\x12\x1e.selfrag.v1.GetVersionsRequest\x1a\x1f.selfrag.v1.GetVersionsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'selfrag.v1.retrieval_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REWORDREQUEST']._serialized_start=92
-  _globals['_REWORDREQUEST']._serialized_end=192
-  _globals['_REWORDRESPONSE']._serialized_start=194
-  _globals['_REWORDRESPONSE']._serialized_end=263
-  _globals['_SURROUNDREQUEST']._serialized_start=265
-  _globals['_SURROUNDREQUEST']._serialized_end=337
-  _globals['_SURROUNDRESPONSE']._serialized_start=339
-  _globals['_SURROUNDRESPONSE']._serialized_end=396
-  _globals['_ERASEDOCUMENTREQUEST']._serialized_start=398
-  _globals['_ERASEDOCUMENTREQUEST']._serialized_end=483
-  _globals['_ERASEDOCUMENTRESPONSE']._serialized_start=485
-  _globals['_ERASEDOCUMENTRESPONSE']._serialized_end=526
-  _globals['_RETRIEVALSERVICE']._serialized_start=529
-  _globals['_RETRIEVALSERVICE']._serialized_end=769
+  _globals['_GETVERSIONSRESPONSE_VERSIONSENTRY']._loaded_options = None
+  _globals['_GETVERSIONSRESPONSE_VERSIONSENTRY']._serialized_options = b'8\001'
+  _globals['_GETVERSIONSREQUEST']._serialized_start=92
+  _globals['_GETVERSIONSREQUEST']._serialized_end=204
+  _globals['_GETVERSIONSRESPONSE']._serialized_start=207
+  _globals['_GETVERSIONSRESPONSE']._serialized_end=342
+  _globals['_GETVERSIONSRESPONSE_VERSIONSENTRY']._serialized_start=295
+  _globals['_GETVERSIONSRESPONSE_VERSIONSENTRY']._serialized_end=342
+  _globals['_REWORDREQUEST']._serialized_start=344
+  _globals['_REWORDREQUEST']._serialized_end=444
+  _globals['_REWORDRESPONSE']._serialized_start=446
+  _globals['_REWORDRESPONSE']._serialized_end=515
+  _globals['_SURROUNDREQUEST']._serialized_start=517
+  _globals['_SURROUNDREQUEST']._serialized_end=589
+  _globals['_SURROUNDRESPONSE']._serialized_start=591
+  _globals['_SURROUNDRESPONSE']._serialized_end=648
+  _globals['_ERASEDOCUMENTREQUEST']._serialized_start=650
+  _globals['_ERASEDOCUMENTREQUEST']._serialized_end=735
+  _globals['_ERASEDOCUMENTRESPONSE']._serialized_start=737
+  _globals['_ERASEDOCUMENTRESPONSE']._serialized_end=778
+  _globals['_RETRIEVALSERVICE']._serialized_start=781
+  _globals['_RETRIEVALSERVICE']._serialized_end=1101
 # @@protoc_insertion_point(module_scope)

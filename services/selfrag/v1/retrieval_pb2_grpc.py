@@ -50,6 +50,11 @@ class RetrievalServiceStub:
                 request_serializer=selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.SerializeToString,
                 response_deserializer=selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.FromString,
                 _registered_method=True)
+        self.GetVersions = channel.unary_unary(
+                '/selfrag.v1.RetrievalService/GetVersions',
+                request_serializer=selfrag_dot_v1_dot_retrieval__pb2.GetVersionsRequest.SerializeToString,
+                response_deserializer=selfrag_dot_v1_dot_retrieval__pb2.GetVersionsResponse.FromString,
+                _registered_method=True)
 
 
 class RetrievalServiceServicer:
@@ -77,6 +82,13 @@ class RetrievalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetVersions(self, request, context):
+        """Says which version of each document is current, so that a citation can be checked against it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RetrievalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +106,11 @@ def add_RetrievalServiceServicer_to_server(servicer, server):
                     servicer.Reword,
                     request_deserializer=selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.FromString,
                     response_serializer=selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.SerializeToString,
+            ),
+            'GetVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetVersions,
+                    request_deserializer=selfrag_dot_v1_dot_retrieval__pb2.GetVersionsRequest.FromString,
+                    response_serializer=selfrag_dot_v1_dot_retrieval__pb2.GetVersionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +195,33 @@ class RetrievalService:
             '/selfrag.v1.RetrievalService/Reword',
             selfrag_dot_v1_dot_retrieval__pb2.RewordRequest.SerializeToString,
             selfrag_dot_v1_dot_retrieval__pb2.RewordResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/selfrag.v1.RetrievalService/GetVersions',
+            selfrag_dot_v1_dot_retrieval__pb2.GetVersionsRequest.SerializeToString,
+            selfrag_dot_v1_dot_retrieval__pb2.GetVersionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

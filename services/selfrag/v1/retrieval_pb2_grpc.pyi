@@ -39,6 +39,8 @@ class RetrievalServiceStub:
     """Returns the passages around given ones, so that a list or a section can be quoted whole."""
     Reword: _grpc.UnaryUnaryMultiCallable[_retrieval_pb2.RewordRequest, _retrieval_pb2.RewordResponse]
     """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
+    GetVersions: _grpc.UnaryUnaryMultiCallable[_retrieval_pb2.GetVersionsRequest, _retrieval_pb2.GetVersionsResponse]
+    """Says which version of each document is current, so that a citation can be checked against it."""
 
 @_typing.type_check_only
 class RetrievalServiceAsyncStub(RetrievalServiceStub):
@@ -51,6 +53,8 @@ class RetrievalServiceAsyncStub(RetrievalServiceStub):
     """Returns the passages around given ones, so that a list or a section can be quoted whole."""
     Reword: _aio.UnaryUnaryMultiCallable[_retrieval_pb2.RewordRequest, _retrieval_pb2.RewordResponse]  # type: ignore[assignment]
     """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
+    GetVersions: _aio.UnaryUnaryMultiCallable[_retrieval_pb2.GetVersionsRequest, _retrieval_pb2.GetVersionsResponse]  # type: ignore[assignment]
+    """Says which version of each document is current, so that a citation can be checked against it."""
 
 class RetrievalServiceServicer(metaclass=_abc_1.ABCMeta):
     """What retrieval does beyond DocumentService. Only the gateway calls it."""
@@ -78,5 +82,13 @@ class RetrievalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_retrieval_pb2.RewordResponse, _abc.Awaitable[_retrieval_pb2.RewordResponse]]:
         """Puts a query in the documents' words: corrects its spelling, and spells out its abbreviations."""
+
+    @_abc_1.abstractmethod
+    def GetVersions(
+        self,
+        request: _retrieval_pb2.GetVersionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_retrieval_pb2.GetVersionsResponse, _abc.Awaitable[_retrieval_pb2.GetVersionsResponse]]:
+        """Says which version of each document is current, so that a citation can be checked against it."""
 
 def add_RetrievalServiceServicer_to_server(servicer: RetrievalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -47,6 +47,10 @@ class _ActionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ActionKind
     """Fetch a conversation's memories, and the passages that its last answer cited."""
     ACTION_KIND_CONFIDENCE: _ActionKind.ValueType  # 10
     """Aggregate the judgments of a candidate into the probability that it is right and whole."""
+    ACTION_KIND_REVIEW: _ActionKind.ValueType  # 11
+    """Apply reviewers' verdicts on earlier answers to the question. The gateway does this before the loop
+    starts, and only if there are some. The step's candidate, if any, is a correction.
+    """
 
 class ActionKind(_ActionKind, metaclass=_ActionKindEnumTypeWrapper): ...
 
@@ -69,6 +73,10 @@ ACTION_KIND_RECALL: ActionKind.ValueType  # 9
 """Fetch a conversation's memories, and the passages that its last answer cited."""
 ACTION_KIND_CONFIDENCE: ActionKind.ValueType  # 10
 """Aggregate the judgments of a candidate into the probability that it is right and whole."""
+ACTION_KIND_REVIEW: ActionKind.ValueType  # 11
+"""Apply reviewers' verdicts on earlier answers to the question. The gateway does this before the loop
+starts, and only if there are some. The step's candidate, if any, is a correction.
+"""
 Global___ActionKind: _TypeAlias = ActionKind  # noqa: Y015
 
 class _Form:
@@ -299,6 +307,8 @@ class _AbstentionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Abst
     ABSTENTION_REASON_NOT_RELEVANT: _AbstentionReason.ValueType  # 2
     ABSTENTION_REASON_NOT_SUPPORTED: _AbstentionReason.ValueType  # 3
     ABSTENTION_REASON_NOT_USEFUL: _AbstentionReason.ValueType  # 4
+    ABSTENTION_REASON_REJECTED: _AbstentionReason.ValueType  # 5
+    """A reviewer rejected the answer that was found, and there was no other."""
 
 class AbstentionReason(_AbstentionReason, metaclass=_AbstentionReasonEnumTypeWrapper): ...
 
@@ -308,6 +318,8 @@ ABSTENTION_REASON_NO_PASSAGES: AbstentionReason.ValueType  # 1
 ABSTENTION_REASON_NOT_RELEVANT: AbstentionReason.ValueType  # 2
 ABSTENTION_REASON_NOT_SUPPORTED: AbstentionReason.ValueType  # 3
 ABSTENTION_REASON_NOT_USEFUL: AbstentionReason.ValueType  # 4
+ABSTENTION_REASON_REJECTED: AbstentionReason.ValueType  # 5
+"""A reviewer rejected the answer that was found, and there was no other."""
 Global___AbstentionReason: _TypeAlias = AbstentionReason  # noqa: Y015
 
 class _SentenceRole:
@@ -488,6 +500,7 @@ class Step(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     SIDES_FIELD_NUMBER: _builtins.int
+    REVIEWS_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """What was searched for, or the follow-up as it stands alone."""
     prompt_version: _builtins.str
@@ -549,6 +562,10 @@ class Step(_message.Message):
     def sides(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConflictSide]:
         """For a conflict: the answer's source, and then the sentence that contradicts it."""
 
+    @_builtins.property
+    def reviews(self) -> _containers.RepeatedCompositeFieldContainer[Global___AppliedReview]:
+        """For reviewers' verdicts: those that apply, newest first."""
+
     def __init__(
         self,
         *,
@@ -572,16 +589,45 @@ class Step(_message.Message):
         sources: _abc.Iterable[Global___Hit] | None = ...,
         role: Global___SentenceRole.ValueType = ...,
         sides: _abc.Iterable[Global___ConflictSide] | None = ...,
+        reviews: _abc.Iterable[Global___AppliedReview] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "candidate", b"candidate", "confidence", b"confidence", "generator", b"generator", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "role", b"role", "seconds", b"seconds", "sentences", b"sentences", "sides", b"sides", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action", b"action", "aggregator", b"aggregator", "candidate", b"candidate", "citations", b"citations", "confidence", b"confidence", "generator", b"generator", "hits", b"hits", "memories", b"memories", "part_count", b"part_count", "parts", b"parts", "prompt_version", b"prompt_version", "query", b"query", "reflections", b"reflections", "reviews", b"reviews", "role", b"role", "seconds", b"seconds", "sentences", b"sentences", "sides", b"sides", "signals", b"signals", "sources", b"sources", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
 
 Global___Step: _TypeAlias = Step  # noqa: Y015
+
+@_typing.final
+class AppliedReview(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    MATCH_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """The request that was reviewed."""
+    verdict: _builtins.str
+    """"corrected" or "rejected"."""
+    match: _builtins.float
+    """The probability that its question is the same as this one. It is 1 for the same words."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        verdict: _builtins.str = ...,
+        match: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["match", b"match", "request_id", b"request_id", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AppliedReview: _TypeAlias = AppliedReview  # noqa: Y015
 
 @_typing.final
 class ConflictSide(_message.Message):
@@ -707,6 +753,7 @@ class Candidate(_message.Message):
     CUT_SHORT_FIELD_NUMBER: _builtins.int
     PASSAGE_IDS_FIELD_NUMBER: _builtins.int
     OPENING_FIELD_NUMBER: _builtins.int
+    OVERRULED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the request."""
     text: _builtins.str
@@ -728,6 +775,8 @@ class Candidate(_message.Message):
     """For a quote: its list was too long to give whole. For a draft: the token limit ended it here."""
     opening: _builtins.str
     """For a sentence of a draft: the white space and list marker before it."""
+    overruled: _builtins.bool
+    """It repeats an answer to this question that a reviewer overruled."""
     @_builtins.property
     def reflection_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The reflection tokens that a Self-RAG checkpoint wrote with the text, in order."""
@@ -757,10 +806,11 @@ class Candidate(_message.Message):
         cut_short: _builtins.bool = ...,
         passage_ids: _abc.Iterable[_builtins.str] | None = ...,
         opening: _builtins.str | None = ...,
+        overruled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_opening", b"_opening", "_sequence", b"_sequence", "choice", b"choice", "opening", b"opening", "sequence", b"sequence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_opening", b"_opening", "_sequence", b"_sequence", "choice", b"choice", "citations", b"citations", "claim", b"claim", "cut_short", b"cut_short", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "opening", b"opening", "passage_ids", b"passage_ids", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_choice", b"_choice", "_opening", b"_opening", "_sequence", b"_sequence", "choice", b"choice", "citations", b"citations", "claim", b"claim", "cut_short", b"cut_short", "draft", b"draft", "final", b"final", "fragment_words", b"fragment_words", "id", b"id", "model", b"model", "opening", b"opening", "overruled", b"overruled", "passage_ids", b"passage_ids", "reflection_tokens", b"reflection_tokens", "sequence", b"sequence", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__choice: _TypeAlias = _typing.Literal["choice"]  # noqa: Y015
     _WhichOneofArgType__choice: _TypeAlias = _typing.Literal["_choice", b"_choice"]  # noqa: Y015

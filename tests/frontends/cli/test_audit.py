@@ -53,6 +53,15 @@ def test_the_log_verifies_against_the_receipts_in_saved_answers(audit, gateway_a
     assert "false signature" in failure(audit("verify", "--receipt", saved))
 
 
+def test_a_correction_can_be_kept_to_its_request_and_withdrawn(audit, client):
+    request_id = client.answer("Q").request_id
+    audit("review", request_id, "correct", "It is 300.", "--this-request-only")
+    assert client.get_answer(request_id).later_review.correction == "It is 300."
+    assert client.answer("Q").text == "It is 500."
+    audit("review", request_id, "withdraw")
+    assert not client.get_answer(request_id).HasField("later_review")
+
+
 def test_list_show_review_tail_and_replay(audit, client):
     request_id = client.scoped(end_user="u1").answer("What is \x1b[31m the limit?").request_id
     assert [row["request_id"] for row in rows(audit("list", "--needs-review", "--user", "u1", "--json"))] == [

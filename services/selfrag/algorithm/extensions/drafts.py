@@ -32,6 +32,8 @@ def draft(run: Run, passages: tuple[Passage, ...]) -> Draft:
     for sentence in sentences:
         if sentence.cut_short or len(segments) >= run.policy.max_segments:
             segment = _omit(run, sentence, "the answer is too long")
+        elif run.reject_if_overruled(sentence):
+            segment = _omit(run, sentence, "it must not be repeated")
         else:
             segment = _check(run, sentence, passages)
         if segment.role is SentenceRole.REFUSAL and not answered:
@@ -100,4 +102,7 @@ def _write(
 ) -> Candidate | None:
     ids = tuple(passage.id for passage in passages)
     [step] = run.need(Generate(candidate_kind=kind, after=after, passage_ids=ids, candidate_id=replaces))
-    return step.candidate
+    is_stand_in = kind in (CandidateKind.REPAIR, CandidateKind.SOURCE)
+    return (
+        None if is_stand_in and step.candidate and run.reject_if_overruled(step.candidate) else step.candidate
+    )

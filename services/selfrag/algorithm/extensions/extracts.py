@@ -72,6 +72,8 @@ def _judge_quote(
     run: Run, part: Part, step: Step, whole: Candidate, passages: tuple[Passage, ...]
 ) -> list[Hypothesis]:
     """A quote supports itself, so all that counts is whether it answers the question."""
+    if run.reject_if_overruled(whole):
+        return []
     policy = run.policy
     run.need(JudgeUtility(candidate_id=whole.id, part=part.number))
     confidence = run.confidence(whole.id, part.number)
@@ -103,6 +105,8 @@ def _verdict(run: Run, rule: Candidate, passages: tuple[Passage, ...]) -> Hypoth
         ),
         key=lambda scored: scored[0],
     )
+    if run.reject_if_overruled(verdict):
+        return Hypothesis()
     inferred = (support or 0) < max(policy.support_threshold, policy.min_support)
     minimum = max(policy.verdict_confidence, policy.min_confidence)
     reason = comparison("confidence", confidence, minimum)

@@ -58,6 +58,6 @@ def reply_to_small_talk(run: Run, question: Part) -> Hypothesis | None:
         return None
     run.decide(DecisionKind.NO_RETRIEVAL, "it asks nothing")
     [step] = run.need(Reply(form=question.form))
-    if step.candidate is None:
+    if step.candidate is None or run.reject_if_overruled(step.candidate):
         return None
     return Hypothesis((Segment(step.candidate, CandidateKind.REPLY, (), Scores()),), finished=True)

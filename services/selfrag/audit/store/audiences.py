@@ -46,6 +46,9 @@ def save(writer: Writer, events: Sequence[Event]) -> None:
             rows += [
                 row | {"request_id": event.request_id} for row in _of_conversation(writer, conversation_id)
             ]
+        if event.result.answer.HasField("reviewed"):
+            source = [event.result.answer.reviewed.request_id]
+            rows += [row | {"request_id": event.request_id} for row in _of_requests(writer, source)]
     if rows:
         insert_new(writer.connection, audiences, rows)
 
@@ -55,11 +58,16 @@ def _of_conversation(writer: Writer, conversation_id: str) -> list[dict[str, str
     key = tags.conversation_key(conversation_id)
     name_id = tags.known_ids(writer.connection, writer.keys, writer.tenant, [key]).get(key, "")
     turns = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, name_id=name_id)
+    return _of_requests(writer, turns)
+
+
+def _of_requests(writer: Writer, request_ids: Sequence[str] | sa.Select[str]) -> list[dict[str, str]]:
     inherited = (
         sa.select(*audiences.c["tenant", "audience", "member"]).distinct().filter_by(tenant=writer.tenant)
     )
     return [
-        row._asdict() for row in writer.connection.execute(inherited.where(audiences.c.request_id.in_(turns)))
+        row._asdict()
+        for row in writer.connection.execute(inherited.where(audiences.c.request_id.in_(request_ids)))
     ]
 
 

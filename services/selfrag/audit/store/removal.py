@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from selfrag.audit.store import holds, recording, tags
-from selfrag.audit.store.tables import audiences, names, published, records, requests, texts
+from selfrag.audit.store.tables import audiences, names, published, records, requests, texts, verdicts
 from selfrag.audit.store.tables import holds as holds_table
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
@@ -26,7 +26,9 @@ def erase(writer: Writer, request: EraseRequest, template: Event) -> EraseRespon
     request_ids = {tag.request_id for tag in tagged if tag.role != tags.MENTION}
     if target.request_id:
         request_ids.add(recording.find(connection, tenant, target.request_id)["id"])
-    request_ids |= _derived(writer, request_ids)
+    derived = request_ids
+    while derived := _derived(writer, derived) - request_ids:
+        request_ids |= derived
     owners = {tag.sequence: "" for tag in tagged}
     for part in in_batches(request_ids):
         query = sa.select(records.c.sequence, records.c.request_id).where(records.c.request_id.in_(part))
@@ -99,7 +101,7 @@ def retire(writer: Writer, event: Event, before: int, *, published_only: bool) -
 
 
 def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
-    """The requests that repeated these ones' questions, to repair their answers."""
+    """The requests that repeated these ones' words: to repair their answers, or to serve a correction."""
     labels = [tags.label_key(SOURCE_LABEL, request_id) for request_id in request_ids]
     name_ids = tags.known_ids(writer.connection, writer.keys, writer.tenant, labels).values()
     labelled = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, role=tags.PARTY)
@@ -108,11 +110,12 @@ def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
 
 
 def _delete_text(writer: Writer, sequences: Collection[int]) -> None:
-    """Delete the events' text and tags, and every name that nothing else refers to."""
+    """Delete the events' text, tags and verdicts, and every name that nothing else refers to."""
     connection, tenant = writer.connection, writer.tenant
     name_ids: set[str] = set()
     for part in in_batches(sequences):
         connection.execute(texts.delete().where(_rows(texts, tenant, part)))
+        connection.execute(verdicts.delete().where(_rows(verdicts, tenant, part)))
         untag = tags_table.delete().where(_rows(tags_table, tenant, part))
         name_ids.update(connection.scalars(untag.returning(tags_table.c.name_id)))
     unused = [

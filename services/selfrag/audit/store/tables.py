@@ -135,6 +135,19 @@ audiences = sa.Table(
     sa.Column("member", sa.Text, primary_key=True),
 )
 
+# The corrections and rejections that change later answers, by the review's event. `context` is a keyed hash
+# of the request's collection and filter, and `question` one of its question.
+verdicts = sa.Table(
+    "audit_verdicts",
+    schema,
+    _tenant(),
+    _sequence(),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("context", sa.Text, nullable=False),
+    sa.Column("question", sa.Text, nullable=False),
+    sa.Index("audit_verdicts_by_context", "tenant", "context"),
+)
+
 # The last event that Kafka has acknowledged.
 published = sa.Table(
     "audit_published", schema, _tenant(), sa.Column("sequence", sa.BigInteger, nullable=False)

@@ -85,9 +85,13 @@ def read_case(recorded: Sequence[events.Event], low_support: float) -> Case | No
     other_strategy = request.answer.strategy in (STRATEGY_PLAIN, STRATEGY_INSTRUCT_RAG)
     if answer is None or request.closed or follow_up or other_strategy or opening.scope.purpose:
         return None
+    if answer.HasField("reviewed"):
+        return None  # The correction is learnt from the request that it was written for.
     attempts = read_attempts(event.step for event in recorded if event.HasField("step"))
     released = read_released(attempts, (event.decision for event in recorded))
     review = next((event.review for event in reversed(recorded) if event.HasField("review")), events.Review())
+    if review.verdict == events.REVIEW_VERDICT_WITHDRAWN:
+        review = events.Review()
     # A reply to small talk is useful only if a reviewer corrected it: a question was taken for a greeting.
     if is_reply(answer) and review.verdict != events.REVIEW_VERDICT_CORRECTED:
         return None

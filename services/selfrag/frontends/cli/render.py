@@ -9,7 +9,14 @@ from selfrag.frontends.cli.shared import printable
 from selfrag.frontends.sources import Source, Sources, citation_notes, nearest
 from selfrag.frontends.trace_tree import Node, explain
 from selfrag.record.describe import words_for
-from selfrag.text.answers import confidence_label, is_all_quoted, is_quoted, is_reply, separator
+from selfrag.text.answers import (
+    confidence_label,
+    is_all_quoted,
+    is_quoted,
+    is_reply,
+    review_notice,
+    separator,
+)
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.conversations_pb2 import ConversationTurn
 from selfrag.v1.gateway_pb2 import AnswerResponse, Segment, StreamAnswerResponse, VerifyResponse
@@ -18,6 +25,7 @@ from selfrag.v1.passage_pb2 import Citation
 
 _ERASED = "(erased)"
 _QUOTED = click.style("quoted", fg="green")
+_REVIEWED = click.style("reviewed", fg="cyan")
 _OUTCOMES = {
     trace.OUTCOME_SUPPORTED: ("supported", "green"),
     trace.OUTCOME_PARTIALLY_SUPPORTED: ("partially supported", "yellow"),
@@ -69,7 +77,7 @@ def show_tree(nodes: list[Node], indent: str = "") -> None:
 
 
 def format_turn(turn: ConversationTurn) -> str:
-    withheld = "(withheld: its sources changed, are closed to you, or were not cited)"
+    withheld = "(withheld: its sources changed, are closed to you or were not cited, or a reviewer wrote it)"
     notes = [
         words_for(trace.Outcome, turn.outcome),
         *dict.fromkeys(citation.document_id for citation in turn.citations),
@@ -100,6 +108,8 @@ def _show_ending(answer: AnswerResponse, sources: Sources) -> None:
         _show_sources(nearest(answer.abstention))
     else:
         click.echo()
+        if notice := review_notice(answer):
+            click.secho(f"\n{printable(notice)}", fg="cyan")
         for gap in answer.gaps:
             click.secho(f"\n{printable(gap.notice) or _ERASED}", fg="yellow")
         if answer.rationale:
@@ -113,6 +123,8 @@ def _show_ending(answer: AnswerResponse, sources: Sources) -> None:
 
 
 def _notes(answer: AnswerResponse) -> list[str]:
+    if answer.HasField("reviewed"):
+        return [_REVIEWED]
     notes = [_QUOTED if is_all_quoted(answer) else _outcome(answer.outcome)]
     judged = [
         segment.support
@@ -152,6 +164,8 @@ def _segment(segment: Segment, sources: Sources, *, marked: bool = False) -> str
     parts = [printable(segment.text) or _ERASED, sources.markers(segment)]
     if marked and is_quoted(segment):
         parts.append(f"({_QUOTED})")
+    elif marked and segment.reviewed:
+        parts.append(f"({_REVIEWED})")
     elif marked and segment.outcome != trace.OUTCOME_SUPPORTED and not (segment.reply or segment.framing):
         parts.append(f"({_outcome(segment.outcome)})")
     return " ".join(filter(None, parts))

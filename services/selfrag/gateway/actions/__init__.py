@@ -6,7 +6,7 @@ from typing import assert_never
 
 from selfrag.algorithm import actions
 from selfrag.algorithm.codec import decode_action
-from selfrag.gateway.actions import recalling, reflecting, searching, writing
+from selfrag.gateway.actions import recalling, reflecting, reviews, searching, writing
 from selfrag.gateway.actions.state import RequestState
 from selfrag.gateway.peers import together
 from selfrag.v1.trace_pb2 import Action, Step
@@ -34,6 +34,8 @@ def _dispatch(state: RequestState, action: actions.Action) -> Awaitable[Step]:
             return recalling.resolve(state)
         case actions.Recall():
             return recalling.recall(state)
+        case actions.ApplyReviews():
+            return reviews.apply_reviews(state)
         case actions.Classify():
             return reflecting.classify(state, action)
         case actions.JudgeRetrieve():

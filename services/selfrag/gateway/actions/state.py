@@ -1,16 +1,26 @@
 """One request's text, which the loop never sees, and the steps and decisions so far."""
 
 from collections.abc import AsyncGenerator, Iterable
+from dataclasses import dataclass
 
 from selfrag.gateway.conversations import Conversation
 from selfrag.gateway.peers import Peers
+from selfrag.text.answers import repeats
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.gateway_pb2 import AnswerRequest
+from selfrag.v1.gateway_pb2 import AnswerRequest, AnswerResponse
 from selfrag.v1.generation_pb2 import Cost, DraftResponse, Origin
 from selfrag.v1.passage_pb2 import Citation, Passage
 from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.question_pb2 import Question
 from selfrag.v1.trace_pb2 import Decision, Hit, Step
+
+
+@dataclass(frozen=True)
+class StandingReview:
+    answer: AnswerResponse
+    """An earlier answer to the question, with the `later_review` that corrects or rejects it."""
+    match: float
+    is_served: bool
 
 
 class RequestState:
@@ -28,6 +38,7 @@ class RequestState:
         self.queries: dict[tuple[int, str], list[str]] = {}
         """The queries that were tried, by part and by the candidate that they follow."""
         self.draft: AsyncGenerator[DraftResponse] | None = None
+        self.reviews: list[StandingReview] = []
         self.steps: list[Step] = []
         self.decisions: list[Decision] = []
         self.passages: dict[str, Passage] = {}
@@ -45,11 +56,19 @@ class RequestState:
         if step.HasField("candidate"):
             step.candidate.id = f"c{len(self.written) + 1}"
             self.written[step.candidate.id] = step
+            if not self.corrected_answer():
+                step.candidate.overruled = any(
+                    repeats(step.candidate.text, one.answer) for one in self.reviews
+                )
         for sentence in step.sentences:
             sentence.id = f"c{len(self.written) + 1}"
             self.written[sentence.id] = Step(
                 action=step.action, candidate=sentence, citations=sentence.citations
             )
+
+    def corrected_answer(self) -> AnswerResponse | None:
+        """The earlier answer whose correction answers this request."""
+        return next((review.answer for review in self.reviews if review.is_served), None)
 
     def add_passage(self, passage: Passage) -> Hit:
         self.passages[passage.id] = passage

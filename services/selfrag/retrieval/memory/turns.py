@@ -40,6 +40,8 @@ def new_turn(request: RememberRequest, statement: str) -> StoredTurn:
     )
     if answer.segments and uncited and _read_documents(answer):
         withhold(stored)  # Without citations, its freshness and its readers cannot be checked later.
+    elif answer.HasField("reviewed"):
+        withhold(stored)  # A copy here would outlive the review's withdrawal or erasure.
     return stored
 
 

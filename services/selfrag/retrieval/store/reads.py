@@ -158,6 +158,17 @@ def current_metadata(
     return {key: metadata for rows in parts for key, metadata in rows}
 
 
+def version_numbers(
+    connection: sa.Connection, namespace: Namespace, groups: Many[str], ids: Many[str], period: Period
+) -> dict[str, int]:
+    """Return the current version of each of these documents that is visible and in the period."""
+    query = sa.select(versions.c.document_id, versions.c.version).select_from(_CURRENT)
+    query = query.where(within(documents, namespace), documents.c.document_id.in_(list(ids)))
+    return dict(
+        connection.execute(query.where(_visible(versions.c.key, groups), _in_period(period, groups))).all()
+    )
+
+
 def content(connection: sa.Connection, key: str) -> Content | None:
     fields = contents.c["text", "blocks", "ocr_pages"]
     query = sa.select(versions, *fields).join_from(versions, contents).where(versions.c.key == key)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from selfrag.v1.audit_pb2 import LoggedEvent, RequestSummary
     from selfrag.v1.events_pb2 import RequestFilter
 
-_VERDICTS = {"approve": "APPROVED", "correct": "CORRECTED", "reject": "REJECTED"}
+_VERDICTS = {"approve": "APPROVED", "correct": "CORRECTED", "reject": "REJECTED", "withdraw": "WITHDRAWN"}
 
 
 @click.command("list")
@@ -95,15 +95,24 @@ def tail(audit: "AuditClient", last: int, follow: bool) -> None:
 @click.argument("request_id")
 @click.argument("verdict", type=click.Choice(list(_VERDICTS)))
 @click.argument("correction", default="")
-@click.option("--note", default="", metavar="TEXT")
+@click.option("--note", default="", metavar="TEXT", help="For other reviewers. No caller sees it.")
+@click.option("--this-request-only", is_flag=True, help="Change no later answer, as for one customer's case.")
 @json_option
 @with_audit_client
-def review(audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str) -> None:
-    """Approve an answer, reject it, or correct it with the right one."""
+def review(
+    audit: "AuditClient", request_id: str, verdict: str, correction: str, note: str, this_request_only: bool
+) -> None:
+    """Approve, reject or correct an answer, or withdraw the verdict.
+
+    A correction is served to whoever asks the same question, and a rejected answer is not repeated.
+    """
     from selfrag.v1.events_pb2 import Review, ReviewVerdict
 
     judged = Review(
-        verdict=ReviewVerdict.Value(f"REVIEW_VERDICT_{_VERDICTS[verdict]}"), correction=correction, note=note
+        verdict=ReviewVerdict.Value(f"REVIEW_VERDICT_{_VERDICTS[verdict]}"),
+        correction=correction,
+        note=note,
+        this_request_only=this_request_only,
     )
     receipt = audit.review(request_id, judged)
     emit(receipt, f"Recorded as event {receipt.sequence}.")
