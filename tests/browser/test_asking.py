@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from selfrag.v1.events_pb2 import RequestFilter
+from selfrag.v1.events_pb2 import RequestFilter, Review
 from tests.frontends.browsing import store
 from tests.gateway.identity.callers import create, signed_in
 from tests.support.scripted import Line
@@ -77,3 +77,36 @@ def test_without_scripts_a_question_or_a_rating_that_is_sent_twice_counts_once(s
     [asked] = questions(site)
     events = site.admin.audit.get_request(asked.request_id).events
     assert sum(logged.event.HasField("feedback") for logged in events) == 1
+
+
+def test_an_answer_shows_a_later_verdict_a_served_correction_and_a_changed_source(site):
+    store(site.admin, site.script, Line("It is 20 days."))
+    page = site.sign_in("ask")
+    ask(page, "How long is leave?")
+    first, [asked] = page.url, questions(site)
+    reviews = site.admin.scoped(end_user="rita").audit
+    for verdict, correction in [("rejected", ""), ("corrected", "It is 28 days.")]:
+        reviews.review(
+            asked.request_id, Review(verdict=f"REVIEW_VERDICT_{verdict.upper()}", correction=correction)
+        )
+        page.reload()
+        expect(page.locator("#answer .notice")).to_contain_text(f"later {verdict} by rita on 20")
+        expect(page.locator("#answer header .badge")).to_have_text(verdict)
+    expect(page.locator("#answer .notice")).to_contain_text("It is 28 days.")
+
+    page.get_by_role("link", name="New conversation").click()
+    ask(page, "How long is leave?")
+    expect(page.locator("#answer .badge")).to_have_text("reviewed")
+    expect(page.locator("#answer .notice")).to_contain_text("written by rita on 20")
+    expect(page.locator(".sentence")).to_have_text("It is 28 days.")
+    page.get_by_role("link", name="a.md, version 1").click()
+    expect(page.locator("mark")).to_have_text("The first sentence.")
+
+    store(site.admin, site.script, text="Leave has changed.")
+    page.goto(first)
+    expect(page.locator("#answer")).to_contain_text("a.md, version 1, has since been replaced by version 2")
+    ask(page, "And sick leave?")
+    site.admin.delete("a.md")
+    page.reload()
+    for turn in (".turn", "#answer"):
+        expect(page.locator(turn)).to_contain_text("has since been deleted")

@@ -73,7 +73,9 @@ def test_an_upload_keeps_the_settings_of_a_document_that_the_uploader_cannot_see
     settings |= {"source": "/srv/hr", "edition": Edition(effective_from="2025-01-01")}
     site.admin.upsert([DocumentInput(id="pay.md", file=File(name="pay.md", data=b"Pay is low."), **settings)])
     page = site.sign_in("ingest")
+    settings["metadata"] |= {"owner": "ana"}
     for version in (2, 3):
+        page.get_by_label("Metadata").fill("owner=ana" if version == 2 else "")
         expect(upload(page, {"pay.md": f"Pay is {version}."})).to_contain_text(f"version {version}")
         stored = site.admin.scoped(groups=["hr"]).get_document("pay.md")
         assert {name: getattr(stored, name) for name in settings} == settings

@@ -28,7 +28,7 @@ def with_settings_of(earlier: pb.Document, content: Content) -> Content:
     return replace(
         content,
         url=content.url or earlier.url,
-        metadata=content.metadata or dict(earlier.metadata),
+        metadata=dict(earlier.metadata) | content.metadata,
         groups=content.groups or tuple(earlier.allowed_groups),
         edition=replace(dated, supersedes=content.edition.supersedes or kept.supersedes),
     )

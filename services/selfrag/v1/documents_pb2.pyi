@@ -113,8 +113,8 @@ class DocumentInput(_message.Message):
     source: _builtins.str
     """Where the document comes from, such as the folder that was ingested."""
     keep_settings: _builtins.bool
-    """Where the URL, metadata, allowed groups, source or edition is empty, keep that of the latest version,
-    even if that version was deleted or the caller cannot read it.
+    """Where the URL, allowed groups, source or edition is empty, keep that of the latest version, and add
+    `metadata` to its own. This holds even if that version was deleted or the caller cannot read it.
     """
     @_builtins.property
     def file(self) -> Global___File:

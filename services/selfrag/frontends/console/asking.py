@@ -59,7 +59,7 @@ def show_answer(request: PageRequest) -> Response:
     own = scope.end_user == identity.name and set(scope.groups) <= set(identity.groups)
     if not (recorded.reviewable and own and "ask" in identity.roles):
         return redirect(f"/requests/{recorded.summary.request_id}")
-    standing = request.client.scoped(collection=scope.collection).get_answer(recorded.summary.request_id)
+    standing = request.client.get_answer(recorded.summary.request_id)
     values = "", scope.collection, asked.policy.preset, scope.subject, asked.conversation_id
     fields = QueryParams(dict(zip(_FORM_FIELDS, values, strict=True)))
     return _page(request, fields, recorded=recorded, standing=standing)
