@@ -133,9 +133,11 @@ def test_erasing_the_reviewed_request_erases_all_that_served_its_correction(log)
 
 
 def test_erasing_a_reviewer_removes_the_name_and_the_verdict(embedded):
-    correct(embedded)
-    embedded.ask()
+    first, served = correct(embedded), embedded.ask()
     embedded.client.audit.erase(Target(end_user="reviewer"))
+    assert not embedded.client.get_answer(first.request_id).HasField("later_review")
+    with pytest.raises(selfrag.NotFoundError):
+        embedded.client.get_answer(served.request_id)
     assert embedded.ask().text == WRONG
     assert ':"reviewer"' not in "".join(embedded.client.audit.export())
 

@@ -85,7 +85,13 @@ def _recorded(writer: Writer, scope: Scope, request_id: str) -> tuple[list[Event
     if row["erased"]:
         raise NotFoundError(f"the request {request_id} was erased")
     records = reading.of_requests(writer.connection, writer.tenant, [request_id])
-    first_event, *events = (record.event(writer.keys).event for record in records)
+    logged = [record.event(writer.keys) for record in records]
+    # Erasing a reviewer takes the text of their reviews, and of the answers that served their corrections.
+    first_event, *events = (
+        one.event
+        for one in logged
+        if not (one.erased and (one.event.HasField("review") or one.event.result.answer.HasField("reviewed")))
+    )
     if not recording.could_have_asked(scope, first_event):
         raise recording.no_such_request(request_id)
     answer = next((event.result.answer for event in events if event.result.HasField("answer")), None)
