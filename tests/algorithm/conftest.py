@@ -10,7 +10,7 @@ from selfrag.gateway.service import GatewayServicer
 from selfrag.selection.service import SelectionServicer
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
-from selfrag.v1.recorder_pb2 import AppendResponse
+from selfrag.v1.recorder_pb2 import AppendResponse, ListVerdictsResponse
 from tests.support import scripted
 
 CONTEXT = SimpleNamespace(invocation_metadata=tuple)
@@ -29,6 +29,9 @@ class DirectStub:
 class NoRecorder:
     async def Append(self, request, context):
         return AppendResponse()
+
+    async def ListVerdicts(self, request, context):
+        return ListVerdictsResponse()
 
 
 class DirectClient:

@@ -170,7 +170,10 @@ def test_a_late_review_keeps_its_request(embedded):
     embedded.sql("UPDATE audit_records SET time = time - :age", age=400 * DAY * 10**6)
     embedded.audit.review(answer.request_id, Review(verdict="REVIEW_VERDICT_APPROVED"))
     embedded.retain(time.time())
-    assert embedded.client.get_answer(answer.request_id) == answer
+    kept = embedded.client.get_answer(answer.request_id)
+    assert kept.later_review.verdict == "approved"
+    kept.ClearField("later_review")
+    assert kept == answer
 
 
 @pytest.mark.parametrize("target", [Target(), Target(subject=""), Target(everything=True)])
