@@ -73,6 +73,7 @@ def rpcs(ids):
 def routes(ids):
     """For each: what the neighbour gets, and the form or body."""
     chat = {"model": "default", "user": "ana", "messages": [{"role": "user", "content": "What is the word?"}]}
+    target = {"kind": "request_id", "name": ids.request, "reason": "A dispute.", "nonce": "1"}
     return {
         "GET /": (200, None),
         "POST /answers": (200, {"question": "What is the word?"}),
@@ -86,6 +87,20 @@ def routes(ids):
         "GET /queue": (200, None),
         "GET /overview": (200, None),
         "GET /unanswered": (200, None),
+        "GET /conversations": (200, None),
+        "GET /conversations/{conversation_id}": (404, None),
+        "GET /documents": (200, None),
+        "GET /documents/view": (404, {"id": "a.md"}),
+        "POST /documents": (400, None),
+        "GET /compliance": (200, None),
+        "POST /compliance/transcript": (200, {"party": "user", "customer": "ana"}),
+        "POST /compliance/preview": (404, target),
+        "POST /compliance/replay": (200, None),
+        "POST /compliance/check": (200, None),
+        "POST /compliance/hold": (404, target),
+        "POST /compliance/release": (404, {"hold": ids.hold, "nonce": "1"}),
+        "POST /compliance/erase": (400, target | {"tenant": ids.tenant}),
+        "POST /documents/delete": (404, {"id": "a.md"}),
         "GET /identity": (200, None),
         "POST /identity": (403, {"tenant": ids.tenant}),
         "POST /sign-in": (401, {"token": ids.key}),
@@ -100,7 +115,8 @@ OPEN_ROUTES = {"POST /sign-out", "/static"}
 # For all but these, the owner's own reply shows whose it is, which proves that a leak would be noticed.
 SILENT_RPCS = {"Judge", "CreateConversation", "AddStatement", "DeleteTurn", "DeleteConversation", "Reindex"}
 SILENT_RPCS |= {"UpsertDocuments", "DeleteDocuments", "GetStatistics", "Erase"}
-SILENT_ROUTES = {"POST /sign-in"}
+# The owner's own hold would refuse the erasure, and the upload has no file.
+SILENT_ROUTES = {"POST /sign-in", "POST /compliance/erase", "POST /documents"}
 
 
 class Names(SimpleNamespace):
@@ -244,8 +260,10 @@ def test_a_method_with_no_rule_is_refused_even_to_the_operator(public, owner, mo
 
 def visit(deployment, owner, route, token, tenant=""):
     method, template = route.split()
-    url = deployment.url + template.format(request_id=owner.request, number=1, name=SECRET)
-    body = {"json" if "/v1/" in route else "data": routes(owner)[route][1]}
+    url = deployment.url + template.format(
+        request_id=owner.request, conversation_id=owner.conversation, number=1, name=SECRET
+    )
+    body = {"params" if method == "GET" else "json" if "/v1/" in route else "data": routes(owner)[route][1]}
     headers = {"Selfrag-Tenant": tenant, "Selfrag-Groups": "staff"}
     headers |= {"Authorization": f"Bearer {token}"} if token else {}
     cookies = {"selfrag_identity": f"tenant={tenant}&name=ana&group=staff"}
