@@ -197,3 +197,13 @@ def test_the_random_sample_is_the_answers_whose_ids_fall_below_its_share(tmp_pat
         ids = [log.ask().request_id for _ in range(12)]
         queued = log.audit.list_requests(RequestFilter(needs_review=True)).requests
         assert {summary.request_id for summary in queued if summary.sampled} == {i for i in ids if i < "8"}
+
+
+def test_an_unchecked_answer_joins_the_queue_and_a_served_correction_does_not(log):
+    log.client.answer("Plainly?", plain=True)
+    log.audit.review(
+        log.ask().request_id, Review(verdict="REVIEW_VERDICT_CORRECTED", correction="It is 600.")
+    )
+    assert log.ask().text == "It is 600."
+    queued = log.audit.list_requests(RequestFilter(needs_review=True)).requests
+    assert [summary.question for summary in queued] == ["Plainly?"]

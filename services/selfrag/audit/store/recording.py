@@ -24,7 +24,7 @@ Row = dict[str, Any]
 _NEW_ROW: Row = {
     **dict.fromkeys(("result_sequence", "support", "confidence", "seconds", "idempotency", "receipt")),
     **dict.fromkeys(("events", "outcome", "rating", "review", "review_sequence", "complaint_sequence"), 0),
-    **dict.fromkeys(("retrieved", "erased"), False),
+    **dict.fromkeys(("retrieved", "prewritten", "erased"), False),
     "error_code": "",
 }
 _OF_TENANT = requests.c.tenant == sa.bindparam("name")
@@ -139,6 +139,7 @@ def _update_row(row: Row, event: Event, sequence: int) -> None:
                 "result_sequence": sequence,
                 "seconds": event.result.seconds,
                 "retrieved": answer.retrieved,
+                "prewritten": any(segment.reply or segment.reviewed for segment in answer.segments),
                 "confidence": answer.confidence if answer.HasField("confidence") else None,
             }
             if weakest is not None:

@@ -18,7 +18,8 @@ def needs_review(settings: AuditSettings) -> sa.ColumnElement[bool]:
         _column.confidence < settings.review_below_confidence,
         _column.support < settings.review_below,
         # An answer whose documents disagree is partially supported.
-        _column.outcome.in_((trace.OUTCOME_PARTIALLY_SUPPORTED, trace.OUTCOME_UNVERIFIED)),
+        _column.outcome == trace.OUTCOME_PARTIALLY_SUPPORTED,
+        (_column.outcome == trace.OUTCOME_UNVERIFIED) & ~_column.prewritten,
         unhelpful,
     )
     disputed = (

@@ -94,6 +94,8 @@ requests = sa.Table(
     # The events of the latest review and the latest unhelpful rating, or 0.
     sa.Column("review_sequence", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("complaint_sequence", sa.BigInteger, nullable=False, server_default="0"),
+    # The answer is a fixed reply or a reviewer's correction, which no critic needs to check.
+    sa.Column("prewritten", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("erased", sa.Boolean, nullable=False),
     sa.Column("idempotency", sa.Text),
     sa.Column("receipt", sa.Text),

@@ -29,7 +29,7 @@ _filter_options = stacked(
     click.option("--max-support", type=float, metavar="0..1"),
     click.option("--document", default="", metavar="ID", help="Only answers that cited this document."),
     click.option("--document-version", type=click.IntRange(1, 2**31 - 1), metavar="N"),
-    click.option("--needs-review", is_flag=True, help="Only doubtful or unhelpful answers with no review."),
+    click.option("--needs-review", is_flag=True, help="Only the answers in the review queue."),
     click.option("--request", "request_id", default="", metavar="ID", help="Only this request."),
 )
 

@@ -32,6 +32,8 @@ def list_requests(audit: "AuditClient", where: "RequestFilter", limit: int, meth
         page = audit.list_requests(where, page_size=min(limit, 200), page_token=token)
         if not (page.requests or token or page.next_page_token):
             click.echo("No request matches.", err=True)
+        if page.withheld and not token:
+            click.echo("Some requests are withheld, because your groups may not read them.", err=True)
         for summary in page.requests:
             emit(summary, _summary_line(summary))
         token = page.next_page_token
