@@ -14,14 +14,13 @@ from selfrag.errors import ConflictError, NotFoundError, SelfRagError
 from selfrag.frontends.console.page_request import PageRequest, redirect, route
 from selfrag.frontends.console.recorded_request import RecordedRequest, load_request
 from selfrag.frontends.console.session import start_page
-from selfrag.frontends.console.submissions import submission
+from selfrag.frontends.console.submissions import form_key, once
 from selfrag.runtime.scope import DEFAULT_COLLECTION
 from selfrag.v1.conversations_pb2 import GetConversationResponse
 from selfrag.v1.documents_pb2 import Collection
-from selfrag.v1.gateway_pb2 import RATING_HELPFUL, RATING_UNHELPFUL, RATING_UNSPECIFIED, AnswerResponse
+from selfrag.v1.gateway_pb2 import AnswerResponse
 
 _FORM_FIELDS = ("question", "collection", "policy", "subject", "conversation")
-_RATINGS = {"helpful": RATING_HELPFUL, "unhelpful": RATING_UNHELPFUL}
 # Each earlier answer on the page is a read on the record, so only this many are shown. The rest are links.
 _EARLIER_ANSWERS = 5
 _LISTED_CONVERSATIONS = 200
@@ -34,17 +33,15 @@ def show_form(request: PageRequest) -> Response:
 
 
 def ask(request: PageRequest) -> Response:
-    question, collection, policy, subject, conversation_id = values = list(map(request.field, _FORM_FIELDS))
+    question, collection, policy, subject, conversation_id = map(request.field, _FORM_FIELDS)
     client = request.client.scoped(collection=collection, subject=subject)
     try:
         if request.field("tenant") not in ("", request.identity.tenant):
             raise ConflictError(f"the tenant is now {request.identity.tenant}; ask again to ask there")
-        # A form that is sent twice gets one answer, and one that is edited in between gets another.
-        with submission(request.identity, request.field("nonce") or secrets.token_hex(16), values) as sent:
-            sent.conversation_id = conversation_id or sent.conversation_id or client.conversations.create().id
-            answer = client.answer(
-                question, policy=policy, conversation_id=sent.conversation_id, idempotency_key=sent.key
-            )
+        key = form_key(request) if request.field("nonce") else ""
+        start = client.conversations.create
+        thread_id = conversation_id or (once(request, start) if key else start()).id
+        answer = client.answer(question, policy=policy, conversation_id=thread_id, idempotency_key=key)
     except SelfRagError as error:
         if "ask" not in request.identity.roles:
             raise
@@ -89,13 +86,9 @@ def open_conversation(request: PageRequest) -> Response:
 
 def send_feedback(request: PageRequest) -> Response:
     request_id, comment = request.path["request_id"], request.field("comment")
-    rating = _RATINGS.get(request.field("rating"), RATING_UNSPECIFIED)
+    helpful = {"helpful": True, "unhelpful": False}.get(request.field("rating"))
     try:
-        with submission(request.identity, request_id):
-            given = [logged.event.feedback for logged in load_request(request).of_kind("feedback")]
-            if not given or (given[-1].rating, given[-1].comment) != (rating, comment):
-                helpful = rating == RATING_HELPFUL if rating else None
-                request.client.send_feedback(request_id, helpful=helpful, comment=comment)
+        request.client.send_feedback(request_id, helpful=helpful, comment=comment)
     except SelfRagError as error:
         if "ask" not in request.identity.roles:
             raise

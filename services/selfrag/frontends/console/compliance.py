@@ -14,8 +14,8 @@ from selfrag.client.audit import AuditClient
 from selfrag.errors import InvalidInputError, SelfRagError
 from selfrag.frontends.console.checked_export import check_export
 from selfrag.frontends.console.page_request import PageRequest, redirect, route
-from selfrag.frontends.console.repeats import once
 from selfrag.frontends.console.replaying import replay
+from selfrag.frontends.console.submissions import once
 from selfrag.frontends.console.transcripts import show_transcript
 from selfrag.v1.events_pb2 import Target
 
