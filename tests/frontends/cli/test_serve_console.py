@@ -27,8 +27,8 @@ def test_serve_gives_the_consoles_url_and_finishes_its_questions_on_sigterm(serv
         started.set()
         await asyncio.to_thread(draining.wait, 60)
 
-    script.before["Generate"] = pause
-    process, _, url = serve(*SERVICES)
+    script.before["JudgeRetrieve"] = pause
+    process, _, url = serve(*SERVICES, "retrieval")  # It keeps the console's conversations.
     with browsing(url) as web, ThreadPoolExecutor() as pool:
         asking = pool.submit(web.http.post, "/answers", data={"question": "Why?"}, follow_redirects=False)
         assert started.wait(60)

@@ -57,13 +57,14 @@ def test_ask_open_the_source_and_review_on_the_real_models(page, real, url):
 
     page.get_by_role("link", name="Queue").click()
     queued = page.locator("article", has_text="browser-test")
-    queued.get_by_label("Correct").check()
+    queued.get_by_label("Correct", exact=True).check()
+    queued.get_by_label("Keep it to this request").check()  # Other tests ask this server the same question.
     queued.get_by_label("The right answer").fill("It is €500 a day.")
     queued.get_by_label("Your name").fill("reviewer-1")
     queued.get_by_role("button", name="Record review").click()
     page.get_by_text("Your review is on the record").wait_for()
     assert queued.count() == 0
-    [summary] = real.audit.list_requests(RequestFilter(subject="browser-test")).requests
+    [summary] = real.audit.list_requests(RequestFilter(subject="browser-test", method="Answer")).requests
     assert (summary.question, summary.review) == (question, REVIEW_VERDICT_CORRECTED)
 
 
