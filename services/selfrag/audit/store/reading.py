@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -78,6 +79,17 @@ def after(connection: sa.Connection, tenant: str, sequence: int, limit: int) -> 
 def at(connection: sa.Connection, tenant: str, sequences: Collection[int]) -> dict[int, Record]:
     found = (_select(connection, tenant, records.c.sequence.in_(part)) for part in in_batches(sequences))
     return {record.sequence: record for part in found for record in part}
+
+
+def intact_events(
+    connection: sa.Connection, keys: Keys, tenant: str, sequences: Collection[int], *, text: bool = True
+) -> dict[int, LoggedEvent]:
+    """Leave out an event that was edited, so that it does not stop the others. Verification reports it."""
+    events = {}
+    for sequence, record in at(connection, tenant, sequences).items():
+        with suppress(BrokenChainError):
+            events[sequence] = record.event(keys, text=text)
+    return events
 
 
 def of_requests(connection: sa.Connection, tenant: str, request_ids: Sequence[str]) -> list[Record]:

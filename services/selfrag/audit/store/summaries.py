@@ -1,6 +1,5 @@
 """Describes requests for a list, from their rows and a few of their events."""
 
-from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +7,6 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from selfrag.audit.store import reading, review_queue, search
 from selfrag.audit.store.tables import requests
-from selfrag.errors import BrokenChainError
 from selfrag.runtime.key_file import Keys
 from selfrag.runtime.settings import AuditSettings
 from selfrag.text.answers import is_all_quoted
@@ -35,10 +33,7 @@ def summaries(
 ) -> list[RequestSummary]:
     """A damaged request is marked, so that it does not hide the others."""
     wanted = [row[name] for row in rows for name in _EVENTS if row[name]]
-    events = {}
-    for sequence, record in reading.at(connection, tenant, wanted).items():
-        with suppress(BrokenChainError):
-            events[sequence] = record.event(keys, text=text)
+    events = reading.intact_events(connection, keys, tenant, wanted, text=text)
     in_sample = (requests.c.tenant == tenant) & review_queue.in_sample(settings)
     sampled = search.among(connection, in_sample, {row["id"] for row in rows})
     found = []

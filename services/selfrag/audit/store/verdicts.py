@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +10,6 @@ from selfrag.audit.store import audiences, reading
 from selfrag.audit.store.recording import Row
 from selfrag.audit.store.tables import requests, verdicts
 from selfrag.audit.store.writer import Writer
-from selfrag.errors import BrokenChainError
 from selfrag.record.describe import words_for
 from selfrag.record.events import trace_of
 from selfrag.runtime.key_file import Keys
@@ -104,13 +102,9 @@ def _readable(keys: Keys, scope: Scope) -> sa.Select[*tuple[Any, ...]]:
 def _intact(
     connection: sa.Connection, keys: Keys, tenant: str, sequences: Collection[int]
 ) -> dict[int, events.Event]:
-    """An event that was edited is never served, and must not stop every answer. Verification reports it."""
-    opened = {}
-    for sequence, record in reading.at(connection, tenant, sequences).items():
-        with suppress(BrokenChainError):
-            if not (logged := record.event(keys)).erased:
-                opened[sequence] = logged.event
-    return opened
+    """An event that was edited or erased is never served."""
+    found = reading.intact_events(connection, keys, tenant, sequences)
+    return {sequence: logged.event for sequence, logged in found.items() if not logged.erased}
 
 
 def _context(keys: Keys, tenant: str, collection: str, where: Filter) -> str:
