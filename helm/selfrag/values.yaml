@@ -36,6 +36,18 @@ generation:
   # A server of your own. Without one, the tgi backend runs TGI in each generation pod.
   url: ""
 
+# A candidate that answers a share of live questions unseen. A model or a url starts a second generation
+# service, with the resources and settings of services.generation. See docs/guides/fine-tuning.md.
+shadow:
+  # As under `generation`. An empty backend means the same as there.
+  backend: ""
+  model: ""
+  url: ""
+  replicas: 1
+  share: 0.1
+  # A gateway runs shadow requests only while they and its live questions are at most this many.
+  maxRunning: 4
+
 tgi:
   image: selfrag-tgi:0.1.0
   # Further flags of the launcher, such as --quantize=eetq.

@@ -7,6 +7,8 @@ import pytest
 
 from selfrag.client.connection import as_policy
 from selfrag.gateway.service import GatewayServicer
+from selfrag.gateway.shadow import Shadows
+from selfrag.runtime.settings import Settings
 from selfrag.selection.service import SelectionServicer
 from selfrag.v1.gateway_pb2 import AnswerRequest
 from selfrag.v1.policy_pb2 import STRATEGY_PLAIN, STRATEGY_SELF_RAG, Policy
@@ -45,7 +47,7 @@ class DirectClient:
             documents=retrieval,
             retrieval=retrieval,
         )
-        self._gateway = GatewayServicer(peers, Policy())
+        self._gateway = GatewayServicer(peers, Policy(), Shadows(Settings(), Policy(), None))
 
     def answer(self, question, **options):
         return self.stream_answer(question, **options)[-1].answer

@@ -37,6 +37,7 @@ EVERY_SECRET = (
     "--set=settings.AUTH__OIDC_ISSUER=https://id.example,settings.AUTH__OIDC_AUDIENCE=selfrag",
 )
 VLLM = "--set=generation.backend=vllm,generation.url=http://vllm:8000,secrets.generationApiKey.name=more"
+SHADOW = "--set=shadow.model=/models/checkpoints/v2@sha256:12"
 VARIANTS = {
     "production": (*PRODUCTION, *TRAINING, *EVERY_SECRET),
     "trial": (*TRIAL, *TRAINING),
@@ -169,8 +170,32 @@ def test_an_air_gapped_release_reads_its_models_from_the_claim(tmp_path):
             assert Path(container.moved(path)).parent == tmp_path / "claims/shelf"
 
 
-def test_the_network_policies_admit_just_the_calls_that_the_settings_name(tmp_path):
-    objects = render(*TRIAL, *TRAINING)
+def test_a_candidate_gets_a_generation_service_that_only_the_gateway_knows(tmp_path):
+    options = *PRODUCTION, *TRAINING, SHADOW, "--set=shadow.share=0.25,generation.model=org/live@abc"
+    found, objects = read(tmp_path, *options), render(*options)
+    _, arguments, settings = found["shadow", "shadow"]
+    assert (arguments["services"], settings.generation.revision) == (("generation",), "sha256:12")
+    assert settings.tls.internal_ca_file
+    assert found["generation", "generation"][2].generation.revision == "abc"
+    tgi = pod_containers(of_kind(objects, "Deployment")["selfrag-shadow"])["tgi"]
+    assert "--model-id=/models/checkpoints/v2" in tgi["args"]
+    assert of_kind(objects, "Service")["selfrag-shadow"]["spec"]["clusterIP"] == "None"
+    assert [name for (_, name), (_, _, one) in found.items() if one.shadow.address] == ["gateway"]
+    shadow = found["gateway", "gateway"][2].shadow
+    assert (shadow.address, shadow.share, shadow.max_running) == (
+        "dns:///selfrag-shadow.rag.svc:50051",
+        0.25,
+        4,
+    )
+
+    embedded = read(tmp_path, *options, "--set=shadow.backend=embedded")["shadow", "shadow"][2].generation
+    assert (embedded.backend, embedded.model) == ("embedded", "/models/checkpoints/v2")
+    assert "shadow" not in json.dumps(render(*PRODUCTION, "--set=shadow=null"))
+
+
+@pytest.mark.parametrize("options", [(), (SHADOW,)])
+def test_the_network_policies_admit_just_the_calls_that_the_settings_name(tmp_path, options):
+    objects = render(*TRIAL, *TRAINING, *options)
     needed = {("kafka", "kafka", 9092)}
     for workload in of_kind(objects, "Deployment", "Job").values():
         for container in containers(workload, secrets_of(objects), tmp_path).values():
@@ -206,6 +231,8 @@ def test_an_empty_list_of_peers_admits_nobody():
         ("settings.DATABASE_URL=postgresql://db", "DATABASE_URL"),
         ("settings.AUTH__ROOT_KEY=secret", "AUTH__ROOT_KEY"),
         ("generation.backend=vllm", "set generation.url"),
+        ("shadow.backend=vllm,shadow.model=v2", "set shadow.url"),
+        ("shadow.share=10", "/shadow/share"),
         ("models.offline=true", "/models/claim"),
         ("training.checkpoint=v2", "/training/base"),
     ],

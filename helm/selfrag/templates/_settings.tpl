@@ -1,21 +1,45 @@
 {{/* What each role is told. Settings go by their names less SELFRAG_. */}}
 
-{{/* The settings of a generator, as YAML: root, and values in the form of .Values.generation. */}}
+{{/* The settings of a generator, as YAML: the name of its values, and those, in the form of .Values.generation. */}}
 {{- define "selfrag.generator" -}}
 {{- $wanted := last . }}
 {{- $model := splitList "@" $wanted.model }}
 {{- $folder := hasPrefix "/" $wanted.model -}}
 GENERATION__BACKEND: {{ $wanted.backend }}
 {{- if eq $wanted.backend "embedded" }}
-{{- if $wanted.url }}{{ fail "generation.url has no use with the embedded backend" }}{{ end }}
+{{- if $wanted.url }}{{ fail (printf "%s.url has no use with the embedded backend" (first .)) }}{{ end }}
 GENERATION__URL: ""
 GENERATION__MODEL: {{ ternary (first $model) $wanted.model $folder | quote }}
 {{- else }}
-{{- if not (or $wanted.url (eq $wanted.backend "tgi")) }}{{ fail (printf "set generation.url to the address of your %s server" $wanted.backend) }}{{ end }}
+{{- if not (or $wanted.url (eq $wanted.backend "tgi")) }}{{ fail (printf "set %s.url to the address of your %s server" (first .) $wanted.backend) }}{{ end }}
 GENERATION__URL: {{ $wanted.url | default "http://127.0.0.1:8080" | quote }}
 GENERATION__MODEL: {{ ternary "" (first $model) (has $wanted.backend (list "tgi" "llamacpp")) | quote }}
 GENERATION__REVISION: {{ rest $model | join "@" | quote }}
 {{- end }}
+{{- end }}
+
+{{/* The candidate's generator as JSON, in the form of .Values.generation, or nothing if there is none. */}}
+{{- define "selfrag.candidate" -}}
+{{- with .Values.shadow }}
+{{- if or .model .url }}
+{{- dict "backend" (.backend | default $.Values.generation.backend) "model" .model "url" .url | toJson }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* .Values.services as JSON. A candidate adds "shadow", a copy of generation with another generator. */}}
+{{- define "selfrag.services" -}}
+{{- $services := deepCopy .Values.services }}
+{{- with include "selfrag.candidate" . | fromJson }}
+  {{- $shadow := omit (deepCopy $services.generation) "autoscaling" }}
+  {{- $settings := $shadow.settings | default dict }}
+  {{- range $key, $value := include "selfrag.generator" (list "shadow" .) | fromYaml }}
+    {{- $_ := set $settings $key $value }}
+  {{- end }}
+  {{- $_ := set $shadow "settings" $settings }}
+  {{- $_ := set $services "shadow" (set $shadow "replicas" $.Values.shadow.replicas) }}
+{{- end }}
+{{- toJson $services }}
 {{- end }}
 
 {{/* The settings that the chart works out, as YAML: root and role. */}}
@@ -61,10 +85,15 @@ CONSOLE__HOSTS: {{ printf "%[1]s-gateway,%[1]s-gateway.%[2]s,%[1]s-gateway.%[2]s
 TLS__CERT_FILE: /etc/selfrag/gateway-tls/tls.crt
 TLS__KEY_FILE: /etc/selfrag/gateway-tls/tls.key
 {{- end }}
+{{- if include "selfrag.candidate" $root }}
+SHADOW__ADDRESS: dns:///{{ $name }}-shadow.{{ $domain }}:50051
+SHADOW__SHARE: {{ $values.shadow.share }}
+SHADOW__MAX_RUNNING: {{ $values.shadow.maxRunning }}
+{{- end }}
 {{- end }}
 
 {{- if eq $role "generation" }}
-{{ include "selfrag.generator" (list $root $values.generation) }}
+{{ include "selfrag.generator" (list "generation" $values.generation) }}
 {{- end }}
 
 {{- if eq $role "retrieval" }}

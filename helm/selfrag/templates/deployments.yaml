@@ -1,6 +1,8 @@
-{{- range $name, $service := .Values.services }}
+{{- range $name, $service := include "selfrag.services" . | fromJson }}
 {{- $self := list $ $name }}
-{{- $tgi := and (eq $name "generation") (eq $.Values.generation.backend "tgi") (not $.Values.generation.url) }}
+{{- $role := ternary "generation" $name (eq $name "shadow") }}
+{{- $generator := ternary (include "selfrag.candidate" $ | fromJson) $.Values.generation (eq $name "shadow") }}
+{{- $tgi := and (eq $role "generation") (eq $generator.backend "tgi") (not $generator.url) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,15 +31,15 @@ spec:
             matchLabels: {{- include "selfrag.selector" $self | nindent 14 }}
       {{- if $tgi }}
       initContainers:
-        - {{- include "selfrag.tgi" (list $ $.Values.generation.model) | nindent 10 }}
+        - {{- include "selfrag.tgi" (list $ $generator.model) | nindent 10 }}
       {{- end }}
       containers:
         - name: {{ $name }}
           image: {{ $.Values.image | quote }}
-          args: [serve, {{ $name }}]
-          {{- include "selfrag.env" (list $ $name ($service.settings | default dict)) | nindent 10 }}
+          args: [serve, {{ $role }}]
+          {{- include "selfrag.env" (list $ $role ($service.settings | default dict)) | nindent 10 }}
           resources: {{ toJson $service.resources }}
-          {{- include "selfrag.container" $self | nindent 10 }}
+          {{- include "selfrag.container" (list $ $role) | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 9464}
             {{- if eq $name "gateway" }}
@@ -54,5 +56,5 @@ spec:
           {{- /* Calls keep arriving until the Service has dropped the pod. */}}
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
-      {{- include "selfrag.volumes" (list $ (list $name (ternary "tgi" $name $tgi))) | nindent 6 }}
+      {{- include "selfrag.volumes" (list $ (list $role (ternary "tgi" $role $tgi))) | nindent 6 }}
 {{- end }}

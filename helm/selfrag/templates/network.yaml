@@ -27,6 +27,9 @@ spec:
 {{- range list "generation" "retrieval" "critique" "selection" "audit" }}
   {{- $_ := set $rules . (list 50051 "gateway" "training") }}
 {{- end }}
+{{- if include "selfrag.candidate" . }}
+  {{- $_ := set $rules "shadow" (list 50051 "gateway") }}
+{{- end }}
 {{- if .Values.trial.enabled }}
   {{- $_ := set $rules "postgres" (list 5432 "retrieval" "audit" "finetune" "training" "migrate") }}
   {{- $_ := set $rules "qdrant" (list 6333 "retrieval") }}

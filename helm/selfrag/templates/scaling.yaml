@@ -1,4 +1,4 @@
-{{- range $name, $service := .Values.services }}
+{{- range $name, $service := include "selfrag.services" . | fromJson }}
 {{- $self := list $ $name }}
 ---
 apiVersion: policy/v1

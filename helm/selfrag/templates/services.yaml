@@ -1,4 +1,4 @@
-{{- range $name, $_ := omit .Values.services "finetune" }}
+{{- range $name, $_ := omit (include "selfrag.services" . | fromJson) "finetune" }}
 ---
 apiVersion: v1
 kind: Service

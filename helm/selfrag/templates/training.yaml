@@ -7,7 +7,7 @@ Both gateways listen on loopback and share the release's other services, so only
 {{- $checkpoint := printf "/models/checkpoints/%s" $training.checkpoint }}
 {{- $tgi := eq .Values.generation.backend "tgi" }}
 {{- $wanted := dict "backend" (ternary "tgi" "embedded" $tgi) "model" $checkpoint "url" "" }}
-{{- $generator := include "selfrag.generator" (list $ $wanted) | fromYaml }}
+{{- $generator := include "selfrag.generator" (list "generation" $wanted) | fromYaml }}
 {{- $asGateway := dict }}
 {{- range $key, $value := .Values.services.gateway.settings }}
   {{- if not (regexMatch "^(AUTH|TLS|CONSOLE|LIMITS)__" $key) }}{{ $_ := set $asGateway $key $value }}{{ end }}

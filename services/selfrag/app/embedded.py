@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from selfrag.app.wiring import run
 from selfrag.runtime.data_folder import FolderInUseError
-from selfrag.runtime.settings import Settings
+from selfrag.runtime.settings import Settings, ShadowSettings
 
 T = TypeVar("T")
 
@@ -24,7 +24,10 @@ def local_gateway(
     settings: Settings, wait_seconds: float = _LOCK_WAIT_SECONDS, *, shared: bool = False
 ) -> Iterator[str]:
     """Yield the address of a gateway over the settings' data folder. Other commands use a `shared` one."""
-    private = settings.model_copy(update={"listen": "127.0.0.1:0", "health_listen": None})
+    # A command may end with its answer, which leaves a shadow request no time.
+    private = settings.model_copy(
+        update={"listen": "127.0.0.1:0", "health_listen": None, "shadow": ShadowSettings()}
+    )
     deadline, address = time.monotonic() + wait_seconds, ""
     with ExitStack() as stack:
         while not address:

@@ -82,8 +82,14 @@ async def run(
                 address = stack.enter_context(_private_address(settings))
                 await start(Server(address, servicers, settings.timeout_seconds))
                 local = dict.fromkeys(inner, servers[0].address)
-            addresses = _addresses(settings, local)
-            public_servicers, auth = await stack.enter_async_context(open_gateway(settings, addresses))
+            addresses, candidate = _addresses(settings, local), settings.shadow.address
+            if settings.shadow.model and settings.shadow.share:
+                servicers.append(await stack.enter_async_context(_open_candidate(settings)))
+                address = stack.enter_context(_private_address(settings))
+                await start(Server(address, servicers[-1:], settings.timeout_seconds))
+                candidate = servers[-1].address
+            gateway = open_gateway(settings, addresses, candidate)
+            public_servicers, auth = await stack.enter_async_context(gateway)
             await start(public_server(public_servicers, auth=auth))
             if embedded and shared:
                 folder.advertise(servers[-1].local_address)
@@ -116,6 +122,14 @@ def _open_service(name: str, settings: Settings) -> AbstractAsyncContextManager[
 
             return audit.open_service(settings)
     raise ValueError(f"there is no service {name!r}")
+
+
+def _open_candidate(settings: Settings) -> AbstractAsyncContextManager[Servicer]:
+    """The candidate keeps the other settings of generation, as it would if it were put in service."""
+    generation = settings.generation.model_copy(
+        update={"backend": "embedded", "url": None, "model": settings.shadow.model}
+    )
+    return _open_service("generation", settings.model_copy(update={"generation": generation}))
 
 
 def _refuse_open_address(settings: Settings, *, gateway: bool) -> None:

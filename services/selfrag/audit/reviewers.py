@@ -12,7 +12,7 @@ from selfrag.audit.log import Log
 from selfrag.audit.replay import replay
 from selfrag.audit.reviews import add_review
 from selfrag.audit.store import audiences, exports, holds, reading, recording, removal, search
-from selfrag.audit.store.summaries import summaries
+from selfrag.audit.store.summaries import add_live_requests, summaries
 from selfrag.audit.store.tables import published, requests
 from selfrag.audit.store.writer import Writer, read_head
 from selfrag.errors import InvalidInputError
@@ -52,10 +52,13 @@ class ReviewersServicer(AuditServiceServicer):
             raise InvalidInputError("the page token did not come from ListRequests")
 
         def find(connection: sa.Connection, keys: Keys) -> pb.ListRequestsResponse:
-            where, readable = matcher(connection, keys), audiences.is_readable(keys, request.scope)
+            where = matcher(connection, keys) & search.listed(request.filter)
+            readable = audiences.is_readable(keys, request.scope)
             rows = search.newest(connection, where & readable, int(token) if token else None, size + 1)
+            found = summaries(connection, keys, request.scope.tenant, rows[:size], self._settings.audit)
+            add_live_requests(connection, keys, request.scope, found, self._settings.audit)
             return pb.ListRequestsResponse(
-                requests=summaries(connection, keys, request.scope.tenant, rows[:size], self._settings.audit),
+                requests=found,
                 total=search.count(connection, where & readable),
                 withheld=search.count(connection, where & ~readable) > 0,
                 next_page_token=str(rows[size - 1]["sequence"]) if len(rows) > size else "",
@@ -63,6 +66,7 @@ class ReviewersServicer(AuditServiceServicer):
 
         page = await self._log.read(find)
         shown = [summary.request_id for summary in page.requests]
+        shown += [summary.live.request_id for summary in page.requests if summary.HasField("live")]
         await self._record_read(
             request.scope, Read(method="ListRequests", filter=request.filter, request_ids=shown)
         )

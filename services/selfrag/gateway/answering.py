@@ -2,19 +2,41 @@
 
 from collections.abc import AsyncGenerator, Sequence
 
+from selfrag.algorithm import loop
+from selfrag.algorithm.policy_overrides import resolve_policy
 from selfrag.gateway.actions import perform
 from selfrag.gateway.actions.recalling import initial_actions
 from selfrag.gateway.actions.reviews import find_reviews
 from selfrag.gateway.actions.state import RequestState, as_hit
+from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import CallRecord
 from selfrag.gateway.responses import build_segment, finish_answer
 from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.gateway_pb2 import (
+    AnswerRequest,
     AnswerResponse,
     StreamAnswerResponse,
 )
+from selfrag.v1.generation_pb2 import DescribeRequest
+from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, Policy
 from selfrag.v1.selection_pb2 import SelectRequest
 from selfrag.v1.trace_pb2 import Action, TraceEntry
+
+
+async def settle_policy(peers: Peers, request: AnswerRequest, default: Policy, record: CallRecord) -> Policy:
+    """Fit the request's policy to the generator's profile, and note both in `record`."""
+    generator = await peers.generation.Describe(DescribeRequest(scope=request.scope))
+    # Multiple-choice and InstructRAG requests ignore the generator's profile.
+    has_own_method = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
+    policy = resolve_policy(
+        request.policy,
+        default,
+        parallel=generator.parallel,
+        small=generator.small and not has_own_method,
+        drafts=generator.drafts and not has_own_method,
+    )
+    record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
+    return policy
 
 
 async def run_loop(state: RequestState, record: CallRecord) -> AsyncGenerator[StreamAnswerResponse]:

@@ -35,12 +35,16 @@ class Conversation:
         self._cited = list(past.document_ids)
         self.history = list(past.history)
         """Oldest first."""
+        self._recalled: RecallResult | None = None
 
     def sources_of(self, standalone: str) -> list[str]:
         """The documents that a resolved question may repeat, if it has words that the user never said."""
         return self._cited if self._uses_answer_words(standalone) else []
 
     async def recall(self, query: str, limit: int) -> RecallResult:
+        """The store is asked once, or a shadow request would recall the live answer that it repeats."""
+        if self._recalled:
+            return self._recalled
         asked = RecallRequest(
             scope=self._request.scope,
             conversation_id=self._request.conversation_id,
@@ -50,7 +54,8 @@ class Conversation:
             filter=self._request.filter,
         )
         found = await self._peers.recall.Recall(asked)
-        return RecallResult(list(found.in_hand), list(found.memories))
+        self._recalled = RecallResult(list(found.in_hand), list(found.memories))
+        return self._recalled
 
     async def remember(self, answer: AnswerResponse, *, retry: bool = False) -> None:
         """Called once the answer is on the record, and before it is returned."""

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 class CallRecord:
     """One call's events."""
 
-    def __init__(self, peers: Peers, scope: Scope, method: str) -> None:
+    def __init__(self, peers: Peers, scope: Scope, method: str, request_id: str = "") -> None:
         self._recorder = peers.recorder
         self._scope = scope
         self._later_scope = Scope(
@@ -49,7 +49,7 @@ class CallRecord:
         self._started = time.perf_counter()
         self._committed = 0
         self._receipt = Receipt()
-        self.request_id = secrets.token_hex(16)
+        self.request_id = request_id or secrets.token_hex(16)
         self.idempotency_key = ""
         self._first_event = new_event(
             scope, self.request_id, request=Request(method=method, release=_release())
@@ -112,9 +112,11 @@ class CallRecord:
 
 
 @asynccontextmanager
-async def recorded(peers: Peers, scope: Scope, method: str) -> AsyncIterator[CallRecord]:
+async def recorded(
+    peers: Peers, scope: Scope, method: str, request_id: str = ""
+) -> AsyncIterator[CallRecord]:
     """Open a call's record, and add to it whatever error or cancellation ends the call."""
-    record = CallRecord(peers, scope, method)
+    record = CallRecord(peers, scope, method, request_id)
     try:
         yield record
     except BaseException as error:

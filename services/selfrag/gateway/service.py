@@ -3,13 +3,12 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 
-from selfrag.algorithm import loop
 from selfrag.algorithm import policy as algorithm
 from selfrag.algorithm.codec import decode
 from selfrag.algorithm.policy_overrides import parse_policy, resolve_policy
 from selfrag.errors import AlreadyExistsError, ConflictError
 from selfrag.gateway.actions.state import RequestState
-from selfrag.gateway.answering import run_loop
+from selfrag.gateway.answering import run_loop, settle_policy
 from selfrag.gateway.audit import AuditProxy
 from selfrag.gateway.changed_sources import changed_sources
 from selfrag.gateway.conversations import ConversationProxy, open_conversation
@@ -19,6 +18,7 @@ from selfrag.gateway.identity.keys import KeyProxy
 from selfrag.gateway.judging import judge
 from selfrag.gateway.peers import Peers, connect
 from selfrag.gateway.recording import recorded
+from selfrag.gateway.shadow import Shadows, open_shadows
 from selfrag.gateway.validation import (
     validate_feedback,
     validate_judgment,
@@ -30,17 +30,17 @@ from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import gateway_pb2 as pb
 from selfrag.v1.gateway_pb2_grpc import GatewayServiceServicer
-from selfrag.v1.generation_pb2 import DescribeRequest
-from selfrag.v1.policy_pb2 import STRATEGY_INSTRUCT_RAG, Policy
+from selfrag.v1.policy_pb2 import Policy
 from selfrag.v1.recorder_pb2 import AppendFeedbackRequest, FindAnswerRequest, FindAnswerResponse
 
 AnswerStream = AsyncGenerator[pb.StreamAnswerResponse]
 
 
 class GatewayServicer(GatewayServiceServicer):
-    def __init__(self, peers: Peers, policy: Policy) -> None:
+    def __init__(self, peers: Peers, policy: Policy, shadows: Shadows) -> None:
         self._peers = peers
         self._policy = policy
+        self._shadows = shadows
 
     async def Answer(self, request: pb.AnswerRequest, context: Context) -> pb.AnswerResponse:
         [last] = [part async for part in self._answer_idempotently(request, streaming=False)]
@@ -111,17 +111,7 @@ class GatewayServicer(GatewayServiceServicer):
             resolve_policy(request.policy, self._policy)  # Refuses a bad policy before any model loads.
             record.describe(answer=request, closed=bool(request.choices))
             record.idempotency_key = request.idempotency_key
-            generator = await self._peers.generation.Describe(DescribeRequest(scope=request.scope))
-            # Multiple-choice and InstructRAG requests ignore the generator's profile.
-            has_own_method = request.choices or request.strategy == STRATEGY_INSTRUCT_RAG
-            policy = resolve_policy(
-                request.policy,
-                self._policy,
-                parallel=generator.parallel,
-                small=generator.small and not has_own_method,
-                drafts=generator.drafts and not has_own_method,
-            )
-            record.describe(policy=policy, model=generator.model, loop_version=loop.VERSION)
+            policy = await settle_policy(self._peers, request, self._policy, record)
             conversation = await open_conversation(self._peers, request) if request.conversation_id else None
             state = RequestState(self._peers, request, policy, conversation)
             async with aclosing(state), aclosing(run_loop(state, record)) as parts:
@@ -135,6 +125,7 @@ class GatewayServicer(GatewayServiceServicer):
         if conversation:
             await conversation.remember(last.answer)
         yield last
+        self._shadows.offer(state, record.request_id)
 
     async def _find(self, asked: FindAnswerRequest, *, explain: bool) -> pb.AnswerResponse | None:
         return _answer_of(await self._peers.recorder.FindAnswer(asked), explain=explain)
@@ -148,16 +139,19 @@ def _answer_of(found: FindAnswerResponse, *, explain: bool) -> pb.AnswerResponse
 
 @asynccontextmanager
 async def open_service(
-    settings: Settings, addresses: Mapping[str, str]
+    settings: Settings, addresses: Mapping[str, str], candidate: str | None
 ) -> AsyncIterator[tuple[list[object], AuthInterceptor]]:
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)
-    async with connect(addresses, settings.tls) as peers:
-        auth = AuthInterceptor(settings, peers)
+    async with (
+        connect(addresses, settings.tls) as peers,
+        open_shadows(settings, policy, addresses, candidate) as shadows,
+    ):
+        auth = AuthInterceptor(settings, peers, shadows)
         proxies = [
             DocumentProxy(peers),
             AuditProxy(peers),
             ConversationProxy(peers),
             KeyProxy(peers, auth.keys),
         ]
-        yield [GatewayServicer(peers, policy), *proxies], auth
+        yield [GatewayServicer(peers, policy, shadows), *proxies], auth

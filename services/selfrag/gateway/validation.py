@@ -10,7 +10,7 @@ from selfrag.text.words import words
 from selfrag.v1.gateway_pb2 import AnswerRequest, Evidence, Feedback, JudgeRequest, Rating, VerifyRequest
 from selfrag.v1.policy_pb2 import Strategy
 from selfrag.v1.reflection_pb2 import GROUP_IS_REL, GROUP_IS_USE, GROUP_RETRIEVE
-from selfrag.v1.scope_pb2 import Scope
+from selfrag.v1.scope_pb2 import PURPOSE_SHADOW, Scope
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _ISSUED_ID = re.compile(r"[0-9a-f]{32}")
@@ -26,6 +26,8 @@ def validate_scope(scope: Scope) -> None:
                 f"the {kind} name {name[:80]!r} must be 1 to 63 letters, digits, '-', '_' or '.', "
                 "and start with a letter or digit"
             )
+    if scope.purpose == PURPOSE_SHADOW:
+        raise InvalidInputError("only the gateway makes shadow requests; use PURPOSE_EVALUATION to measure")
     _require_at_most("the request", scope.labels, limits.TAGS, "labels")
     _require_at_most("the request", scope.groups, limits.GROUPS, "groups")
     for text in (scope.end_user, scope.subject, *scope.groups, *scope.labels, *scope.labels.values()):

@@ -27,6 +27,8 @@ from selfrag.v1.trace_pb2 import TraceEntry
 
 # A request with this label repeats the words of the request that it names, and is erased with it.
 SOURCE_LABEL = "selfrag.source"
+# A shadow request's id is its live request's followed by this, so the link needs no key and outlasts erasure.
+SHADOW_SUFFIX = "shadow"
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ class RequestSummary(_message.Message):
     COMMENT_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     CONFLICT_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     method: _builtins.str
     question: _builtins.str
@@ -122,6 +123,10 @@ class RequestSummary(_message.Message):
     def source(self) -> Global___SourceSummary:
         """The first citation or, for an abstention, the nearest passage. Unset once it is erased."""
 
+    @_builtins.property
+    def live(self) -> Global___RequestSummary:
+        """Set by ListRequests for a shadow request: the live request that it repeated, while that is retained."""
+
     def __init__(
         self,
         *,
@@ -148,10 +153,11 @@ class RequestSummary(_message.Message):
         comment: _builtins.str = ...,
         source: Global___SourceSummary | None = ...,
         conflict: _builtins.bool = ...,
+        live: Global___RequestSummary | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "scope", b"scope", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "confidence", b"confidence", "live", b"live", "scope", b"scope", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "comment", b"comment", "confidence", b"confidence", "conflict", b"conflict", "damaged", b"damaged", "erased", b"erased", "error_code", b"error_code", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "review_sequence", b"review_sequence", "sampled", b"sampled", "scope", b"scope", "seconds", b"seconds", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_support", b"_support", "answer", b"answer", "comment", b"comment", "confidence", b"confidence", "conflict", b"conflict", "damaged", b"damaged", "erased", b"erased", "error_code", b"error_code", "live", b"live", "method", b"method", "model", b"model", "outcome", b"outcome", "question", b"question", "quoted", b"quoted", "rating", b"rating", "request_id", b"request_id", "retrieved", b"retrieved", "review", b"review", "review_sequence", b"review_sequence", "sampled", b"sampled", "scope", b"scope", "seconds", b"seconds", "source", b"source", "support", b"support", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015

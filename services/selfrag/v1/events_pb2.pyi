@@ -383,6 +383,7 @@ class RequestFilter(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     RATING_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
     end_user: _builtins.str
     subject: _builtins.str
     model: _builtins.str
@@ -405,6 +406,8 @@ class RequestFilter(_message.Message):
     """The latest rating."""
     review: Global___ReviewVerdict.ValueType
     """The standing verdict. If it is set to REVIEW_VERDICT_UNSPECIFIED, requests that have none."""
+    shadow: _builtins.bool
+    """Only requests with PURPOSE_SHADOW. Without this or `request_id`, ListRequests leaves them out."""
     @_builtins.property
     def from_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -433,10 +436,11 @@ class RequestFilter(_message.Message):
         request_id: _builtins.str = ...,
         rating: _gateway_pb2.Rating.ValueType = ...,
         review: Global___ReviewVerdict.ValueType | None = ...,
+        shadow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "_review", b"_review", "from_time", b"from_time", "max_support", b"max_support", "min_support", b"min_support", "review", b"review", "to_time", b"to_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "_review", b"_review", "collection", b"collection", "document_id", b"document_id", "document_version", b"document_version", "end_user", b"end_user", "from_time", b"from_time", "labels", b"labels", "max_support", b"max_support", "method", b"method", "min_support", b"min_support", "model", b"model", "needs_review", b"needs_review", "outcome", b"outcome", "rating", b"rating", "request_id", b"request_id", "review", b"review", "subject", b"subject", "to_time", b"to_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_support", b"_max_support", "_min_support", b"_min_support", "_review", b"_review", "collection", b"collection", "document_id", b"document_id", "document_version", b"document_version", "end_user", b"end_user", "from_time", b"from_time", "labels", b"labels", "max_support", b"max_support", "method", b"method", "min_support", b"min_support", "model", b"model", "needs_review", b"needs_review", "outcome", b"outcome", "rating", b"rating", "request_id", b"request_id", "review", b"review", "shadow", b"shadow", "subject", b"subject", "to_time", b"to_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_support: _TypeAlias = _typing.Literal["max_support"]  # noqa: Y015
     _WhichOneofArgType__max_support: _TypeAlias = _typing.Literal["_max_support", b"_max_support"]  # noqa: Y015

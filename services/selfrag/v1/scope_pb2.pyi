@@ -57,6 +57,10 @@ class _PurposeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Purpose.Value
     """
     PURPOSE_EVALUATION: _Purpose.ValueType  # 2
     """Made to measure or calibrate, and kept apart in the same way."""
+    PURPOSE_SHADOW: _Purpose.ValueType  # 3
+    """A candidate generator's answer to a live question, which no caller saw. It is kept apart in the same
+    way, and only the gateway may set it. Its request id is the live request's followed by "shadow".
+    """
 
 class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper): ...
 
@@ -68,6 +72,10 @@ counted in statistics. With the label "selfrag.source" naming a request, it is e
 """
 PURPOSE_EVALUATION: Purpose.ValueType  # 2
 """Made to measure or calibrate, and kept apart in the same way."""
+PURPOSE_SHADOW: Purpose.ValueType  # 3
+"""A candidate generator's answer to a live question, which no caller saw. It is kept apart in the same
+way, and only the gateway may set it. Its request id is the live request's followed by "shadow".
+"""
 Global___Purpose: _TypeAlias = Purpose  # noqa: Y015
 
 @_typing.final

@@ -12,6 +12,7 @@ from selfrag.audit.store import tags
 from selfrag.audit.store.tables import audiences, requests
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
+from selfrag.record.events import SHADOW_SUFFIX
 from selfrag.runtime.database import insert_new
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
@@ -46,6 +47,9 @@ def save(writer: Writer, events: Sequence[Event]) -> None:
             rows += [
                 row | {"request_id": event.request_id} for row in _of_conversation(writer, conversation_id)
             ]
+        if event.HasField("request") and event.request_id.endswith(SHADOW_SUFFIX):
+            live = [event.request_id.removesuffix(SHADOW_SUFFIX)]
+            rows += [row | {"request_id": event.request_id} for row in _of_requests(writer, live)]
         if event.result.answer.HasField("reviewed"):
             source = [event.result.answer.reviewed.request_id]
             rows += [row | {"request_id": event.request_id} for row in _of_requests(writer, source)]

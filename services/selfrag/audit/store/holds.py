@@ -10,6 +10,7 @@ from selfrag.audit.store.tables import holds, records
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
 from selfrag.errors import NotFoundError, PreconditionError
+from selfrag.record.events import SHADOW_SUFFIX
 from selfrag.runtime.database import in_batches
 from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event, Hold, Target
@@ -57,15 +58,20 @@ def covered(tenant: str, hold_id: str | None = None) -> sa.ColumnElement[bool]:
     """The condition on `records` of being under that hold, or under any.
 
     A request is held whole. Without its first event, the rest could be neither found nor erased.
+    A shadow request is held with its live request.
     """
     held = sa.select(holds).filter_by(tenant=tenant, **({"id": hold_id} if hold_id else {})).subquery().c
     tag = tags_table.c
     named = tag.tenant == tenant, tag.name_id.in_(sa.select(held.name_id))
     request_id = sa.func.coalesce(records.c.request_id, "")
+    held_ids = sa.union(
+        sa.select(held.request_id).where(held.request_id.is_not(None)),
+        sa.select(tag.request_id).where(*named, tag.request_id.is_not(None)),
+    )
     return sa.or_(
         sa.exists().where(held.name_id.is_(None), held.request_id.is_(None)),
-        request_id.in_(sa.select(held.request_id).where(held.request_id.is_not(None))),
-        request_id.in_(sa.select(tag.request_id).where(*named, tag.request_id.is_not(None))),
+        request_id.in_(held_ids),
+        sa.func.replace(request_id, SHADOW_SUFFIX, "").in_(held_ids),
         records.c.sequence.in_(sa.select(tag.sequence).where(*named)),
         records.c.sequence.in_(sa.select(held.sequence)),
     )

@@ -17,7 +17,7 @@ from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.events_pb2 import REVIEW_VERDICT_WITHDRAWN, Event
 from selfrag.v1.gateway_pb2 import RATING_UNHELPFUL
 from selfrag.v1.recorder_pb2 import AppendRequest
-from selfrag.v1.scope_pb2 import Scope
+from selfrag.v1.scope_pb2 import PURPOSE_SHADOW, Scope
 
 Row = dict[str, Any]
 
@@ -81,7 +81,9 @@ def find(connection: sa.Connection, tenant: str, request_id: str) -> Row:
 
 
 def could_have_asked(scope: Scope, first_event: Event) -> bool:
-    return first_event.scope.end_user == scope.end_user and set(first_event.scope.groups) <= set(scope.groups)
+    asker = first_event.scope
+    is_own = asker.end_user == scope.end_user and set(asker.groups) <= set(scope.groups)
+    return is_own and asker.purpose != PURPOSE_SHADOW
 
 
 def find_retry(connection: sa.Connection, keys: Keys, scope: Scope, idempotency_key: str) -> Row | None:

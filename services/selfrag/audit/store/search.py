@@ -1,6 +1,6 @@
 """Finds requests, and counts them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -17,7 +17,7 @@ from selfrag.v1 import trace_pb2 as trace
 from selfrag.v1.audit_pb2 import Bucket
 from selfrag.v1.events_pb2 import RequestFilter
 from selfrag.v1.gateway_pb2 import RATING_HELPFUL, RATING_UNHELPFUL
-from selfrag.v1.scope_pb2 import Scope
+from selfrag.v1.scope_pb2 import PURPOSE_SHADOW, Scope
 
 Condition = sa.ColumnElement[bool]
 Rows = Sequence[dict[str, Any]]
@@ -26,6 +26,7 @@ _BUCKETS = 2_000
 _UNKNOWN = "(not on the record)"
 # A caller's question, as opposed to the platform's own traffic.
 QUESTION = (requests.c.method == "Answer") & (requests.c.purpose == 0)
+_SHADOW = requests.c.purpose == PURPOSE_SHADOW
 
 
 def matching(
@@ -47,6 +48,7 @@ def matching(
         "rating": column.rating == wanted.rating,
         "review": column.review == wanted.review,
         "needs_review": review_queue.needs_review(settings) & QUESTION,
+        "shadow": _SHADOW,
     }
     conditions = [plain[field.name] for field, _ in wanted.ListFields() if field.name in plain]
 
@@ -59,6 +61,11 @@ def matching(
         )
         conditions.append(column.id.in_(tagged))
     return sa.and_(column.tenant == scope.tenant, *conditions)
+
+
+def listed(wanted: RequestFilter) -> Condition:
+    """No caller was told a shadow answer, so a list holds one only if the filter asks for it."""
+    return sa.true() if wanted.shadow or wanted.request_id else ~_SHADOW
 
 
 def without_unknown_names(
@@ -108,6 +115,10 @@ def _first(connection: sa.Connection, condition: Condition, order: sa.ColumnElem
         return []
     chosen = requests.c.tenant == found[0].tenant, requests.c.sequence.in_([row.sequence for row in found])
     return _rows(connection, sa.select(requests).where(*chosen).order_by(order))
+
+
+def with_ids(connection: sa.Connection, condition: Condition, request_ids: Collection[str]) -> Rows:
+    return _rows(connection, sa.select(requests).where(condition, requests.c.id.in_(request_ids)))
 
 
 def among(connection: sa.Connection, condition: Condition, request_ids: set[str]) -> set[str]:

@@ -1,17 +1,20 @@
 """Describes requests for a list, from their rows and a few of their events."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from selfrag.audit.store import reading, review_queue, search
+from selfrag.audit.store import audiences, reading, review_queue, search
 from selfrag.audit.store.tables import requests
+from selfrag.record.events import SHADOW_SUFFIX
 from selfrag.runtime.key_file import Keys
 from selfrag.runtime.settings import AuditSettings
 from selfrag.text.answers import is_all_quoted
 from selfrag.v1.audit_pb2 import LoggedEvent, RequestSummary, SourceSummary
 from selfrag.v1.gateway_pb2 import GAP_KIND_CONFLICT, AnswerResponse
+from selfrag.v1.scope_pb2 import Scope
 
 # The columns that a summary copies as they are.
 _COLUMNS = (
@@ -56,6 +59,22 @@ def summaries(
             )
         )
     return found
+
+
+def add_live_requests(
+    connection: sa.Connection,
+    keys: Keys,
+    scope: Scope,
+    page: Iterable[RequestSummary],
+    settings: AuditSettings,
+) -> None:
+    """Give each shadow request of a page the summary of the live request that it repeated."""
+    shadows = {summary.request_id: summary for summary in page if summary.request_id.endswith(SHADOW_SUFFIX)}
+    if shadows:
+        readable = (requests.c.tenant == scope.tenant) & audiences.is_readable(keys, scope)
+        rows = search.with_ids(connection, readable, [name.removesuffix(SHADOW_SUFFIX) for name in shadows])
+        for live in summaries(connection, keys, scope.tenant, rows, settings):
+            shadows[live.request_id + SHADOW_SUFFIX].live.CopyFrom(live)
 
 
 def _from_events(first: LoggedEvent, result: LoggedEvent, complaint: LoggedEvent) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from selfrag.gateway.identity.limits import Queue, Rates
 from selfrag.gateway.identity.principal import Principal
 from selfrag.gateway.identity.rules import RULES
 from selfrag.gateway.peers import Peers
+from selfrag.gateway.shadow import Shadows
 from selfrag.gateway.validation import validate_scope
 from selfrag.runtime.rpc import Context, time_remaining
 from selfrag.runtime.settings import Settings
@@ -27,7 +28,8 @@ current_principal: ContextVar[Principal] = ContextVar("current_principal")
 
 
 class AuthInterceptor(grpc.aio.ServerInterceptor):
-    def __init__(self, settings: Settings, peers: Peers) -> None:
+    def __init__(self, settings: Settings, peers: Peers, shadows: Shadows) -> None:
+        self._shadows = shadows
         issuer = None
         if settings.auth.oidc_issuer:
             from selfrag.gateway.identity.oidc import Issuer  # It is slow to import.
@@ -45,11 +47,12 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             return handler
 
         async def unary(request: Any, context: Context) -> Any:
-            async with self._admitted(method, request.scope, context):
+            async with self._shadows.live_call(method), self._admitted(method, request.scope, context):
                 return await handler.unary_unary(request, context)
 
         async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
             async with (
+                self._shadows.live_call(method),
                 self._admitted(method, request.scope, context),
                 aclosing(handler.unary_stream(request, context)) as responses,
             ):

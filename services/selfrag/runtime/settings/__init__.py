@@ -137,6 +137,21 @@ class FinetuneSettings(Section):
         return tenant in (name.strip() for name in self.excluded_tenants.split(","))
 
 
+class ShadowSettings(Section):
+    # The candidate: a checkpoint that the gateway's process runs, or else a second generation service.
+    model: str | None = None
+    address: str | None = None
+    share: float = Field(default=0.1, ge=0, le=1)
+    # Shadow requests run only while they and the live calls that use models are at most this many.
+    max_running: int = Field(default=1, ge=1)
+
+    @model_validator(mode="after")
+    def _has_one_candidate(self) -> Self:
+        if self.model and self.address:
+            raise ValueError("set MODEL or ADDRESS, not both")
+        return self
+
+
 class Addresses(Section):
     """Where the gateway finds the services that do not run in its own process."""
 
@@ -176,6 +191,7 @@ class Settings(BaseSettings):
     telemetry: TelemetrySettings = TelemetrySettings()
     kafka: KafkaSettings = KafkaSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    shadow: ShadowSettings = ShadowSettings()
 
 
 def load_settings(**overrides: Any) -> Settings:

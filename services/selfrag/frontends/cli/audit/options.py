@@ -11,6 +11,7 @@ from selfrag.frontends.cli.shared import Command, connected, stacked
 
 if TYPE_CHECKING:
     from selfrag.client import Client
+    from selfrag.v1.events_pb2 import RequestFilter
     from selfrag.v1.scope_pb2 import Scope
 
 OUTCOMES = ("supported", "partially-supported", "unverified", "abstained", "unsupported")
@@ -20,9 +21,13 @@ reviewer_option = click.option(
     "--reviewer", envvar="SELFRAG_REVIEWER", default="", metavar="ID", help="Who you are, for the record."
 )
 
-_filter_options = stacked(
+time_options = stacked(
     click.option("--from", "--since", "start", metavar="TIME", help="A date, a time, or an age such as 30d."),
     click.option("--to", "end", metavar="TIME", help="Likewise. A date includes that whole day, in UTC."),
+)
+
+_filter_options = stacked(
+    time_options,
     click.option("--model", default="", metavar="NAME", help="Only answers by this generator."),
     click.option("--outcome", type=click.Choice(OUTCOMES, case_sensitive=False)),
     click.option("--min-support", type=float, metavar="0..1"),
@@ -30,6 +35,7 @@ _filter_options = stacked(
     click.option("--document", default="", metavar="ID", help="Only answers that cited this document."),
     click.option("--document-version", type=click.IntRange(1, 2**31 - 1), metavar="N"),
     click.option("--needs-review", is_flag=True, help="Only the answers in the review queue."),
+    click.option("--shadow", is_flag=True, help="Only a candidate's answers, which no caller saw."),
     click.option("--request", "request_id", default="", metavar="ID", help="Only this request."),
 )
 
@@ -71,28 +77,41 @@ def with_request_filter(command: Command) -> Command:
 
     @wraps(command)
     def run(scope: "Scope", start: str | None, end: str | None, outcome: str | None, **arguments: Any) -> Any:
-        from selfrag.frontends.times import parse_time
-        from selfrag.v1.events_pb2 import RequestFilter
         from selfrag.v1.trace_pb2 import Outcome
 
-        refuse_empty_options()
         same = ("model", "min_support", "max_support", "document_version", "needs_review", "request_id")
-        where = RequestFilter(
-            collection=scope.collection,
-            end_user=scope.end_user,
-            subject=scope.subject,
-            labels=scope.labels,
+        where = request_filter(
+            scope,
+            start,
+            end,
+            shadow=arguments.pop("shadow"),
             document_id=arguments.pop("document"),
             outcome=Outcome.Value(f"OUTCOME_{(outcome or 'unspecified').upper().replace('-', '_')}"),
             **{name: arguments.pop(name) for name in same},
         )
-        if start is not None:
-            where.from_time.FromDatetime(parse_time(start))
-        if end is not None:
-            where.to_time.FromDatetime(parse_time(end, end_of_day=True))
         return command(where=where, **arguments)
 
     return _filter_options(with_audit_scope(run))
+
+
+def request_filter(scope: "Scope", start: str | None, end: str | None, **fields: Any) -> "RequestFilter":
+    """The filter for the scope's options and `time_options`, with any further fields."""
+    from selfrag.frontends.times import parse_time
+    from selfrag.v1.events_pb2 import RequestFilter
+
+    refuse_empty_options()
+    where = RequestFilter(
+        collection=scope.collection,
+        end_user=scope.end_user,
+        subject=scope.subject,
+        labels=scope.labels,
+        **fields,
+    )
+    if start is not None:
+        where.from_time.FromDatetime(parse_time(start))
+    if end is not None:
+        where.to_time.FromDatetime(parse_time(end, end_of_day=True))
+    return where
 
 
 def refuse_empty_options() -> None:

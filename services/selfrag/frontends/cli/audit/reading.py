@@ -47,7 +47,9 @@ def list_requests(audit: "AuditClient", where: "RequestFilter", limit: int, meth
 def show(audit: "AuditClient", request_id: str) -> None:
     """Show one request: its answer, its tree of decisions, and what was said of it."""
     from selfrag.frontends.cli.render import show_answer, show_verification
+    from selfrag.record.describe import words_for
     from selfrag.record.events import trace_of
+    from selfrag.v1.scope_pb2 import Purpose
 
     found = audit.get_request(request_id)
     if wants_json():
@@ -63,6 +65,7 @@ def show(audit: "AuditClient", request_id: str) -> None:
         "Subject": scope.subject,
         "Labels": " ".join(labels),
         "Model": summary.model,
+        "Purpose": words_for(Purpose, scope.purpose),
         "Question": summary.question,
     }
     for name, value in facts.items():
