@@ -30,10 +30,10 @@ GENERATION__REVISION: {{ rest $model | join "@" | quote }}
 {{/* .Values.services as JSON. A candidate adds "shadow", a copy of generation with another generator. */}}
 {{- define "selfrag.services" -}}
 {{- $services := deepCopy .Values.services }}
-{{- with include "selfrag.candidate" . | fromJson }}
+{{- with include "selfrag.candidate" . }}
   {{- $shadow := omit (deepCopy $services.generation) "autoscaling" }}
   {{- $settings := $shadow.settings | default dict }}
-  {{- range $key, $value := include "selfrag.generator" (list "shadow" .) | fromYaml }}
+  {{- range $key, $value := include "selfrag.generator" (list "shadow" (fromJson .)) | fromYaml }}
     {{- $_ := set $settings $key $value }}
   {{- end }}
   {{- $_ := set $shadow "settings" $settings }}
