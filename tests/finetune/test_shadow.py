@@ -56,7 +56,8 @@ def test_the_report_sorts_the_pairs_and_says_what_reviewers_thought(tmp_path):
         assert comparison["kinds"] == dict.fromkeys(KINDS, 1)
         assert (comparison["pairs"], comparison["differ"]["value"]) == (6, pytest.approx(4 / 6))
         assert comparison["measures"]["abstained"]["live"]["value"] == pytest.approx(2 / 6)
-        assert comparison["measures"]["mean_confidence"]["difference"]["questions"] == 3
+        confidence = comparison["measures"]["mean_confidence"]["difference"]
+        assert (confidence["questions"], confidence["low"], "(too few pairs)" in text) == (3, None, True)
         said = {
             group: {name: count for name, count in counts.items() if count}
             for group, counts in comparison["opinions_of_live_answers"].items()

@@ -38,6 +38,8 @@ _OUTCOMES = {
     "abstained": trace.OUTCOME_ABSTAINED,
 }
 _PAGE_SIZE = 200
+# A bootstrap of fewer pairs gives an interval that is far too narrow.
+_BOOTSTRAP_PAIRS = 10
 
 
 def report(audit: AuditClient, where: RequestFilter, limit: int) -> Report:
@@ -159,7 +161,8 @@ def _paired(
     single = partial(intervals.bootstrap, statistic) if statistic else intervals.proportion
     paired = partial(intervals.bootstrap, statistic) if statistic else intervals.proportion_difference
     sides = {"live": single(live), "candidate": single(candidate), "difference": paired(candidate, live)}
-    return {side: asdict(estimate) for side, estimate in sides.items()}
+    no_interval = {"low": None, "high": None} if statistic and len(both) < _BOOTSTRAP_PAIRS else {}
+    return {side: asdict(estimate) | no_interval for side, estimate in sides.items()}
 
 
 def _opinions(shadows: Sequence[RequestSummary]) -> dict[str, int]:

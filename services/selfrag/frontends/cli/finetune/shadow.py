@@ -101,6 +101,8 @@ def _show(comparison: Row, confidence: float) -> None:
 
 
 def _with_interval(estimate: Row, form: str) -> str:
+    if estimate["low"] is None:
+        return f"{estimate['value']:{form}} (too few pairs)"
     return f"{estimate['value']:{form}} ({estimate['low']:{form}} to {estimate['high']:{form}})"
 
 
