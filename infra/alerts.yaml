@@ -51,6 +51,20 @@ groups:
         annotations:
           summary: "The mean support of checked answers is {{ $value | printf \"%.2f\" }}"
 
+      - alert: SelfragDiskLow
+        expr: selfrag_disk_free_bytes < 4 * selfrag_disk_reserve_bytes
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has only {{ $value | humanize1024 }}B free for its data folder"
+
+      - alert: SelfragDiskFull
+        expr: selfrag_disk_free_bytes < selfrag_disk_reserve_bytes
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses documents for lack of space, and will refuse questions next"
+
       # The least value in the window, so a busy relay that keeps catching up does not count.
       - alert: SelfragRelayBehind
         expr: max(min_over_time(selfrag_relay_backlog[10m])) > 100

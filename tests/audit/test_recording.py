@@ -42,7 +42,9 @@ def wait_for_failure(deployment):
 def test_the_migrations_make_the_tables_that_the_code_uses(log):
     engine = open_database(log.settings, "audit", MIGRATIONS)
     with engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": "audit_format"})
+        # In PostgreSQL, the register's tables are in the same database.
+        own = {"include_name": lambda name, *_: name not in ("stores", "stores_format")}
+        context = MigrationContext.configure(connection, opts={"version_table": "audit_format"} | own)
         assert compare_metadata(context, schema) == []
     engine.dispose()
 

@@ -23,6 +23,8 @@ def _answer(local, method, name, route, body):
             return _DONE
         case "PUT", ["points"]:
             return local.upsert(name, models.PointsList(**body).points)
+        case "POST", ["points"]:
+            return local.retrieve(name, body["ids"], body["with_payload"], body["with_vector"])
         case "POST", ["points", "delete"]:
             return local.delete(name, models.FilterSelector(**body))
         case "POST", ["points", "count"]:
@@ -50,7 +52,8 @@ def qdrant_front():
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(local.info().model_dump_json().encode())
+            reply = {"result": local.get_collections()} if self.path == "/collections" else local.info()
+            self.wfile.write(json.dumps(to_jsonable_python(reply)).encode())
 
         do_PUT = do_POST = do_DELETE = answer
 

@@ -7,19 +7,24 @@ and the other checks still run. To add one, put it in CHECKS.
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from selfrag.algorithm.policy_overrides import parse_policy, resolve_policy
 from selfrag.algorithm.tokens import MARKERS
 from selfrag.app.embedded import local_gateway
 from selfrag.client import Client
+from selfrag.client.connection import Connection
 from selfrag.client.credentials import credentials
-from selfrag.errors import SelfRagError
+from selfrag.errors import NotFoundError, SelfRagError
+from selfrag.record.losses import noting_losses
 from selfrag.record.proof import verify_export
 from selfrag.record.signatures import from_pem
+from selfrag.runtime.disk import HEALTH_NAME, Disk, Use
 from selfrag.runtime.settings import Settings
 from selfrag.v1.generation_pb2 import GenerateRequest
 from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_NEVER, Policy
@@ -180,8 +185,10 @@ def check_audit(deployment: Deployment) -> Findings:
     audit = deployment.client.audit
     status = audit.status()
     lines = audit.export(omit_text=True, from_sequence=status.head.sequence - _EVENTS_CHECKED + 1)
-    proof = verify_export(lines, from_pem(status.public_keys))
+    losses: list[str] = []
+    proof = verify_export(noting_losses(lines, losses), from_pem(status.public_keys))
     yield "ok", f"events {proof.first_sequence} to {proof.last_sequence} match the signed head"
+    yield from (("warning", loss) for loss in losses)
     if 0 < status.retention_days < _SIX_MONTHS:
         yield "warning", "events are kept for under six months; see SELFRAG_AUDIT__RETENTION_DAYS"
     if status.HasField("published_sequence"):
@@ -197,9 +204,35 @@ def check_audit(deployment: Deployment) -> Findings:
         )
 
 
+def check_disk(deployment: Deployment) -> Findings:
+    settings = deployment.settings
+    if deployment.server:
+        ca_file = credentials(settings, remote=True).get("ca_file")
+        connection = Connection(deployment.server, settings.timeout_seconds, ca_file)
+        # A gateway whose process holds no store does not know the name.
+        with connection.channel as channel, suppress(NotFoundError):
+            request = health_pb2.HealthCheckRequest(service=HEALTH_NAME)
+            reply = connection.call(health_pb2_grpc.HealthStub(channel).Check, request)
+            if reply.status == reply.SERVING:
+                yield "ok", "the server's disk has room for documents"
+            else:
+                yield "problem", "the server's disk is nearly full, so it refuses documents; free some space"
+    elif not (settings.database_url and settings.retrieval.qdrant_url):
+        disk = Disk(settings)
+        if fault := disk.fault(Use.RECORD) or disk.fault(Use.DOCUMENTS):
+            yield "problem", fault
+        else:
+            status: Status = "ok" if disk.free() >= 2 * disk.reserve else "warning"
+            yield (
+                status,
+                f"{disk.free() >> 20:,} MB are free, and documents are refused below {disk.reserve >> 20} MB",
+            )
+
+
 CHECKS: dict[str, Callable[[Deployment], Findings]] = {
     "generator": check_generator,
     "critics": check_critics,
     "documents": check_documents,
     "audit": check_audit,
+    "disk": check_disk,
 }

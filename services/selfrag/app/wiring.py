@@ -10,6 +10,7 @@ from typing import Protocol
 from selfrag.app import SERVICES
 from selfrag.errors import InvalidInputError
 from selfrag.runtime.data_folder import DataFolder
+from selfrag.runtime.disk import Disk, watching
 from selfrag.runtime.server import Server
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.tls import gateway_credentials, is_loopback, service_credentials
@@ -95,6 +96,8 @@ async def run(
                 folder.advertise(servers[-1].local_address)
         else:
             await start(public_server(servicers))
+        if embedded or ("audit" in names and settings.database_url is None):
+            await stack.enter_async_context(watching(Disk(settings), servers[-1].report_health))
         yield Running(servers, servicers)
 
 

@@ -11,6 +11,7 @@ from selfrag.audit.store.tables import chains
 from selfrag.audit.store.writer import Writer
 from selfrag.record.chain import Json
 from selfrag.runtime.database import Database
+from selfrag.runtime.disk import Disk, Use
 from selfrag.runtime.key_file import KeyFile, Keys
 from selfrag.v1.receipt_pb2 import Receipt
 from selfrag.v1.recorder_pb2 import AppendRequest
@@ -19,12 +20,15 @@ T = TypeVar("T")
 _Waiting = tuple[AppendRequest, "asyncio.Future[Json]"]
 
 _APPENDS_AT_ONCE = 64
+# These are recorded for as long as the disk takes them.
+_DELETIONS = ("DeleteDocuments", "DeleteConversation", "DeleteTurn")
 
 
 class Log:
-    def __init__(self, database: Database, key_file: KeyFile) -> None:
+    def __init__(self, database: Database, key_file: KeyFile, disk: Disk | None = None) -> None:
         self.database = database
         self.key_file = key_file
+        self._disk = disk
         self._waiting: dict[str, list[_Waiting]] = {}
         self._committers: set[asyncio.Task[None]] = set()
 
@@ -48,6 +52,8 @@ class Log:
 
     async def append(self, request: AppendRequest) -> Receipt:
         """Appends that arrive during a commit share the next one, and its flush to disk."""
+        if self._disk and not request.offset and request.events[0].request.method not in _DELETIONS:
+            self._disk.require(Use.RECORD)
         tenant, done = request.scope.tenant, asyncio.get_running_loop().create_future()
         if tenant not in self._waiting:
             self._waiting[tenant] = []

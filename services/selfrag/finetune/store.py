@@ -86,6 +86,17 @@ class Store:
             behind = cursors.update().where(cursors.c.tenant == tenant, cursors.c.sequence < sequence)
             connection.execute(behind, {"sequence": sequence})
 
+    def rewind(self, tenant: str, sequence: int) -> None:
+        """Forget the events after this one, which the log has lost. No erasure could find their examples."""
+        with self._locked(tenant) as connection:
+            for table in (examples, dead_letters):
+                connection.execute(
+                    table.delete().where(table.c.tenant == tenant, table.c.sequence > sequence)
+                )
+            ahead = cursors.update().where(cursors.c.tenant == tenant, cursors.c.sequence > sequence)
+            connection.execute(ahead, {"sequence": sequence})
+        self.database.purge_now()
+
     def add_dead_letter(self, tenant: str, sequence: int, cause: str) -> None:
         with self.database.writing() as connection:
             insert_new(connection, dead_letters, {"tenant": tenant, "sequence": sequence, "cause": cause})
@@ -106,8 +117,8 @@ class Store:
 
 
 @contextmanager
-def open_store(settings: Settings) -> Iterator[Store]:
-    engine = open_database(settings, "finetune", MIGRATIONS)
+def open_store(settings: Settings, *, create: bool = True) -> Iterator[Store]:
+    engine = open_database(settings, "finetune", MIGRATIONS, create=create)
     try:
         yield Store(Database(engine, "finetune"))
     finally:

@@ -88,6 +88,8 @@ def _parts(event: Event) -> list[object]:
         case "api_key":
             key = event.api_key
             return ["revoked" if key.HasField("revoke_time") else "created", key.id, key.name, _by(event)]
+        case "loss":
+            return [f"the {event.loss.store} database {event.loss.fault}", event.loss.reason, _by(event)]
         case "retention":
             return [f"{event.retention.events} events up to {event.retention.through_sequence}"]
     return []

@@ -1,14 +1,20 @@
 """Finds and makes collections, and refuses one whose index does not match its documents."""
 
 import asyncio
+import math
+
+from cachetools import TTLCache
 
 from selfrag.errors import NotFoundError, PreconditionError
+from selfrag.retrieval import probe
 from selfrag.retrieval.embedder import Embedder, Embedders
 from selfrag.retrieval.entities import Collection, Namespace, new_key
-from selfrag.retrieval.index import FORMAT_VERSION, IndexStore, MissingIndexError
+from selfrag.retrieval.index import FORMAT_VERSION, IndexStore
 from selfrag.retrieval.store import builds, collections
 from selfrag.runtime.database import Database
 from selfrag.runtime.scope import DEFAULT_COLLECTION
+
+_CHECK_SECONDS = 300
 
 
 class Catalog:
@@ -16,7 +22,7 @@ class Catalog:
         self.database = database
         self.indexes = indexes
         self.embedders = embedders
-        self._counted: set[str] = set()
+        self._checked: TTLCache[str, bool] = TTLCache(math.inf, _CHECK_SECONDS)
 
     async def find(self, namespace: Namespace) -> Collection | None:
         return await self.database.read(collections.find, namespace)
@@ -48,7 +54,7 @@ class Catalog:
     async def check(self, collection: Collection, *, recount: bool = False) -> Embedder:
         """Return the embedder that built the index. Raise unless the index is whole.
 
-        Points are counted once for each index, which catches one restored from an older backup.
+        An index is probed on first use and every few minutes, which catches a damaged or an older one.
         """
         embedder = await asyncio.to_thread(self.embedders.find, collection.embedder)
         if embedder is None:
@@ -57,16 +63,15 @@ class Catalog:
             )
         if collection.index_format != FORMAT_VERSION:
             raise _stale(collection, "is in the format of another version of selfrag")
-        if recount or collection.index_name not in self._counted:
-            try:
-                points = await asyncio.to_thread(self.indexes.count, collection.index_name)
-            except MissingIndexError:
-                points = -1
-            if points >= collection.chunks:
-                self._counted.add(collection.index_name)
+        is_due = collection.index_name not in self._checked
+        if recount or is_due:
+            sample = await self.database.read(probe.take_sample, collection) if is_due else None
+            if await asyncio.to_thread(probe.is_whole, self.indexes, collection, sample):
+                if is_due:
+                    self._checked[collection.index_name] = True
             elif await self.find(collection.namespace) == collection:
                 # The collection has not changed meanwhile, so no sweep can explain the missing points.
-                self._counted.discard(collection.index_name)
+                self._checked.pop(collection.index_name, None)
                 raise lost_index(collection)
         return embedder
 

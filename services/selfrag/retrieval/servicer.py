@@ -19,6 +19,7 @@ from selfrag.retrieval.search import Search
 from selfrag.retrieval.store import reads, writes
 from selfrag.retrieval.sweeper import Sweeper
 from selfrag.runtime.database import Database
+from selfrag.runtime.disk import Disk, Use
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.scope import DEFAULT_COLLECTION
 from selfrag.v1 import documents_pb2 as pb
@@ -40,12 +41,20 @@ _DEFAULT_PAGE_SIZE = 100
 _SURROUNDING_CHARACTERS = 3_000
 # An abbreviation is used in many passages, and defined in one.
 _REWORDING_PASSAGES = 60
+# Text is stored whole and in chunks, and each goes through SQLite's write-ahead log.
+_STORED_COPIES = 4
 
 
 class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServiceServicer):
     def __init__(
-        self, database: Database, indexes: IndexStore, embedders: Embedders, cache_size: int
+        self,
+        database: Database,
+        indexes: IndexStore,
+        embedders: Embedders,
+        cache_size: int,
+        disk: Disk | None,
     ) -> None:
+        self._disk = disk
         self._database = database
         self._embedder = embedders.default
         self._catalog = Catalog(database, indexes, embedders)
@@ -60,6 +69,8 @@ class DocumentServicer(documents_pb2_grpc.DocumentServiceServicer, RetrievalServ
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
         validation.check_batch(request.documents, "documents")
+        if self._disk and not request.dry_run:
+            self._disk.require(Use.DOCUMENTS, _STORED_COPIES * request.ByteSize())
         changes = await upsert(self._catalog, Namespace.of(request.scope), request)
         if not request.dry_run:
             await self._sweeper.sweep()

@@ -36,14 +36,29 @@ IDLE_WRITE_TIMEOUT = "30s"
 _READ_ONLY_TRANSACTION = "25006"
 
 
-def open_database(settings: Settings, name: str, migrations: Path) -> sa.Engine:
-    """Connect, and bring the service's tables up to date with the Alembic revisions in a folder."""
+class MissingDatabaseError(PreconditionError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is no {name} database")
+
+
+def open_database(settings: Settings, name: str, migrations: Path, *, create: bool = True) -> sa.Engine:
+    """Connect, and bring the service's tables up to date with the Alembic revisions in a folder.
+
+    Without `create`, raise MissingDatabaseError if it has no tables yet.
+    """
     if settings.database_url is None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        engine = _sqlite(sa.URL.create("sqlite", database=str(settings.data_dir / f"{name}.db")))
+        path = settings.data_dir / f"{name}.db"
+        # Connecting would make an empty file, and discard the write-ahead log of one that was moved away.
+        if not create and not (path.exists() and path.stat().st_size):
+            raise MissingDatabaseError(name)
+        engine = _sqlite(sa.URL.create("sqlite", database=str(path)))
     else:
         engine = _connect(settings.database_url.get_secret_value())
     try:
+        if not create and not sa.inspect(engine).has_table(f"{name}_format"):
+            engine.dispose()
+            raise MissingDatabaseError(name)
         _migrate(engine, name, migrations)
     except sa.exc.DBAPIError as error:
         engine.dispose()
@@ -64,6 +79,8 @@ class Database:
         # A read sees one snapshot. SQLite's always do.
         self._reader = engine if self._sqlite else engine.execution_options(isolation_level="REPEATABLE READ")
         self._writer = engine.execution_options(writes=True)
+        self.refusal = ""
+        """While this is set, it is the error of every transaction."""
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return self._transaction(self._reader.connect)
@@ -94,6 +111,8 @@ class Database:
     def _transaction(
         self, begin: Callable[[], AbstractContextManager[sa.Connection]]
     ) -> Iterator[sa.Connection]:
+        if self.refusal:
+            raise PreconditionError(self.refusal)
         try:
             with begin() as connection:
                 yield connection
@@ -178,8 +197,20 @@ def _sqlite(url: sa.URL) -> sa.Engine:
         url, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None}
     )
 
+    path, opened = Path(url.database or ":memory:"), None
+
+    @sa.event.listens_for(engine, "do_connect")
+    def require_same_file(*_arguments: object) -> None:
+        # An open connection would go on committing to a file that no longer has a name.
+        if opened is not None and _inode(path) != opened:
+            raise PreconditionError(
+                f"{path.name} was deleted or replaced while in use; stop selfrag, and restore the data folder"
+            )
+
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
+        nonlocal opened
+        opened = opened or _inode(path)
         # secure_delete overwrites what is erased; without it the bytes would linger in free pages.
         for pragma in (
             "journal_mode=WAL",
@@ -192,11 +223,19 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
+        require_same_file()
         # A writer takes the lock first, since upgrading to it later could deadlock.
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _migrate(engine: sa.Engine, name: str, migrations: Path) -> None:

@@ -95,6 +95,11 @@ class Server:
     async def ready(self) -> None:
         await self._report(health_pb2.HealthCheckResponse.SERVING)
 
+    async def report_health(self, name: str, healthy: bool) -> None:
+        """Report a part under its own name. The server's status stays, since a restart would not mend it."""
+        status = health_pb2.HealthCheckResponse
+        await self._health.set(name, status.SERVING if healthy else status.NOT_SERVING)
+
     async def stop(self, grace: float) -> None:
         """Refuse new calls, and give those in flight `grace` seconds to finish."""
         await self._health.enter_graceful_shutdown()

@@ -73,6 +73,7 @@ class Event(_message.Message):
     ERASURE_FIELD_NUMBER: _builtins.int
     HOLD_FIELD_NUMBER: _builtins.int
     RETENTION_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
     API_KEY_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """The request that it belongs to or is about. Empty for an event about the log as a whole."""
@@ -111,6 +112,8 @@ class Event(_message.Message):
     @_builtins.property
     def retention(self) -> Global___Retention: ...
     @_builtins.property
+    def loss(self) -> Global___Loss: ...
+    @_builtins.property
     def api_key(self) -> _keys_pb2.ApiKey:
         """A key was created or, with `revoke_time`, revoked."""
 
@@ -133,13 +136,14 @@ class Event(_message.Message):
         erasure: Global___Erasure | None = ...,
         hold: Global___Hold | None = ...,
         retention: Global___Retention | None = ...,
+        loss: Global___Loss | None = ...,
         api_key: _keys_pb2.ApiKey | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "loss", b"loss", "payload", b"payload", "read", b"read", "request", b"request", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "commitment", b"commitment", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "payload", b"payload", "read", b"read", "request", b"request", "request_id", b"request_id", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "commitment", b"commitment", "decision", b"decision", "document_change", b"document_change", "erasure", b"erasure", "failure", b"failure", "feedback", b"feedback", "hold", b"hold", "loss", b"loss", "payload", b"payload", "read", b"read", "request", b"request", "request_id", b"request_id", "result", b"result", "retention", b"retention", "review", b"review", "scope", b"scope", "step", b"step", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["request", "step", "decision", "result", "failure", "document_change", "feedback", "review", "read", "erasure", "hold", "retention", "api_key"]  # noqa: Y015
+    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["request", "step", "decision", "result", "failure", "document_change", "feedback", "review", "read", "erasure", "hold", "retention", "loss", "api_key"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_payload) -> _WhichOneofReturnType_payload | None: ...
 
@@ -563,6 +567,39 @@ class Hold(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hold: _TypeAlias = Hold  # noqa: Y015
+
+@_typing.final
+class Loss(_message.Message):
+    """An operator chose to go on without what a database had lost. Every tenant's chain gets this event."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    KNOWN_SEQUENCE_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    """"audit" or "documents"."""
+    fault: _builtins.str
+    """What was found, such as "is missing"."""
+    reason: _builtins.str
+    known_sequence: _builtins.int
+    """The last event that this tenant's chain was known to have had, or 0."""
+    def __init__(
+        self,
+        *,
+        store: _builtins.str = ...,
+        fault: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        known_sequence: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "known_sequence", b"known_sequence", "reason", b"reason", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Loss: _TypeAlias = Loss  # noqa: Y015
 
 @_typing.final
 class Retention(_message.Message):

@@ -16,6 +16,8 @@ tests:
       - {series: selfrag_answer_support_sum, values: 0+45x70}
       - {series: selfrag_relay_backlog, values: 900x62 0 900x6}
       - {series: selfrag_consumer_lag, values: 20x70}
+      - {series: selfrag_disk_free_bytes, values: 5000x70}
+      - {series: selfrag_disk_reserve_bytes, values: 256x70}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 70m, exp_samples: []}
 
@@ -35,7 +37,9 @@ tests:
       - {series: selfrag_answer_support_sum, values: 0+12x70}
       - {series: selfrag_relay_backlog, values: 0+50x70}
       - {series: selfrag_consumer_lag, values: 0+1000x70}
+      - {series: selfrag_disk_free_bytes, values: 200x70}
+      - {series: selfrag_disk_reserve_bytes, values: 256x70}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 70m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 10}]

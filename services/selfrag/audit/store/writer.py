@@ -21,7 +21,7 @@ from selfrag.runtime.key_file import Keys
 from selfrag.v1.events_pb2 import Event
 
 SALT_BYTES = 32
-_PERMANENT = ("erasure", "hold", "retention")
+_PERMANENT = ("erasure", "hold", "loss", "retention")
 
 _HEAD = sa.select(chains.c.head).where(chains.c.tenant == sa.bindparam("name"))
 _LOCK = _HEAD.with_for_update()

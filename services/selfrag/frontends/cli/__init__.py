@@ -10,6 +10,7 @@ import sys
 import click
 
 from selfrag.errors import SelfRagError
+from selfrag.frontends.cli.accept_loss import accept_loss
 from selfrag.frontends.cli.ask import ask
 from selfrag.frontends.cli.audit import audit
 from selfrag.frontends.cli.calibrate import calibrate
@@ -31,6 +32,7 @@ from selfrag.frontends.cli.verify import verify
 
 @click.group(
     commands=[
+        accept_loss,
         ask,
         audit,
         calibrate,

@@ -8,7 +8,7 @@ from selfrag.errors import PreconditionError
 from selfrag.frontends.cli.shared import read_settings
 
 # A database is named after its service, with these exceptions.
-_DATABASES = {"retrieval": "documents"}
+_DATABASES = {"retrieval": "documents", "runtime": "stores"}
 
 
 @click.command()

@@ -58,6 +58,11 @@ class IndexStore(Protocol):
 
     def remove(self, name: str, keys: Sequence[str]) -> None: ...
 
+    def names(self) -> list[str]: ...
+
+    def vectors(self, name: str, ids: Sequence[str]) -> list[list[float]]:
+        """The dense vectors of those points that exist, in any order."""
+
     def count(self, name: str) -> int: ...
 
     def nearest(

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import qdrant_edge as edge
 
@@ -61,6 +62,14 @@ class EdgeStore:
 
     def remove(self, name: str, keys: Sequence[str]) -> None:
         self._update(name, edge.UpdateOperation.delete_points_by_filter(_all_of(KEY, keys)))
+
+    def names(self) -> list[str]:
+        return [path.parent.name for path in self._folder.glob("*/edge_config.json")]
+
+    def vectors(self, name: str, ids: Sequence[str]) -> list[list[float]]:
+        with self._locked():
+            points: list[Any] = self._shard(name).retrieve(list(map(uuid.UUID, ids)), False, [DENSE])
+        return [point.vector[DENSE] for point in points if DENSE in (point.vector or {})]
 
     def count(self, name: str) -> int:
         with self._locked():

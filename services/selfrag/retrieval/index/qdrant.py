@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
 
 from qdrant_client import QdrantClient, models
@@ -97,6 +98,17 @@ class QdrantStore:
     def remove(self, name: str, keys: Sequence[str]) -> None:
         with _using(name) as collection:
             self._client.delete(collection, _all_of(KEY, keys), wait=True)
+
+    def names(self) -> list[str]:
+        with _using("") as prefix:
+            found = [collection.name for collection in self._client.get_collections().collections]
+        return [name.removeprefix(prefix) for name in found if name.startswith(prefix)]
+
+    def vectors(self, name: str, ids: Sequence[str]) -> list[list[float]]:
+        with _using(name) as collection:
+            wanted = [str(uuid.UUID(point_id)) for point_id in ids]
+            points: list[Any] = self._client.retrieve(collection, wanted, False, [DENSE])
+        return [point.vector[DENSE] for point in points if DENSE in (point.vector or {})]
 
     def count(self, name: str) -> int:
         with _using(name) as collection:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from selfrag.errors import ConflictError
-from selfrag.retrieval.entities import ChunkedVersion, Collection
+from selfrag.retrieval.entities import ChunkedVersion, Collection, new_key
 from selfrag.retrieval.store import claims, collections, reads, writes
 from selfrag.retrieval.store.tables import chunks, versions
 from selfrag.v1 import documents_pb2 as pb
@@ -55,6 +55,14 @@ def activate(
     activated = replace(build, revision=locked.revision, chunks=sum(built[key] for key in current))
     collections.advance(connection, activated)
     return pb.ReindexResponse(documents=len(current), chunks=activated.chunks)
+
+
+def discard_indexes(connection: sa.Connection) -> None:
+    """Give every collection an index that does not exist, so that it is refused until it is re-indexed."""
+    for namespace in collections.namespaces(connection):
+        locked = collections.lock(connection, namespace)
+        claims.discard(connection, namespace, locked.index_name, [locked.index_name])
+        collections.advance(connection, replace(locked, index_name=new_key()))
 
 
 def _require(claimed_keys: set[str]) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from selfrag.retrieval.entities import Collection, Namespace
-from selfrag.retrieval.store.tables import collections, within
+from selfrag.retrieval.store.tables import claims, collections, within
 from selfrag.runtime.database import insert_new
+from selfrag.runtime.register import Positions
 
 
 def find(connection: sa.Connection, namespace: Namespace) -> Collection | None:
@@ -22,13 +23,31 @@ def lock(connection: sa.Connection, namespace: Namespace) -> Collection:
 
 def insert(connection: sa.Connection, collection: Collection) -> None:
     """Does nothing if another call made the collection first."""
-    insert_new(connection, collections, asdict(collection.namespace) | _values(collection))
+    insert_new(
+        connection,
+        collections,
+        asdict(collection.namespace) | _values(collection) | {"id": collection.index_name},
+    )
 
 
 def advance(connection: sa.Connection, collection: Collection) -> None:
     """Store a locked collection under its next revision, which outdates every replica's cache."""
     values = _values(collection) | {"revision": collection.revision + 1}
     connection.execute(collections.update().where(within(collections, collection.namespace)).values(values))
+
+
+def positions(connection: sa.Connection) -> Positions:
+    rows = connection.execute(sa.select(*collections.c["tenant", "id", "revision"]))
+    return {(row.tenant, row.id): row.revision for row in rows if row.id}
+
+
+def has_any_index(connection: sa.Connection) -> bool:
+    """An index is claimed before it is made, and stays in one of these tables until it has been dropped."""
+    return any(connection.execute(sa.select(table).limit(1)).first() for table in (collections, claims))
+
+
+def namespaces(connection: sa.Connection) -> list[Namespace]:
+    return [Namespace(*row) for row in connection.execute(sa.select(*collections.c["tenant", "collection"]))]
 
 
 _FIELDS = ("embedder", "index_name", "index_format", "revision", "chunks")

@@ -48,6 +48,8 @@ collections = sa.Table(
     sa.Column("index_format", sa.Integer, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.Column("chunks", sa.BigInteger, nullable=False),
+    # The name of its first index, which is random. Null if a replica from before revision 0006 made it.
+    sa.Column("id", sa.Text),
 )
 
 # A row outlives its document's deletion, so that no version number is used twice.

@@ -168,6 +168,7 @@ class Settings(BaseSettings):
     )
 
     data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("selfrag"))
+    disk_reserve_mb: int = Field(default=256, ge=32)
     database_url: SecretStr | None = None
     listen: str = "127.0.0.1:50051"
     # A plaintext port with the health service alone, for probes that cannot speak TLS.

@@ -81,7 +81,8 @@ def count_lookup(cache: str, *, hit: bool) -> None:
 
 
 def report_gauge(
-    name: Literal["relay.backlog", "consumer.lag"], read: Callable[[], int]
+    name: Literal["relay.backlog", "consumer.lag", "disk.free_bytes", "disk.reserve_bytes"],
+    read: Callable[[], int],
 ) -> AbstractContextManager[object]:
     """Report a gauge whose value `read` fetches at each scrape. `read` may block or fail."""
     return _active.meters.gauges[name].reading(read) if _active else nullcontext()

@@ -62,6 +62,8 @@ class Meters:
         gauges = {
             "relay.backlog": "Events in the log that Kafka has not acknowledged",
             "consumer.lag": "Messages on the topic that the finetune group has not committed",
+            "disk.free_bytes": "Free space on the disk of the data folder",
+            "disk.reserve_bytes": "The free space below which documents are refused",
         }
         self.gauges = {name: PolledGauge(meter, f"selfrag.{name}", text) for name, text in gauges.items()}
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -43,6 +43,7 @@ def verify(
     With --key, an export or a topic is checked with no server and no data folder. Only a receipt that
     was kept outside the log can prove that the log's end is whole.
     """
+    from selfrag.record.losses import noting_losses
     from selfrag.record.proof import verify_export
     from selfrag.record.signatures import from_pem
 
@@ -56,8 +57,9 @@ def verify(
         _verify_topic(keys, saved_receipts)
     else:
         lines = _export_lines(file) if file else connect().scoped(end_user=reviewer).audit.export()
-        proof = verify_export(lines, keys, saved_receipts)
-        show_proof(proof, *_contents(proof))
+        losses: list[str] = []
+        proof = verify_export(noting_losses(lines, losses), keys, saved_receipts)
+        show_proof(proof, *_contents(proof), losses=losses)
 
 
 def _contents(proof: "ExportProof") -> Iterator[str]:
@@ -88,7 +90,7 @@ def _verify_topic(keys: "PublicKeys", receipts: list["Json"]) -> None:
     show_proof(proof, *notes)
 
 
-def show_proof(proof: "Proof", *notes: str) -> None:
+def show_proof(proof: "Proof", *notes: str, losses: Sequence[str] = ()) -> None:
     events = proof.last_sequence - proof.first_sequence + 1
     summary = (
         f"Intact: events {proof.first_sequence} to {proof.last_sequence} of the tenant {proof.tenant}, "
@@ -96,7 +98,8 @@ def show_proof(proof: "Proof", *notes: str) -> None:
         f"Checked {counted(events, 'header')}, {proof.bodies} with a body and {proof.texts} with text, "
         f"and {counted(proof.receipts, 'receipt')}."
     )
-    emit({"intact": True} | asdict(proof), "\n".join([summary, *notes]))
+    fields = {"intact": True} | asdict(proof) | ({"losses": losses} if losses else {})
+    emit(fields, "\n".join([summary, *losses, *notes]))
 
 
 def read_keys(path: str) -> "PublicKeys":
