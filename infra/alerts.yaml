@@ -52,14 +52,14 @@ groups:
           summary: "The mean support of checked answers is {{ $value | printf \"%.2f\" }}"
 
       - alert: SelfragDiskLow
-        expr: selfrag_disk_free_bytes < 4 * selfrag_disk_reserve_bytes
+        expr: selfrag_disk_free_bytes / selfrag_disk_reserve_bytes < 2
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has only {{ $value | humanize1024 }}B free for its data folder"
+          summary: "{{ $labels.instance }} will soon refuse documents for lack of disk space"
 
       - alert: SelfragDiskFull
-        expr: selfrag_disk_free_bytes < selfrag_disk_reserve_bytes
+        expr: selfrag_disk_free_bytes / selfrag_disk_reserve_bytes < 1
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -26,7 +26,7 @@ class Deployment:
 
     @contextmanager
     def running(self):
-        script = Script(docs=[Doc("policy.md", [Line(ANSWER)], text=ANSWER)])
+        script = Script(docs=[Doc("policy.md", [Line(ANSWER)], text=ANSWER), Doc("new.md", relevance=0.01)])
         with (
             gateway_with_documents(script, self.folder, WordEmbedder(), **self.options) as self.address,
             Client(self.address, timeout=120) as client,

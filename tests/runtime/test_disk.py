@@ -71,9 +71,9 @@ def test_a_disk_that_fills_during_a_batch_stops_it_before_the_next_points(deploy
 @pytest.mark.parametrize("free", [50, 4])
 def test_the_last_of_the_space_is_kept_for_deletion_and_erasure(deployment, disk, monkeypatch, free):
     with deployment.running() as client:
-        client.upsert(NEW)
         zoe = client.scoped(end_user="zoe")
         zoe.answer(QUESTION)
+        client.upsert(NEW)
         conversation = zoe.conversations.create()
     disk.free = free * MB
     if free < 8:
@@ -84,7 +84,7 @@ def test_the_last_of_the_space_is_kept_for_deletion_and_erasure(deployment, disk
         with pytest.raises(PreconditionError, match="new calls cannot be recorded"):
             client.get_document("policy.md")
         client.scoped(end_user="zoe").conversations.delete(conversation.id)
-        assert client.delete(["new.md"])[0].change == CHANGE_DELETED
+        assert client.delete("new.md")[0].change == CHANGE_DELETED
         assert client.audit.erase(Target(document_id="policy.md")).document_versions == 1
         assert client.audit.erase(Target(end_user="zoe")).requests
 

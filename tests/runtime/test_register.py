@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 import tarfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -49,7 +50,7 @@ def used(history, tmp_path):
 
 def copy(source, target):
     """Keep the index's files sparse: written out, they take 180 MB."""
-    assert os.spawnlp(os.P_WAIT, "cp", "cp", "-a", source, target) == 0
+    subprocess.run(["cp", "-a", source, target], check=True)
 
 
 def refusal(deployment):
@@ -115,7 +116,7 @@ def test_a_key_file_that_did_not_sign_the_log_is_refused(used, history, damage):
     (used.folder / "audit.db").unlink()
     assert used.command(*ACCEPT).returncode == 0
     with used.running() as client:
-        assert client.search("key limit")
+        assert client.search("limit")
 
 
 @pytest.mark.parametrize(("name", "survivor"), [("audit", "its key file"), ("documents", "a vector index")])

@@ -130,6 +130,13 @@ def test_answers_and_the_drain_go_on_while_the_collector_never_replies(observe, 
         assert "flush" in {thread.name for thread in threading.enumerate()}
 
 
+def test_a_process_with_a_data_folder_reports_its_disk(observe, serve):
+    seen = observe()
+    with serve(disk_reserve_mb=32):
+        eventually(lambda: total(seen.scrape(), "selfrag_disk_free_bytes") > 0)
+        eventually(lambda: total(seen.scrape(), "selfrag_disk_reserve_bytes") == 32 * 2**20)
+
+
 @pytest.mark.slow
 def test_the_backlog_shows_while_the_broker_is_down(observe, serve, mock_cluster):
     seen, topic = observe(), mock_cluster.topic()
