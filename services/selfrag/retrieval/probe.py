@@ -54,6 +54,8 @@ def is_whole(indexes: IndexStore, collection: Collection, sample: Sample | None)
         if len(vectors) < len(sample.passage_ids) or not all(map(any, vectors)):
             return False
         selector, terms = selector_for(name, sample.groups, Filter()), query_terms(sample.text)
-        return bool(indexes.nearest(name, terms if terms.indices else vectors[0], selector, 1))
+        if terms.indices and not indexes.nearest(name, terms, selector, 1):
+            return False
+        return bool(indexes.nearest(name, vectors[0], selector, 1))
     except MissingIndexError:
         return False
