@@ -77,7 +77,7 @@ def test_the_last_of_the_space_is_kept_for_deletion_and_erasure(deployment, disk
         conversation = zoe.conversations.create()
     disk.free = free * MB
     if free < 8:
-        monkeypatch.setattr(EdgeStore, "_shard", lambda *_: pytest.fail("the index was opened"))
+        monkeypatch.setattr(EdgeStore, "_load", lambda *_: pytest.fail("the index was opened"))
     with deployment.running() as client:
         with pytest.raises(PreconditionError, match="nearly full"):
             client.answer(QUESTION)

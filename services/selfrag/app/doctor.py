@@ -212,7 +212,8 @@ def check_disk(deployment: Deployment) -> Findings:
         # A gateway whose process holds no store does not know the name.
         with connection.channel as channel, suppress(NotFoundError):
             request = health_pb2.HealthCheckRequest(service=HEALTH_NAME)
-            reply = connection.call(health_pb2_grpc.HealthStub(channel).Check, request)
+            health: Any = health_pb2_grpc.HealthStub(channel)
+            reply = connection.call(health.Check, request)
             if reply.status == reply.SERVING:
                 yield "ok", "the server's disk has room for documents"
             else:
