@@ -64,7 +64,7 @@ class Cluster:
         self.command, self.processes = command, {}
         self.variables = {
             _GATES: str(self.folder),
-            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "services")]),
             "SELFRAG_DATA_DIR": str(self.folder / "data"),
             "SELFRAG_CONSOLE__ENABLED": "false",
         }
