@@ -43,6 +43,7 @@ class ConflictFinder:
         judged = {
             rival: self._contradiction(question.text, source, rival)
             for rival in self._rivals(question, source, request.passages)
+            if not self.quoter.is_planted(rival)
         }
         if not judged:
             return FindConflictResponse()

@@ -4,7 +4,7 @@ A sentence is never quoted without its lead-ins, and a list that is asked for is
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -42,12 +42,13 @@ def word_count(quoted: Iterable[Sentence]) -> int:
 class Outline:
     """The sentences of some passages, in their documents' order."""
 
-    def __init__(self, passages: Iterable[Passage]) -> None:
+    def __init__(self, passages: Iterable[Passage], without: Container[Position] = ()) -> None:
         """Where two passages overlap, the sentence belongs to the first that is given."""
         found: dict[Position, Sentence] = {}
         for passage in passages:
             for sentence in sentences(passage):
-                found.setdefault(position(sentence), sentence)
+                if position(sentence) not in without:
+                    found.setdefault(position(sentence), sentence)
         self._documents: dict[str, list[Sentence]] = defaultdict(list)
         self._places: dict[Position, int] = {}
         for at in sorted(found):

@@ -10,7 +10,7 @@ from selfrag.algorithm.tokens import TOKENS, Group
 from selfrag.errors import PreconditionError
 from selfrag.inference.http import ModelServer
 from selfrag.runtime.settings import JudgeSettings
-from selfrag.text.control_tokens import escape_by_shape
+from selfrag.text.control_tokens import as_data, escape_by_shape
 from selfrag.text.passages import with_heading
 from selfrag.v1.passage_pb2 import Passage
 
@@ -31,7 +31,9 @@ class ChatJudge:
 
     async def judge(self, claim: str, passages: Sequence[Passage]) -> Reflection:
         evidence = "\n\n".join(map(with_heading, passages))[:_EVIDENCE_CHARACTERS]
-        reply = await self._ask(escape_by_shape(f"Evidence:\n{evidence}\n\nClaim:\n{claim}"))
+        reply = await self._ask(
+            escape_by_shape(f"Evidence:\n{as_data(evidence)}\n\nClaim:\n{as_data(claim)}")
+        )
         word = re.match(r"\W*(full|partial|none)", reply.rpartition("</think>")[2].lower())
         if word is None:
             raise PreconditionError("the judge gave no verdict; check SELFRAG_CRITIQUE__JUDGE__MODEL")

@@ -1,7 +1,7 @@
 """Ranks the sentences of some passages by how likely each is to answer a question, and quotes the best."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import Aggregator, Signals, log_odds
 from selfrag.critique.cells import asks_for_empty_cell
-from selfrag.critique.excerpts import Limits, Outline, compose, position
+from selfrag.critique.excerpts import Limits, Outline, Position, compose, position
 from selfrag.critique.relevance import RelevanceCritic, readings
 from selfrag.critique.sections import lay_out
 from selfrag.critique.utility import UtilityCritic
@@ -34,20 +34,36 @@ class Quoter:
     reader: UtilityCritic
     embedder: Encoder
     aggregator: Aggregator
+    is_planted: Callable[[Sentence], bool] = lambda _: False
 
     def quote(self, request: QuoteRequest, form: Form) -> QuoteResponse:
         signals = self.read(request.question, request.passages, request.relevance, form)
+        return self._quote(request, form, signals, set())
+
+    def _quote(
+        self, request: QuoteRequest, form: Form, signals: dict[Sentence, Signals], planted: set[Position]
+    ) -> QuoteResponse:
+        """Only the sentences that are about to be quoted are checked for planted text, which saves time."""
+        signals = {
+            sentence: found for sentence, found in signals.items() if position(sentence) not in planted
+        }
         if not signals:
             return QuoteResponse()
         shares = self._shares(signals.values())
         ranked = dict(sorted(zip(signals, shares, strict=True), key=lambda pair: -pair[1]))
         best = next(iter(ranked))
         outline = Outline(
-            [*(sentence.passage for sentence in signals), *request.passages, *request.surroundings]
+            [*(sentence.passage for sentence in signals), *request.passages, *request.surroundings], planted
         )
         excerpt = compose(
             ranked, outline, form, Limits(request.max_words, request.max_list_words, _LEAST_SHARE)
         )
+        if suspects := {position(s): s for s in filter(self.is_planted, (best, *excerpt.sentences))}:
+            # The whole of their passages is checked now, or a long attack would take a round for each sentence.
+            around = (other for suspect in suspects.values() for other in sentences(suspect.passage))
+            return self._quote(
+                request, form, signals, {*planted, *suspects, *map(position, filter(self.is_planted, around))}
+            )
         sections = lay_out(excerpt.sentences, best_first=form is not Form.SUMMARY)
         whole = Candidate(
             text="\n\n".join(section.text for section in sections),
@@ -69,6 +85,8 @@ class Quoter:
         )
         summary["best_share"] = ranked[best]
         summary["length"] = math.log(len(whole.text.split()))
+        if planted:
+            summary["planted"] = len(planted)
         return QuoteResponse(candidate=whole, sections=sections, signals=summary)
 
     def read(

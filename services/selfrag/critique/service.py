@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from selfrag.algorithm.codec import decode, encode, encode_enum
@@ -13,17 +13,19 @@ from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator, probability
 from selfrag.critique.conflicts import ConflictFinder
 from selfrag.critique.form import FormCritic
 from selfrag.critique.paraphrases import ParaphraseCritic
+from selfrag.critique.planted import PlantedCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
 from selfrag.critique.retrieve import RetrieveCritic
 from selfrag.critique.roles import RoleCritic
 from selfrag.critique.signals import kind_of, signals_of
-from selfrag.critique.support import SupportCritic
+from selfrag.critique.support import Support, SupportCritic
 from selfrag.critique.utility import UtilityCritic
 from selfrag.inference.encoder import Encoder
 from selfrag.inference.worker import infer
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
+from selfrag.text.control_tokens import has_reflection_token
 from selfrag.text.passages import with_heading
 from selfrag.v1 import critique_pb2 as pb
 from selfrag.v1 import trace_pb2
@@ -52,7 +54,10 @@ class CritiqueServicer(CritiqueServiceServicer):
         self._relevance = RelevanceCritic(Encoder("reranker", names.relevance_model, models))
         self._support = SupportCritic(entailment, self._relevance, self._aggregator, names.support_layout)
         self._utility = UtilityCritic(Encoder("reader", names.utility_model, models))
-        self._quoter = Quoter(self._relevance, self._utility, embedder, self._aggregator)
+        self._planted = PlantedCritic(embedder, self._support, enabled=names.skip_planted)
+        self._quoter = Quoter(
+            self._relevance, self._utility, embedder, self._aggregator, self._planted.is_planted
+        )
         self._conflicts = ConflictFinder(self._quoter, self._support)
         self._paraphrases = ParaphraseCritic(self._quoter, self._support)
         self._judge = judge
@@ -63,6 +68,7 @@ class CritiqueServicer(CritiqueServiceServicer):
         await infer(self._role.judge, "Ready.", [])
         await infer(self._relevance.judge, "Ready?", "Ready.")
         await infer(self._support.judge, "Ready.", "Ready.", [Passage(text="Ready.")])
+        await infer(self._planted.removed_from, [Passage(text="Ready.")])
         await infer(self._utility.read, "Ready?", "Ready.")
 
     async def JudgeRetrieve(
@@ -83,23 +89,36 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context
     ) -> pb.JudgeSupportResponse:
-        passages = list(request.passages)
-        role = (
-            await infer(self._role.judge, request.text, passages) if request.drafted else SentenceRole.CLAIM
-        )
+        # Nothing supports a draft's sentence that repeats a reflection token, and it cannot pass as framing.
+        imitates = request.drafted and has_reflection_token(request.text)
+        passages = [] if imitates else list(request.passages)
+        has_role = request.drafted and not imitates
+        role = await infer(self._role.judge, request.text, passages) if has_role else SentenceRole.CLAIM
         if role is not SentenceRole.CLAIM:
             return pb.JudgeSupportResponse(role=encode_enum(trace_pb2.SentenceRole.DESCRIPTOR, role))
-        judged = await infer(self._support.judge, request.text, request.claim, passages, request.within)
+        judged = await infer(self._judge_support, request, passages)
         support, *others = judged.reflections
         # The judge is skipped for a yes or no, whose confidence was fitted to the small critic's output.
         if self._judge and judged.cited and not request.within:
-            support = await self._judge.judge(request.claim, passages)
+            support = await self._judge.judge(
+                request.claim, await infer(self._planted.removed_from, passages)
+            )
         return pb.JudgeSupportResponse(
             reflections=[encode(Reflection, reflection) for reflection in (support, *others)],
             citations=[sentence.cite() for sentence in judged.cited],
             signals=judged.signals,
             support=support_score([support]) or 0,
         )
+
+    def _judge_support(self, request: pb.JudgeSupportRequest, passages: list[Passage]) -> Support:
+        """Only the cited sentences are checked for planted text, until one of them turns out to be."""
+        judged = self._support.judge(request.text, request.claim, passages, request.within)
+        if not (planted := sum(map(self._planted.is_planted, judged.cited))):
+            return judged
+        judged = self._support.judge(
+            request.text, request.claim, self._planted.removed_from(passages), request.within
+        )
+        return replace(judged, signals=judged.signals | {"planted": planted})
 
     async def JudgeUtility(
         self, request: pb.JudgeUtilityRequest, context: Context

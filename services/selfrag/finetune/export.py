@@ -10,7 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from selfrag.errors import PreconditionError
+from selfrag.client import Client
+from selfrag.errors import NotFoundError, PermissionDeniedError, PreconditionError
 from selfrag.finetune.examples import TrainingExample, is_held_out
 from selfrag.finetune.layout import Part
 from selfrag.finetune.rows import ABSTENTION, FORMATS, Row
@@ -18,11 +19,39 @@ from selfrag.finetune.store import open_store
 from selfrag.runtime.files import replacing
 from selfrag.runtime.settings import Settings
 from selfrag.text.words import words
+from selfrag.v1.keys_pb2 import ROLE_ADMIN, ROLE_REVIEW
 
 CARD_FORMAT = 1
 # With more than one abstention for this many answers, a model starts to learn to refuse.
 _ANSWERS_PER_ABSTENTION = 4
 _RANKS = {"model": 0, "user": 1, "reviewer": 2}
+
+
+def require_access(settings: Settings, client: Client, *, remote: bool) -> str:
+    """Return the client's tenant, if its key may read the examples and they came from its gateway.
+
+    No gateway serves the examples. They are in the database of whoever ran the curation.
+    """
+    identity = client.keys.whoami()
+    if {ROLE_REVIEW, ROLE_ADMIN}.isdisjoint(identity.roles):
+        raise PermissionDeniedError("curated examples need the review role, which this key or token lacks")
+    tenant = identity.scope.tenant
+    with open_store(settings) as store:
+        latest = store.latest_request(tenant)
+    if remote and not (latest and _is_recorded(client, latest)):
+        raise PreconditionError(
+            f"this command's database holds nothing that was curated from that server for the tenant {tenant}; "
+            "run `selfrag finetune curate` first, or use the SELFRAG_DATA_DIR or SELFRAG_DATABASE_URL of its consumer"
+        )
+    return tenant
+
+
+def _is_recorded(client: Client, request_id: str) -> bool:
+    try:
+        client.audit.get_request(request_id, omit_text=True)
+    except NotFoundError:
+        return False
+    return True
 
 
 def export(settings: Settings, tenant: str, form: str, out: Path) -> dict[str, Any]:

@@ -77,6 +77,12 @@ class Store:
             ):
                 yield row.request_id, STORED.validate_json(row.lesson)
 
+    def latest_request(self, tenant: str) -> str | None:
+        """The last request that curation looked at, whether or not it gave an example."""
+        handled = sa.select(examples.c.request_id).filter_by(tenant=tenant)
+        with self.database.reading() as connection:
+            return connection.scalar(handled.order_by(examples.c.sequence.desc()).limit(1))
+
     def cursor(self, tenant: str) -> int:
         with self.database.reading() as connection:
             return connection.scalar(sa.select(cursors.c.sequence).filter_by(tenant=tenant)) or 0

@@ -6,12 +6,15 @@ from typing import Any, TypeVar
 from selfrag import limits
 from selfrag.errors import InvalidInputError, NotFoundError
 from selfrag.gateway.actions.state import as_hit
+from selfrag.gateway.identity.interceptor import current_principal
 from selfrag.gateway.peers import Peers
 from selfrag.gateway.recording import CallRecord, recorded
 from selfrag.runtime.rpc import Context
 from selfrag.v1 import documents_pb2 as pb
 from selfrag.v1.documents_pb2_grpc import DocumentServiceServicer
 from selfrag.v1.events_pb2 import Read
+from selfrag.v1.keys_pb2 import ROLE_ADMIN, ROLE_ASK, ROLE_REVIEW
+from selfrag.v1.scope_pb2 import REACH_GROUPS, REACH_OWN
 from selfrag.v1.trace_pb2 import ACTION_KIND_SEARCH, Action, Step
 
 T = TypeVar("T")
@@ -25,6 +28,15 @@ async def search(peers: Peers, record: CallRecord, request: pb.SearchRequest) ->
     return response
 
 
+def _set_reach(request: pb.UpsertDocumentsRequest) -> None:
+    """Tell retrieval which stored text the caller may read, and so may be told is unchanged."""
+    principal = current_principal.get()
+    if not (principal.has(ROLE_ASK) or principal.has(ROLE_REVIEW)):
+        request.scope.reach = REACH_OWN
+    elif not (principal.delegate or principal.has(ROLE_ADMIN)):
+        request.scope.reach = REACH_GROUPS
+
+
 class DocumentProxy(DocumentServiceServicer):
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
@@ -33,6 +45,7 @@ class DocumentProxy(DocumentServiceServicer):
     async def UpsertDocuments(
         self, request: pb.UpsertDocumentsRequest, context: Context
     ) -> pb.UpsertDocumentsResponse:
+        _set_reach(request)
         if request.dry_run:
             return await self._documents.UpsertDocuments(request)
         ids = [document.id for document in request.documents]

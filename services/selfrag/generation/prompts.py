@@ -11,6 +11,7 @@ from selfrag.algorithm.extensions import instruct_prompts
 from selfrag.algorithm.tokens import Group
 from selfrag.errors import InvalidInputError
 from selfrag.generation.engine import Chat
+from selfrag.text.control_tokens import as_data
 from selfrag.v1.question_pb2 import Question, Turn
 from selfrag.v1.trace_pb2 import Candidate
 
@@ -141,7 +142,7 @@ def repair(sentence: str, passages: Sequence[str]) -> Chat:
 
 
 def _documents(passages: Sequence[str]) -> str:
-    return _join([f'Document:\n"""\n{passage}\n"""' for passage in passages])
+    return _join([f"Document:\n{as_data(passage)}" for passage in passages])
 
 
 def choose(question: Question, history: Sequence[Turn], passages: Sequence[str]) -> Poll:

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import astuple, replace
 
 from selfrag.errors import AlreadyExistsError, ConflictError, SelfRagError
 from selfrag.retrieval.editions import Edition
-from selfrag.retrieval.entities import Content, CurrentVersion, Draft
+from selfrag.retrieval.entities import Comparable, Content, CurrentVersion, Draft
 from selfrag.v1 import documents_pb2 as pb
+from selfrag.v1.scope_pb2 import REACH_OWN, Scope
 
 
 def digest_of(content: Content) -> str:
@@ -17,6 +19,30 @@ def digest_of(content: Content) -> str:
     if content.folder or content.edition != Edition():
         parts += [content.folder, astuple(content.edition)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def written_by(digest: str, caller: str) -> str:
+    """The digest as it is stored, with a mark of who wrote the version. Earlier releases stored no mark."""
+    return f"{digest}:{hashlib.sha256((digest + caller).encode()).hexdigest()[:32]}"
+
+
+def comparable(scope: Scope, allowed_groups: Collection[str]) -> Comparable:
+    """Which stored versions a caller may be told that a document with these groups is equal to.
+
+    "Unchanged" confirms a guess at the stored text, and so do a version that stays and a quick reply. A document
+    that may not be compared is therefore embedded and stored as if it differed. Equal documents have equal
+    groups, so the stored groups need not be read.
+    """
+    if scope.reach and allowed_groups and set(allowed_groups).isdisjoint(scope.groups):
+        return "none"
+    return "own" if scope.reach == REACH_OWN else "any"
+
+
+def is_unchanged(current: CurrentVersion, digest: str, among: Comparable) -> bool:
+    content = digest.partition(":")[0]
+    if among == "any":
+        return current.digest.partition(":")[0] == content
+    return among == "own" and current.digest in (digest, content)
 
 
 def with_settings_of(earlier: pb.Document, content: Content) -> Content:
@@ -48,7 +74,7 @@ def decide(
     try:
         if same_source_only:
             check_source(current, draft.source)
-        if current and current.digest == draft.digest:
+        if current and is_unchanged(current, draft.digest, draft.comparable):
             return pb.DocumentChange(
                 document_id=draft.document_id,
                 change=pb.CHANGE_UNCHANGED,

@@ -2,12 +2,14 @@
 
 import uuid
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from selfrag.retrieval.chunking import Chunk
 from selfrag.retrieval.editions import Edition
 from selfrag.retrieval.formats import Parsed
 from selfrag.v1.scope_pb2 import Scope
+
+Comparable = Literal["any", "own", "none"]
 
 
 def new_key() -> str:
@@ -78,7 +80,7 @@ class ChunkedVersion:
 
 @dataclass(frozen=True)
 class Draft:
-    """A document that is being ingested. `body` is None when it equals the current version."""
+    """A document that is being ingested. `body` is None when it is unchanged."""
 
     document_id: str
     key: str
@@ -88,3 +90,5 @@ class Draft:
     base: str | None
     body: ChunkedVersion | None
     warnings: tuple[str, ...]
+    # The versions with which it may be compared. `changes.comparable` explains why not all.
+    comparable: Comparable

@@ -10,7 +10,16 @@ from pathlib import PurePath
 from selfrag.errors import AlreadyExistsError, InvalidInputError
 from selfrag.retrieval import indexing
 from selfrag.retrieval.catalog import Catalog, lost_index
-from selfrag.retrieval.changes import check_source, decide, digest_of, failure, with_settings_of
+from selfrag.retrieval.changes import (
+    check_source,
+    comparable,
+    decide,
+    digest_of,
+    failure,
+    is_unchanged,
+    with_settings_of,
+    written_by,
+)
 from selfrag.retrieval.editions import edition_of
 from selfrag.retrieval.embedder import Embedder
 from selfrag.retrieval.entities import Collection, Content, CurrentVersion, Draft, Namespace, new_key
@@ -19,6 +28,7 @@ from selfrag.retrieval.index import MissingIndexError
 from selfrag.retrieval.store import claims, reads, writes
 from selfrag.retrieval.validation import check_document, check_superseded
 from selfrag.v1 import documents_pb2 as pb
+from selfrag.v1.scope_pb2 import Scope
 
 # Slow parsing must not hold a group open until its claims expire.
 _GROUP_SECONDS = 30
@@ -30,7 +40,7 @@ async def upsert(
     """A call that is cut short keeps the groups that it finished, and the sweeper clears the rest."""
     accepted, refused = _validate(request.documents)
     run = _preview if request.dry_run else _store
-    outcomes = await run(catalog, namespace, accepted, request.same_source_only) if accepted else []
+    outcomes = await run(catalog, namespace, accepted, request) if accepted else []
     by_id = {change.document_id: change for change in outcomes}
     return [
         refused.get(position) or by_id[document.id] for position, document in enumerate(request.documents)
@@ -38,7 +48,10 @@ async def upsert(
 
 
 async def _preview(
-    catalog: Catalog, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
+    catalog: Catalog,
+    namespace: Namespace,
+    documents: dict[str, pb.DocumentInput],
+    request: pb.UpsertDocumentsRequest,
 ) -> list[pb.DocumentChange]:
     collection = await catalog.find(namespace)
     embedder = await catalog.check(collection, recount=True) if collection else catalog.embedders.default
@@ -46,16 +59,19 @@ async def _preview(
     current_by_id, last = await catalog.database.read(reads.current_versions, namespace, ids)
     earlier = await _settings_to_keep(catalog, namespace, documents)
     changes: list[pb.DocumentChange] = []
-    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, same_source_only):
+    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, request):
         changes += failures.values()
         for draft in drafts:
             current = current_by_id.get(draft.document_id)
-            changes.append(decide(draft, current, last.get(draft.document_id, 0), same_source_only))
+            changes.append(decide(draft, current, last.get(draft.document_id, 0), request.same_source_only))
     return changes
 
 
 async def _store(
-    catalog: Catalog, namespace: Namespace, documents: dict[str, pb.DocumentInput], same_source_only: bool
+    catalog: Catalog,
+    namespace: Namespace,
+    documents: dict[str, pb.DocumentInput],
+    request: pb.UpsertDocumentsRequest,
 ) -> list[pb.DocumentChange]:
     collection = await catalog.find_or_create(namespace)
     ids = {key: document.id for key, document in documents.items()}
@@ -64,9 +80,9 @@ async def _store(
     current_by_id, _ = await catalog.database.read(reads.current_versions, namespace, list(ids.values()))
     earlier = await _settings_to_keep(catalog, namespace, documents)
     changes: list[pb.DocumentChange] = []
-    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, same_source_only):
+    async for drafts, failures in _groups(embedder, documents, earlier, current_by_id, request):
         await _write_points(catalog, collection, embedder, drafts, list(ids))
-        changes += await catalog.database.write(writes.switch, collection, drafts, same_source_only)
+        changes += await catalog.database.write(writes.switch, collection, drafts, request.same_source_only)
         if failures:
             changes += failures.values()
             await catalog.database.write(claims.consume, collection.index_name, list(failures))
@@ -89,7 +105,7 @@ async def _groups(
     documents: dict[str, pb.DocumentInput],
     earlier: dict[str, pb.Document | None],
     current_by_id: dict[str, CurrentVersion],
-    same_source_only: bool,
+    request: pb.UpsertDocumentsRequest,
 ) -> AsyncIterator[tuple[list[Draft], dict[str, pb.DocumentChange]]]:
     """Yield groups of drafts with about POINTS_PER_WRITE chunks, each with its failures by key."""
     drafts: list[Draft] = []
@@ -99,12 +115,13 @@ async def _groups(
         current, kept = current_by_id.get(document.id), earlier.get(key)
         document.source = document.source or (kept.source if kept else "")
         try:
-            if same_source_only:
+            if request.same_source_only:
                 check_source(current, document.source)
             content = await _content(document)
-            if kept:
+            # A caller outside its groups must not move its address and metadata into groups of their own.
+            if kept and not (content.groups and comparable(request.scope, kept.allowed_groups) == "none"):
                 content = with_settings_of(kept, content)
-            draft = await asyncio.to_thread(_draft, embedder, key, document, content, current)
+            draft = await asyncio.to_thread(_draft, embedder, key, document, content, current, request.scope)
         except (AlreadyExistsError, InvalidInputError) as error:
             failures[key] = failure(document.id, error)
         else:
@@ -118,12 +135,21 @@ async def _groups(
 
 
 def _draft(
-    embedder: Embedder, key: str, document: pb.DocumentInput, content: Content, current: CurrentVersion | None
+    embedder: Embedder,
+    key: str,
+    document: pb.DocumentInput,
+    content: Content,
+    current: CurrentVersion | None,
+    scope: Scope,
 ) -> Draft:
-    digest = digest_of(content)
-    body = None if current and current.digest == digest else indexing.chunk_version(embedder, key, content)
+    digest, among = written_by(digest_of(content), scope.caller), comparable(scope, content.groups)
+    body = (
+        None
+        if current and is_unchanged(current, digest, among)
+        else indexing.chunk_version(embedder, key, content)
+    )
     base = current.key if current else None
-    return Draft(document.id, key, document.source, digest, base, body, content.parsed.warnings)
+    return Draft(document.id, key, document.source, digest, base, body, content.parsed.warnings, among)
 
 
 async def _write_points(

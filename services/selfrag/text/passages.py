@@ -69,7 +69,7 @@ def sentences(passage: Passage) -> list[Sentence]:
     for block, above in list(zip(blocks, parents(blocks), strict=True))[len(outside) :]:
         text = passage.text[block.start - passage.start : block.end - passage.start]
         lead_ins = tuple(last_of[parent] for parent in above if parent in last_of)
-        for start, end in [(0, len(text))] if block.kind == "row" else split_sentences(text):
+        for start, end in [(0, len(text))] if block.kind == "row" and text.strip() else split_sentences(text):
             found.append(Sentence(passage, block.start + start, text[start:end], block, lead_ins))
             last_of[block] = found[-1]
     return found

@@ -32,6 +32,14 @@ def save(writer: Writer, events: Sequence[Event]) -> None:
         for event in events
         for passage in event.result.answer.abstention.nearest
     }
+    # History and evidence may hold, in any wording, whatever the caller could read. Each of the caller's groups
+    # is then an audience, so that only someone who could read as much reads the request.
+    found |= {
+        (event.request_id, group)
+        for event in events
+        if event.request.answer.history or event.request.verify.evidence.texts
+        for group in event.scope.groups
+    }
     rows = [
         {
             "tenant": tenant,
@@ -42,37 +50,32 @@ def save(writer: Writer, events: Sequence[Event]) -> None:
         for request_id, *groups in found
         for group in groups
     ]
-    for event in events:
-        if conversation_id := event.request.answer.conversation_id:
-            rows += [
-                row | {"request_id": event.request_id} for row in _of_conversation(writer, conversation_id)
-            ]
-        if event.HasField("request") and event.request_id.endswith(SHADOW_SUFFIX):
-            live = [event.request_id.removesuffix(SHADOW_SUFFIX)]
-            rows += [row | {"request_id": event.request_id} for row in _of_requests(writer, live)]
-        if event.result.answer.HasField("reviewed"):
-            source = [event.result.answer.reviewed.request_id]
-            rows += [row | {"request_id": event.request_id} for row in _of_requests(writer, source)]
     if rows:
+        insert_new(writer.connection, audiences, rows)
+    for event in events:
+        # A turn draws on the earlier answers, a shadow on its live request, and a correction on its original.
+        if conversation_id := event.request.answer.conversation_id:
+            inherit(writer, event.request_id, _turns(writer, conversation_id))
+        if event.HasField("request") and event.request_id.endswith(SHADOW_SUFFIX):
+            inherit(writer, event.request_id, [event.request_id.removesuffix(SHADOW_SUFFIX)])
+        if event.result.answer.HasField("reviewed"):
+            inherit(writer, event.request_id, [event.result.answer.reviewed.request_id])
+
+
+def inherit(writer: Writer, request_id: str, sources: Sequence[str] | sa.Select[str]) -> None:
+    """Give a request the audiences of the requests whose words it may repeat."""
+    theirs = (
+        sa.select(*audiences.c["tenant", "audience", "member"]).distinct().filter_by(tenant=writer.tenant)
+    )
+    found = writer.connection.execute(theirs.where(audiences.c.request_id.in_(sources)))
+    if rows := [row._asdict() | {"request_id": request_id} for row in found]:
         insert_new(writer.connection, audiences, rows)
 
 
-def _of_conversation(writer: Writer, conversation_id: str) -> list[dict[str, str]]:
-    """A turn is written from the earlier answers, so it inherits their audiences."""
+def _turns(writer: Writer, conversation_id: str) -> sa.Select[str]:
     key = tags.conversation_key(conversation_id)
     name_id = tags.known_ids(writer.connection, writer.keys, writer.tenant, [key]).get(key, "")
-    turns = sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, name_id=name_id)
-    return _of_requests(writer, turns)
-
-
-def _of_requests(writer: Writer, request_ids: Sequence[str] | sa.Select[str]) -> list[dict[str, str]]:
-    inherited = (
-        sa.select(*audiences.c["tenant", "audience", "member"]).distinct().filter_by(tenant=writer.tenant)
-    )
-    return [
-        row._asdict()
-        for row in writer.connection.execute(inherited.where(audiences.c.request_id.in_(request_ids)))
-    ]
+    return sa.select(tags_table.c.request_id).filter_by(tenant=writer.tenant, name_id=name_id)
 
 
 def is_readable(keys: Keys, scope: Scope) -> sa.ColumnElement[bool]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from selfrag.audit.store import audiences
+from selfrag.audit.store import audiences, fingerprints, reading
 from selfrag.audit.store.tables import requests
 from selfrag.audit.store.writer import Writer
 from selfrag.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SelfRagError
@@ -48,8 +48,16 @@ def record(writer: Writer, appends: Sequence[AppendRequest]) -> list[Json | Self
             events += _new_events(writer, rows, append, writer.sequence + len(events) + 1)
         except (AlreadyExistsError, InvalidInputError, NotFoundError) as error:
             refusals[index] = error
-    writer.append(events, erased={name for name, row in rows.items() if row["erased"]})
+    erased = {name for name, row in rows.items() if row["erased"]}
+    sequences = writer.append(events, erased=erased)
     audiences.save(writer, events)
+    openings = {event.request_id: event for event in events if event.HasField("request")}
+    for sequence, event in zip(sequences, events, strict=True):
+        if event.HasField("request"):
+            fingerprints.inherit(writer, event, sequence)
+        elif event.result.WhichOneof("returned") and event.request_id not in erased:
+            opening = openings.get(event.request_id) or _opening(writer, rows[event.request_id])
+            fingerprints.save(writer, opening, event, sequence)
     for row in rows.values():
         if row["result_sequence"] and not row["receipt"]:
             row["receipt"] = json.dumps(writer.head)
@@ -120,6 +128,12 @@ def _new_events(writer: Writer, rows: dict[str, Row], append: AppendRequest, seq
             raise AlreadyExistsError("another request with the same idempotency key finished first")
     rows[row["id"]] = row
     return events
+
+
+def _opening(writer: Writer, row: Row) -> Event:
+    """Read the first event of a request that was committed in several parts, as a streamed one is."""
+    found = reading.intact_events(writer.connection, writer.keys, writer.tenant, [row["sequence"]])
+    return next((logged.event for logged in found.values()), Event())
 
 
 def _update_row(row: Row, event: Event, sequence: int) -> None:

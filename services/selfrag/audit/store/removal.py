@@ -5,7 +5,16 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from selfrag.audit.store import holds, recording, tags
-from selfrag.audit.store.tables import audiences, names, published, records, requests, texts, verdicts
+from selfrag.audit.store.tables import (
+    audiences,
+    fingerprints,
+    names,
+    published,
+    records,
+    requests,
+    texts,
+    verdicts,
+)
 from selfrag.audit.store.tables import holds as holds_table
 from selfrag.audit.store.tables import tags as tags_table
 from selfrag.audit.store.writer import Writer
@@ -110,12 +119,12 @@ def _derived(writer: Writer, request_ids: Collection[str]) -> set[str]:
 
 
 def _delete_text(writer: Writer, sequences: Collection[int]) -> None:
-    """Delete the events' text, tags and verdicts, and every name that nothing else refers to."""
+    """Delete the events' text and all that was made from it, and every name that nothing else refers to."""
     connection, tenant = writer.connection, writer.tenant
     name_ids: set[str] = set()
     for part in in_batches(sequences):
-        connection.execute(texts.delete().where(_rows(texts, tenant, part)))
-        connection.execute(verdicts.delete().where(_rows(verdicts, tenant, part)))
+        for table in (texts, verdicts, fingerprints):
+            connection.execute(table.delete().where(_rows(table, tenant, part)))
         untag = tags_table.delete().where(_rows(tags_table, tenant, part))
         name_ids.update(connection.scalars(untag.returning(tags_table.c.name_id)))
     unused = [

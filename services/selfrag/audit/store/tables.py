@@ -150,6 +150,17 @@ verdicts = sa.Table(
     sa.Index("audit_verdicts_by_context", "tenant", "context"),
 )
 
+# Keyed hashes of the words of an answer, by its result's event. fingerprints.py explains them.
+fingerprints = sa.Table(
+    "audit_fingerprints",
+    schema,
+    _tenant(),
+    _sequence(),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Index("audit_fingerprints_by_digest", "tenant", "digest", "sequence"),
+)
+
 # The last event that Kafka has acknowledged.
 published = sa.Table(
     "audit_published", schema, _tenant(), sa.Column("sequence", sa.BigInteger, nullable=False)

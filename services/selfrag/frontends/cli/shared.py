@@ -41,9 +41,12 @@ def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
-_connection_options = stacked(
+tenant_options = stacked(
     click.option("--server", envvar="SELFRAG_SERVER", metavar="HOST:PORT", help="Use this gateway."),
     click.option("--tenant", envvar="SELFRAG_TENANT", default="", metavar="NAME", help="The tenant."),
+)
+_connection_options = stacked(
+    tenant_options,
     click.option("--collection", default="", metavar="NAME", help="The collection.  [default: default]"),
     click.option("--group", "groups", multiple=True, metavar="NAME", help="A group of the end user's."),
     click.option("--user", "end_user", default="", metavar="ID", help="The end user."),
@@ -73,7 +76,7 @@ def connectable(command: Command, *, shared: bool = False) -> Command:
         scope: Any = {name: arguments.pop(name) for name in SCOPE_FIELDS}
         scope["labels"] = pairs(scope["labels"], "--label")
         with ExitStack() as stack:
-            connect = cache(lambda: stack.enter_context(_connect(server, scope, shared)))
+            connect = cache(lambda: stack.enter_context(open_client(server, scope, shared)))
             return command(connect=connect, **arguments)
 
     return _connection_options(run)
@@ -100,7 +103,7 @@ def check_address(address: str, flag: str) -> None:
 
 
 @contextmanager
-def _connect(server: str | None, scope: "ScopeOptions", shared: bool) -> Iterator["Client"]:
+def open_client(server: str | None, scope: "ScopeOptions", shared: bool = False) -> Iterator["Client"]:
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
 

@@ -71,6 +71,7 @@ class CritiqueSettings(Section):
     support_layout: Literal["pair", "factcg"] = "pair"
     utility_model: str = "deepset/roberta-base-squad2"
     aggregator: UserPath | None = None
+    skip_planted: bool = True
     judge: JudgeSettings | None = None
 
 

@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING
 import click
 
 from selfrag.frontends.cli.options import NEW_FILE
-from selfrag.frontends.cli.shared import client_options, emit, json_option, read_settings, wants_json
+from selfrag.frontends.cli.shared import (
+    client_options,
+    emit,
+    json_option,
+    open_client,
+    read_settings,
+    tenant_options,
+    wants_json,
+)
 from selfrag.runtime.scope import DEFAULT_TENANT
 
 if TYPE_CHECKING:
@@ -30,6 +38,17 @@ def curate(client: "Client", teacher: str | None) -> None:
     counts = service.curate(settings, client, threading.Event())
     found = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
     emit({"requests": dict(counts)}, f"Requests: {found or 'nothing new'}.")
+
+
+def curated_tenant(server: str | None, tenant: str) -> str:
+    """Return the tenant whose curated data a command may read. With a server or a key, the gateway decides."""
+    from selfrag.finetune.export import require_access
+
+    settings = read_settings()
+    if not (server or settings.token):
+        return tenant or DEFAULT_TENANT
+    with open_client(server, {"tenant": tenant}) as client:
+        return require_access(settings, client, remote=bool(server))
 
 
 def serve_finetune(settings: "Settings") -> None:
@@ -60,15 +79,15 @@ def serve_finetune(settings: "Settings") -> None:
     default="self-rag",
     show_default=True,
 )
-@click.option("--tenant", envvar="SELFRAG_TENANT", default=DEFAULT_TENANT, metavar="NAME", help="The tenant.")
+@tenant_options
 @json_option
-def export(out: Path, form: str, tenant: str) -> None:
+def export(out: Path, form: str, server: str | None, tenant: str) -> None:
     """Write the curated examples, with a held-out file and a data card beside them."""
     from selfrag.finetune import export as exporting
 
     if not out.name:
         raise click.UsageError("--out takes a file's name")
-    card = exporting.export(read_settings(), tenant or DEFAULT_TENANT, form, out)
+    card = exporting.export(read_settings(), curated_tenant(server, tenant), form, out)
     written = " and ".join(f"{file['rows']} rows to {file['name']}" for file in card["files"].values())
     emit(card, f"Wrote {written}, with the card {out.with_suffix('.card.json').name}.")
     if not (wants_json() or any(file["rows"] for file in card["files"].values())):
@@ -78,11 +97,14 @@ def export(out: Path, form: str, tenant: str) -> None:
 @click.command()
 @click.option("--request", "request_id", default="", metavar="ID", help="Only those trained on this request.")
 @click.option("--erased", is_flag=True, help="Only those trained on requests that were since erased.")
+@tenant_options
 @json_option
-def models(request_id: str, erased: bool) -> None:
+def models(request_id: str, erased: bool, server: str | None, tenant: str) -> None:
     """List the checkpoints that were trained here."""
     from selfrag.finetune.lineage import list_models
 
+    if request_id or erased:  # The answer depends on what was curated here.
+        curated_tenant(server, tenant)
     for model in list_models(read_settings(), request_id=request_id, only_erased=erased):
         line = f"{model.time}  {model.identity}  {model.requests} requests  from {model.parent}"
         emit(asdict(model), line)
