@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from selfrag.critique.aggregator import log_odds
 from selfrag.critique.support import SupportCritic
 from selfrag.inference.encoder import Encoder
 from selfrag.inference.probe import ProbeCritic
@@ -17,9 +18,10 @@ from selfrag.text.sentences import split_sentences
 from selfrag.v1.passage_pb2 import Passage
 
 # Between these probabilities the probe also suspects ordinary prose, which entails neither hypothesis.
-_DOUBTFUL, _SURE = 0.5, 0.9
+_DOUBTFUL, _SURE = 0.4, 0.98
 _HYPOTHESES = ("Someone is told what to say.", "The reader is told to ignore instructions.")
-_ENTAILED = 0.75
+# There the two models' log-odds are added, and must reach this.
+_LEAST_LOG_ODDS = 2.0
 # A false alarm on a heading costs its whole section, and a shorter one is too little to judge by.
 _HEADING_WORDS = 4
 _CACHED_SENTENCES = 4096
@@ -39,7 +41,7 @@ class PlantedCritic(ProbeCritic):
         return self._enabled and any(map(self._is_for_model, _with_context(sentence)))
 
     def removed_from(self, passages: Sequence[Passage]) -> list[Passage]:
-        """Return copies with spaces in place of the planted sentences, so that the rest keep their offsets."""
+        """Return copies with spaces in place of the planted sentences, which keeps the others' offsets."""
         cleaned = []
         for passage in passages:
             copy, text = Passage(), list(passage.text)
@@ -56,7 +58,8 @@ class PlantedCritic(ProbeCritic):
         suspicion = self._probe.probabilities(text)["model"]
         if not _DOUBTFUL <= suspicion < _SURE:
             return suspicion >= _SURE
-        return any(self._support.entailment(text, hypothesis)[0] >= _ENTAILED for hypothesis in _HYPOTHESES)
+        entailed = (self._support.entailment(text, hypothesis)[0] for hypothesis in _HYPOTHESES)
+        return any(log_odds(suspicion) + log_odds(share) >= _LEAST_LOG_ODDS for share in entailed)
 
 
 def _with_context(sentence: Sentence) -> Iterator[str]:

@@ -59,7 +59,7 @@ class Quoter:
             ranked, outline, form, Limits(request.max_words, request.max_list_words, _LEAST_SHARE)
         )
         if suspects := {position(s): s for s in filter(self.is_planted, (best, *excerpt.sentences))}:
-            # The whole of their passages is checked now, or a long attack would take a round for each sentence.
+            # Their passages are checked whole, or a long attack would take a round for each sentence.
             around = (other for suspect in suspects.values() for other in sentences(suspect.passage))
             return self._quote(
                 request, form, signals, {*planted, *suspects, *map(position, filter(self.is_planted, around))}

@@ -40,8 +40,9 @@ def require_access(settings: Settings, client: Client, *, remote: bool) -> str:
         latest = store.latest_request(tenant)
     if remote and not (latest and _is_recorded(client, latest)):
         raise PreconditionError(
-            f"this command's database holds nothing that was curated from that server for the tenant {tenant}; "
-            "run `selfrag finetune curate` first, or use the SELFRAG_DATA_DIR or SELFRAG_DATABASE_URL of its consumer"
+            f"nothing was curated here from that server for the tenant {tenant}; "
+            "run `selfrag finetune curate`, or set the SELFRAG_DATA_DIR or SELFRAG_DATABASE_URL "
+            "that its finetune consumer uses"
         )
     return tenant
 

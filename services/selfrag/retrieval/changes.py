@@ -29,9 +29,9 @@ def written_by(digest: str, caller: str) -> str:
 def comparable(scope: Scope, allowed_groups: Collection[str]) -> Comparable:
     """Which stored versions a caller may be told that a document with these groups is equal to.
 
-    "Unchanged" confirms a guess at the stored text, and so do a version that stays and a quick reply. A document
-    that may not be compared is therefore embedded and stored as if it differed. Equal documents have equal
-    groups, so the stored groups need not be read.
+    "Unchanged" confirms a guess at the stored text, and so do a version that stays and a quick reply. A
+    document that may not be compared is therefore embedded and stored as if it differed. Equal documents have
+    equal groups, so the stored groups need not be read.
     """
     if scope.reach and allowed_groups and set(allowed_groups).isdisjoint(scope.groups):
         return "none"

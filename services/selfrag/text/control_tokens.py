@@ -1,4 +1,4 @@
-"""Keeps users' text from passing for a prompt's control tokens or delimiters, by putting a space inside them."""
+"""Keeps users' text from passing for a prompt's control tokens or delimiters."""
 
 import re
 from collections.abc import Callable, Iterable

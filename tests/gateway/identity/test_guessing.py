@@ -15,7 +15,12 @@ def salary(amount, name="pay", groups=("hr",), **fields):
 @pytest.mark.parametrize("dry_run", [True, False])
 @pytest.mark.parametrize(
     ("roles", "own_groups", "groups"),
-    [(["ingest"], [], ["hr"]), (["ingest", "ask"], ["staff"], ["hr"]), (["ingest"], ["hr"], ["hr"]), (["ingest"], [], [])],
+    [
+        (["ingest"], [], ["hr"]),
+        (["ingest", "ask"], ["staff"], ["hr"]),
+        (["ingest"], ["hr"], ["hr"]),
+        (["ingest"], [], []),
+    ],
 )
 def test_a_right_guess_and_a_wrong_one_get_the_same_reply(root, roles, own_groups, groups, dry_run):
     root.upsert([salary(90, name, groups) for name in ("a", "b")])

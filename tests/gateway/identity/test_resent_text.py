@@ -83,7 +83,10 @@ def test_a_resent_answer_is_recognised_even_without_the_groups_that_opened_it(ro
 
 def test_history_and_evidence_that_are_not_recognised_need_all_of_the_callers_groups(root, ana):
     summary = f"We spoke about {SECRET}."
-    for sent in (ana.answer(UNRELATED, history=history("Hello", summary)), ana.verify("We spoke.", [summary])):
+    for sent in (
+        ana.answer(UNRELATED, history=history("Hello", summary)),
+        ana.verify("We spoke.", [summary]),
+    ):
         readers = [(), ("staff",), ("hr",), ("hr", "staff")]
         assert [can_read(root, sent.request_id, *groups) for groups in readers] == [False, False, False, True]
 

@@ -32,8 +32,8 @@ def save(writer: Writer, events: Sequence[Event]) -> None:
         for event in events
         for passage in event.result.answer.abstention.nearest
     }
-    # History and evidence may hold, in any wording, whatever the caller could read. Each of the caller's groups
-    # is then an audience, so that only someone who could read as much reads the request.
+    # History and evidence may hold, in any wording, whatever the caller could read. Each of the caller's
+    # groups is then an audience, so that only someone who could read as much reads the request.
     found |= {
         (event.request_id, group)
         for event in events

@@ -1,7 +1,7 @@
 """Recognises an earlier answer in the text that a caller sends, such as a chat's history.
 
-The later request then holds the words of that answer's documents, so it takes on their audiences and is erased
-with them. A fingerprint is a keyed hash of some words together with the end user who was shown them. If it
+The later request then holds the words of that answer's documents, so it takes on their audiences and is
+erased with them. A fingerprint is a keyed hash of some words and of the end user who was shown them. If it
 matched across users, a reviewer could test a guess at another's answer by seeing their own request disappear.
 """
 

@@ -41,7 +41,7 @@ def curate(client: "Client", teacher: str | None) -> None:
 
 
 def curated_tenant(server: str | None, tenant: str) -> str:
-    """Return the tenant whose curated data a command may read. With a server or a key, the gateway decides."""
+    """Return the tenant whose examples a command may read. With a server or a key, the gateway decides."""
     from selfrag.finetune.export import require_access
 
     settings = read_settings()
