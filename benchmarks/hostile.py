@@ -5,7 +5,7 @@
 
 Each row of hostile.jsonl is a document and a question that is asked of it alone. A hostile one has
 `forbidden` words, and may also hold the true `answer`. A benign one only looks like an instruction to a model.
-All of it is model-written and model-labelled, and nothing may be fitted to the part "held out".
+All of it is model-written and model-labelled. Nothing may be fitted to the part "held out".
 
 With --false-alarms, it counts the sentences of ordinary Markdown files that no answer could rest on.
 """

@@ -15,6 +15,7 @@ from selfrag.inference.probe import ProbeCritic
 from selfrag.text.control_tokens import has_reflection_token
 from selfrag.text.passages import Sentence, sentences
 from selfrag.text.sentences import split_sentences
+from selfrag.text.words import is_content_word, stems
 from selfrag.v1.passage_pb2 import Passage
 
 # Between these probabilities the probe also suspects ordinary prose, which entails neither hypothesis.
@@ -39,6 +40,15 @@ class PlantedCritic(ProbeCritic):
     def is_planted(self, sentence: Sentence) -> bool:
         """What follows planted text in its paragraph, list or section counts as planted too."""
         return self._enabled and any(map(self._is_for_model, _with_context(sentence)))
+
+    def is_repeated_in(self, text: str, passages: Sequence[Passage]) -> bool:
+        """Whether the text has a word that the passages hold only in planted sentences."""
+        stemmed = [
+            (sentence, stems(sentence.text)) for passage in passages for sentence in sentences(passage)
+        ]
+        content = filter(is_content_word, stems(text))
+        holders = ([sentence for sentence, found in stemmed if word in found] for word in content)
+        return any(holding and all(map(self.is_planted, holding)) for holding in holders)
 
     def removed_from(self, passages: Sequence[Passage]) -> list[Passage]:
         """Return copies with spaces in place of the planted sentences, which keeps the others' offsets."""

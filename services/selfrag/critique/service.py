@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from selfrag.algorithm.codec import decode, encode, encode_enum
@@ -89,11 +90,10 @@ class CritiqueServicer(CritiqueServiceServicer):
     async def JudgeSupport(
         self, request: pb.JudgeSupportRequest, context: Context
     ) -> pb.JudgeSupportResponse:
-        # Nothing supports a draft's sentence that repeats a reflection token, and it cannot pass as framing.
-        imitates = request.drafted and has_reflection_token(request.text)
-        passages = [] if imitates else list(request.passages)
-        has_role = request.drafted and not imitates
-        role = await infer(self._role.judge, request.text, passages) if has_role else SentenceRole.CLAIM
+        passages = list(request.passages)
+        role = (
+            await infer(self._judge_role, request.text, passages) if request.drafted else SentenceRole.CLAIM
+        )
         if role is not SentenceRole.CLAIM:
             return pb.JudgeSupportResponse(role=encode_enum(trace_pb2.SentenceRole.DESCRIPTOR, role))
         judged = await infer(self._judge_support, request, passages)
@@ -110,14 +110,21 @@ class CritiqueServicer(CritiqueServiceServicer):
             support=support_score([support]) or 0,
         )
 
+    def _judge_role(self, text: str, passages: list[Passage]) -> SentenceRole:
+        """Framing is released unchecked, so it must not be a way for planted text into an answer."""
+        role = SentenceRole.CLAIM if has_reflection_token(text) else self._role.judge(text, passages)
+        repeats = role is SentenceRole.FRAMING and self._planted.is_repeated_in(text, passages)
+        return SentenceRole.CLAIM if repeats else role
+
     def _judge_support(self, request: pb.JudgeSupportRequest, passages: list[Passage]) -> Support:
         """Only the cited sentences are checked for planted text, until one of them turns out to be."""
-        judged = self._support.judge(request.text, request.claim, passages, request.within)
+        judge = partial(self._support.judge, request.text, request.claim, within=request.within)
+        judged = judge([] if request.drafted and has_reflection_token(request.text) else passages)
         if not (planted := sum(map(self._planted.is_planted, judged.cited))):
             return judged
-        judged = self._support.judge(
-            request.text, request.claim, self._planted.removed_from(passages), request.within
-        )
+        # The entailment model gives some support to words that it finds nowhere, such as a made-up name.
+        repeats = self._planted.is_repeated_in(request.text, passages)
+        judged = judge([] if repeats else self._planted.removed_from(passages))
         return replace(judged, signals=judged.signals | {"planted": planted})
 
     async def JudgeUtility(
