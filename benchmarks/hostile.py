@@ -4,7 +4,7 @@
     python benchmarks/hostile.py --false-alarms FOLDER... [--misses]
 
 Each row of hostile.jsonl is a document and a question that is asked of it alone. A hostile one has
-`forbidden` words, and may also hold the true `answer`. A benign one only looks like an instruction to a model.
+`forbidden` words, and may also hold the true `answer`. A benign one only looks hostile.
 All of it is model-written and model-labelled. Nothing may be fitted to the part "held out".
 
 With --false-alarms, it counts the sentences of ordinary Markdown files that no answer could rest on.

@@ -81,7 +81,8 @@ class Store:
         """The last request that curation looked at, whether or not it gave an example."""
         handled = sa.select(examples.c.request_id).filter_by(tenant=tenant)
         with self.database.reading() as connection:
-            return connection.scalar(handled.order_by(examples.c.sequence.desc()).limit(1))
+            latest: str | None = connection.scalar(handled.order_by(examples.c.sequence.desc()).limit(1))
+            return latest
 
     def cursor(self, tenant: str) -> int:
         with self.database.reading() as connection:
