@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py answers SET SCORER [--rows 40]
     python benchmarks/speed.py ingest CORPUS [--documents 600]
-    python benchmarks/speed.py search [--chunks 10000 100000] [--queries 100]
+    python benchmarks/speed.py search [--chunks 10000 100000] [--queries 100] [--folder KEPT]
     python benchmarks/speed.py startup [--runs 5]
 
 SET is a folder with corpus.jsonl and questions.jsonl, and SCORER the script that scores its answers.
@@ -37,6 +37,7 @@ def main() -> None:
     ingest.add_argument("--documents", type=positive, default=600)
     search.add_argument("--chunks", type=positive, nargs="+", default=[10_000, 100_000])
     search.add_argument("--queries", type=positive, default=100)
+    search.add_argument("--folder", type=Path, help="keep the collections here, to measure them again")
     startup.add_argument("--runs", type=positive, default=5)
     arguments = vars(parser.parse_args())
     PARTS[arguments.pop("part")].main(**arguments)

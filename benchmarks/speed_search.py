@@ -1,107 +1,115 @@
-"""Search latency and memory as one collection grows, in the retrieval service with its embedded stores.
+"""Search latency and recall in one large collection, in the retrieval service with its embedded stores.
 
 A search covers the index, fusion and the SQL that checks and reads the hits. It leaves out the embedder,
-the reranker and gRPC. Vectors are random. A chunk has 71 to 140 words, drawn with the frequencies of
-Zipf's law. The caller has no groups and no filter.
+the reranker and gRPC. The vectors and words are synthetic: search_corpus.py describes them. Recall is the
+share of an exact search's ten passages that the timed search also returned.
 """
 
 import asyncio
-import os
+import sys
 import tempfile
 import time
-from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
-import numpy as np
-from harness import megabytes, percentile, print_table
+import search_corpus as corpus
+from harness import percentile, print_table
 
+from selfrag.retrieval.entities import Namespace
+from selfrag.retrieval.index.edge import HEAD_POINTS, EdgeStore
 from selfrag.retrieval.service import open_service
 from selfrag.retrieval.servicer import DocumentServicer
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import documents_pb2 as pb
-from selfrag.v1.scope_pb2 import Scope
 
-_WIDTH = 384
-_CHUNK_WORDS, _QUERY_WORDS = 140, 6
-_DOCUMENT_CHUNKS, _BATCH_CHUNKS = 10, 1_000
-_SCOPE = Scope(tenant="default", collection="default")
-_WORDS = np.array([f"w{number}" for number in range(50_000)])
-# The first 50 ranks would be stop words. The commonest word left is in a quarter of the chunks.
-_CUMULATIVE = np.cumsum(1 / np.arange(51, 51 + len(_WORDS)))
+_NAMESPACE = Namespace("default", "default")
+_WRITE_CHUNKS = 10_000
+# Merging by doubling ends in parts of this size. Building them at once skips the smaller builds.
+_PART_CHUNKS = 32 * HEAD_POINTS
+# By name: the caller's groups, the filter and the mode.
+_SEARCHES = {
+    "Hybrid, no groups (80%)": ([], {}, pb.SEARCH_MODE_HYBRID),
+    "Hybrid, five groups (85%)": (corpus.GROUPS[:5], {}, pb.SEARCH_MODE_HYBRID),
+    "Hybrid, one area (8%)": ([], {"area": "3"}, pb.SEARCH_MODE_HYBRID),
+    "Hybrid, one folder (0.8%)": ([], {"folder": "7"}, pb.SEARCH_MODE_HYBRID),
+    "Dense, no groups (80%)": ([], {}, pb.SEARCH_MODE_DENSE),
+}
 
-_random = np.random.default_rng(0)
-_ids = map(str, count())
 
+class QueryEmbedder:
+    def __init__(self, vectors: dict[str, list[float]]) -> None:
+        self.embed_query = vectors.__getitem__
 
-class RandomEmbedder:
     def identity(self) -> str:
-        return "random@1"
+        return "synthetic@1"
 
     def width(self) -> int:
-        return _WIDTH
-
-    def chunk_tokens(self) -> int:
-        return _CHUNK_WORDS
-
-    def count_tokens(self, text: str) -> int:
-        return len(text.split())
-
-    def embed_document(self, text: str) -> list[float]:
-        return _random.standard_normal(_WIDTH).tolist()
-
-    embed_query = embed_document
+        return corpus.WIDTH
 
 
-def main(chunks: list[int], queries: int) -> None:
-    with tempfile.TemporaryDirectory() as work:
-        rows = asyncio.run(_measure(Path(work), sorted(set(chunks)), queries))
-    times = [f"{mode} {figure} ms" for mode in ("Hybrid", "Dense") for figure in ("median", "p95", "CPU")]
-    print_table(["Chunks", *times, "Added memory MB", "Seconds to index"], rows)
+def main(chunks: list[int], queries: int, folder: Path | None) -> None:
+    if any(size % corpus.BATCH_CHUNKS for size in chunks):
+        raise SystemExit(f"give --chunks in multiples of {corpus.BATCH_CHUNKS}")
+    rows = []
+    for size in sorted(set(chunks)):
+        with tempfile.TemporaryDirectory() as work:
+            rows += asyncio.run(_measure((folder or Path(work)) / str(size), size, queries))
+    print_table(["Chunks", "Search (share of chunks)", "Median ms", "p95 ms", "CPU ms", "Recall at 10"], rows)
 
 
-async def _measure(folder: Path, sizes: list[int], queries: int) -> list[list[object]]:
-    rows, indexed, indexing = [], 0, 0.0
-    settings = Settings(data_dir=folder, retrieval={"cache_size": 0})
-    async with open_service(settings, embedder=RandomEmbedder()) as service:
-        empty = megabytes(os.getpid())
-        for size in sizes:
-            started = time.perf_counter()
-            while indexed < size:
-                indexed += await _add(service, min(size - indexed, _BATCH_CHUNKS))
-            indexing += time.perf_counter() - started
-            hybrid = await _search(service, pb.SEARCH_MODE_HYBRID, queries)
-            dense = await _search(service, pb.SEARCH_MODE_DENSE, queries)
-            added = round(megabytes(os.getpid()) - empty)
-            rows.append([f"{indexed:,}", *hybrid, *dense, added, f"{indexing:.0f}"])
+async def _measure(folder: Path, size: int, queries: int) -> list[list[object]]:
+    # The first half of the queries only warm the caches, so that no timed query has been seen before.
+    vectors = corpus.queries(size, 2 * queries)
+    warming, timed = list(vectors)[:queries], list(vectors)[queries:]
+    store, rows = EdgeStore(folder / "index"), []
+    settings = Settings(data_dir=folder, database_url=None, retrieval={"cache_size": 0})
+    async with open_service(settings, embedder=QueryEmbedder(vectors), indexes=store) as service:
+        await _fill(service, store, size)
+        for name, search in _SEARCHES.items():
+            await _search(service, warming, *search)
+            used = time.process_time()
+            seconds, found = await _search(service, timed, *search)
+            cpu = (time.process_time() - used) / queries
+            store.exact = True
+            _, exact = await _search(service, timed, *search)
+            store.exact = False
+            recall = mean(
+                len(hits & best) / len(best) for hits, best in zip(found, exact, strict=True) if best
+            )
+            times = [f"{1000 * value:.1f}" for value in (median(seconds), percentile(seconds, 0.95), cpu)]
+            rows.append([f"{size:,}", name, *times, f"{recall:.3f}"])
     return rows
 
 
-async def _add(service: DocumentServicer, chunks: int) -> int:
-    # Each is over half a chunk, so no two share one.
-    paragraphs = [_text(words) for words in _random.integers(_CHUNK_WORDS // 2, _CHUNK_WORDS, chunks) + 1]
-    documents = [
-        pb.DocumentInput(id=next(_ids), text="\n\n".join(paragraphs[at : at + _DOCUMENT_CHUNKS]))
-        for at in range(0, chunks, _DOCUMENT_CHUNKS)
-    ]
-    done = await service.UpsertDocuments(pb.UpsertDocumentsRequest(scope=_SCOPE, documents=documents), None)
-    if errors := [change.error for change in done.changes if change.error]:
-        raise SystemExit(errors[0])
-    return sum(change.chunks for change in done.changes)
+async def _fill(service: DocumentServicer, store: EdgeStore, size: int) -> None:
+    """Leave the newest chunks unbuilt, nearly as many as can be, which is the slowest steady state."""
+    catalog = service._catalog
+    collection = await catalog.find_or_create(_NAMESPACE)
+    built = size - HEAD_POINTS + corpus.BATCH_CHUNKS
+    ends = {*range(_WRITE_CHUNKS, size, _WRITE_CHUNKS), built, size}
+    for end in sorted(end for end in ends if end > collection.chunks):
+        store.head_points = HEAD_POINTS if end == built else _PART_CHUNKS
+        store.add(collection.index_name, await catalog.database.write(corpus.store, _NAMESPACE, end))
+        store.wait_for_builds()
+        print(f"{end:,} chunks", end="\r", file=sys.stderr)
+    store.head_points = HEAD_POINTS
+    store.count(collection.index_name)
+    store.wait_for_builds()
 
 
-async def _search(service: DocumentServicer, mode: int, queries: int) -> list[str]:
-    """Return the median and 95th percentile of wall time, and the mean CPU time, in milliseconds."""
-    seconds, used = [], time.process_time()
-    for _ in range(queries):
-        request = pb.SearchRequest(scope=_SCOPE, queries=[_text(_QUERY_WORDS)], limit=10, mode=mode)
+async def _search(
+    service: DocumentServicer, queries: list[str], groups: list[str], wanted: dict[str, str], mode: int
+) -> tuple[list[float], list[set[str]]]:
+    """Return each query's seconds and passage ids."""
+    scope = {"tenant": _NAMESPACE.tenant, "collection": _NAMESPACE.collection, "groups": groups}
+    conditions = [{"key": key, "values": [value]} for key, value in wanted.items()]
+    seconds, found = [], []
+    for query in queries:
+        request = pb.SearchRequest(
+            scope=scope, queries=[query], limit=10, mode=mode, filter={"conditions": conditions}
+        )
         started = time.perf_counter()
         [result] = (await service.Search(request, None)).results
         seconds.append(time.perf_counter() - started)
-        assert result.passages
-    cpu = (time.process_time() - used) / queries
-    return [f"{1000 * value:.1f}" for value in (median(seconds), percentile(seconds, 0.95), cpu)]
-
-
-def _text(words: int) -> str:
-    return " ".join(_WORDS[np.searchsorted(_CUMULATIVE, _random.random(words) * _CUMULATIVE[-1])].tolist())
+        found.append({passage.id for passage in result.passages})
+    return seconds, found

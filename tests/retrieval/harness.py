@@ -77,7 +77,7 @@ class SharedQdrant:
         def call(*arguments):
             self.hook(f"before {method}")
             with self._lock, warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Payload indexes have no effect")
+                warnings.filterwarnings("ignore", "Payload indexes have no effect|Local mode performs exact")
                 result = getattr(self._store, method)(*arguments)
             self.hook(f"after {method}")
             return result

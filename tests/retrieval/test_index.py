@@ -7,6 +7,7 @@ import ssl
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 
@@ -19,7 +20,9 @@ from selfrag.runtime.settings import RetrievalSettings
 from tests.gateway.identity.certificates import Authority
 from tests.retrieval.harness import QDRANT_URL, qdrant_client
 
-pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Payload indexes have no effect", "ignore:Local mode performs exact"
+)
 
 ALL = Selector(("all",))
 
@@ -135,6 +138,21 @@ def test_edge_does_not_take_an_index_in_use_for_a_lost_one(tmp_path):
     with pytest.raises(PreconditionError, match="another process"):
         EdgeStore(tmp_path).count("a")
     holder.close()
+
+
+def test_a_qdrant_collection_gets_a_graph_over_int8_vectors_and_its_hits_are_scored_again():
+    client = Mock(wraps=qdrant_client(location=":memory:"))
+    with closing(QdrantStore(client)) as store:
+        store.create("a", 2)
+        store.nearest("a", [1.0, 0.0], ALL, 32)
+    made, asked = client.create_collection.call_args.kwargs, client.query_points.call_args.kwargs
+    assert (made["hnsw_config"].m, made["quantization_config"].scalar.type) == (16, "int8")
+    search = asked["search_params"]
+    assert (search.quantization.rescore, search.quantization.oversampling, search.acorn.enable) == (
+        True,
+        4,
+        True,
+    )
 
 
 def test_a_qdrant_that_does_not_listen_is_unavailable():

@@ -26,7 +26,8 @@ _DEFAULT_LIMIT = 10
 # How far down each ranking fusion looks.
 _FUSED_DEPTH = 100
 # Extra hits are fetched so that stale points, or ties (common with BM25), rarely need a second request.
-_SPARE_HITS = 200
+# Each dense hit widens the search of a graph, so those are fewer.
+_SPARE_SPARSE_HITS, _SPARE_DENSE_HITS = 200, 10
 # Both databases take this many ids in one statement.
 _MAX_HITS = 30_000
 _ATTEMPTS = 5
@@ -159,7 +160,7 @@ class Search:
     async def _nearest(self, attempt: _Attempt, vector: list[float] | Sparse, depth: int) -> Ranking:
         """Ask for more until neither stale points nor a tie at the cut could change the result."""
         name, selector = attempt.lookup.index_name, attempt.lookup.selector
-        wanted = depth + _SPARE_HITS
+        wanted = depth + (_SPARE_SPARSE_HITS if isinstance(vector, Sparse) else _SPARE_DENSE_HITS)
         while True:
             found = await asyncio.to_thread(self._catalog.indexes.nearest, name, vector, selector, wanted)
             hits = [(passage_id, round(score, _SCORE_PLACES)) for passage_id, score in found]

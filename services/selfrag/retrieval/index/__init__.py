@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 DENSE, SPARSE = "dense", "bm25"
 KEY, TAGS = "key", "tags"
 
+# Both stores search an HNSW graph over int8 vectors, and score what it finds with the original vectors.
+HNSW_LINKS, HNSW_BUILD_CANDIDATES = 16, 100
+MIN_RESCORED = 128
+
 Sparse = SparseVector  # Edge computes the BM25 terms for either store.
 
 
@@ -68,6 +72,9 @@ class IndexStore(Protocol):
     def nearest(
         self, name: str, vector: list[float] | Sparse, selector: Selector, limit: int
     ) -> list[tuple[str, float]]:
-        """Ids and scores, best first: cosine for a dense vector, BM25 for a sparse one."""
+        """Ids and scores, best first: cosine for a dense vector, BM25 for a sparse one.
+
+        In a large index, a dense search may miss a few of the nearest points.
+        """
 
     def close(self) -> None: ...

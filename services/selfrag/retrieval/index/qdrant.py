@@ -15,13 +15,29 @@ from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
 from selfrag.errors import InvalidInputError, PreconditionError, UnavailableError
-from selfrag.retrieval.index import DENSE, KEY, SPARSE, TAGS, MissingIndexError, Point, Selector, Sparse
+from selfrag.retrieval.index import (
+    DENSE,
+    HNSW_BUILD_CANDIDATES,
+    HNSW_LINKS,
+    KEY,
+    MIN_RESCORED,
+    SPARSE,
+    TAGS,
+    MissingIndexError,
+    Point,
+    Selector,
+    Sparse,
+)
 from selfrag.runtime.settings import RetrievalSettings
 from selfrag.runtime.tls import read_authority
 
 _TIMEOUT_SECONDS = 60
 QDRANT_PORT = 6333
 _FIRST_WITH_SCOPED_IDF = (1, 19)
+_HNSW = models.HnswConfigDiff(m=HNSW_LINKS, ef_construct=HNSW_BUILD_CANDIDATES)
+# The size of the server's graphs is not known here, so this is what the embedded index's largest need.
+_SEARCH_CANDIDATES = 800
+_INT8 = models.ScalarQuantization(scalar=models.ScalarQuantizationConfig(type=models.ScalarType.INT8))
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +90,8 @@ class QdrantStore:
                 collection,
                 vectors_config={DENSE: models.VectorParams(size=width, distance=models.Distance.COSINE)},
                 sparse_vectors_config={SPARSE: models.SparseVectorParams(modifier=models.Modifier.IDF)},
+                hnsw_config=_HNSW,
+                quantization_config=_INT8,
                 replication_factor=self._replication_factor,
             )
             for field in (KEY, TAGS):
@@ -126,7 +144,7 @@ class QdrantStore:
                 _sparse(vector) if isinstance(vector, Sparse) else vector,
                 using=SPARSE if isinstance(vector, Sparse) else DENSE,
                 query_filter=_all_of(TAGS, selector.readers, *selector.conditions),
-                search_params=among_readable if isinstance(vector, Sparse) else None,
+                search_params=among_readable if isinstance(vector, Sparse) else _in_graph(limit),
                 limit=limit,
                 with_payload=False,
             )
@@ -166,6 +184,15 @@ def _using(name: str) -> Iterator[str]:
         if "not found" in str(error):
             raise MissingIndexError(name) from error
         raise
+
+
+def _in_graph(limit: int) -> models.SearchParams:
+    oversampling = max(1, MIN_RESCORED / limit)
+    return models.SearchParams(
+        hnsw_ef=_SEARCH_CANDIDATES,
+        quantization=models.QuantizationSearchParams(rescore=True, oversampling=oversampling),
+        acorn=models.AcornSearchParams(enable=True),
+    )
 
 
 def _sparse(vector: Sparse) -> models.SparseVector:

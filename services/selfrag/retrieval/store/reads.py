@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection as Many
 from collections.abc import Sequence
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +29,8 @@ from selfrag.v1.passage_pb2 import Passage
 
 _CURRENT = documents.join(versions, versions.c.key == documents.c.current_key)
 _LISTED_VERSIONS = 100
+# Composing a search's statements takes about as long as running them, so they are kept.
+_KEPT_STATEMENTS = 256
 
 
 def current_versions(
@@ -119,22 +122,18 @@ def locate(
     connection: sa.Connection, collection: Collection, groups: Many[str], ids: Many[str], period: Period
 ) -> dict[str, tuple[str, int]]:
     """The document id and start of each passage that is current, visible and in the period."""
-    query = _live(collection, groups, ids, chunks.c.id, versions.c.document_id, chunks.c.start)
-    query = query.where(_in_period(period, groups))
-    return {row.id: (row.document_id, row.start) for row in connection.execute(query)}
+    query = _locating(collection.namespace, collection.index_name, tuple(groups), period)
+    rows = connection.execute(query, {"ids": list(ids)}).all()
+    return {passage_id: (document_id, start) for passage_id, document_id, start in rows}
 
 
 def passages(
     connection: sa.Connection, collection: Collection, groups: Many[str], ranking: Sequence[tuple[str, float]]
 ) -> list[Passage]:
     """Those passages of a ranking that are current and visible, in its order."""
-    fields = (
-        *chunks.c["id", "text", "start", "end", "section", "page", "structure"],
-        *versions.c["key", "document_id", "version", "title", "url", "metadata"],
-        *versions.c["folder", "effective_from", "effective_until"],
-    )
-    query = _live(collection, groups, dict(ranking), *fields)
-    found = {row["id"]: dict(row) for row in connection.execute(query).mappings()}
+    query = _reading(collection.namespace, collection.index_name, tuple(groups))
+    rows = connection.execute(query, {"ids": list(dict(ranking))}).mappings()
+    found = {row["id"]: dict(row) for row in rows}
     # With no groups, only open documents were found.
     allowed = _groups(connection, {row["key"] for row in found.values()}) if groups else {}
     for row in found.values():
@@ -207,14 +206,33 @@ def _block(
     return Block(start, end, tuple(path), page, kind, flat if depth is None else depth)
 
 
-def _live(
-    collection: Collection, groups: Many[str], ids: Many[str], *fields: sa.ColumnElement[Any]
+@lru_cache(_KEPT_STATEMENTS)
+def _locating(
+    namespace: Namespace, index_name: str, groups: tuple[str, ...], period: Period
 ) -> sa.Select[*tuple[Any, ...]]:
+    query = _live(namespace, index_name, groups, chunks.c.id, versions.c.document_id, chunks.c.start)
+    return query.where(_in_period(period, groups))
+
+
+@lru_cache(_KEPT_STATEMENTS)
+def _reading(namespace: Namespace, index_name: str, groups: tuple[str, ...]) -> sa.Select[*tuple[Any, ...]]:
+    fields = (
+        *chunks.c["id", "text", "start", "end", "section", "page", "structure"],
+        *versions.c["key", "document_id", "version", "title", "url", "metadata"],
+        *versions.c["folder", "effective_from", "effective_until"],
+    )
+    return _live(namespace, index_name, groups, *fields)
+
+
+def _live(
+    namespace: Namespace, index_name: str, groups: Many[str], *fields: sa.ColumnElement[Any]
+) -> sa.Select[*tuple[Any, ...]]:
+    """Select the current and visible chunks among the parameter `ids`."""
     return (
         sa.select(*fields)
         .join_from(chunks, versions, versions.c.key == chunks.c.key)
-        .where(chunks.c.id.in_(list(ids)), chunks.c.index_name == collection.index_name)
-        .where(within(chunks, collection.namespace), _visible(chunks.c.key, groups))
+        .where(chunks.c.id.in_(sa.bindparam("ids", expanding=True)), chunks.c.index_name == index_name)
+        .where(within(chunks, namespace), _visible(chunks.c.key, groups))
         .where(sa.exists().where(documents.c.current_key == chunks.c.key))
     )
 
