@@ -55,9 +55,14 @@ class ConflictError(SelfRagError):
 
 
 class OverloadedError(SelfRagError):
-    """A rate limit is reached, or a queue or a size limit is full."""
+    """The call could not finish in time, a rate limit is reached, or a queue or a size limit is full."""
 
     code = "RESOURCE_EXHAUSTED"
+
+    def __init__(self, message: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """Seconds to wait before trying again, if waiting is known to help."""
 
 
 class UnavailableError(SelfRagError):

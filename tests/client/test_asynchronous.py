@@ -5,7 +5,7 @@ from contextlib import aclosing
 import pytest
 
 from selfrag import AsyncClient, InvalidInputError, NotFoundError
-from tests.support.scripted import Doc, Line
+from tests.support.scripted import Doc, Line, scripted_gateway
 from tests.support.waiting import eventually
 
 
@@ -43,10 +43,12 @@ async def test_a_stream_raises_selfrags_errors(asynchronous):
         await anext(asynchronous.stream_answer(" "))
 
 
-async def test_forty_calls_are_in_flight_at_once(asynchronous, script):
+async def test_forty_calls_are_in_flight_at_once(script, tmp_path):
     everyone = asyncio.Barrier(40)
     script.before["JudgeForm"] = lambda *_: everyone.wait()
-    answers = await asyncio.gather(*(asynchronous.answer("Why?") for _ in range(40)))
+    with scripted_gateway(script, tmp_path, limits={"min_running": 40}) as gateway:
+        async with AsyncClient(gateway, timeout=60) as asynchronous:
+            answers = await asyncio.gather(*(asynchronous.answer("Why?") for _ in range(40)))
     assert len({answer.request_id for answer in answers}) == 40
 
 

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from selfrag.errors import BrokenChainError
@@ -118,3 +119,27 @@ def test_a_receipt_cannot_stand_in_for_the_end_of_an_export():
     receipt = sign(KEY, {"tenant": "t", "sequence": 3, "hash": json.loads(lines[2])["hash"], "time": "now"})
     with pytest.raises(BrokenChainError, match="cut off after event 3"):
         verify_export([*lines[:3], json.dumps({"format": 1, "checkpoint": receipt})], KEYS)
+
+
+TEXTS = st.text(st.characters(codec=None)) | st.text('"\\:,[]}-+.e01\x7f\uffff\U0001f600')
+NUMBERS = st.floats() | st.floats(0, 1e-3) | st.integers() | st.integers(2**53 - 2, 2**53 + 2).map(float)
+VALUES = st.recursive(
+    st.none() | st.booleans() | NUMBERS | TEXTS,
+    lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(VALUES)
+@example([True, 1.0, False, -0.0, 'a:1.0,"', ":1e-05]\\", 1e-5, 0.1234567890123456, 10.05, -1.5e300, 1e16])
+@example([2**53 - 1, 1 - 2**53])
+@example(-(2**53))
+def test_canonical_json_is_the_reference_implementations_byte_for_byte(value):
+    try:
+        expected = rfc8785.dumps({"a": value}).decode()
+    except ValueError:
+        with pytest.raises(ValueError):
+            chain.canonical({"a": value})
+    else:
+        assert chain.canonical({"a": value}) == expected

@@ -8,7 +8,8 @@ is not an argument of its dataclass is a tag: it tells the variants of a union a
 import dataclasses
 from collections.abc import Callable, Mapping
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from types import NoneType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -26,7 +27,7 @@ def decode(kind: type[T], message: Message) -> T:
 
 
 def decode_action(message: Message) -> Action:
-    for variant, tags in _action_tags(message.DESCRIPTOR):
+    for variant, tags in _action_tags(message.DESCRIPTOR).get(message.kind, ()):  # type: ignore[attr-defined]
         if all(getattr(message, name) == number for name, number in tags.items()):
             return decode(variant, message)
     raise InvalidInputError(f"kind cannot be {message.kind}")  # type: ignore[attr-defined]
@@ -41,17 +42,31 @@ def encode_enum(descriptor: Any, member: Enum) -> Any:
 
 
 def _plain(value: Any, descriptor: Any) -> dict[str, Any]:
-    fields = descriptor.fields_by_name
-    names = (field.name for field in dataclasses.fields(value))
-    return {name: _write(getattr(value, name), fields[name]) for name in names}
+    writers = _writers(type(value), descriptor)  # type: ignore[arg-type]
+    return {
+        name: write(item) if write else item
+        for name, write in writers
+        if (item := getattr(value, name)) is not None
+    }
 
 
-def _write(value: Any, field: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_write(item, field) for item in value]
-    if isinstance(value, Enum):
-        return encode_enum(field.enum_type, value)
-    return _plain(value, field.message_type) if dataclasses.is_dataclass(value) else value
+@cache
+def _writers(kind: Any, descriptor: Any) -> list[tuple[str, Callable[[Any], Any] | None]]:
+    return [
+        (field.name, _writer(descriptor.fields_by_name[field.name])) for field in dataclasses.fields(kind)
+    ]
+
+
+def _writer(field: Any) -> Callable[[Any], Any] | None:
+    """Return None for a field whose value the message takes as it is."""
+    write: Callable[[Any], Any]
+    if field.enum_type:
+        write = cache(partial(encode_enum, field.enum_type))
+    elif field.message_type and not field.message_type.GetOptions().map_entry:
+        write = partial(_plain, descriptor=field.message_type)
+    else:
+        return None
+    return (lambda items: list(map(write, items))) if field.is_repeated else write
 
 
 @cache
@@ -62,12 +77,18 @@ def _readers(kind: Any, descriptor: Any) -> list[tuple[str, Callable[[Any], Any]
 
 
 @cache
-def _action_tags(descriptor: Any) -> list[tuple[type[Action], dict[str, int]]]:
-    def tags(variant: Any) -> dict[str, int]:
-        fixed = (field for field in dataclasses.fields(variant) if not field.init)
-        return {tag.name: _write(tag.default, descriptor.fields_by_name[tag.name]) for tag in fixed}
-
-    return [(variant, tags(variant)) for variant in get_args(Action)]
+def _action_tags(descriptor: Any) -> dict[int, list[tuple[type[Action], dict[str, int]]]]:
+    """The variants and their other tags, by the number of their kind."""
+    variants: dict[int, list[tuple[type[Action], dict[str, int]]]] = {}
+    for variant in get_args(Action):
+        plain = {field.name: field.default for field in dataclasses.fields(variant) if not field.init}
+        tags = {
+            name: write(plain[name]) if write else plain[name]
+            for name, write in _writers(variant, descriptor)
+            if name in plain
+        }
+        variants.setdefault(tags.pop("kind"), []).append((variant, tags))
+    return variants
 
 
 def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
@@ -83,6 +104,8 @@ def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
     convert = _converter(hint, field, optional=optional)
     if optional and field.has_presence:
         return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
+    if not (field.message_type or field.enum_type):
+        return attrgetter(name)
     return lambda message: convert(getattr(message, name))
 
 

@@ -1,16 +1,16 @@
 """Builds the services from the settings, and serves them over gRPC."""
 
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from selfrag.app import SERVICES
 from selfrag.errors import InvalidInputError
 from selfrag.runtime.data_folder import DataFolder
 from selfrag.runtime.disk import Disk, watching
+from selfrag.runtime.local_channel import LocalChannel
 from selfrag.runtime.server import Server
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.tls import gateway_credentials, is_loopback, service_credentials
@@ -47,7 +47,7 @@ async def run(
 ) -> AsyncIterator[Running]:
     """Run services in this process. With `shared`, other commands on the data folder use its gateway.
 
-    Services that share a process with the gateway listen privately, so callers reach only the gateway.
+    Services that share a process with the gateway listen nowhere, so callers reach only the gateway.
     """
     has_gateway = "gateway" in names
     _refuse_open_address(settings, gateway=has_gateway)
@@ -78,17 +78,11 @@ async def run(
             from selfrag.gateway.service import open_service as open_gateway
 
             start_counting()
-            local: dict[str, str] = {}
-            if servicers:
-                address = stack.enter_context(_private_address(settings))
-                await start(Server(address, servicers, settings.timeout_seconds))
-                local = dict.fromkeys(inner, servers[0].address)
-            addresses, candidate = _addresses(settings, local), settings.shadow.address
+            addresses = _addresses(settings, dict.fromkeys(inner, LocalChannel(servicers)))
+            candidate: str | LocalChannel | None = settings.shadow.address
             if settings.shadow.model and settings.shadow.share:
                 servicers.append(await stack.enter_async_context(_open_candidate(settings)))
-                address = stack.enter_context(_private_address(settings))
-                await start(Server(address, servicers[-1:], settings.timeout_seconds))
-                candidate = servers[-1].address
+                candidate = LocalChannel(servicers[-1:])
             gateway = open_gateway(settings, addresses, candidate)
             public_servicers, auth = await stack.enter_async_context(gateway)
             await start(public_server(public_servicers, auth=auth))
@@ -150,21 +144,11 @@ def _refuse_open_address(settings: Settings, *, gateway: bool) -> None:
         )
 
 
-@contextmanager
-def _private_address(settings: Settings) -> Iterator[str]:
-    """Any user of this machine can reach a loopback port, which would be a way around authentication."""
-    if settings.auth.enabled or settings.tls.internal_ca_file:
-        with TemporaryDirectory(prefix="selfrag-") as folder:
-            yield f"unix:{folder}/services"
-    else:
-        yield "127.0.0.1:0"
-
-
 def _uses_data_folder(settings: Settings, names: Collection[str]) -> bool:
     return "retrieval" in names and not (settings.database_url and settings.retrieval.qdrant_url)
 
 
-def _addresses(settings: Settings, local: dict[str, str]) -> dict[str, str]:
+def _addresses(settings: Settings, local: dict[str, LocalChannel]) -> dict[str, str | LocalChannel]:
     addresses = settings.addresses.model_dump() | local
     if missing := [
         f"SELFRAG_ADDRESSES__{name.upper()}" for name, address in addresses.items() if not address

@@ -1,8 +1,9 @@
 """The HTTP status of each error. It follows google.rpc.Code, except where a comment says otherwise."""
 
+import math
 from http import HTTPStatus
 
-from selfrag.errors import SelfRagError
+from selfrag.errors import OverloadedError, SelfRagError
 
 _STATUSES = {
     "INVALID_ARGUMENT": HTTPStatus.BAD_REQUEST,
@@ -23,3 +24,9 @@ _STATUSES = {
 
 def http_status(error: SelfRagError) -> HTTPStatus:
     return _STATUSES.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+
+def retry_headers(error: SelfRagError | None) -> dict[str, str]:
+    if isinstance(error, OverloadedError) and error.retry_after is not None:
+        return {"Retry-After": str(math.ceil(error.retry_after))}
+    return {}

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from grpc.aio import Channel
 
+from selfrag.runtime.local_channel import LocalChannel
 from selfrag.runtime.rpc import open_channel
 from selfrag.runtime.settings.security import TlsSettings
 from selfrag.runtime.tls import peer_credentials
@@ -29,8 +30,6 @@ T = TypeVar("T")
 
 class Peers:
     def __init__(self, channels: Mapping[str, Channel]) -> None:
-        self.channels = channels
-        """By the name of the service."""
         self.generation = generation_pb2_grpc.GenerationServiceStub(channels["generation"])
         self.critique = critique_pb2_grpc.CritiqueServiceStub(channels["critique"])
         self.selection = selection_pb2_grpc.SelectionServiceStub(channels["selection"])
@@ -45,11 +44,15 @@ class Peers:
 
 
 @asynccontextmanager
-async def connect(addresses: Mapping[str, str], tls: TlsSettings | None = None) -> AsyncIterator[Peers]:
+async def connect(
+    addresses: Mapping[str, str | LocalChannel], tls: TlsSettings | None = None
+) -> AsyncIterator[Peers]:
     credentials = peer_credentials(tls) if tls else None
     async with AsyncExitStack() as stack:
         channels = {
             name: await stack.enter_async_context(open_channel(name, at, credentials))
+            if isinstance(at, str)
+            else cast(Channel, at)
             for name, at in addresses.items()
         }
         yield Peers(channels)

@@ -26,6 +26,7 @@ from selfrag.gateway.validation import (
     validate_verification,
 )
 from selfrag.gateway.verifying import verify
+from selfrag.runtime.local_channel import LocalChannel
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import gateway_pb2 as pb
@@ -139,7 +140,7 @@ def _answer_of(found: FindAnswerResponse, *, explain: bool) -> pb.AnswerResponse
 
 @asynccontextmanager
 async def open_service(
-    settings: Settings, addresses: Mapping[str, str], candidate: str | None
+    settings: Settings, addresses: Mapping[str, str | LocalChannel], candidate: str | LocalChannel | None
 ) -> AsyncIterator[tuple[list[object], AuthInterceptor]]:
     policy = parse_policy(settings.policy)
     resolve_policy(Policy(), policy)

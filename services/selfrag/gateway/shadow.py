@@ -14,6 +14,7 @@ from selfrag.gateway.answering import run_loop, settle_policy
 from selfrag.gateway.peers import Peers, connect
 from selfrag.gateway.recording import recorded
 from selfrag.record.events import SHADOW_SUFFIX
+from selfrag.runtime.local_channel import LocalChannel
 from selfrag.runtime.settings import Settings
 from selfrag.runtime.telemetry import active_meters
 from selfrag.v1.policy_pb2 import Policy
@@ -140,7 +141,10 @@ class Shadows:
 
 @asynccontextmanager
 async def open_shadows(
-    settings: Settings, policy: Policy, addresses: Mapping[str, str], candidate: str | None
+    settings: Settings,
+    policy: Policy,
+    addresses: Mapping[str, str | LocalChannel],
+    candidate: str | LocalChannel | None,
 ) -> AsyncIterator[Shadows]:
     """`candidate` is the address of the candidate's generation service, if there is one."""
     channels = connect({**addresses, "generation": candidate}, settings.tls) if candidate else nullcontext()

@@ -2,6 +2,8 @@
 
 import hashlib
 import hmac
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,9 +15,34 @@ GENESIS = "0" * 64
 Json = dict[str, Any]
 
 
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
+).encode
+# Python and RFC 8785 differ on whole floats, on exponents, and on integers too large for a double.
+_DIFFERING = r"-?(?:\d+\.0|[\d.]+e[-+]\d+|\d{16,})(?=[,}\]])"
+_MAY_DIFFER = re.compile(rf"[:,\[]{_DIFFERING}")
+# Each match is the text up to the next such number that is outside a string, and that number.
+_UP_TO_DIFFERING = re.compile(
+    rf'((?:"(?:[^"\\]++|\\.)*+"|[^-"\d]++|(?!{_DIFFERING})[-+.e\d]++)*+)({_DIFFERING})?'
+)
+# The RFC sorts keys by UTF-16 code units, which is Python's order for text without these characters.
+_SURROGATES = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
+
+
 def canonical(value: Mapping[str, Any]) -> str:
-    """The JSON Canonicalization Scheme (RFC 8785)."""
-    return rfc8785.dumps(value).decode()
+    """The JSON Canonicalization Scheme (RFC 8785).
+
+    The standard encoder is several times as fast as `rfc8785`, which is left the cases where the two differ.
+    """
+    text = _encode(value)
+    if not text.isascii() and _SURROGATES.search(text):
+        return rfc8785.dumps(value).decode()
+    return _UP_TO_DIFFERING.sub(_with_canonical_number, text) if _MAY_DIFFER.search(text) else text
+
+
+def _with_canonical_number(match: re.Match[str]) -> str:
+    before, number = match.groups()
+    return f"{before}{rfc8785.dumps(json.loads(number)).decode() if number else ''}"
 
 
 def digest(body: str) -> str:

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import logging
+import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import grpc
 
-from selfrag.errors import CancelledError, SelfRagError, UnavailableError
+from selfrag.errors import CancelledError, OverloadedError, SelfRagError, UnavailableError
 from selfrag.limits import MESSAGE_BYTES, TOKEN_CHARACTERS
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
@@ -66,8 +67,9 @@ SERVER_OPTIONS = [
 _MESSAGE_CHARACTERS = 600
 # Present on a status that selfrag raised, as opposed to one from the transport.
 _RAISED_BY_SELFRAG = ("selfrag-error", "1")
-# A service that returns an error has already retried where that could help.
-_DO_NOT_RETRY = ("grpc-retry-pushback-ms", "-1")
+# gRPC's standard trailer for when to retry. A negative value means never, which is right for most errors,
+# because a service that returns one has already retried where that could help.
+_RETRY_AFTER = "grpc-retry-pushback-ms"
 # With `follow`, this stream never finishes, so a server that stops does not wait for it.
 _TAIL = "/selfrag.v1.AuditService/Tail"
 # gRPC reports each of these as a failure to connect, in a long line.
@@ -88,13 +90,38 @@ def time_remaining() -> float | None:
     return None if deadline is None else max(0.0, deadline - time.monotonic())
 
 
+@contextmanager
+def deadline_in(seconds: float | None) -> Iterator[None]:
+    """Set the deadline that `time_remaining` reports and that calls to other services inherit."""
+    token = _deadline.set(None if seconds is None else time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def error_for_caller(error: Exception, method: str) -> SelfRagError:
+    """Return what a caller may learn of a handler's error. A bug's details stay in the log."""
+    if not isinstance(error, SelfRagError):
+        logger.error("%s failed", method, exc_info=error)
+        return SelfRagError(f"{method} failed with {type(error).__name__}; the server's log has the details")
+    message = str(error)[:_MESSAGE_CHARACTERS]
+    if isinstance(error, OverloadedError):
+        return OverloadedError(message, error.retry_after)
+    return _error_kind(error.code)(message)
+
+
+def _error_kind(code: str) -> type[SelfRagError]:
+    return next((kind for kind in SelfRagError.__subclasses__() if kind.code == code), SelfRagError)
+
+
 def error_from_status(error: Any, peer: str) -> SelfRagError:
     """Turn a failed call back into the error that its server raised."""
-    kind = next(
-        (error_type for error_type in SelfRagError.__subclasses__() if error_type.code == error.code().name),
-        SelfRagError,
-    )
-    if _RAISED_BY_SELFRAG in tuple(error.trailing_metadata() or ()):
+    kind, trailers = _error_kind(error.code().name), tuple(error.trailing_metadata() or ())
+    if _RAISED_BY_SELFRAG in trailers:
+        milliseconds = dict(trailers).get(_RETRY_AFTER, "")
+        if kind is OverloadedError and milliseconds.isdecimal():
+            return OverloadedError(error.details(), int(milliseconds) / 1000)
         return kind(error.details())
     # A stopping server cancels unfinished calls. Cancelling our own call does not raise this error.
     if kind in (UnavailableError, CancelledError):
@@ -167,16 +194,11 @@ class ServerInterceptor(grpc.aio.ServerInterceptor):
         self._calls.add(ended := asyncio.get_running_loop().create_future())
         try:
             yield
-        except SelfRagError as error:
-            await context.abort(
-                grpc.StatusCode[error.code],
-                str(error)[:_MESSAGE_CHARACTERS],
-                (_RAISED_BY_SELFRAG, _DO_NOT_RETRY),
-            )
-        except Exception as error:
-            logger.exception("%s failed", method)
-            message = f"{method} failed with {type(error).__name__}; the server's log has the details"
-            await context.abort(grpc.StatusCode.INTERNAL, message, (_RAISED_BY_SELFRAG,))
+        except Exception as raised:
+            error = error_for_caller(raised, method)
+            wait = error.retry_after if isinstance(error, OverloadedError) else None
+            retry = _RETRY_AFTER, str(-1 if wait is None else math.ceil(1000 * wait))
+            await context.abort(grpc.StatusCode[error.code], str(error), (_RAISED_BY_SELFRAG, retry))
         finally:
             self._calls.remove(ended)
             ended.set_result(None)

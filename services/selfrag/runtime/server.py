@@ -67,7 +67,7 @@ class Server:
             options=options,
         )
         self._health: Any = health.aio.HealthServicer()
-        self._names = [name for servicer in servicers for name in _register(servicer, self._server)]
+        self._names = [name for servicer in servicers for name in register(servicer, self._server)]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
             [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
@@ -134,7 +134,7 @@ def _bind(
     return listen if is_unix_socket else f"{host}:{bound}"
 
 
-def _register(servicer: object, server: grpc.aio.Server) -> list[str]:
+def register(servicer: object, server: grpc.aio.Server) -> list[str]:
     """Add a servicer through the generated classes that it extends, and return the services' full names."""
     bases = [base for base in _ADD_TO_SERVER if isinstance(servicer, base)]
     for base in bases:

@@ -68,10 +68,10 @@ class Calls:
 async def test_a_tenant_that_fills_the_queue_cannot_keep_another_out():
     calls = Calls(Queue(2, 3))
     await calls.start("a1", "a2", "a3", "a4", "a5", "a6", "b1", "b2")
-    assert (calls.started, calls.refused) == (["a1", "a2"], ["a5", "a6", "b2"])
+    assert (calls.started, calls.refused) == (["a1", "a2"], ["a4", "a5", "a6"])
     for name in ("a1", "a2", "b1"):
         await calls.end(name)
-    assert calls.started[2:] == ["b1", "a3", "a4"]
+    assert calls.started[2:] == ["b1", "a3", "b2"]
 
 
 async def test_tenants_take_turns_at_a_single_place():
@@ -79,7 +79,7 @@ async def test_tenants_take_turns_at_a_single_place():
     await calls.start("a1", "a2", "a3", "b1", "b2")
     for _ in range(4):
         await calls.end(calls.started[-1])
-    assert calls.started == ["a1", "a2", "b1", "a3", "b2"]
+    assert calls.started == ["a1", "b1", "a2", "b2", "a3"]
 
 
 @pytest.mark.parametrize("order", [("a1", "a2"), ("a2", "a1")])

@@ -179,13 +179,15 @@ def _read_batch(path: str, text_key: str, optional: Mapping[str, type]) -> list[
 
 
 def run_batch(path: str, run: Callable[[Row], None], text_key: str, **optional: type) -> None:
-    """Run each row, with a progress bar. A row that is refused is named, and the rest still run."""
+    """Run each row, with a progress bar. A row that is invalid is named, and the rest still run."""
+    from selfrag.client.retries import retrying
+
     rows, refused = _read_batch(path, text_key, optional), 0
     quiet = not sys.stderr.isatty() or sys.stdout.isatty()
     with click.progressbar(rows, file=sys.stderr, hidden=quiet, show_pos=True) as progress:
         for row in progress:
             try:
-                run(row)
+                retrying(run, row)
             except InvalidInputError as error:
                 refused += 1
                 click.echo(printable(f"error: id {row['id']!r}: {error}"), err=True)

@@ -17,7 +17,7 @@ from selfrag.client import Client
 from selfrag.errors import InvalidInputError, PermissionDeniedError, SelfRagError, UnauthenticatedError
 from selfrag.frontends.console.identity import ANONYMOUS, Identity, token_of
 from selfrag.frontends.console.templating import TEMPLATES
-from selfrag.frontends.statuses import http_status
+from selfrag.frontends.statuses import http_status, retry_headers
 from selfrag.runtime.scope import DEFAULT_TENANT
 
 _LOCAL_PATH = re.compile(r"/[a-z][!-\[\]-~]*")
@@ -62,7 +62,9 @@ class PageRequest:
 
     def page(self, template: str, error: SelfRagError | None = None, /, **context: Any) -> Response:
         status = http_status(error) if error else HTTPStatus.OK
-        return self.respond(template, status, str(error or ""), **context)
+        response = self.respond(template, status, str(error or ""), **context)
+        response.headers.update(retry_headers(error))
+        return response
 
     def respond(self, template: str, status: HTTPStatus, problem: str, **context: Any) -> Response:
         shared = {"identity": self.identity, "fields": self.fields, "status": status, "problem": problem}

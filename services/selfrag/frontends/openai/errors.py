@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from selfrag.errors import InvalidInputError, SelfRagError
-from selfrag.frontends.statuses import http_status
+from selfrag.frontends.statuses import http_status, retry_headers
 
 _TYPES = {
     HTTPStatus.UNAUTHORIZED: "authentication_error",
@@ -41,8 +41,8 @@ async def error_response(_request: Request, error: Exception) -> Response:
     if not isinstance(error, SelfRagError):
         error = SelfRagError("the server failed; its log has the details")
     status = http_status(error)
-    challenge = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
-    return JSONResponse(error_body(error), status, challenge)
+    challenge = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return JSONResponse(error_body(error), status, challenge | retry_headers(error))
 
 
 def _body(

@@ -38,7 +38,13 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         self.keys = KeyCache(peers.key_lookup.FindKey, settings.auth.cache_seconds)
         self._authenticate = Authenticator(settings.auth, self.keys, issuer)
         self._rates = Rates(settings.limits.requests_per_second)
-        self._queue = Queue(settings.limits.max_running, settings.limits.max_waiting)
+        limits = settings.limits
+        self._queues = {
+            name: Queue(
+                limits.max_running, limits.max_waiting, learns=bool(name), min_running=limits.min_running
+            )
+            for name in {rule.queue for rule in RULES.values()}
+        }
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
         handler, method = await continuation(details), details.method
@@ -82,7 +88,9 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         if rule.limited:
             self._rates.take(scope.tenant)
         if rule.limited and not rule.endless:
-            async with self._queue.slot(scope.tenant, time_remaining()):
+            # A caller who set no deadline waits their turn, for as long as the server's own timeout allows.
+            queue = self._queues[rule.queue]
+            async with queue.slot(scope.tenant, time_remaining(), context.time_remaining()):
                 yield
         else:
             yield

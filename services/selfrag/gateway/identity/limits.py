@@ -1,15 +1,21 @@
-"""Limits the gateway's load, with a rate for each tenant and one bounded queue that they share."""
+"""Limits the gateway's load, with a rate for each tenant and bounded queues that they share."""
 
 import asyncio
+import math
 import time
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from selfrag.errors import DeadlineError, OverloadedError
+from selfrag.gateway.admission.capacity import Capacity
+from selfrag.gateway.admission.scheduler import Call, Scheduler, State
 
+# The passing of time alone can make a waiting call hopeless, or a running one overdue.
+_REVIEW_SECONDS = 0.05
 # An idle tenant saves up this many seconds of its rate.
 _BURST_SECONDS = 5
+_REASONS = {State.LATE: "the call would not finish before its deadline", State.FULL: "its queue is full"}
 
 
 class Rates:
@@ -33,9 +39,8 @@ class Rates:
         while self._buckets and self._tokens(next(iter(self._buckets)), now) == self._burst:
             self._buckets.popitem(last=False)
         if (tokens := self._tokens(tenant, now)) < 1:
-            raise OverloadedError(
-                f"the tenant is over its limit of {self._rate:g} requests a second; "
-                f"try again in {(1 - tokens) / self._rate:.2g} s"
+            raise _refusal(
+                f"the tenant is over its limit of {self._rate:g} requests a second", (1 - tokens) / self._rate
             )
         self._buckets[tenant] = tokens - 1, now
         self._buckets.move_to_end(tenant)
@@ -46,68 +51,52 @@ class Rates:
 
 
 class Queue:
-    """A fair queue. One tenant may fill it, but cannot keep another tenant out.
+    """Makes calls wait for the scheduler's decisions."""
 
-    A free slot goes to the waiting tenant with the fewest calls running. When the queue is full, a
-    newcomer displaces the last call of a tenant that has more waiting.
-    """
-
-    def __init__(self, max_running: int, max_waiting: int) -> None:
-        self._max_running = max_running
-        self._max_waiting = max_waiting
-        self._running = Counter[str]()
-        # A future's result is whether its call got a slot. The tenant served longest ago comes first.
-        self._waiting: dict[str, deque[asyncio.Future[bool]]] = {}
+    def __init__(
+        self, max_running: int, max_waiting: int, *, learns: bool = False, min_running: int = 1
+    ) -> None:
+        capacity = Capacity(max_running) if learns else None
+        self._scheduler = Scheduler(max_running, max_waiting, capacity, min_running)
+        self._decided: dict[Call, asyncio.Event] = {}
+        self._review: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def slot(self, tenant: str, max_wait: float | None = None) -> AsyncIterator[None]:
-        if self._running.total() < self._max_running:
-            self._running[tenant] += 1
-        else:
-            await self._wait(tenant, max_wait)
+    async def slot(
+        self, tenant: str, max_wait: float | None = None, finish_in: float | None = None
+    ) -> AsyncIterator[None]:
+        """Wait for a place. A call is refused as soon as it cannot finish in `finish_in` seconds."""
+        call = Call(tenant, math.inf if finish_in is None else time.monotonic() + finish_in)
+        self._decided[call] = decided = asyncio.Event()
+        finished = False
         try:
+            self._scheduler.add(call)
+            self._decide()
+            try:
+                async with asyncio.timeout(max_wait):
+                    await decided.wait()
+            except TimeoutError:
+                raise DeadlineError(
+                    "the deadline passed while the call waited in the gateway's queue"
+                ) from None
+            if call.state is not State.RUNNING:
+                raise _refusal(f"the gateway is busy, and {_REASONS[call.state]}", call.retry_after)
             yield
+            finished = True
         finally:
-            self._release(tenant)
+            del self._decided[call]
+            if call.state not in _REASONS:
+                self._scheduler.remove(call, time.monotonic(), finished=finished)
+                self._decide()
 
-    async def _wait(self, tenant: str, max_wait: float | None) -> None:
-        if sum(map(len, self._waiting.values())) >= self._max_waiting:
-            longest = max(self._waiting, key=self._length, default=tenant)
-            if self._length(longest) <= self._length(tenant) + 1:
-                raise _full()
-            self._remove(longest, self._waiting[longest][-1]).set_result(False)
-        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(tenant, deque()).append(turn)
-        try:
-            await asyncio.wait([turn], timeout=max_wait)
-            if not turn.done():
-                raise DeadlineError("the deadline passed while the call waited in the gateway's queue")
-        except BaseException:
-            if not turn.done():
-                self._remove(tenant, turn)
-            elif turn.result():
-                self._release(tenant)
-            raise
-        if not turn.result():
-            raise _full()
-
-    def _release(self, tenant: str) -> None:
-        self._running -= Counter([tenant])
-        if self._waiting:
-            chosen = min(self._waiting, key=self._running.__getitem__)
-            self._waiting[chosen] = waiters = self._waiting.pop(chosen)
-            self._running[chosen] += 1
-            self._remove(chosen, waiters[0]).set_result(True)
-
-    def _length(self, tenant: str) -> int:
-        return len(self._waiting.get(tenant, ()))
-
-    def _remove(self, tenant: str, turn: "asyncio.Future[bool]") -> "asyncio.Future[bool]":
-        self._waiting[tenant].remove(turn)
-        if not self._waiting[tenant]:
-            del self._waiting[tenant]
-        return turn
+    def _decide(self) -> None:
+        for call in self._scheduler.decide(time.monotonic()):
+            self._decided[call].set()
+        if self._review:
+            self._review.cancel()
+        if self._scheduler.waiting:
+            self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self._decide)
 
 
-def _full() -> OverloadedError:
-    return OverloadedError("the gateway is busy and its queue is full; try again shortly")
+def _refusal(cause: str, seconds: float) -> OverloadedError:
+    return OverloadedError(f"{cause}; try again in {math.ceil(10 * seconds) / 10:g} s", seconds)

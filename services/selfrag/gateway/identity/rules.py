@@ -13,9 +13,12 @@ class Rule:
     """It counts towards the tenant's rate, and takes a place in the queue."""
     endless: bool = False
     """It may never end, so it takes no place in the queue, and is authenticated again for each message."""
+    queue: str = ""
+    """Calls that run the models and take about as long share a queue, which learns how long that is."""
 
 
 _ASK, _INGEST, _REVIEW, _ADMIN = (Rule((role,)) for role in (ROLE_ASK, ROLE_INGEST, ROLE_REVIEW, ROLE_ADMIN))
+_ANSWER = Rule((ROLE_ASK,), queue="answer")
 _READ = Rule((ROLE_ASK, ROLE_REVIEW))
 _LIST = Rule((ROLE_ASK, ROLE_INGEST, ROLE_REVIEW))
 # A key that floods its tenant must not be able to hold off its own revocation.
@@ -23,10 +26,10 @@ _KEYS = Rule((ROLE_ADMIN,), limited=False)
 
 _SERVICES = {
     "GatewayService": {
-        "Answer": _ASK,
-        "StreamAnswer": _ASK,
-        "Verify": _ASK,
-        "Judge": _ASK,
+        "Answer": _ANSWER,
+        "StreamAnswer": _ANSWER,
+        "Verify": Rule((ROLE_ASK,), queue="verify"),
+        "Judge": Rule((ROLE_ASK,), queue="judge"),
         "GetAnswer": _ASK,
         "SendFeedback": _ASK,
     },
@@ -45,7 +48,7 @@ _SERVICES = {
         "GetDocument": _READ,
         "ListDocuments": _LIST,
         "ListCollections": _LIST,
-        "Search": _ASK,
+        "Search": Rule((ROLE_ASK,), queue="search"),
     },
     "AuditService": {
         "ListRequests": _REVIEW,

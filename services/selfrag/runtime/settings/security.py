@@ -65,7 +65,8 @@ class TlsSettings(Section):
 class LimitSettings(Section):
     # For each tenant, in each gateway. 0 means no limit.
     requests_per_second: float = Field(default=0, ge=0)
-    # For each gateway, shared fairly between the tenants.
+    # For each of a gateway's queues. It learns how many calls to run at once, between the first two.
+    min_running: int = Field(default=1, ge=1)
     max_running: int = Field(default=64, ge=1)
     max_waiting: int = Field(default=256, ge=0)
     # Connections are closed at this age, so that clients look the address up again and find new replicas.

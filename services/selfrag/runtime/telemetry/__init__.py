@@ -4,9 +4,9 @@ The services call only these functions. Until `observed` turns telemetry on, the
 OpenTelemetry is not imported. Nothing passed to them may hold a user's words or a secret.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from selfrag.runtime.settings import Settings
     from selfrag.runtime.telemetry.meters import Meters
     from selfrag.runtime.telemetry.pipelines import Telemetry
+
+T = TypeVar("T")
 
 _active: "Telemetry | None" = None
 
@@ -45,6 +47,11 @@ def server_interceptors(servicers: Collection[object]) -> list[Any]:
 
 def client_interceptors() -> list[Any]:
     return _active.client_interceptors() if _active else []
+
+
+def traced_call(method: str, call: Awaitable[T]) -> Awaitable[T]:
+    """Observe a call to a service in this process."""
+    return _active.local_calls.observe(method, call) if _active else call
 
 
 def traced_http(app: "ASGIApp") -> "ASGIApp":

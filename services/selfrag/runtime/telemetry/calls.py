@@ -4,14 +4,17 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 from opentelemetry.trace import Span, SpanKind
 
+from selfrag.errors import SelfRagError
 from selfrag.runtime.telemetry.meters import Meters
 from selfrag.runtime.telemetry.spans import HEADER, Spans, mark_failed, remote_parent
 from selfrag.v1.generation_pb2 import Cost
+
+T = TypeVar("T")
 
 # Any other status is the caller's fault, and does not mark the span as failed.
 _SERVER_FAULTS = {"UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
@@ -57,11 +60,7 @@ class ServerTracer(grpc.aio.ServerInterceptor):
         return wrap(serve, handler.request_deserializer, handler.response_serializer)
 
     def _record_call(self, span: Span, method: str, status: str, seconds: float) -> None:
-        span.set_attribute("rpc.status_code", status)
-        if status in _SERVER_FAULTS:
-            mark_failed(span, status)
-        labels = {**_rpc_attributes(method), "rpc.status_code": status, "selfrag.public": self._public}
-        self._meters.calls.record(seconds, labels)
+        _record_served(self._meters, span, method, status, seconds, public=self._public)
         if self._logged:
             fields = {"method": method, "status": status, "seconds": round(seconds, 6)}
             logger.info("%s ended with %s", method, status, extra={"call": fields})
@@ -82,29 +81,37 @@ class ClientTracer(grpc.aio.UnaryUnaryClientInterceptor):
                 status = error.code().name  # The caller gets this error again from the call.
             else:
                 status = "OK"
-                if isinstance(cost := getattr(reply, "cost", None), Cost) and cost.usage.ByteSize():
-                    self._record_model_call(span, cost, time.perf_counter() - started)
+                _record_model_call(self._meters, span, reply, time.perf_counter() - started)
             finally:
                 span.set_attribute("rpc.status_code", status)
                 if status != "OK":
                     mark_failed(span, status)
         return call
 
-    def _record_model_call(self, span: Span, cost: Cost, seconds: float) -> None:
-        operation = "text_completion" if cost.generator.native else "chat"
-        name = cost.generator.model.rpartition("@")[0] or cost.generator.model
-        model = {
-            "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": cost.generator.backend,
-            "gen_ai.request.model": name,
-            "gen_ai.response.model": cost.generator.model,
-        }
-        span.update_name(f"{operation} {name}")
-        span.set_attributes(model)
-        self._meters.model_calls.record(seconds, model)
-        for kind, count in (("input", cost.usage.input_tokens), ("output", cost.usage.output_tokens)):
-            span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
-            self._meters.tokens.record(count, {**model, "gen_ai.token.type": kind})
+
+class LocalTracer:
+    """A call within the process has no network between its two ends, so one span stands for both."""
+
+    def __init__(self, spans: Spans, meters: Meters) -> None:
+        self._spans = spans
+        self._meters = meters
+
+    async def observe(self, method: str, call: Awaitable[T]) -> T:
+        started, status = time.perf_counter(), "CANCELLED"
+        with self._spans.start(method, SpanKind.INTERNAL, _rpc_attributes(method)) as span:
+            try:
+                reply = await call
+            except SelfRagError as error:
+                status = error.code
+                raise
+            else:
+                status = "OK"
+                _record_model_call(self._meters, span, reply, time.perf_counter() - started)
+                return reply
+            finally:
+                _record_served(
+                    self._meters, span, method, status, time.perf_counter() - started, public=False
+                )
 
 
 class StreamPropagator(grpc.aio.UnaryStreamClientInterceptor):
@@ -115,6 +122,36 @@ class StreamPropagator(grpc.aio.UnaryStreamClientInterceptor):
 
     async def intercept_unary_stream(self, continuation: Any, details: Any, request: Any) -> Any:
         return await continuation(_with_trace(details, self._spans), request)
+
+
+def _record_served(
+    meters: Meters, span: Span, method: str, status: str, seconds: float, *, public: bool
+) -> None:
+    span.set_attribute("rpc.status_code", status)
+    if status in _SERVER_FAULTS:
+        mark_failed(span, status)
+    meters.calls.record(
+        seconds, {**_rpc_attributes(method), "rpc.status_code": status, "selfrag.public": public}
+    )
+
+
+def _record_model_call(meters: Meters, span: Span, reply: object, seconds: float) -> None:
+    if not (isinstance(cost := getattr(reply, "cost", None), Cost) and cost.usage.ByteSize()):
+        return
+    operation = "text_completion" if cost.generator.native else "chat"
+    name = cost.generator.model.rpartition("@")[0] or cost.generator.model
+    model = {
+        "gen_ai.operation.name": operation,
+        "gen_ai.provider.name": cost.generator.backend,
+        "gen_ai.request.model": name,
+        "gen_ai.response.model": cost.generator.model,
+    }
+    span.update_name(f"{operation} {name}")
+    span.set_attributes(model)
+    meters.model_calls.record(seconds, model)
+    for kind, count in (("input", cost.usage.input_tokens), ("output", cost.usage.output_tokens)):
+        span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
+        meters.tokens.record(count, {**model, "gen_ai.token.type": kind})
 
 
 def _rpc_attributes(method: str) -> dict[str, Any]:

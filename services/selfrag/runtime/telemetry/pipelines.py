@@ -19,7 +19,7 @@ from opentelemetry.trace import Tracer
 
 from selfrag.errors import PreconditionError
 from selfrag.runtime.settings.telemetry import TelemetrySettings
-from selfrag.runtime.telemetry.calls import ClientTracer, ServerTracer, StreamPropagator
+from selfrag.runtime.telemetry.calls import ClientTracer, LocalTracer, ServerTracer, StreamPropagator
 from selfrag.runtime.telemetry.meters import Meters
 from selfrag.runtime.telemetry.spans import Spans
 from selfrag.runtime.telemetry.web import HttpTracer
@@ -38,6 +38,7 @@ class Telemetry:
     def __init__(self, tracer: Tracer, meter: Meter, *, log_calls: bool) -> None:
         self.spans = Spans(tracer)
         self.meters = Meters(meter)
+        self.local_calls = LocalTracer(self.spans, self.meters)
         self._log_calls = log_calls
 
     def server_interceptors(self, servicers: Collection[object]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Admission control: which calls start, which wait and which are refused."""
