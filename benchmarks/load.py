@@ -1,9 +1,10 @@
 """Load on a server whose models are scripted: what is lost, how fast it answers, and whether memory grows.
 
-    python benchmarks/load.py [--requests 10000] [--callers 64] [--postgres] [--split]
+    python benchmarks/load.py [--requests 10000] [--callers 64] [--postgres] [--split] [--tracing]
 
 Everything but the models is real: gRPC, the loop, search, and the audit log with its flush to disk. So a
-single caller's latency is the time that an answer spends outside the models. Linux only.
+single caller's latency is the time that an answer spends outside the models. With --tracing, it compares
+the CPU time of two servers, one of which exports every span. Linux only.
 """
 
 import argparse
@@ -22,11 +23,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from selfrag import Client, SelfRagError
 from selfrag.app import SERVICES
 from selfrag.v1.gateway_pb2 import AnswerResponse
+from tests.runtime.telemetry.watching import receiving
 from tests.support.cluster import ANSWER, DOCS, QUESTION, Cluster
 from tests.support.postgres import running_postgres
 from tests.support.record import lost
 
 SAMPLES = 10
+# The last batch of spans is sent within this time.
+EXPORT_SECONDS = 6
 
 
 def total_megabytes(cluster: Cluster) -> float:
@@ -89,19 +93,44 @@ def many_callers(cluster: Cluster, client: Client, requests: int, callers: int) 
     return not (errors or wrong or missing)
 
 
+def tracing_cost(layout: dict | None, count: int) -> None:
+    """The servers take turns, so that a change in the machine's speed affects both alike."""
+    with ExitStack() as stack:
+        receiver, servers = stack.enter_context(receiving()), []
+        for variables in ({}, {"SELFRAG_TELEMETRY__OTLP_ENDPOINT": receiver.url}):
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            cluster = stack.enter_context(Cluster(folder, layout=layout, **variables))
+            cluster.start()
+            cluster.seed(DOCS[1:])
+            client = stack.enter_context(cluster.client())
+            client.answer(QUESTION)
+            servers.append((cluster, client, total_cpu_seconds(cluster)))
+        for number in range(2 * count):
+            servers[number % 2][1].answer(QUESTION)
+        time.sleep(EXPORT_SECONDS)
+        off, on = ((total_cpu_seconds(cluster) - before) / count * 1000 for cluster, _, before in servers)
+    print("| Tracing | CPU for an answer |\n|---|---|")
+    print(f"| Off | {off:.1f} ms |")
+    print(f"| On, {len(receiver.spans) / (count + 1):.0f} spans | {on:.1f} ms, {on / off - 1:+.0%} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--callers", type=int, default=64)
     parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL, with fsync on")
     parser.add_argument("--split", action="store_true", help="run each service in a process of its own")
+    parser.add_argument("--tracing", action="store_true", help="measure only what tracing costs")
     options = parser.parse_args()
     if min(options.requests, options.callers) < 1:
         parser.error("--requests and --callers must be at least 1")
+    layout = None if options.split else {"all": SERVICES}
+    if options.tracing:
+        tracing_cost(layout, min(500, options.requests))
+        return
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         url = f"{stack.enter_context(running_postgres(fsync=True)).url}/postgres" if options.postgres else ""
-        layout = None if options.split else {"all": SERVICES}
         cluster = stack.enter_context(Cluster(folder, layout=layout, database_url=url))
         cluster.start()
         stack.callback(lambda: sys.stderr.writelines(map(cluster.log, cluster.layout)))

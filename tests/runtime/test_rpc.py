@@ -5,7 +5,8 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from selfrag.errors import InvalidInputError, PreconditionError, SelfRagError
+from selfrag.errors import InvalidInputError, OverloadedError, PreconditionError, SelfRagError
+from selfrag.runtime.local_channel import LocalChannel
 from selfrag.runtime.rpc import open_channel, time_remaining
 from selfrag.runtime.server import Server
 from selfrag.v1.selection_pb2 import SelectRequest, SelectResponse
@@ -35,9 +36,10 @@ async def server(service):
     await server.stop(0)
 
 
-@pytest.fixture
-async def select(server):
-    async with open_channel("selection", server.address) as channel:
+@pytest.fixture(params=["grpc", "local"])
+async def select(request, service, server):
+    async with open_channel("selection", server.address) as remote:
+        channel = remote if request.param == "grpc" else LocalChannel([service])
         yield lambda **options: SelectionServiceStub(channel).Select(SelectRequest(), **options)
 
 
@@ -47,6 +49,14 @@ async def test_every_error_crosses_the_wire_as_itself(service, select, kind):
     with pytest.raises(SelfRagError) as raised:
         await select()
     assert (type(raised.value), str(raised.value)) == (kind, "Zoë's 😀 cause")
+
+
+@pytest.mark.parametrize("seconds", [None, 0, 1.25])
+async def test_a_refusal_keeps_its_time_to_retry(service, select, seconds):
+    service.error = OverloadedError("busy", seconds)
+    with pytest.raises(OverloadedError) as raised:
+        await select()
+    assert raised.value.retry_after == seconds
 
 
 def test_no_two_errors_share_a_status():
@@ -69,6 +79,7 @@ async def test_a_message_too_long_for_a_header_is_cut_and_keeps_its_status(servi
         await select()
 
 
+@pytest.mark.parametrize("select", ["grpc"], indirect=True)
 async def test_a_call_has_its_callers_deadline_or_else_the_servers(service, select):
     await select()
     assert 3000 < service.remaining <= 3600

@@ -42,7 +42,7 @@ class SelectionServicer(SelectionServiceServicer):
         return encode(SelectResponse, selection)
 
     def _decode(self, kind: type[T], message: Message) -> T:
-        """Each pass brings the policy and the earlier steps again. A digest is the key, so no text is kept."""
+        """Each pass brings the policy and the earlier steps again. The key is a digest, to keep no text."""
         key = kind, hashlib.sha256(message.SerializeToString()).digest()
         if key not in self._decoded:
             if len(self._decoded) == _REMEMBERED_MESSAGES:

@@ -23,6 +23,9 @@ from selfrag.v1.trace_pb2 import ACTION_KIND_RESOLVE
 
 # Each listed question is decrypted for every request, so their number is bounded.
 LISTED = 200
+_ANY = (
+    sa.select(verdicts.c.sequence).filter_by(tenant=sa.bindparam("name"), context=sa.bindparam("of")).limit(1)
+)
 
 
 def update(writer: Writer, row: Row, review: events.Review) -> None:
@@ -51,10 +54,12 @@ def update(writer: Writer, row: Row, review: events.Review) -> None:
 def questions(connection: sa.Connection, keys: Keys, request: ListVerdictsRequest) -> dict[str, str]:
     """The reviewed questions by request id: first those in the same words, and then the newest."""
     scope = request.scope
+    context = _context(keys, scope.tenant, scope.collection, request.filter)
+    # Every answer asks, and building the full query takes longer than finding that there is no verdict.
+    if connection.execute(_ANY, {"name": scope.tenant, "of": context}).first() is None:
+        return {}
     is_same = verdicts.c.question == _question(keys, scope.tenant, request.question)
-    query = _readable(keys, scope).where(
-        verdicts.c.context == _context(keys, scope.tenant, scope.collection, request.filter)
-    )
+    query = _readable(keys, scope).where(verdicts.c.context == context)
     rows = connection.execute(query.order_by(is_same.desc(), verdicts.c.sequence.desc()).limit(LISTED))
     opened = _intact(connection, keys, scope.tenant, [row.sequence for row in rows])
     return {event.request_id: event.request.answer.question for event in opened.values()}

@@ -26,6 +26,7 @@ _PERMANENT = ("erasure", "hold", "loss", "retention")
 _HEAD = sa.select(chains.c.head).where(chains.c.tenant == sa.bindparam("name"))
 _LOCK = _HEAD.with_for_update()
 _ADVANCE = chains.update().where(chains.c.tenant == sa.bindparam("name"))
+_INSERTS = {table: table.insert() for table in (records, texts, tags_table)}
 
 
 class Writer:
@@ -88,7 +89,7 @@ class Writer:
         try:
             for table, values in rows.items():
                 if values:
-                    self.connection.execute(table.insert(), values)
+                    self.connection.execute(_INSERTS[table], values)
         except sa.exc.IntegrityError:
             raise BrokenChainError(
                 f"the log has events after its signed head, event {self.sequence}"

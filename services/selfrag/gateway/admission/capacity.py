@@ -15,78 +15,84 @@ _LEAST_CALLS = 4
 _RECENT_CALLS, _RECENT_ROUNDS = 32, 4
 # A level that is not in use loses its weight over about this many rounds, and is then tried again.
 _STALE_ROUNDS = 100
-# One stuck call must not make all calls look slow.
-_LARGEST_RATIO = 4
+# A time that is off by more than this factor is an outlier. So many in a row mean that the server has changed.
+_OUTLIER_RATIO, _OUTLIERS_TO_FORGET = 4, 5
 
 
 @dataclass
-class _Level:
-    seconds: float
-    calls: int = 0
+class _Mean:
+    value: float
+    count: int = 0
     weight: float = 0
+
+    def add(self, value: float, most_weight: int) -> None:
+        self.count += 1
+        self.weight = min(self.weight + 1, most_weight)
+        self.value += (value - self.value) / self.weight
 
 
 class Capacity:
     def __init__(self, max_running: int) -> None:
         self._max_running = max_running
-        self._levels: dict[int, _Level] = {}
-        self._variance = _Level(0.1, weight=1)
+        self._forget()
 
     @property
     def known(self) -> bool:
-        return bool(self._levels)
+        return bool(self._seconds)
 
     @property
     def variation(self) -> float:
         """The standard deviation of a call's time, as a share of the mean."""
-        return math.sqrt(self._variance.seconds)
+        return math.sqrt(self._variance.value)
 
     def observe(self, seconds: float, concurrency: float, *, finished: bool) -> None:
         """Learn from a call that took this long while, on average, this many were running."""
-        size = 2 ** round(math.log2(max(1, concurrency)))
-        seconds = max(seconds, 1e-6) * size / max(1, concurrency)
+        level = 2 ** round(math.log2(max(1, concurrency)))
+        seconds *= level / max(1, concurrency)
         if not finished and self.known:
             # It needed at least this long, which says nothing if a lone call takes longer.
             if seconds < self.seconds(1):
                 return
-            seconds = max(seconds * (1 + self.variation), self.seconds(size))
-        for other in self._levels.values():
-            other.weight *= 1 - 1 / (_STALE_ROUNDS * size)
-        level = self._levels.setdefault(size, _Level(seconds))
-        if level.calls >= _LEAST_CALLS:
-            seconds = min(seconds, _LARGEST_RATIO * level.seconds)
-        if level.calls:
-            _add(self._variance, min(1, (seconds / level.seconds - 1) ** 2), _RECENT_CALLS)
-        _add(level, seconds, max(_RECENT_CALLS, _RECENT_ROUNDS * size))
+            seconds = max(seconds * (1 + self.variation), self.seconds(level))
+        ratio = seconds / self._seconds[level].value if level in self._seconds else 1
+        self._outliers = 0 if 1 / _OUTLIER_RATIO < ratio < _OUTLIER_RATIO else self._outliers + 1
+        if self._outliers == _OUTLIERS_TO_FORGET:
+            self._forget()
+        for other in self._seconds.values():
+            other.weight *= 1 - 1 / (_STALE_ROUNDS * level)
+        mean = self._seconds.setdefault(level, _Mean(seconds))
+        if mean.count:
+            self._variance.add(min(1, (ratio - 1) ** 2), _RECENT_CALLS)
+        # One stuck call must not make all calls look slow.
+        mean.add(min(seconds, _OUTLIER_RATIO * mean.value), max(_RECENT_CALLS, _RECENT_ROUNDS * level))
 
     def seconds(self, running: int) -> float:
         """How long a call takes among this many. Past what was measured, concurrency gains nothing."""
-        size = min(self._levels, key=lambda size: abs(math.log2(size / running)))
-        return self._levels[size].seconds * max(1, running / size)
+        nearest = min(self._seconds, key=lambda level: abs(math.log2(level / running)))
+        return self._seconds[nearest].value * max(1, running / nearest)
 
     def levels(self) -> dict[int, float]:
         """Return the levels that are worth using, each with the least that a call may take there.
 
         A level with few or old measurements gets the benefit of the doubt, or it would never be measured.
         """
-        worthwhile, size, best_rate = {1: self.seconds(1)}, 1, 0.0
-        while size < self._max_running and self._is_tried(size):
-            below = self.seconds(size)
-            best_rate, size = max(best_rate, size / below), 2 * size
-            level = self._levels.get(size)
-            doubt = 1 + 2 * self.variation / (level.weight + 1e-9) if level else math.inf
-            least = max(below, self.seconds(size) / doubt)
-            if size / least < _LEAST_GAIN * best_rate:
+        worthwhile, level, best_rate = {1: self.seconds(1)}, 1, 0.0
+        while level < self._max_running and self._is_tried(level):
+            below = self.seconds(level)
+            best_rate, level = max(best_rate, level / below), 2 * level
+            mean = self._seconds.get(level)
+            doubt = 1 + 2 * self.variation / (mean.weight + 1e-9) if mean else math.inf
+            least = max(below, self.seconds(level) / doubt)
+            if level / least < _LEAST_GAIN * best_rate:
                 break
-            worthwhile[min(size, self._max_running)] = least
+            worthwhile[min(level, self._max_running)] = least
         return worthwhile
 
-    def _is_tried(self, size: int) -> bool:
-        calls = sum(level.calls for other, level in self._levels.items() if other >= size)
-        return calls >= max(_LEAST_CALLS, size)
+    def _is_tried(self, level: int) -> bool:
+        calls = sum(mean.count for other, mean in self._seconds.items() if other >= level)
+        return calls >= max(_LEAST_CALLS, level)
 
-
-def _add(level: _Level, value: float, most_weight: int) -> None:
-    level.calls += 1
-    level.weight = min(level.weight + 1, most_weight)
-    level.seconds += (value - level.seconds) / level.weight
+    def _forget(self) -> None:
+        self._seconds: dict[int, _Mean] = {}
+        self._variance = _Mean(0.1, weight=1)
+        self._outliers = 0

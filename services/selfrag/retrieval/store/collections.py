@@ -1,6 +1,7 @@
 """Reads and writes a collection's row, which names its index and is the lock for its writers."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -53,6 +54,7 @@ def namespaces(connection: sa.Connection) -> list[Namespace]:
 _FIELDS = ("embedder", "index_name", "index_format", "revision", "chunks")
 
 
+@lru_cache(1024)
 def _select(namespace: Namespace) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(collections.c[name] for name in _FIELDS)).where(within(collections, namespace))
 

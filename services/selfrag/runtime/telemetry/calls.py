@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import grpc
-from opentelemetry.trace import Span, SpanKind
+from opentelemetry.trace import SpanKind
 
 from selfrag.errors import SelfRagError
 from selfrag.runtime.telemetry.meters import Meters
-from selfrag.runtime.telemetry.spans import HEADER, Spans, mark_failed, remote_parent
+from selfrag.runtime.telemetry.spans import HEADER, Span, Spans, mark_failed, remote_parent
 from selfrag.v1.generation_pb2 import Cost
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class ClientTracer(grpc.aio.UnaryUnaryClientInterceptor):
                 status = "OK"
                 _record_model_call(self._meters, span, reply, time.perf_counter() - started)
             finally:
-                span.set_attribute("rpc.status_code", status)
+                span.attributes["rpc.status_code"] = status
                 if status != "OK":
                     mark_failed(span, status)
         return call
@@ -127,7 +127,7 @@ class StreamPropagator(grpc.aio.UnaryStreamClientInterceptor):
 def _record_served(
     meters: Meters, span: Span, method: str, status: str, seconds: float, *, public: bool
 ) -> None:
-    span.set_attribute("rpc.status_code", status)
+    span.attributes["rpc.status_code"] = status
     if status in _SERVER_FAULTS:
         mark_failed(span, status)
     meters.calls.record(
@@ -146,11 +146,11 @@ def _record_model_call(meters: Meters, span: Span, reply: object, seconds: float
         "gen_ai.request.model": name,
         "gen_ai.response.model": cost.generator.model,
     }
-    span.update_name(f"{operation} {name}")
-    span.set_attributes(model)
+    span.name = f"{operation} {name}"
+    span.attributes |= model
     meters.model_calls.record(seconds, model)
     for kind, count in (("input", cost.usage.input_tokens), ("output", cost.usage.output_tokens)):
-        span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
+        span.attributes[f"gen_ai.usage.{kind}_tokens"] = count
         meters.tokens.record(count, {**model, "gen_ai.token.type": kind})
 
 

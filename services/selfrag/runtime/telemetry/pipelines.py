@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.metrics import Meter, NoOpMeter
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
-from opentelemetry.trace import Tracer
 
 from selfrag.errors import PreconditionError
 from selfrag.runtime.settings.telemetry import TelemetrySettings
@@ -35,8 +32,8 @@ logger = logging.getLogger(__name__)
 
 
 class Telemetry:
-    def __init__(self, tracer: Tracer, meter: Meter, *, log_calls: bool) -> None:
-        self.spans = Spans(tracer)
+    def __init__(self, spans: Spans, meter: Meter, *, log_calls: bool) -> None:
+        self.spans = spans
         self.meters = Meters(meter)
         self.local_calls = LocalTracer(self.spans, self.meters)
         self._log_calls = log_calls
@@ -56,25 +53,24 @@ class Telemetry:
 def open_telemetry(settings: TelemetrySettings, service: str) -> Iterator[Telemetry]:
     resource = Resource.create({"service.name": service, "service.version": version("selfrag")})
     with ExitStack() as stack:
-        tracer = stack.enter_context(_traces(settings, resource))
+        spans = stack.enter_context(_traces(settings, resource))
         listen = settings.metrics_listen
         meter = stack.enter_context(_metrics(listen, resource)) if listen else NoOpMeter("selfrag")
-        yield Telemetry(tracer, meter, log_calls=settings.log_format == "json")
+        yield Telemetry(spans, meter, log_calls=settings.log_format == "json")
 
 
 @contextmanager
-def _traces(settings: TelemetrySettings, resource: Resource) -> Iterator[Tracer]:
-    # The trace id alone decides, so every process agrees, and the log need not keep the decision.
-    sampler = TraceIdRatioBased(settings.trace_ratio if settings.otlp_endpoint else 0)
-    provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
-    if settings.otlp_endpoint:
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+def _traces(settings: TelemetrySettings, resource: Resource) -> Iterator[Spans]:
+    if not settings.otlp_endpoint:
+        yield Spans(0, lambda _span: None)
+        return
+    from selfrag.runtime.telemetry.export import Exporter
 
-        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(settings.otlp_endpoint)))
+    processor = BatchSpanProcessor(Exporter(settings.otlp_endpoint, resource))
     try:
-        yield provider.get_tracer("selfrag")
+        yield Spans(settings.trace_ratio, processor.on_end)
     finally:
-        flushing = threading.Thread(target=provider.shutdown, name="flush", daemon=True)
+        flushing = threading.Thread(target=processor.shutdown, name="flush", daemon=True)
         flushing.start()
         flushing.join(_FLUSH_SECONDS)
 

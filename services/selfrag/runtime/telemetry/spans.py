@@ -1,43 +1,88 @@
-"""Starts spans, and carries their context in `traceparent`."""
+"""Starts spans, and carries their context in `traceparent`.
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+The spans are our own because the SDK's check and copy every attribute under a lock, and cost several times
+as much. Ours also cannot keep an exception's message, which may quote a request.
+"""
 
-from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, get_current_span
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
+from opentelemetry.trace import SpanContext, SpanKind, TraceFlags, get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 HEADER = "traceparent"
 
 _propagator = TraceContextTextMapPropagator()
+_ids = RandomIdGenerator()
+_current: ContextVar["Span | None"] = ContextVar("span", default=None)
+
+
+@dataclass(slots=True)
+class Span:
+    """It is the current span within its `with` block."""
+
+    name: str
+    kind: SpanKind
+    attributes: dict[str, Any]
+    context: SpanContext
+    parent: SpanContext | None
+    on_end: Callable[[Any], None]
+    started: int = field(default_factory=time.time_ns)
+    ended: int = 0
+    _token: Token["Span | None"] = field(init=False)
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        _current.reset(self._token)
+        del self._token
+        self.ended = time.time_ns()
+        self.on_end(self)
 
 
 class Spans:
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(self, ratio: float, on_end: Callable[[Any], None]) -> None:
+        self._sampler = TraceIdRatioBased(ratio)
+        self._on_end = on_end
 
     def start(
-        self, name: str, kind: SpanKind, attributes: Mapping[str, Any], parent: Context | None = None
-    ) -> AbstractContextManager[Span]:
-        # By default a span would keep an exception's message, and that may quote a request.
-        return self._tracer.start_as_current_span(
-            name, parent, kind, attributes, record_exception=False, set_status_on_exception=False
-        )
+        self, name: str, kind: SpanKind, attributes: dict[str, Any], parent: SpanContext | None = None
+    ) -> Span:
+        """Without a `parent` from another process, the span is a child of the current one."""
+        if parent is None and (current := _current.get()):
+            parent = current.context
+            trace_id, flags = parent.trace_id, parent.trace_flags
+        else:
+            trace_id = parent.trace_id if parent else _ids.generate_trace_id()
+            # The trace id alone decides, so every process agrees, and the log need not keep the decision.
+            flags = TraceFlags(self._sampler.should_sample(None, trace_id, name).decision.is_sampled())
+        context = SpanContext(trace_id, _ids.generate_span_id(), False, flags)
+        return Span(name, kind, attributes, context, parent, self._on_end)
 
     def ids(self) -> tuple[str, str]:
-        span = get_current_span().get_span_context()
-        if not span.is_valid:
+        if (span := _current.get()) is None:
             return "", ""
-        return f"{span.trace_id:032x}", f"{span.span_id:016x}" if span.trace_flags.sampled else ""
+        context = span.context
+        return f"{context.trace_id:032x}", f"{context.span_id:016x}" if context.trace_flags.sampled else ""
 
     def set_attribute(self, name: str, value: str) -> None:
-        get_current_span().set_attribute(name, value)
+        # A task may outlive the span that it inherited, which the exporter's thread may be reading by then.
+        if (span := _current.get()) and not span.ended:
+            span.attributes[name] = value
 
     def headers(self) -> tuple[tuple[str, str], ...]:
-        carrier: dict[str, str] = {}
-        _propagator.inject(carrier)
-        return tuple(carrier.items())
+        if (span := _current.get()) is None:
+            return ()
+        context = span.context
+        return ((HEADER, f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"),)
 
     @contextmanager
     def consuming(self, message: Any, group: str) -> Iterator[None]:
@@ -59,12 +104,12 @@ class Spans:
                 raise
 
 
-def remote_parent(header: str | bytes | None) -> Context:
+def remote_parent(header: str | bytes | None) -> SpanContext | None:
     """Read `traceparent` only. `tracestate` and `baggage` are free text, so they are dropped."""
     text = header.decode("latin-1") if isinstance(header, bytes) else header
-    return _propagator.extract({HEADER: text or ""})
+    context = get_current_span(_propagator.extract({HEADER: text})).get_span_context() if text else None
+    return context if context and context.is_valid else None
 
 
 def mark_failed(span: Span, kind: str) -> None:
-    span.set_attribute("error.type", kind)
-    span.set_status(StatusCode.ERROR)
+    span.attributes["error.type"] = kind

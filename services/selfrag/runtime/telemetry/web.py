@@ -38,8 +38,8 @@ class HttpTracer:
                 # A mount is a route too, and has no endpoint. Every mount's prefix is a constant.
                 if hasattr(route := scope.get("route"), "endpoint"):
                     labels["http.route"] = scope.get("root_path", "") + getattr(route, "path", "")
-                    span.update_name(f"{method} {labels['http.route']}")
-                span.set_attributes(labels)
+                    span.name = f"{method} {labels['http.route']}"
+                span.attributes |= labels
                 if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                     mark_failed(span, str(status))
                 self._meters.http_requests.record(time.perf_counter() - started, labels)
