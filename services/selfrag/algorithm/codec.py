@@ -81,7 +81,7 @@ def _action_tags(descriptor: Any) -> dict[int, list[tuple[type[Action], dict[str
     """The variants and their other tags, by the number of their kind."""
     variants: dict[int, list[tuple[type[Action], dict[str, int]]]] = {}
     for variant in get_args(Action):
-        plain = {field.name: field.default for field in dataclasses.fields(variant) if not field.init}
+        plain: Any = {field.name: field.default for field in dataclasses.fields(variant) if not field.init}
         tags = {
             name: write(plain[name]) if write else plain[name]
             for name, write in _writers(variant, descriptor)

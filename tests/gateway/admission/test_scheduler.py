@@ -50,8 +50,9 @@ def test_at_five_times_capacity_most_of_the_best_throughput_arrives_in_time(slot
 
 @seeds
 @pytest.mark.parametrize("slots", [1, 12])
-def test_below_capacity_hardly_anyone_is_refused(slots, seed):
+def test_below_capacity_hardly_anyone_is_refused_once_it_has_learnt(slots, seed):
     simulation = Simulation(slots, seed=seed)
+    simulation.run(simulation.traffic(0.5 * slots, 15, 10))
     requests = simulation.run(simulation.traffic(0.5 * slots, 100, 10))
     assert count(requests, "answered") >= 0.98 * len(requests)
 

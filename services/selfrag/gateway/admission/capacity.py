@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 # A level is worth using if it finishes this many times as many calls a second as any level below.
 _LEAST_GAIN = 1.2
-# A level needs this many calls before the next one is tried.
-_LEAST_CALLS = 4
+# A level needs this many calls before the next one is tried, and this many before it is given up.
+_LEAST_CALLS, _TRIAL_CALLS = 4, 10
 # A level's mean follows about this many calls, or this many rounds of calls if that is more.
 _RECENT_CALLS, _RECENT_ROUNDS = 32, 4
 # A level that is not in use loses its weight over about this many rounds, and is then tried again.
 _STALE_ROUNDS = 100
-# A time that is off by more than this factor is an outlier. So many in a row mean that the server has changed.
+# A time that is off by more than this factor is an outlier. So many in a row mean a changed server.
 _OUTLIER_RATIO, _OUTLIERS_TO_FORGET = 4, 5
 
 
@@ -80,13 +80,18 @@ class Capacity:
         while level < self._max_running and self._is_tried(level):
             below = self.seconds(level)
             best_rate, level = max(best_rate, level / below), 2 * level
-            mean = self._seconds.get(level)
-            doubt = 1 + 2 * self.variation / (mean.weight + 1e-9) if mean else math.inf
-            least = max(below, self.seconds(level) / doubt)
+            weight = self._seconds[level].weight if level in self._seconds else 0
+            least = max(below, self.seconds(level) / self._doubt(weight))
             if level / least < _LEAST_GAIN * best_rate:
+                if weight < _TRIAL_CALLS:
+                    worthwhile[min(level, self._max_running)] = below
                 break
             worthwhile[min(level, self._max_running)] = least
         return worthwhile
+
+    def _doubt(self, weight: float) -> float:
+        """The factor by which a mean may be too high: two standard errors, less those of a full weight."""
+        return 1 + 2 * self.variation * max(0, (weight + 1e-9) ** -0.5 - _RECENT_CALLS**-0.5)
 
     def _is_tried(self, level: int) -> bool:
         calls = sum(mean.count for other, mean in self._seconds.items() if other >= level)
@@ -95,4 +100,4 @@ class Capacity:
     def _forget(self) -> None:
         self._seconds: dict[int, _Mean] = {}
         self._variance = _Mean(0.1, weight=1)
-        self._outliers = 0
+        self._outliers: int = 0

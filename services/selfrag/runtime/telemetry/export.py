@@ -46,4 +46,5 @@ class Exporter(OTLPSpanExporter):
 def _attribute(name: str, value: object) -> KeyValue:
     """Most attributes repeat from span to span, and copying one is cheaper than building it."""
     field = _FIELDS.get(type(value))
-    return KeyValue(key=name, value={field: value} if field else {"string_value": str(value)})
+    typed: Any = {field: value} if field else {"string_value": str(value)}
+    return KeyValue(key=name, value=typed)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
+from opentelemetry.sdk.trace.sampling import Decision, TraceIdRatioBased
 from opentelemetry.trace import SpanContext, SpanKind, TraceFlags, get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -63,7 +63,9 @@ class Spans:
         else:
             trace_id = parent.trace_id if parent else _ids.generate_trace_id()
             # The trace id alone decides, so every process agrees, and the log need not keep the decision.
-            flags = TraceFlags(self._sampler.should_sample(None, trace_id, name).decision.is_sampled())
+            flags = TraceFlags(
+                self._sampler.should_sample(None, trace_id, name).decision is not Decision.DROP
+            )
         context = SpanContext(trace_id, _ids.generate_span_id(), False, flags)
         return Span(name, kind, attributes, context, parent, self._on_end)
 
