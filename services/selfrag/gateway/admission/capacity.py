@@ -74,24 +74,19 @@ class Capacity:
     def levels(self) -> dict[int, float]:
         """Return the levels that are worth using, each with the least that a call may take there.
 
-        A level with few or old measurements gets the benefit of the doubt, or it would never be measured.
+        The last may be on trial: it has few or old measurements, and is taken to be as fast as the one below.
         """
         worthwhile, level, best_rate = {1: self.seconds(1)}, 1, 0.0
         while level < self._max_running and self._is_tried(level):
             below = self.seconds(level)
             best_rate, level = max(best_rate, level / below), 2 * level
-            weight = self._seconds[level].weight if level in self._seconds else 0
-            least = max(below, self.seconds(level) / self._doubt(weight))
-            if level / least < _LEAST_GAIN * best_rate:
-                if weight < _TRIAL_CALLS:
-                    worthwhile[min(level, self._max_running)] = below
+            size = min(level, self._max_running)
+            if level / self.seconds(level) < _LEAST_GAIN * best_rate:
+                if level not in self._seconds or self._seconds[level].weight < _TRIAL_CALLS:
+                    worthwhile[size] = below
                 break
-            worthwhile[min(level, self._max_running)] = least
+            worthwhile[size] = max(below, self.seconds(level))
         return worthwhile
-
-    def _doubt(self, weight: float) -> float:
-        """The factor by which a mean may be too high: two standard errors, less those of a full weight."""
-        return 1 + 2 * self.variation * max(0, (weight + 1e-9) ** -0.5 - _RECENT_CALLS**-0.5)
 
     def _is_tried(self, level: int) -> bool:
         calls = sum(mean.count for other, mean in self._seconds.items() if other >= level)
