@@ -8,7 +8,8 @@ import math
 from dataclasses import dataclass
 
 # A level is worth using if it finishes this many times as many calls a second as any level below.
-_LEAST_GAIN = 1.2
+# Until it has had its trial, the gain must be larger, because a few calls may have been short by chance.
+_LEAST_GAIN, _LEAST_EARLY_GAIN = 1.2, 1.6
 # A level needs this many calls before the next one is tried, and this many before it is given up.
 _LEAST_CALLS, _TRIAL_CALLS = 4, 10
 # A level's mean follows about this many calls, or this many rounds of calls if that is more.
@@ -80,9 +81,10 @@ class Capacity:
         while level < self._max_running and self._is_tried(level):
             below = self.seconds(level)
             best_rate, level = max(best_rate, level / below), 2 * level
-            size = min(level, self._max_running)
-            if level / self.seconds(level) < _LEAST_GAIN * best_rate:
-                if level not in self._seconds or self._seconds[level].weight < _TRIAL_CALLS:
+            size, mean = min(level, self._max_running), self._seconds.get(level, _Mean(0))
+            gain = _LEAST_GAIN if mean.count >= _TRIAL_CALLS else _LEAST_EARLY_GAIN
+            if level / self.seconds(level) < gain * best_rate:
+                if mean.weight < _TRIAL_CALLS:
                     worthwhile[size] = below
                 break
             worthwhile[size] = max(below, self.seconds(level))
