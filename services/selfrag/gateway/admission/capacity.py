@@ -18,6 +18,7 @@ _RECENT_CALLS, _RECENT_ROUNDS = 32, 4
 _STALE_ROUNDS = 100
 # A time that is off by more than this factor is an outlier. So many in a row mean a changed server.
 _OUTLIER_RATIO, _OUTLIERS_TO_FORGET = 4, 5
+_ASSUMED_VARIANCE = 0.1
 
 
 @dataclass
@@ -35,7 +36,9 @@ class _Mean:
 class Capacity:
     def __init__(self, max_running: int) -> None:
         self._max_running = max_running
-        self._forget()
+        self._seconds: dict[int, _Mean] = {}
+        self._variance = _Mean(_ASSUMED_VARIANCE, weight=1)
+        self._outliers = 0
 
     @property
     def known(self) -> bool:
@@ -58,7 +61,7 @@ class Capacity:
         ratio = seconds / self._seconds[level].value if level in self._seconds else 1
         self._outliers = 0 if 1 / _OUTLIER_RATIO < ratio < _OUTLIER_RATIO else self._outliers + 1
         if self._outliers == _OUTLIERS_TO_FORGET:
-            self._forget()
+            self._seconds, self._variance, self._outliers = {}, _Mean(_ASSUMED_VARIANCE, weight=1), 0
         for other in self._seconds.values():
             other.weight *= 1 - 1 / (_STALE_ROUNDS * level)
         mean = self._seconds.setdefault(level, _Mean(seconds))
@@ -93,8 +96,3 @@ class Capacity:
     def _is_tried(self, level: int) -> bool:
         calls = sum(mean.count for other, mean in self._seconds.items() if other >= level)
         return calls >= max(_LEAST_CALLS, level)
-
-    def _forget(self) -> None:
-        self._seconds: dict[int, _Mean] = {}
-        self._variance = _Mean(0.1, weight=1)
-        self._outliers: int = 0
