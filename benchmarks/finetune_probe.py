@@ -1,53 +1,88 @@
-"""How well a checkpoint's own IsRel and IsSup separate good from bad, for finetune_loop.py."""
+"""Asks a model the held-out questions of finetune_loop.py, and tabulates the results."""
 
+from dataclasses import asdict
+from pathlib import Path
 from statistics import fmean
+
+from harness import format_interval, format_number, print_table, read_rows
 
 from selfrag import Client
 from selfrag.algorithm.codec import decode
 from selfrag.algorithm.reflections import Reflection
 from selfrag.algorithm.scores import relevance_score, support_score
-from selfrag.evaluation.grading import is_correct
-from selfrag.text.passages import with_heading
-from selfrag.v1.passage_pb2 import Passage
-from selfrag.v1.policy_pb2 import RETRIEVAL_MODE_ALWAYS, Policy
+from selfrag.evaluation.question_files import LabelledQuestion
+from selfrag.finetune.training.journal import Journal
+from selfrag.finetune.training.scoring import Result, changes, figures, graded
 from selfrag.v1.trace_pb2 import ACTION_KIND_GENERATE
 
-# No critic takes part, and the model reads and judges each of the passages.
-_POLICY = Policy(preset="paper", retrieval_mode=RETRIEVAL_MODE_ALWAYS, passages=3, max_segments=1)
+WAYS = {"plain": {"plain": True}, "paper": {"policy": "paper"}, "critics": {}}
+# Each row of the table of changes is the first of these less the second.
+_PAIRS = (
+    ("first-paper", "base-plain"),
+    ("first-critics", "base-critics"),
+    ("second-paper", "first-paper"),
+    ("second-critics", "first-critics"),
+)
 
-Scored = list[tuple[float | None, bool]]
 
+def measure(client: Client, way: str, questions: Path, out: Path) -> dict:
+    """Write each answer's grade, and the model's own judgments beside their gold labels."""
+    journal = Journal(client, questions, out)
 
-def probe(client: Client, rows: list[dict]) -> dict:
-    client = client.scoped(purpose="PURPOSE_FINETUNE")
-    relevance: Scored = []
-    correct: Scored = []
-    entailed: Scored = []
-    for row in rows:
-        steps = [entry.step for entry in client.answer(row["question"], policy=_POLICY, explain=True).trace]
-        hits = {hit.passage_id: hit for step in steps for hit in step.hits if hit.document_id}
+    def work(pair: LabelledQuestion) -> dict:
+        answer = journal.client.answer(pair.question, explain=True, **WAYS[way])
+        steps = [entry.step for entry in answer.trace]
+        documents = {
+            hit.passage_id: hit.document_id for step in steps for hit in step.hits if hit.document_id
+        }
+        judged: dict[str, list] = {"is_rel": [], "is_sup": [], "is_sup_on_gold": []}
         for step in steps:
-            if step.action.kind != ACTION_KIND_GENERATE or not step.action.passage_ids:
+            if step.action.kind != ACTION_KIND_GENERATE or step.action.after or not step.action.passage_ids:
                 continue
-            hit = hits[step.action.passage_ids[0]]
             own = [decode(Reflection, reflection) for reflection in step.reflections]
-            if row.get("gold_ids") and row["answers"]:
-                relevance.append((relevance_score(own), hit.document_id in row["gold_ids"]))
-            if text := step.candidate.text:
-                document = client.get_document(hit.document_id)
-                evidence = with_heading(
-                    Passage(title=document.title, text=document.text[hit.start : hit.end])
-                )
-                verdict = client.verify(text, [evidence], question=row["question"])
-                correct.append((support_score(own), is_correct(text, row["answers"])))
-                entailed.append((support_score(own), verdict.supported))
-    return {"is_rel": auc(relevance), "is_sup": auc(correct), "is_sup_by_critic": auc(entailed)}
+            gold = documents[step.action.passage_ids[0]] in pair.gold_ids
+            judged["is_rel"].append((relevance_score(own), gold))
+            if step.candidate.text:
+                scored = (support_score(own), pair.is_answered_by(step.candidate.text))
+                judged["is_sup"].append(scored)
+                judged["is_sup_on_gold"] += [scored] * gold
+        return {"result": asdict(graded(pair, answer, 0)), **judged}
+
+    return journal.finish(journal.run("Asked", work, way=way), {})
 
 
-def auc(scored: Scored) -> dict:
-    """The chance that a good case outscores a bad one. A judgment that was not made is counted apart."""
-    good = [score for score, label in scored if score is not None and label]
-    bad = [score for score, label in scored if score is not None and not label]
+def auc(scored: list) -> str:
+    """The chance that a good case outscores a bad one."""
+    good, bad = ([s for s, label in scored if s is not None and label == wanted] for wanted in (True, False))
     wins = [(a > b) + (a == b) / 2 for a in good for b in bad]
-    absent = len(scored) - len(good) - len(bad)
-    return {"auc": fmean(wins) if wins else None, "good": len(good), "bad": len(bad), "absent": absent}
+    return f"{format_number(fmean(wins) if wins else None)} ({len(good)} good, {len(bad)} bad)"
+
+
+def print_results(work: Path, names: list[str]) -> None:
+    rows = {name: read_rows(work / f"{name}.jsonl") for name in names}
+    results = {name: [Result(**row["result"]) for row in rows[name]] for name in names}
+    shares = ("accuracy", "wrong", "abstentions")
+    print_table(
+        ("Run", *shares),
+        ([name, *(format_number(figures(results[name])[s]) for s in shares)] for name in names),
+    )
+    print()
+    rises = {
+        f"{new} less {old}": changes(results[old], results[new])
+        for new, old in _PAIRS
+        if {new, old} <= {*names}
+    }
+    print_table(
+        ("Change", *shares),
+        ([name, *(format_interval(rise[s], "+") for s in shares)] for name, rise in rises.items()),
+    )
+    print()
+    judgments = ("is_rel", "is_sup", "is_sup_on_gold")
+    print_table(
+        ("Run", "IsRel AUC", "IsSup AUC", "IsSup AUC on the gold passage"),
+        (
+            [name, *(auc([case for row in rows[name] for case in row[kind]]) for kind in judgments)]
+            for name in names
+            if name.endswith("paper")
+        ),
+    )

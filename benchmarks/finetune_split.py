@@ -1,7 +1,6 @@
-"""Splits an evaluation set by article, for finetune_loop.py."""
+"""Makes the files of finetune_loop.py from two evaluation sets."""
 
 import math
-import random
 from collections import Counter
 from pathlib import Path
 
@@ -9,44 +8,49 @@ from harness import read_rows, write_rows
 
 from selfrag.text.words import stems
 
+# `improve` gates on these few, of the training articles. The measurements use the held-out articles.
+_GATE_QUESTIONS = 20
 
-def split(source: Path, work: Path, *, pairs: int, traffic: int, questions: int, unanswerable: float) -> dict:
-    """Hold a quarter of the articles out. No question is in two of the three files."""
-    corpus = read_rows(source / "corpus.jsonl")
-    article = {row["_id"]: row.get("title") or row["_id"] for row in corpus}
-    titles = sorted(set(article.values()))
-    if len(titles) < 2:
-        raise SystemExit("error: the corpus needs two or more articles, so that one can be held out")
-    held = set(random.Random(0).sample(titles, max(1, len(titles) // 4)))
-    vocabulary = {row["_id"]: stems(f"{article[row['_id']]} {row['text']}") for row in corpus}
+
+def split(train: Path, test: Path, work: Path, *, pairs: int, traffic: int, questions: int) -> dict:
+    """Hold out the test set's articles that the training set lacks. No question is in two files."""
+    corpus, asked = read_rows(train / "corpus.jsonl"), _questions(train)
+    seen = {_article(row) for row in corpus}
+    documents = read_rows(test / "corpus.jsonl")
+    unseen = {row["_id"]: row for row in documents if _article(row) not in seen}
+    vocabulary = {row["_id"]: stems(f"{_article(row)} {row['text']}") for row in documents}
     counts = Counter(word for words in vocabulary.values() for word in words)
 
-    def documents(row: dict) -> list[str]:
+    def is_unseen(row: dict) -> bool:
         # An unanswerable question names no document, so it goes with the one whose rare words it shares.
-        asked = stems(row["question"])
-
         def shared(key: str) -> float:
-            return math.fsum(math.log(len(corpus) / counts[word]) for word in asked & vocabulary[key])
+            found = stems(row["question"]) & vocabulary[key]
+            return math.fsum(math.log(len(documents) / counts[word]) for word in found)
 
-        return [key for key in row.get("gold_ids", []) if key in article] or [max(vocabulary, key=shared)]
+        return all(key in unseen for key in row.get("gold_ids") or [max(vocabulary, key=shared)])
 
-    seen, unseen = [], []
-    for row in read_rows(source / "questions.jsonl"):
-        row["answers"] = row["answers"] if row.get("answerable", True) else []
-        sides = {article[key] in held for key in documents(row)}
-        if len(sides) == 1:
-            (unseen if sides.pop() else seen).append(row)
-    asked, rest = seen[:traffic], seen[traffic:]
-    refused = [row for row in rest if not row["answers"]][: round(pairs * unanswerable)]
+    gated = min(_GATE_QUESTIONS, traffic)
+    rest = asked[traffic + gated :]
+    refused = [row for row in rest if not row["answers"]][: pairs // 6]
     files = {
-        "train-corpus": [row for row in corpus if article[row["_id"]] not in held],
-        "held-out-corpus": [row for row in corpus if article[row["_id"]] in held],
+        "held-out-corpus": list(unseen.values()),
+        "held-out": list(filter(is_unseen, _questions(test)))[:questions],
+        "traffic": asked[:traffic],
+        "gate": asked[traffic : traffic + gated],
         "pairs": [row for row in rest if row["answers"]][: pairs - len(refused)] + refused,
-        "traffic": asked,
-        "held-out": unseen[:questions],
     }
     for name, rows in files.items():
         if not rows:
-            raise SystemExit(f"error: the set is too small to give any {name}")
+            raise SystemExit(f"error: the sets are too small to give any {name}")
         write_rows(work / f"{name}.jsonl", rows)
-    return {"held_out_articles": sorted(held), **{name: len(rows) for name, rows in files.items()}}
+    articles = sorted(set(map(_article, unseen.values())))
+    return {"held_out_articles": articles, **{name: len(rows) for name, rows in files.items()}}
+
+
+def _article(document: dict) -> str:
+    return document.get("title") or document["_id"]
+
+
+def _questions(folder: Path) -> list[dict]:
+    rows = read_rows(folder / "questions.jsonl")
+    return [row | {"answers": row["answers"] if row.get("answerable", True) else []} for row in rows]

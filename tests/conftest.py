@@ -42,12 +42,17 @@ def _own_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def real_server(tmp_path_factory):
+def real_data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("real")
+
+
+@pytest.fixture(scope="session")
+def real_server(real_data_dir):
     """The address of the whole product on its default models, with examples/bank ingested.
 
     Tests share it in any order, so one that stores documents takes a tenant of its own.
     """
-    settings = Settings(data_dir=tmp_path_factory.mktemp("real"), listen="127.0.0.1:0")
+    settings = Settings(data_dir=real_data_dir, listen="127.0.0.1:0")
     with in_background(run(settings)) as running:
         with Client(running.address, timeout=1200) as client:
             files = sorted((EXAMPLES / "bank").iterdir())

@@ -52,11 +52,15 @@ def read(paragraph):
 def test_an_answer_gets_the_passage_that_supports_it_and_two_honest_negatives(run, tmp_path):
     good, wrong, irrelevant = run(["5 euros"], ["a month"])[:3]
     assert good["output"] == f"{read(FEE)}[Relevant]5 euros[Fully supported][Utility:4]"
-    assert wrong["output"] == f"{read(FEE)}[Relevant]a month[No support / Contradictory][Utility:1]"
-    assert [wrong["output"][start:end] for start, end in wrong["masked"]] == ["a month"]
+    assert wrong["output"] == f"{read(FEE)}[Relevant]15 euros[No support / Contradictory][Utility:1]"
+    assert [wrong["output"][start:end] for start, end in wrong["masked"]] == ["15 euros"]
     assert irrelevant["output"] == f"{read(OFF_TOPIC)}[Irrelevant][Utility:1]"
     card = json.loads((tmp_path / "out.card.json").read_text())
     assert (card["labelled_by"], card["critics"]) == ("model", [scripted.MODEL])
+
+
+def test_another_answer_from_the_same_passage_is_the_first_choice_of_a_wrong_one(run):
+    assert "[Relevant]The fee[No support" in run(["5 euros"], ["a month"], ["The fee"])[1]["output"]
 
 
 def test_a_long_answer_continues_then_searches_again(run):

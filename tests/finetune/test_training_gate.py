@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.finetune.training.files import describe_file
-from selfrag.finetune.training.gate import Margins, breaches
-from selfrag.finetune.training.scoring import Result, figures
+from selfrag.finetune.training.gate import Margins, breaches, is_better
+from selfrag.finetune.training.scoring import Result, changes, figures, graded
+from selfrag.v1.gateway_pb2 import AnswerResponse
 from tests.support.scripted import MODEL, Doc, Line, Script, scripted_gateway
 
 SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
@@ -23,7 +25,7 @@ SERVING = {"wrong": 0.1, "abstentions": 0.2, "p95_seconds": 2.0}
     ],
 )
 def test_each_margin_refuses_alone_and_only_once_it_is_passed(candidate, named):
-    assert [breach.split()[0] for breach in breaches(SERVING, SERVING | candidate, Margins())] == named
+    assert [breach.split()[0] for breach in breaches(SERVING, SERVING | candidate, Margins(), {})] == named
 
 
 def test_an_abstention_is_a_miss_but_never_wrong():
@@ -35,6 +37,44 @@ def test_an_abstention_is_a_miss_but_never_wrong():
         0.5,
         3,
     ]
+
+
+def verdict(total, *, broken, mended):
+    """Gate a candidate that gets `broken` right answers wrong, and `mended` wrong ones right."""
+    pairs = [(True, False)] * broken + [(False, True)] * mended + [(True, True)] * (total - broken - mended)
+    old, new = ([Result("", "", True, False, pair[side], 1, ()) for pair in pairs] for side in (0, 1))
+    rises = changes(old, new)
+    return "worse" if breaches(figures(old), figures(new), Margins(), rises) else "better" * is_better(rises)
+
+
+def test_the_same_rise_is_refused_only_where_the_pairs_show_that_it_is_no_chance():
+    assert verdict(200, broken=8, mended=0) == "worse"
+    assert verdict(200, broken=28, mended=20) == ""
+
+
+def test_a_few_questions_excuse_nothing_and_prove_nothing():
+    assert verdict(20, broken=2, mended=0) == "worse"
+    assert verdict(20, broken=0, mended=2) == ""
+    assert verdict(200, broken=2, mended=20) == "better"
+
+
+STEPS = "Report the loss, block the card, order a replacement and sign the form."
+
+
+@pytest.mark.parametrize(
+    ("gold", "text", "expected"),
+    [
+        (STEPS, "Some words come first. " * 6 + STEPS, (True, False)),
+        (STEPS, "Report the loss and block it.", (False, False)),
+        (STEPS, "Cards are blue.", (False, True)),
+        (STEPS, "Padding. " * 200 + STEPS, (False, True)),
+        (f"Yes. {STEPS}", f"No. {STEPS}", (False, True)),
+    ],
+)
+def test_a_long_answer_is_complete_partial_or_wrong(gold, text, expected):
+    pair = LabelledQuestion("", "What do I do about a lost card?", (gold,), long=True)
+    result = graded(pair, AnswerResponse(segments=[{"text": text}]), 0)
+    assert (result.correct, result.wrong) == expected
 
 
 @pytest.mark.slow

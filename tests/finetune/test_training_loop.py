@@ -1,4 +1,4 @@
-"""The whole loop with real critics, processes and broker, and a generator too small to be any good."""
+"""The whole loop with real critics, processes and broker, and flan-t5-small on a few questions."""
 
 import json
 import subprocess
@@ -7,47 +7,64 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import tiny_models
-
 pytestmark = pytest.mark.slow
 
 LOOP = Path(__file__).parents[2] / "benchmarks" / "finetune_loop.py"
-TOWNS = ("Alden", "Brixby", "Corwen", "Dunmore")
+TOWNS = ("Alden", "Brixby", "Corwen", "Dunmore", "Elston")
 
 
-def write_set(folder):
+def write_set(folder, towns):
     corpus, questions = [], []
-    for number, town in enumerate(TOWNS, 2):
-        text = f"The {town} branch has {number} desks. It opened in 19{number}0."
+    for town in towns:
+        number = TOWNS.index(town) + 2
+        text = f"The {town} branch has {number} desks. It opened in 19{number}0, in an old mill by the river."
         corpus.append({"_id": town, "title": town, "text": text})
         asked = {
-            f"How many desks does the {town} branch have?": [f"{number} desks"],
+            f"How many desks does the {town} branch have?": [str(number)],
             f"When did the {town} branch open?": [f"19{number}0"],
             f"Who manages the {town} branch?": [],
         }
         questions += [
             {"id": q, "question": q, "answers": a, "gold_ids": [town] * len(a)} for q, a in asked.items()
         ]
+    folder.mkdir()
     for name, rows in (("corpus", corpus), ("questions", questions)):
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder
 
 
 def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path):
-    write_set(tmp_path)
-    base, work = tiny_models.causal(tmp_path / "base"), tmp_path / "work"
-    command = [sys.executable, LOOP, tmp_path, "--work", work, "--base", base, "--traffic", "3"]
-    command += ["--lora-rank", "0", "--epochs", "30", "--learning-rate", "0.01"]
+    sets, work = (
+        (write_set(tmp_path / "train", TOWNS[:-1]), write_set(tmp_path / "test", TOWNS)),
+        tmp_path / "work",
+    )
+    command = [
+        sys.executable,
+        LOOP,
+        *sets,
+        "--work",
+        work,
+        "--base",
+        "google/flan-t5-small",
+        "--traffic",
+        "3",
+    ]
+    command += ["--generate", "4", "--stages", "split", "first", "traffic", "second", "second-paper"]
     first = subprocess.run(command, capture_output=True, text=True, timeout=1800)
     assert first.returncode == 0, first.stderr
 
     stages = json.loads((work / "report.json").read_text())["stages"]
     [held] = stages["split"]["held_out_articles"]
-    assert held not in (work / "annotated.jsonl").read_text() + (work / "curated.jsonl").read_text()
-    assert sum(stages["curate"]["requests"].values()) > 0
-    assert stages["second"]["parent"] == stages["first"]["identity"] == stages["gate"]["in_service"]["model"]
-    assert stages["second"]["identity"] == stages["gate"]["candidate"]["model"]
-    assert stages["base"]["questions"] == stages["gate"]["candidate"]["questions"] == 3
-    assert stages["probe"]["second"]["is_rel"]["good"] == 2
+    assert held not in "".join(path.read_text() for path in work.glob("*/*.jsonl"))
+    one, two = stages["first"], stages["second"]
+    assert one["data"]["pairs"] > stages["split"]["pairs"]
+    assert sum(two["data"]["curated"]["new_requests"].values()) > 0
+    assert two["train"]["parent"] == one["train"]["identity"] == two["gate"]["in_service"]["model"]
+    assert two["train"]["identity"] == two["gate"]["candidate"]["model"]
+    assert two["gate"]["agreement"]["answers"] > 0 and two["gate"]["agreement"]["mean_gap"] < 0.1
+    answers = [json.loads(line) for line in (work / "second-paper.jsonl").read_text().splitlines()]
+    assert [answer["result"]["correct"] for answer in answers] == [True, True, False]
+    assert all(score is not None for answer in answers for score, _ in answer["is_rel"] + answer["is_sup"])
 
     again = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert (again.stdout, again.stderr) == (first.stdout, "")

@@ -6,11 +6,11 @@ import transformers
 
 from selfrag import InvalidInputError
 from selfrag.algorithm.extensions.instruct_prompts import Document, instruction
+from selfrag.app.teacher import open_teacher
 from selfrag.finetune.training.checkpoints import Recipe
 from selfrag.finetune.training.encoding import Encoder, read_texts
 from selfrag.finetune.training.generator import train_generator
 from selfrag.finetune.training.rationales import Draft, Options, Teacher, synthesise
-from selfrag.frontends.cli.finetune.rationales import open_teacher
 from selfrag.generation import backends
 from selfrag.generation.chat_template import ChatTemplate
 from selfrag.generation.demonstrations import Demonstrations

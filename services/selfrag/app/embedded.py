@@ -9,8 +9,8 @@ from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from typing import TypeVar
 
 from selfrag.app.wiring import run
-from selfrag.runtime.data_folder import FolderInUseError
-from selfrag.runtime.settings import Settings, ShadowSettings
+from selfrag.runtime.data_folder import DataFolder, FolderInUseError
+from selfrag.runtime.settings import Addresses, Settings, ShadowSettings
 
 T = TypeVar("T")
 
@@ -24,10 +24,7 @@ def local_gateway(
     settings: Settings, wait_seconds: float = _LOCK_WAIT_SECONDS, *, shared: bool = False
 ) -> Iterator[str]:
     """Yield the address of a gateway over the settings' data folder. Other commands use a `shared` one."""
-    # A command may end with its answer, which leaves a shadow request no time.
-    private = settings.model_copy(
-        update={"listen": "127.0.0.1:0", "health_listen": None, "shadow": ShadowSettings()}
-    )
+    private = _private(settings)
     deadline, address = time.monotonic() + wait_seconds, ""
     with ExitStack() as stack:
         while not address:
@@ -39,6 +36,26 @@ def local_gateway(
                         raise
                     time.sleep(_POLL_SECONDS)
         yield address
+
+
+@contextmanager
+def trial_gateway(settings: Settings, model: str) -> Iterator[str]:
+    """Yield the address of a second gateway, which has its own generator and shares the other services."""
+    shared = DataFolder(settings.data_dir).services_address()
+    addresses = {name: address or shared for name, address in settings.addresses.model_dump().items()}
+    generation = settings.generation.model_copy(update={"backend": "embedded", "url": None, "model": model})
+    update = {"addresses": Addresses(**addresses), "generation": generation}
+    with in_background(
+        run(_private(settings).model_copy(update=update), ("gateway", "generation"))
+    ) as running:
+        yield running.address
+
+
+def _private(settings: Settings) -> Settings:
+    # A command may end with its answer, which leaves a shadow request no time.
+    return settings.model_copy(
+        update={"listen": "127.0.0.1:0", "health_listen": None, "shadow": ShadowSettings()}
+    )
 
 
 @contextmanager

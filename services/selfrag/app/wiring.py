@@ -87,7 +87,7 @@ async def run(
             public_servicers, auth = await stack.enter_async_context(gateway)
             await start(public_server(public_servicers, auth=auth))
             if embedded and shared:
-                folder.advertise(servers[-1].local_address)
+                folder.advertise(servers[-1].local_address, local["retrieval"])
         else:
             await start(public_server(servicers))
         if embedded or ("audit" in names and settings.database_url is None):

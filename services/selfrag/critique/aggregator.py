@@ -57,7 +57,7 @@ class Aggregator:
     def __init__(self, path: Path = DEFAULT_PATH) -> None:
         try:
             data = path.read_bytes()
-            self._models = Coefficients.model_validate_json(data).models
+            self.coefficients = Coefficients.model_validate_json(data)
         except OSError as error:
             raise InvalidInputError(f"cannot read the aggregator {path}: {error.strerror}") from None
         except ValidationError as error:
@@ -67,7 +67,7 @@ class Aggregator:
         self.identity = f"{path.stem}@{hashlib.sha256(data).hexdigest()[:12]}"
 
     def log_odds(self, kind: str, signals: Mapping[str, float]) -> float:
-        return self._models[kind].log_odds(signals)
+        return self.coefficients.models[kind].log_odds(signals)
 
 
 def term_value(name: str, signals: Mapping[str, float]) -> float | None:

@@ -63,8 +63,11 @@ def _verdict_margins(verdict: Step, steps: Sequence[Step]) -> Signals:
 
 
 def _of_generator(written: Step) -> Signals:
-    signals = {}
-    if (utility := scores.utility_score(_reflections([written]))) is not None:
+    signals, own = {}, _reflections([written])
+    # The signal was fitted as the probability of not declining. A checkpoint gives that as its IsRel.
+    if (relevance := scores.relevance_score(own)) is not None:
+        signals["generator"] = log_odds(relevance)
+    elif (utility := scores.utility_score(own)) is not None:
         signals["generator"] = log_odds(scores.utility_fraction(utility))
     if written.candidate.HasField("sequence"):
         signals["sequence"] = written.candidate.sequence

@@ -1,8 +1,6 @@
 """Gets and grades answers, and replays them under other policies without calling a model."""
 
-import logging
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
@@ -17,10 +15,6 @@ from selfrag.text.answers import join_segments
 from selfrag.v1 import policy_pb2
 from selfrag.v1.gateway_pb2 import AnswerResponse
 from selfrag.v1.trace_pb2 import OUTCOME_ABSTAINED
-
-logger = logging.getLogger(__name__)
-
-_PROGRESS_SECONDS = 15
 
 
 class Grade(StrEnum):
@@ -108,12 +102,3 @@ class Recording:
         if selection.verdict.outcome is Outcome.ABSTAINED:
             return Grade.ABSTAINED
         return grade(self.pair, " ".join(self.texts[release.candidate_id] for release in selection.released))
-
-
-def with_progress(pairs: Sequence[LabelledQuestion], verb: str) -> Iterator[LabelledQuestion]:
-    logged_at = time.monotonic()
-    for done, pair in enumerate(pairs):
-        if time.monotonic() - logged_at > _PROGRESS_SECONDS:
-            logger.info("%s %d of %d questions", verb, done, len(pairs))
-            logged_at = time.monotonic()
-        yield pair

@@ -11,10 +11,11 @@ from typing import Any
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
-from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
+from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade
 from selfrag.evaluation.fitting import Tally, Trial, best, fixed_sequence_test, questions_needed
 from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.evaluation.thresholds import candidate_policies, distance, threshold_field
+from selfrag.runtime.progress import with_progress
 
 Report = dict[str, Any]
 

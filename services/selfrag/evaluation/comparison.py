@@ -10,10 +10,11 @@ from typing import Any
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.policy_overrides import policy_fields
 from selfrag.evaluation import intervals
-from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade, with_progress
+from selfrag.evaluation.answers import EvaluationClient, Grade, Recording, answer_text, grade
 from selfrag.evaluation.measures import MEASURES, Reply, compare
 from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.evaluation.thresholds import stricter, threshold_field
+from selfrag.runtime.progress import with_progress
 from selfrag.v1.gateway_pb2 import AnswerResponse
 
 Report = dict[str, Any]

@@ -5,9 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+from selfrag.text.words import is_content_word, stems
+
 LEADING_WORDS = 20
 """Only this many words are graded. Otherwise quoting a whole passage would count as a right answer."""
 
+_LONG_WORDS = 130
 _ARTICLES = {"a", "an", "the"}
 # Scripts without spaces count by the character.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+\.\d+|[^\W\u3040-\u30ff\u3400-\u9fff]+")
@@ -26,6 +29,22 @@ def mentions(text: str, answers: Sequence[str]) -> bool:
     """Whether one of the answers is anywhere in the text, as whole words."""
     words = normalised(text)
     return any(_contains(words, gold) for gold in map(normalised, answers))
+
+
+def coverage(text: str, answers: Sequence[str], question: str) -> float:
+    """For a long answer: the share of a gold answer's own words that the text has. Its verdict must match.
+
+    The text is read only to twice the gold answer's length, or to `_LONG_WORDS` if that is more.
+    """
+    said, shares = normalised(text), [0.0]
+    for answer in answers:
+        gold = normalised(answer)
+        own = stems(answer) - stems(question)
+        wanted = set(filter(is_content_word, own)) or own or stems(answer)
+        read = " ".join(text.split()[: max(_LONG_WORDS, 2 * len(gold))])
+        if {*said[:1], *gold[:1]} != {"yes", "no"}:
+            shares.append(len(wanted & stems(read)) / len(wanted))
+    return max(shares)
 
 
 def f1(text: str, answers: Sequence[str]) -> float:

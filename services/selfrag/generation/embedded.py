@@ -86,7 +86,7 @@ class _Decoder:
             min(manifest["window"], settings.window or manifest["window"]),
             parallel=self._gpu,
             top_logprobs=_ALTERNATIVES,
-            markers=markers if self._causal and len(markers) == len(MARKERS) else {},
+            markers=markers if len(markers) == len(MARKERS) else {},
             encoder_decoder=not self._causal,
         )
 

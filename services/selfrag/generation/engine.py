@@ -78,7 +78,7 @@ class Description:
     max_input: int | None = None
     """A server's own limit on the prompt."""
     encoder_decoder: bool = False
-    """Known only to the embedded engine."""
+    """Of a model on a server, this is known only if it is a Self-RAG checkpoint."""
 
 
 Until = Callable[[Sequence[Token]], bool]

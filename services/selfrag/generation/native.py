@@ -7,18 +7,14 @@ from functools import partial
 from selfrag.algorithm import tokens
 from selfrag.algorithm.native_format import Layout
 from selfrag.algorithm.reflections import Reflection
-from selfrag.algorithm.scores import sequence_score
 from selfrag.algorithm.tokens import Group
 from selfrag.generation import budget, native_prompts
-from selfrag.generation.engine import Completion, Token, logprobs_of, text_of
-from selfrag.generation.native_output import ParsedSegment, distribution, read
-from selfrag.generation.segments import as_in_source, named_choice, whole_sentences
+from selfrag.generation.engine import Completion, Token
+from selfrag.generation.native_output import interpret, judged, read
 from selfrag.generation.writer import Writer, Written
 from selfrag.text.passages import with_heading
-from selfrag.text.words import words
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Turn
-from selfrag.v1.trace_pb2 import Candidate
 
 
 class NativeWriter(Writer):
@@ -31,7 +27,7 @@ class NativeWriter(Writer):
         build = partial(native_prompts.segment, request.question, request.origins, None)
         earlier = native_prompts.paragraphs(request.origins)
         completion = await self._complete(build, request.question.history, earlier, 1)
-        return self._judged({group: completion.first})
+        return judged({group: completion.first}, self.description)
 
     async def write(self, request: GenerateRequest) -> Written:
         # The layout cannot say which answer was rejected, so a second try would give the same words.
@@ -50,24 +46,12 @@ class NativeWriter(Writer):
             self._is_whole,
         )
         segment = read(completion.tokens, markers)
-        text, final = text_of(segment.words).strip(), segment.following is None or bool(question.choices)
-        if not (segment.whole or completion.ended or question.choices):
-            # The token limit cut it short. Without a whole sentence to go on from, the answer ends.
-            whole = text if Group.IS_SUP in segment.judgments else whole_sentences(text)
-            text, final = whole or text, not whole
-        reflections = self._judged(_positions(segment, completion, after_paragraph=bool(new), final=final))
-
-        choice = named_choice(text, question.choices)
-        if (question.choices and choice is None) or words(text) in [[], *map(words, question.prefix)]:
-            return Written(None, reflections)
-        candidate = Candidate(
-            text=as_in_source(text, passages) if choice is None else question.choices[choice],
-            sequence=sequence_score(logprobs_of(segment.tokens)),
-            final=final,
-            choice=choice,
-            reflection_tokens=[markers[token.id or -1] for token in segment.judgments.values()],
+        candidate, positions = interpret(segment, question, passages, markers, ended=completion.ended)
+        reflections = judged({Group.IS_REL: completion.first} if new else {}, self.description)
+        return Written(
+            candidate and await self._finish(candidate, question, grounded=bool(passages)),
+            reflections + judged(positions, self.description),
         )
-        return Written(await self._finish(candidate, question, grounded=bool(passages)), reflections)
 
     async def _ask(
         self, build: budget.Build, history: Sequence[Turn], passages: Sequence[str], max_new_tokens: int
@@ -80,19 +64,3 @@ class NativeWriter(Writer):
 
     def _is_whole(self, so_far: Sequence[Token]) -> bool:
         return read(so_far, self.description.markers).whole
-
-    def _judged(self, positions: dict[Group, Sequence[Token]]) -> list[Reflection]:
-        described = self.description
-        found = (distribution(*entry, described.markers, described.model) for entry in positions.items())
-        return [reflection for reflection in found if reflection] if described.top_logprobs else []
-
-
-def _positions(
-    segment: ParsedSegment, completion: Completion, *, after_paragraph: bool, final: bool
-) -> dict[Group, Sequence[Token]]:
-    """Return the tokens reported at each group's position. IsRel's is always the first position."""
-    at = {group: token for group, token in segment.judgments.items() if group is not Group.IS_REL}
-    if segment.following and not final:
-        at[Group.RETRIEVE] = segment.following
-    first: dict[Group, Sequence[Token]] = {Group.IS_REL: completion.first} if after_paragraph else {}
-    return first | {group: (*token.alternatives, token) for group, token in at.items()}

@@ -44,13 +44,9 @@ class PromptedWriter(Writer):
 
     async def write(self, request: GenerateRequest) -> Written:
         question, rejected = request.question, request.rejected
-        passages = [with_heading(passage) for passage in request.passages]
         if question.choices:
-            return await self._choose(question, passages)
-        if len(passages) > 1 and self.small:
-            passages = [
-                with_heading(passage, excerpt(question.text, passage)) for passage in request.passages
-            ]
+            return await self._choose(question, [with_heading(passage) for passage in request.passages])
+        passages = self._passages(request)
         complete = partial(
             self._complete,
             history=question.history,
@@ -77,6 +73,12 @@ class PromptedWriter(Writer):
             return Written(None, reflections)
         candidate = Candidate(text=text, sequence=sequence_score(cut.logprobs), final=cut.final)
         return Written(await self._finish(candidate, question, grounded=bool(passages)), reflections)
+
+    def _passages(self, request: GenerateRequest) -> list[str]:
+        """A small model reads one passage whole, but only excerpts of several."""
+        if len(request.passages) > 1 and self.small:
+            return [with_heading(one, excerpt(request.question.text, one)) for one in request.passages]
+        return [with_heading(passage) for passage in request.passages]
 
     async def _choose(self, question: Question, passages: Sequence[str]) -> Written:
         completion = await self._complete(

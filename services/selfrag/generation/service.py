@@ -12,6 +12,7 @@ from selfrag.generation.demonstrations import Demonstrations
 from selfrag.generation.engine import Chat, Description, Engine
 from selfrag.generation.native import NativeWriter
 from selfrag.generation.prompted import PromptedWriter
+from selfrag.generation.seq2seq import Seq2SeqWriter
 from selfrag.generation.writer import Writer
 from selfrag.runtime.rpc import Context
 from selfrag.runtime.settings import Settings
@@ -106,7 +107,8 @@ class GenerationServicer(GenerationServiceServicer):
 
     async def _writer(self) -> Writer:
         description = await self._engine.describe()
-        kind = NativeWriter if description.markers else PromptedWriter
+        native = Seq2SeqWriter if description.encoder_decoder else NativeWriter
+        kind = native if description.markers else PromptedWriter
         return kind(self._engine, description, small=self._is_small(description))
 
     def _is_small(self, description: Description) -> bool:

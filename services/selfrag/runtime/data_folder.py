@@ -49,14 +49,18 @@ class DataFolder:
                 self._owner.unlink()
             lock.release()
 
-    def advertise(self, address: str) -> None:
-        """Tell other commands where the gateway that holds this folder listens."""
+    def advertise(self, address: str, services: str = "") -> None:
+        """Tell other commands where this folder's gateway listens, and the services behind it."""
+        owner = {"format": _FORMAT_VERSION, "pid": os.getpid(), "address": address, "services": services}
         draft = self._owner.with_suffix(".draft")
         try:
-            draft.write_text(json.dumps({"format": _FORMAT_VERSION, "pid": os.getpid(), "address": address}))
+            draft.write_text(json.dumps(owner))
             draft.replace(self._owner)
         except OSError as error:
             raise self._unusable(error) from None
+
+    def services_address(self) -> str:
+        return str(self._read_owner().get("services") or "")
 
     def _unusable(self, error: OSError) -> PreconditionError:
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror

@@ -14,6 +14,7 @@ from selfrag.client import Client
 from selfrag.errors import InvalidInputError
 from selfrag.evaluation.question_files import LabelledQuestion
 from selfrag.finetune.layout import Part, escape, render
+from selfrag.finetune.training.alterations import altered
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.journal import Journal
 from selfrag.text.passages import as_paragraph
@@ -30,6 +31,7 @@ _SUPPORT = {
 # The threshold is low because a reranker scores many passages that hold the answer far below 0.5.
 _RELEVANT = 0.05
 _DECOY_POOL = 5_000
+_SHORT_WORDS = 8
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +44,8 @@ class Options:
     unsupported: float = 0.5
     """The share that also give a wrong answer, masked from the loss."""
     seed: int = 0
+    restricted: bool = True
+    """Whether to use the restricted documents that the caller may read."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def annotate(client: Client, questions: Path, out: Path, options: Options) -> Ro
             rows.append(row | {"labelled_by": "model", "kind": example.kind})
         return {"rows": rows, "critics": sorted(annotation.critics)}
 
-    done = journal.run(work, options=asdict(options))
+    done = journal.run("Annotated", work, options=asdict(options))
     rows = [row for result in done for row in result["rows"]]
     figures = {
         "critics": sorted({critic for result in done for critic in result["critics"]}),
@@ -117,7 +121,7 @@ class Annotation:
             return [Example("unsupported", parts, 1)]
         examples = [Example("answer", parts, self._utility(answer, parts))]
         if self._random.random() < self.options.unsupported:
-            examples += self._wrong_answer(parts[0].paragraph or "")
+            examples += self._wrong_answer(parts[0])
         if self._random.random() < self.options.irrelevant:
             examples += self._irrelevant(parts)
         return examples
@@ -128,7 +132,8 @@ class Annotation:
         if previous and self._verdicts(answer, previous)[at] == tokens.FULLY_SUPPORTED:
             return Part(sentence, previous, support=tokens.FULLY_SUPPORTED)
         by_verdict: dict[str, list[str]] = {}
-        for paragraph in self._search(sentence):
+        # A passage that has the sentence word for word is the likeliest to support it, so it goes first.
+        for paragraph in sorted(self._search(sentence), key=lambda found: not _contains(found, sentence)):
             if self._is_relevant(paragraph):
                 verdict = self._verdicts(answer, paragraph)[at]
                 if verdict == tokens.FULLY_SUPPORTED:
@@ -145,29 +150,39 @@ class Annotation:
             return Part(sentence, self._random.choice(lacking), support=tokens.NO_SUPPORT, masked=True)
         return None
 
-    def _wrong_answer(self, paragraph: str) -> list[Example]:
-        """Use another question's answer as a wrong one. One from the same passage is the likeliest slip."""
+    def _wrong_answer(self, right: Part) -> list[Example]:
+        """Use the right answer with one thing changed, or another question's, if the critic rejects it."""
+        paragraph = right.paragraph or ""
         pool = self._random.sample(self.other_answers, min(_DECOY_POOL, len(self.other_answers)))
-        for decoy in sorted(pool, key=lambda answer: answer not in paragraph):
-            if not words(decoy) or any(_contains(decoy, g) or _contains(g, decoy) for g in self.pair.answers):
-                continue
-            if set(self._verdicts(decoy, paragraph)) != {tokens.NO_SUPPORT}:
-                break
-            wrong = Part(decoy, paragraph, support=tokens.NO_SUPPORT, masked=True)
-            return [Example("unsupported", [wrong], 1)]
+        decoys = (
+            decoy
+            for decoy in sorted(pool, key=lambda answer: answer not in paragraph)
+            if words(decoy) and not any(_contains(decoy, g) or _contains(g, decoy) for g in self.pair.answers)
+        )
+        decoy, changed = next(decoys, ""), altered(right.text, paragraph, self._random)
+        # A short answer from the same passage is the likeliest slip. A sentence from it is true.
+        slip = len(words(right.text)) <= _SHORT_WORDS and decoy in paragraph
+        for wrong in filter(None, (decoy, changed) if slip else (changed, decoy)):
+            if set(self._verdicts(wrong, paragraph)) == {tokens.NO_SUPPORT}:
+                part = Part(wrong, paragraph, support=tokens.NO_SUPPORT, masked=True)
+                return [Example("unsupported", [part], 1)]
         return []
 
     def _irrelevant(self, parts: Sequence[Part]) -> list[Example]:
+        """Use the best hit that lacks the answer. A neighbouring passage is the hardest to refuse."""
+        # The words of an answer that was not copied from its passage prove nothing by their absence.
+        copied = _contains(parts[0].paragraph or "", self.pair.answers[0])
         for paragraph in self._found:
             used = any(paragraph == part.paragraph for part in parts)
             has_answer = any(_contains(paragraph, gold) for gold in self.pair.answers)
-            if not (used or has_answer or self._is_relevant(paragraph)):
+            if not (used or has_answer) and (copied or not self._is_relevant(paragraph)):
                 return [_abstention("irrelevant", paragraph)]
         return []
 
     def _search(self, sentence: str) -> list[str]:
         query = f"{self.pair.question} {sentence}".strip()[: limits.QUESTION_CHARACTERS]
-        found = [as_paragraph(passage) for passage in self.client.search(query, limit=self.options.passages)]
+        hits = self.client.search(query, limit=self.options.passages)
+        found = [as_paragraph(hit) for hit in hits if self.options.restricted or not hit.allowed_groups]
         self._found |= dict.fromkeys(found)
         return found
 

@@ -15,7 +15,7 @@ from selfrag.text.control_tokens import control_token_escaper
 
 Span = tuple[int, int]
 
-_MARKER = re.compile("|".join(map(re.escape, tokens.MARKERS)))
+MARKER = re.compile("|".join(map(re.escape, tokens.MARKERS)))
 _TAG = re.compile(f"{tokens.PARAGRAPH}|{tokens.END_PARAGRAPH}")
 
 
@@ -27,6 +27,8 @@ class Text:
     """The parts of the output that the loss skips: each passage, and each faulty segment's text."""
     chat: bool = False
     """A rationale, whose prompt goes in the model's chat template. It has no reflection tokens."""
+    instruction: str = ""
+    """The question and its input alone, for an encoder-decoder, whose prompts are laid out otherwise."""
 
 
 @dataclass
@@ -52,22 +54,22 @@ class Tree:
 
 def read_texts(path: Path) -> Iterator[Text]:
     for place, row in read_rows(path, {}):
-        if "rationale" in row:
-            yield _rationale(place, row)
-            continue
-        require(place, row, {"instruction": str, "output": str})
-        output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
-        if not output or not isinstance(context, str):
-            raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
-        if not isinstance(masked, list) or not all(_is_span(span, len(output)) for span in masked):
-            raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
-        tags = list(_TAG.finditer(output))
-        if [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (len(tags) // 2):
-            raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
-        passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
-        yield Text(
-            native_format.header(row["instruction"], context), output, [*passages, *map(tuple, masked)]
-        )
+        yield _rationale(place, row) if "rationale" in row else text_of(place, row)
+
+
+def text_of(place: str, row: Row) -> Text:
+    require(place, row, {"instruction": str, "output": str})
+    output, context, masked = row["output"], row.get("input") or "", row.get("masked") or []
+    if not output or not isinstance(context, str):
+        raise InvalidInputError(f"{place}: 'input' must be text, and 'output' cannot be empty")
+    if not isinstance(masked, list) or not all(_is_span(span, len(output)) for span in masked):
+        raise InvalidInputError(f"{place}: 'masked' must be a list of [start, end] within 'output'")
+    tags = list(_TAG.finditer(output))
+    if [tag[0] for tag in tags] != [tokens.PARAGRAPH, tokens.END_PARAGRAPH] * (len(tags) // 2):
+        raise InvalidInputError(f"{place}: its {tokens.PARAGRAPH} tags do not pair up")
+    passages = [(start.end(), end.start()) for start, end in zip(tags[::2], tags[1::2], strict=True)]
+    prompt, skipped = native_format.header(row["instruction"], context), [*passages, *map(tuple, masked)]
+    return Text(prompt, output, skipped, instruction=f"{row['instruction']}\n\n{context}".strip())
 
 
 def _rationale(place: str, row: Row) -> Text:
@@ -134,7 +136,7 @@ class Encoder:
 
     def _pieces(self, example: Text) -> Iterator[tuple[str, bool]]:
         output = example.output
-        markers = {found.span() for found in _MARKER.finditer(output)}
+        markers = {found.span() for found in MARKER.finditer(output)}
         cuts = sorted({0, len(output), *(at for span in (*markers, *example.skipped) for at in span)})
         # Earlier segments are repeated in later prompts, so only the last may gain a leading space.
         last = max((output.rfind(token) for token in tokens.TOKENS[tokens.Group.RETRIEVE]), default=0)

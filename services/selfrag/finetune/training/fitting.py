@@ -13,6 +13,7 @@ import transformers
 from selfrag.errors import PreconditionError
 from selfrag.finetune.training.checkpoints import Run
 from selfrag.finetune.training.files import Row
+from selfrag.runtime.progress import Progress
 
 Batch = dict[str, torch.Tensor]
 
@@ -61,8 +62,8 @@ def fit(
         def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> torch.Tensor:
             return loss(model, inputs)
 
-    batches = _batches(items, recipe.batch_size, recipe.seed)
-    trainer = Trainer(model, arguments, lambda one: collate(one[0]), batches, callbacks=[_Progress()])
+    batched = batches(items, recipe.batch_size, recipe.seed)
+    trainer = Trainer(model, arguments, lambda one: collate(one[0]), batched, callbacks=[_Progress()])
     # The loss is a batch's mean, so the trainer must divide it among the accumulated batches.
     trainer.model_accepts_loss_kwargs = False
     trainer.remove_callback(transformers.PrinterCallback)
@@ -82,7 +83,7 @@ def fit(
     return figures if trainer.is_world_process_zero() else None
 
 
-def _batches(items: Sequence[Row], size: int, seed: int) -> list[list[Row]]:
+def batches(items: Sequence[Row], size: int, seed: int) -> list[list[Row]]:
     """Batch items of similar length, to save padding. The trainer's sampler loses its order on resuming."""
     shuffled = random.Random(seed).sample(items, len(items))
     pools = (shuffled[at : at + _POOL * size] for at in range(0, len(items), _POOL * size))
@@ -91,6 +92,9 @@ def _batches(items: Sequence[Row], size: int, seed: int) -> list[list[Row]]:
 
 
 class _Progress(transformers.TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._progress = Progress("Trained", "steps", state.max_steps, state.global_step)
+
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if state.is_world_process_zero and "loss" in logs:
-            logger.info("Step %d of %d: loss %.3f", state.global_step, state.max_steps, float(logs["loss"]))
+            self._progress.report(state.global_step, f", loss {float(logs['loss']):.3f}")

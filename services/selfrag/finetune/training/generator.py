@@ -18,6 +18,7 @@ from selfrag.finetune.training.encoding import Encoder, Text, Tree, read_texts, 
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.fitting import Batch, fit
 from selfrag.finetune.training.portable import make_portable
+from selfrag.finetune.training.seq2seq import train_seq2seq
 
 _SHORT = 512
 
@@ -41,7 +42,12 @@ def train_generator(recipe: Recipe, data: Sequence[Path], out: Path, save_steps:
     transformers.set_seed(recipe.seed)
     config = load(transformers.AutoConfig, recipe.base)
     if config.is_encoder_decoder:
-        raise InvalidInputError(f"{recipe.base!r} is an encoder-decoder, and training needs a causal model")
+        if chat or config.model_type != "t5":
+            needed = "rationales need a causal model" if chat else "of those only T5 can be trained"
+            raise InvalidInputError(f"{recipe.base!r} is an encoder-decoder, and {needed}")
+        if recipe.share_prefixes or recipe.leading_space:
+            raise InvalidInputError("--share-prefixes and --leading-space do not apply to an encoder-decoder")
+        return train_seq2seq(run, texts, save_steps)
     # Weights that are updated need float32, or small steps would round away.
     dtype = getattr(torch, recipe.precision) if recipe.lora_rank else torch.float32
     tokenizer = load(transformers.AutoTokenizer, recipe.base)

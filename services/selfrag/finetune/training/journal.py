@@ -1,17 +1,15 @@
 """Works through a file of pairs. A journal beside the output lets a stopped run carry on."""
 
 import json
-import logging
 from collections.abc import Callable
 from pathlib import Path
 
 from selfrag.client import Client
 from selfrag.errors import InvalidInputError
 from selfrag.evaluation.question_files import LabelledQuestion, read_questions
-from selfrag.finetune.training.files import Row, describe_file, write_json, write_whole
+from selfrag.finetune.training.files import Row, describe_file, write_json, write_rows, write_whole
+from selfrag.runtime.progress import with_progress
 from selfrag.runtime.scope import DEFAULT_COLLECTION, DEFAULT_TENANT
-
-logger = logging.getLogger(__name__)
 
 
 class Journal:
@@ -30,25 +28,26 @@ class Journal:
         }
         self._out, self._path = out, out.with_name(f"{out.name}.partial")
 
-    def run(self, work: Callable[[LabelledQuestion], Row], **options: object) -> list[Row]:
+    def run(self, verb: str, work: Callable[[LabelledQuestion], Row], **options: object) -> list[Row]:
         """Return each pair's result. Only a run with the same `options` is resumed."""
         self._source |= options
         done = self._resume()
         with self._path.open("a", encoding="utf-8") as file:
-            for pair in self.pairs[len(done) :]:
+            for pair in with_progress(self.pairs, verb, start=len(done)):
                 done.append(work(pair))
                 print(json.dumps(done[-1]), file=file, flush=True)
-                if len(done) % 100 == 0:
-                    logger.info("Finished %d of %d pairs", len(done), len(self.pairs))
         return done
 
     def finish(self, rows: list[Row], figures: Row) -> Row:
         """Write the rows and a card beside them, and return the card."""
         card = {"version": 1, **self._source, "labelled_by": "model", "pairs": len(self.pairs), **figures}
-        write_whole(self._out, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_rows(self._out, rows)
         write_json(self._out.with_suffix(".card.json"), card)
-        self._path.unlink()
+        self.discard()
         return card
+
+    def discard(self) -> None:
+        self._path.unlink()
 
     def _resume(self) -> list[Row]:
         heading = json.dumps(self._source)

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def make_portable(folder: Path) -> None:
-    """Add the older spelling of each setting to a saved causal model. Its weights stay as they are."""
+    """Add the older spelling of each setting to a saved model. Its weights stay as they are."""
     for name, change in (("config.json", _model_config), ("tokenizer_config.json", _tokenizer_config)):
         config = json.loads((folder / name).read_bytes())
         before = dict(config)

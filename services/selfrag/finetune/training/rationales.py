@@ -46,8 +46,8 @@ class Draft:
 @dataclass(frozen=True)
 class Teacher:
     model: str
-    write: Callable[[Prompt, Sequence[str], int], Draft]
-    """Completes a prompt that is built from texts, in at most so many tokens."""
+    write: Callable[..., Draft]
+    """Completes a prompt that is built from texts, in at most so many tokens, after any given opening."""
 
 
 def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, options: Options) -> Row:
@@ -61,7 +61,7 @@ def synthesise(client: Client, teacher: Teacher, questions: Path, out: Path, opt
             logger.warning("Skipped the pair %r: %s", pair.id[:80], error)
             return {"dropped": "refused"}
 
-    done = journal.run(work, teacher=teacher.model, options=asdict(options))
+    done = journal.run("Explained", work, teacher=teacher.model, options=asdict(options))
     rows = [result["row"] for result in done if "row" in result]
     figures = {
         "critics": sorted({critic for result in done for critic in result.get("critics", ())}),

@@ -38,12 +38,16 @@ class CompletionsEngine(RemoteEngine):
         return self._markers
 
     async def _find_markers(self) -> Mapping[int, str]:
-        encoded = [await self._tokenize(marker) for marker in MARKERS]
+        encoded, self._encoder_decoder = [await self._tokenize(marker) for marker in MARKERS], False
         # A tokenizer may put a start token or a space around any text.
         framing = set(encoded[0]).intersection(*encoded)
         own = [[token_id for token_id in ids if token_id not in framing] for ids in encoded]
         markers = {ids[0]: marker for ids, marker in zip(own, MARKERS, strict=True) if len(ids) == 1}
-        return markers if len(markers) == len(MARKERS) else {}
+        if len(markers) < len(MARKERS):
+            return {}
+        # No server names the architecture, but only an encoder's input is closed with an end token.
+        self._encoder_decoder = encoded[0][-1] in framing
+        return markers
 
     async def _count(self, prompt: Prompt) -> int:
         return len(await self._tokenize(self._render(prompt)))

@@ -53,6 +53,7 @@ class RemoteEngine(ABC):
         self._known: tuple[ServedModel, Description] | None = None
         self._checked = -math.inf
         self._thinking_tokens = 0
+        self._encoder_decoder = False
 
     @abstractmethod
     async def _inspect(self) -> ServedModel: ...
@@ -125,6 +126,7 @@ class RemoteEngine(ABC):
             top_logprobs=0 if self._thinking_tokens else top,
             markers=markers,
             max_input=served.max_input,
+            encoder_decoder=self._encoder_decoder,
         )
 
     async def _emits_reasoning(self) -> bool:

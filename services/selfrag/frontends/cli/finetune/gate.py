@@ -31,8 +31,7 @@ def gate(client: "Client", questions: Path, candidate: str, out: Path, policy: s
     """Compare a candidate with the model in service on held-out QUESTIONS. Exit 3 if it is worse."""
     from selfrag.client import Client
     from selfrag.client.credentials import credentials
-    from selfrag.finetune.training.files import write_json
-    from selfrag.finetune.training.gate import Margins, compare
+    from selfrag.finetune.training.gate import Margins, compare, describe
 
     check_address(candidate, "--candidate")
     if out.resolve() == questions.resolve():
@@ -41,14 +40,8 @@ def gate(client: "Client", questions: Path, candidate: str, out: Path, policy: s
     margins = Margins(allowed["wrong_margin"], allowed["abstention_margin"], allowed["latency_margin"])
     scope, settings = {name: getattr(client.scope, name) for name in SCOPE_FIELDS}, read_settings()
     with Client(candidate, timeout=settings.timeout_seconds, **credentials(settings), **scope) as other:
-        report = compare(client, other, questions, margins, policy)
-    write_json(out, report)
-    lines = []
-    for side in (report["in_service"], report["candidate"]):
-        measured = ((name, side[name]) for name in ("accuracy", "wrong", "abstentions", "p95_seconds"))
-        shown = ", ".join(f"{name} {value:.3f}" for name, value in measured if value is not None)
-        lines.append(f"{side['model']}: {shown}")
+        report = compare(client, other, questions, out, margins, policy)
     verdict = "Passed" if report["passed"] else f"Refused: {'; '.join(report['breaches'])}"
-    emit(report, "\n".join([*lines, f"{verdict} ({report['candidate']['questions']} questions)."]))
+    emit(report, f"{describe(report)}\n{verdict} ({report['candidate']['questions']} questions).")
     if not report["passed"]:
         click.get_current_context().exit(REFUSED)

@@ -1,20 +1,16 @@
 """`selfrag finetune rationales`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from selfrag.errors import InvalidInputError, PreconditionError
+from selfrag.errors import InvalidInputError
 from selfrag.frontends.cli.options import FILE, NEW_FILE, Number
 from selfrag.frontends.cli.shared import client_options, emit, read_settings
 
 if TYPE_CHECKING:
     from selfrag.client import Client
-    from selfrag.finetune.training.rationales import Teacher
-    from selfrag.runtime.settings import Settings
 
 
 @click.command(context_settings={"show_default": True})
@@ -32,6 +28,7 @@ def rationales(client: "Client", pairs: Path, out: Path, **options: Any) -> None
     The teacher is the model that this command's SELFRAG_GENERATION__* settings name. The file serves as
     InstructRAG's demonstrations, and as data for `train`.
     """
+    from selfrag.app.teacher import open_teacher
     from selfrag.finetune.training.rationales import Options, synthesise
 
     with open_teacher(read_settings()) as teacher:
@@ -44,34 +41,3 @@ def rationales(client: "Client", pairs: Path, out: Path, **options: Any) -> None
         )
     kept = f"{card['rationales']} of {card['pairs']}"
     emit(card, f"Wrote rationales for {kept} pairs to {out}. Dropped: {dropped}.")
-
-
-@contextmanager
-def open_teacher(settings: "Settings") -> Iterator["Teacher"]:
-    """The model is called directly, since no gateway takes a prompt that holds the answer."""
-    import asyncio
-
-    from selfrag.finetune.training.rationales import Draft, Prompt, Teacher
-    from selfrag.generation import backends, budget
-    from selfrag.generation.engine import UNKNOWN, Chat
-
-    async def write(prompt: Prompt, texts: Sequence[str], most: int) -> Draft:
-        read: list[str] = []
-
-        def build(_history: object, fitted: Sequence[str]) -> Chat:
-            read[:] = fitted
-            return Chat(prompt(fitted))
-
-        completion = await engine.complete(*await budget.fit(engine, build, (), texts, most))
-        return Draft(completion.text.replace(UNKNOWN, ""), completion.ended, read)
-
-    with asyncio.Runner() as runner:
-        stack = AsyncExitStack()
-        try:
-            engine = runner.run(stack.enter_async_context(backends.open_engine(settings)))
-            description = runner.run(engine.describe())
-            if description.markers:
-                raise PreconditionError("the teacher must be an instruction model, not a Self-RAG checkpoint")
-            yield Teacher(description.model, lambda *arguments: runner.run(write(*arguments)))
-        finally:
-            runner.run(stack.aclose())

@@ -32,7 +32,7 @@ _shared_options = stacked(
 
 @click.command(context_settings={"show_default": True})
 @click.option(
-    "--base", required=True, metavar="MODEL", help="A causal model: a folder, or a name on the hub."
+    "--base", required=True, metavar="MODEL", help="A causal model or a T5: a folder, or a name on the hub."
 )
 @_shared_options
 @click.option("--learning-rate", type=_POSITIVE, help="[default: 2e-5, or 2e-4 with LoRA]")
@@ -44,7 +44,7 @@ _shared_options = stacked(
 )
 def train(data: tuple[Path, ...], out: Path, save_steps: int, **recipe: Any) -> None:
     """Train a generator on DATA, from `annotate`, `export` or `rationales`. Run it again to resume."""
-    _prepare()
+    prepare_training()
     from selfrag.finetune.training.checkpoints import Recipe
     from selfrag.finetune.training.generator import train_generator
 
@@ -63,7 +63,7 @@ def train_critic(
     data: tuple[Path, ...], out: Path, save_steps: int, model_labels: bool, **recipe: Any
 ) -> None:
     """Train the support critic on DATA, from `export --format critic`. Run it again to resume."""
-    _prepare()
+    prepare_training()
     from selfrag.finetune.training import critic
     from selfrag.finetune.training.checkpoints import Recipe
 
@@ -72,7 +72,7 @@ def train_critic(
     _report(critic.train_critic(planned, data, out, save_steps, model_labels=model_labels), data, out)
 
 
-def _prepare() -> None:
+def prepare_training() -> None:
     if missing := [name for name in ("accelerate", "peft") if not find_spec(name)]:
         raise PreconditionError(f"training needs {' and '.join(missing)}: pip install '.[train]'")
 

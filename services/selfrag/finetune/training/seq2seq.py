@@ -1,0 +1,206 @@
+"""Trains a T5 model to write segments and reflection tokens, and keeps its answers as good as they were.
+
+FLAN-T5 can already read and judge, and gradient steps from untrained tokens damage its answers. So the new
+tokens' output rows are first fitted by logistic regression on the unchanged model, and only then are the
+decoder's upper layers tuned: linear probing, then fine-tuning (Kumar et al., 2022). The encoder is never
+changed, so it reads each prompt once.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import peft
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+from selfrag.algorithm import tokens
+from selfrag.errors import InvalidInputError
+from selfrag.finetune.training.checkpoints import Run, load
+from selfrag.finetune.training.encoding import Text
+from selfrag.finetune.training.files import Row
+from selfrag.finetune.training.fitting import Batch, batches, fit
+from selfrag.finetune.training.seq2seq_encoding import Reply, Seq2SeqEncoder
+from selfrag.runtime.progress import with_progress
+
+# A token's input row starts as its label word's. Its output row starts as that of what the model would
+# have written in its place: the first piece of "unanswerable", or else the end token.
+_LABEL_WORDS = {
+    tokens.IRRELEVANT: "unanswerable",
+    tokens.FULLY_SUPPORTED: "yes",
+    tokens.PARTIALLY_SUPPORTED: "partly",
+    tokens.NO_SUPPORT: "no",
+}
+# A passage that is refused is lost, while a wrong answer is still judged by IsSup.
+_IRRELEVANT_WEIGHT = 0.6
+# Data has about half as many faulty answers as right ones.
+_FAULT_WEIGHT = 2.0
+# The L2 penalty on the change in the output rows, for hidden states that are scaled to unit size.
+_PENALTY = 3.0
+# About 3 GB for T5-base.
+_CACHED_PROMPTS = 4096
+
+
+def train_seq2seq(run: Run, texts: Sequence[Text], save_steps: int) -> Row | None:
+    recipe = run.recipe
+    tokenizer = load(transformers.AutoTokenizer, recipe.base)
+    model = load(transformers.AutoModelForSeq2SeqLM, recipe.base, dtype=torch.float32, dropout_rate=0.0)
+    model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").requires_grad_(False)
+    untrained = not tokenizer.get_vocab().keys() >= set(tokens.MARKERS)
+    markers = _add_markers(model, tokenizer)
+    encoder = Seq2SeqEncoder(tokenizer)
+    found = [replies for text in texts if (replies := list(encoder.replies(text)))]
+    kept = [replies for replies in found if all(len(r.prompt + r.ids) <= recipe.max_tokens for r in replies)]
+    if not kept:
+        raise InvalidInputError(f"no example has a paragraph and fits into {recipe.max_tokens} tokens")
+    items = [{"input_ids": reply.prompt, "reply": reply} for replies in kept for reply in replies]
+    counts = {
+        "examples": len(kept),
+        "too_long": len(found) - len(kept),
+        "tokens": sum(len(reply.prompt + reply.ids) for replies in kept for reply in replies),
+    }
+    collate = _collator(model, markers)
+
+    rows = run.work / "output-rows.pt"
+    run.begin()
+    if untrained and not (run.last_step() and rows.exists()):
+        read = map(collate, with_progress(batches(items, recipe.batch_size, recipe.seed), "Read", "batches"))
+        declining = tokenizer.encode(_LABEL_WORDS[tokens.IRRELEVANT], add_special_tokens=False)[0]
+        torch.save(_fitted_rows(model, read, list(markers.values()), declining), rows)
+    if untrained:
+        model.lm_head.weight[list(markers.values())] = torch.load(rows).to(model.device)
+
+    tuned = _tunable(model, list(markers.values()), recipe.lora_rank)
+    figures = fit(run, tuned, items, collate, _loss, save_steps)
+    if figures is None:
+        return None
+    model = tuned.merge_and_unload() if recipe.lora_rank else tuned
+    return run.finish(model.cpu(), tokenizer, counts | figures)
+
+
+def _add_markers(model: Any, tokenizer: Any) -> dict[str, int]:
+    """Add the reflection tokens that are missing, and return the ids of all."""
+    missing = [marker for marker in tokens.MARKERS if marker not in tokenizer.get_vocab()]
+    labels = [_LABEL_WORDS.get(marker, marker.strip("[]<>/").rpartition(":")[2]) for marker in missing]
+    words = [tokenizer.encode(label, add_special_tokens=False)[0] for label in labels]
+    added = [transformers.AddedToken(marker, special=True, normalized=False) for marker in missing]
+    tokenizer.add_tokens(added, special_tokens=True)
+    # The output layer gets weights of its own, so that training it cannot change what the encoder reads.
+    config, writing = model.config, model.lm_head.weight
+    writing = writing * (config.d_model**-0.5 if config.scale_decoder_outputs else 1)
+    if len(tokenizer) > len(writing):
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        writing = torch.cat([writing, writing.new_zeros(len(tokenizer) - len(writing), config.d_model)])
+    config.tie_word_embeddings = config.scale_decoder_outputs = False
+    model.lm_head.weight = torch.nn.Parameter(writing, requires_grad=False)
+    reading = model.requires_grad_(False).shared.weight
+    for marker, word in zip(missing, words, strict=True):
+        at = tokenizer.convert_tokens_to_ids(marker)
+        reading[at] = reading[word]
+        writing[at] = writing[word if marker == tokens.IRRELEVANT else tokenizer.eos_token_id]
+    return {marker: tokenizer.convert_tokens_to_ids(marker) for marker in tokens.MARKERS}
+
+
+def _collator(model: Any, markers: dict[str, int]) -> Callable[[list[Row]], Batch]:
+
+    @lru_cache(_CACHED_PROMPTS)
+    @torch.no_grad()
+    def read(prompt: tuple[int, ...]) -> Tensor:
+        states: Tensor = model.encoder(torch.tensor([prompt], device=model.device)).last_hidden_state[0]
+        return states.cpu()
+
+    def collate(items: list[Row]) -> Batch:
+        replies: list[Reply] = [item["reply"] for item in items]
+        columns = {
+            "states": [read(reply.prompt) for reply in replies],
+            "attention_mask": [torch.ones(len(reply.prompt), dtype=torch.long) for reply in replies],
+            "ids": [torch.tensor(reply.ids) for reply in replies],
+            "present": [torch.ones(len(reply.ids), dtype=torch.bool) for reply in replies],
+            "learnt": [torch.tensor(reply.learnt) for reply in replies],
+        }
+        batch = {name: pad_sequence(rows, batch_first=True) for name, rows in columns.items()}
+        ids, learnt = batch["ids"], batch["learnt"]
+        # After a faulty text only the choice among reflection tokens is learnt. To learn that such a text
+        # ends there would teach the model to cut its own answers short.
+        judging = learnt & ~torch.nn.functional.pad(learnt, (1, -1), value=True)
+        weights = torch.where(ids == markers[tokens.IRRELEVANT], _IRRELEVANT_WEIGHT, 1)
+        weights = torch.where(judging, _FAULT_WEIGHT, weights)
+        listed = torch.tensor(list(markers.values()))
+        return batch | {
+            "before": model._shift_right(ids),
+            "judging": judging & torch.isin(ids, listed),
+            "weights": weights,
+            "markers": listed,
+        }
+
+    return collate
+
+
+def _forward(model: Any, batch: Batch, **options: bool) -> Any:
+    inputs = {"attention_mask": batch["attention_mask"], "decoder_input_ids": batch["before"]}
+    return model(encoder_outputs=(batch["states"],), **inputs, use_cache=False, **options)
+
+
+def _fitted_rows(model: Any, read: Iterable[Batch], markers: list[int], declining: int) -> Tensor:
+    """Fit, at every position, the choice between each reflection token and the likeliest word."""
+    columns = []
+    for batch in ({name: value.to(model.device) for name, value in one.items()} for one in read):
+        output, present = _forward(model, batch, output_hidden_states=True), batch["present"]
+        logits, matches = output.logits[present], batch["ids"][present, None] == batch["markers"]
+        # Class 0 is any word. A masked word counts too, since all it teaches here is that the text goes on.
+        classes = torch.column_stack([~matches.any(-1), matches]).int().argmax(-1)
+        # [Irrelevant] must beat the old word for declining, but no answer can be helped by that word.
+        logits[classes == 0, declining] = -torch.inf
+        logits[:, markers] = logits[batch["judging"][present]] = -torch.inf
+        columns.append(
+            (output.decoder_hidden_states[-1][present], logits.amax(-1), classes, batch["weights"][present])
+        )
+    states, best_word, classes, shares = map(torch.cat, zip(*columns, strict=True))
+    start, scale = model.lm_head.weight[markers], states.pow(2).mean().sqrt()
+    change = torch.zeros_like(start, requires_grad=True)
+    optimiser = torch.optim.LBFGS([change], max_iter=300, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        logits = torch.column_stack([best_word, states @ (start + change / scale).T])
+        total = cross_entropy(logits, classes, reduction="none") @ shares + _PENALTY * change.pow(2).sum()
+        (mean := total / len(states)).backward()
+        return mean
+
+    optimiser.step(loss)
+    rows: Tensor = start + change.detach() / scale
+    return rows
+
+
+def _tunable(model: Any, markers: list[int], rank: int) -> Any:
+    """Unfreeze the upper half of the decoder, whole or through adapters, and the reflection tokens' rows."""
+    blocks = model.decoder.block[len(model.decoder.block) // 2 :]
+    if not rank:
+        for part in (blocks, model.lm_head):
+            part.requires_grad_(True)
+        return model
+    # The cross-attention's keys and values cover the whole prompt, so adapting them would cost the most.
+    layers = {
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear)
+        and module in set(blocks.modules())
+        and not name.endswith(("EncDecAttention.k", "EncDecAttention.v"))
+    }
+    rows = {"lm_head": markers}
+    config = peft.LoraConfig(
+        r=rank, lora_alpha=2 * rank, target_modules=sorted(layers), trainable_token_indices=rows
+    )
+    return peft.get_peft_model(model, config)
+
+
+def _loss(model: Any, batch: Batch) -> Tensor:
+    logits = _forward(model, batch).logits.float()
+    words = ~torch.isin(torch.arange(logits.shape[-1], device=logits.device), batch["markers"])
+    logits = logits.masked_fill(batch["judging"][..., None] & words, -torch.inf)
+    learnt = batch["learnt"]
+    weights = batch["weights"][learnt]
+    return cross_entropy(logits[learnt], batch["ids"][learnt], reduction="none") @ weights / weights.sum()
