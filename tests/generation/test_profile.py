@@ -7,7 +7,7 @@ import pytest
 from selfrag.generation.service import GenerationServicer
 from selfrag.v1.generation_pb2 import DescribeRequest
 from tests.support import tiny_models
-from tests.support.engines import Playback, embedded, engine_for
+from tests.support.engines import Playback, embedded, engine_for, remote
 
 
 async def is_small(engine, profile=None):
@@ -41,3 +41,13 @@ async def test_a_fine_tuned_t5_is_small_whatever_its_folder_is_called(tmp_path, 
     tiny_models.t5(tmp_path / "v2")
     async with engine_for(embedded(tmp_path / "v2")) as engine:
         assert await is_small(engine)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("closes_input", [False, True])
+async def test_a_checkpoint_on_tgi_is_an_encoder_decoder_if_its_input_ends_with_a_token(tgi, closes_input):
+    tokenize, end = tgi.tokenize, {"id": tgi.tokenizer.eos_token_id, "text": "", "start": 0, "stop": 0}
+    tgi.tokenize = lambda body: tokenize(body) + [end] * closes_input
+    async with engine_for(remote("tgi", tgi.url)) as engine:
+        description = await engine.describe()
+    assert description.markers and description.encoder_decoder is closes_input
