@@ -60,7 +60,7 @@ def test_an_answer_gets_the_passage_that_supports_it_and_two_honest_negatives(ru
 
 
 def test_another_answer_from_the_same_passage_is_the_first_choice_of_a_wrong_one(run):
-    assert "[Relevant]The fee[No support" in run(["5 euros"], ["a month"], ["The fee"])[1]["output"]
+    assert "[Relevant]A transfer[No support" in run(["5 euros"], ["a month"], ["A transfer"])[1]["output"]
 
 
 def test_a_long_answer_continues_then_searches_again(run):
