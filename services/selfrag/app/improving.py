@@ -81,10 +81,10 @@ def _train(settings: Settings, plan: Plan, data: Sequence[Path], out: Path) -> R
 
 @contextmanager
 def _serving(client: Client, settings: Settings, checkpoint: Path) -> Iterator[Client]:
-    scope = {"tenant": client.scope.tenant, "collection": client.scope.collection}
+    scope = client.scope
     with (
         trial_gateway(settings, str(checkpoint.resolve())) as address,
         # The first call converts the checkpoint, which no deadline should cut short.
         Client(address, timeout=24 * 3600, **credentials(settings)) as trial,
     ):
-        yield trial.scoped(**scope, groups=client.scope.groups)
+        yield trial.scoped(tenant=scope.tenant, collection=scope.collection, groups=scope.groups)

@@ -6,8 +6,9 @@ decoder's upper layers tuned: linear probing, then fine-tuning (Kumar et al., 20
 changed, so it reads each prompt once.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import peft
@@ -16,6 +17,7 @@ import transformers
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
+from transformers.modeling_outputs import BaseModelOutput
 
 from selfrag.algorithm import tokens
 from selfrag.errors import InvalidInputError
@@ -36,8 +38,7 @@ _LABEL_WORDS = {
 }
 # A passage that is refused is lost, while a wrong answer is still judged by IsSup.
 _IRRELEVANT_WEIGHT = 0.6
-# Data has about half as many faulty answers as right ones.
-_FAULT_WEIGHT = 2.0
+_GUESS_TOKENS = 10
 # The L2 penalty on the change in the output rows, for hidden states that are scaled to unit size.
 _PENALTY = 3.0
 # About 3 GB for T5-base.
@@ -63,12 +64,19 @@ def train_seq2seq(run: Run, texts: Sequence[Text], save_steps: int) -> Row | Non
         "tokens": sum(len(reply.prompt + reply.ids) for replies in kept for reply in replies),
     }
     collate = _collator(model, markers)
+    declining = tokenizer.encode(_LABEL_WORDS[tokens.IRRELEVANT], add_special_tokens=False)[0]
 
     rows = run.work / "output-rows.pt"
     run.begin()
+    abstentions = [item for item in items if item["reply"].ids[0] == markers[tokens.IRRELEVANT]]
+    for batch in with_progress(batches(abstentions, recipe.batch_size, recipe.seed), "Guessed at", "batches"):
+        guesses = _guesses(model, collate(batch), markers, declining)
+        items += [
+            item | {"reply": Reply(item["input_ids"], *guess)}
+            for item, guess in zip(batch, guesses, strict=True)
+        ]
     if untrained and not (run.last_step() and rows.exists()):
         read = map(collate, with_progress(batches(items, recipe.batch_size, recipe.seed), "Read", "batches"))
-        declining = tokenizer.encode(_LABEL_WORDS[tokens.IRRELEVANT], add_special_tokens=False)[0]
         torch.save(_fitted_rows(model, read, list(markers.values()), declining), rows)
     if untrained:
         model.lm_head.weight[list(markers.values())] = torch.load(rows).to(model.device)
@@ -127,7 +135,6 @@ def _collator(model: Any, markers: dict[str, int]) -> Callable[[list[Row]], Batc
         # ends there would teach the model to cut its own answers short.
         judging = learnt & ~torch.nn.functional.pad(learnt, (1, -1), value=True)
         weights = torch.where(ids == markers[tokens.IRRELEVANT], _IRRELEVANT_WEIGHT, 1)
-        weights = torch.where(judging, _FAULT_WEIGHT, weights)
         listed = torch.tensor(list(markers.values()))
         return batch | {
             "before": model._shift_right(ids),
@@ -142,6 +149,27 @@ def _collator(model: Any, markers: dict[str, int]) -> Callable[[list[Row]], Batc
 def _forward(model: Any, batch: Batch, **options: bool) -> Any:
     inputs = {"attention_mask": batch["attention_mask"], "decoder_input_ids": batch["before"]}
     return model(encoder_outputs=(batch["states"],), **inputs, use_cache=False, **options)
+
+
+def _guesses(
+    model: Any, batch: Batch, markers: dict[str, int], declining: int
+) -> Iterator[tuple[tuple[int, ...], tuple[bool, ...]]]:
+    """Make the model answer from passages that hold no answer, and yield each guess as a faulty reply.
+
+    These are the mistakes that it really makes, so IsSup learns more from them than from invented ones.
+    """
+    end = model.config.eos_token_id
+    written = model.generate(
+        encoder_outputs=BaseModelOutput(batch["states"].to(model.device)),
+        attention_mask=batch["attention_mask"].to(model.device),
+        begin_suppress_tokens=[declining, end, *markers.values()],
+        eos_token_id=[end, *markers.values()],
+        max_new_tokens=_GUESS_TOKENS,
+    )
+    verdict = (markers[tokens.NO_SUPPORT], markers[tokens.UTILITY[0]], end)
+    for row in written[:, 1:].tolist():
+        guess = tuple(takewhile(lambda token: token != end and token not in markers.values(), row))
+        yield guess + verdict, (False,) * len(guess) + (True,) * len(verdict)
 
 
 def _fitted_rows(model: Any, read: Iterable[Batch], markers: list[int], declining: int) -> Tensor:
@@ -167,10 +195,10 @@ def _fitted_rows(model: Any, read: Iterable[Batch], markers: list[int], declinin
         optimiser.zero_grad()
         logits = torch.column_stack([best_word, states @ (start + change / scale).T])
         total = cross_entropy(logits, classes, reduction="none") @ shares + _PENALTY * change.pow(2).sum()
-        (mean := total / len(states)).backward()
+        (mean := total / len(states)).backward()  # type: ignore[no-untyped-call]
         return mean
 
-    optimiser.step(loss)
+    optimiser.step(loss)  # type: ignore[no-untyped-call]
     rows: Tensor = start + change.detach() / scale
     return rows
 
