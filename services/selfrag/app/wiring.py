@@ -1,9 +1,10 @@
 """Builds the services from the settings, and serves them over gRPC."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from selfrag.app import SERVICES
@@ -47,7 +48,7 @@ async def run(
 ) -> AsyncIterator[Running]:
     """Run services in this process. With `shared`, other commands on the data folder use its gateway.
 
-    Services that share a process with the gateway listen nowhere, so callers reach only the gateway.
+    Services that share a process with the gateway listen privately, so callers reach only the gateway.
     """
     has_gateway = "gateway" in names
     _refuse_open_address(settings, gateway=has_gateway)
@@ -85,9 +86,13 @@ async def run(
                 candidate = LocalChannel(servicers[-1:])
             gateway = open_gateway(settings, addresses, candidate)
             public_servicers, auth = await stack.enter_async_context(gateway)
+            if embedded and shared:
+                # Only this process can open the stores, so a candidate's gateway reaches them through it.
+                private = stack.enter_context(_private_address(settings))
+                await start(Server(private, servicers[: len(inner)], settings.timeout_seconds))
             await start(public_server(public_servicers, auth=auth))
             if embedded and shared:
-                folder.advertise(servers[-1].local_address, local["retrieval"])
+                folder.advertise(servers[-1].local_address, servers[0].address)
         else:
             await start(public_server(servicers))
         if embedded or ("audit" in names and settings.database_url is None):
@@ -142,6 +147,16 @@ def _refuse_open_address(settings: Settings, *, gateway: bool) -> None:
             f"whoever reaches {settings.listen} could act as any tenant; use a loopback address, "
             f"set {guard}, or else set SELFRAG_AUTH__ALLOW_UNAUTHENTICATED=true"
         )
+
+
+@contextmanager
+def _private_address(settings: Settings) -> Iterator[str]:
+    """Any user of this machine can reach a loopback port, which would be a way around authentication."""
+    if settings.auth.enabled or settings.tls.internal_ca_file:
+        with TemporaryDirectory(prefix="selfrag-") as folder:
+            yield f"unix:{folder}/services"
+    else:
+        yield "127.0.0.1:0"
 
 
 def _uses_data_folder(settings: Settings, names: Collection[str]) -> bool:

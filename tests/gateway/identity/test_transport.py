@@ -1,8 +1,10 @@
 import asyncio
 import socket
 import ssl
+import stat
 import sys
 from contextlib import closing, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import grpc
@@ -127,7 +129,9 @@ def test_the_health_port_is_plaintext_follows_readiness_and_serves_nothing_else(
 def test_with_keys_the_services_beside_a_gateway_are_closed_to_other_users(tmp_path):
     settings = Settings(data_dir=tmp_path, listen="127.0.0.1:0", auth=AUTH)
     with in_background(run(settings)) as running:
-        assert [server.address for server in running.servers] == [running.address]
+        folder = Path(running.servers[0].address.removeprefix("unix:")).parent
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert not folder.exists()
 
 
 def test_a_wrong_certificate_file_is_named(secured, tmp_path):
