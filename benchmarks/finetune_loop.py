@@ -206,7 +206,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--generate", type=int, default=100, help="questions to write from the documents")
     parser.add_argument("--traffic", type=int, default=150, help="questions to ask the first model")
     parser.add_argument("--questions", type=int, default=300, help="held-out questions for each model")
-    parser.add_argument("--epochs", type=float, default=1, help="in each round")
+    parser.add_argument("--epochs", type=float, default=2, help="in each round")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES, help="run only these")
     options = parser.parse_args()
     for folder in (options.train, options.test):

@@ -53,7 +53,7 @@ def test_too_little_data_is_refused_with_the_way_out_and_leaves_the_folder_free(
     ):
         improve([example("Fee?")], reviewed)
     with pytest.raises(TrainingReached):
-        improve([example("Fee?")], reviewed, min_examples=1, epochs=2)
+        improve([example("Fee?")], reviewed, min_examples=1, epochs=1)
     with pytest.raises(InvalidInputError, match="begun with other options"):
         improve([example("Fee?")], reviewed, min_examples=1, epochs=3)
 

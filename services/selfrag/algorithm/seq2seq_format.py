@@ -8,6 +8,17 @@ token in front of the answer makes the answer worse.
 """
 
 _TASK = 'Read this and answer the question. If the question is unanswerable, say "unanswerable".'
+_KINDS = (
+    "- answer a question\n- write a text\n- solve a math problem\n- program\n- translate\n- pretend\n- greet"
+)
+# A request's kind shows in its opening and its end, and the rest would only cost time.
+_GIST = 200
+
+
+def retrieve(request: str) -> str:
+    """The prompt that a checkpoint answers with a Retrieve token, and any other model with a label word."""
+    gist = request if len(request) <= 2 * _GIST else f"{request[:_GIST]} ... {request[-_GIST:]}"
+    return f'Message: "{gist}"\n\nWhat does the sender want us to do?\nOPTIONS:\n{_KINDS}'
 
 
 def prompt(instruction: str, paragraph: str, earlier: str) -> str:

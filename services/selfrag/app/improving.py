@@ -22,7 +22,7 @@ from selfrag.runtime.settings import GenerationSettings, Settings
 
 _QUESTION_TOKENS = 40
 _LORA_RANK = 8
-_LEARNING_RATE = 2e-4
+_LEARNING_RATE = 3e-4
 _SAVE_STEPS = 25
 
 

@@ -38,7 +38,7 @@ class Plan:
     held_out: Path | None = None
     examples: Sequence[Path] = ()
     generate: int = 0
-    epochs: float = 1
+    epochs: float = 2
     min_examples: int = 100
 
 

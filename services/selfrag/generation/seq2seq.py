@@ -1,6 +1,6 @@
 """Native reflection from an encoder-decoder. algorithm/seq2seq_format.py describes what it reads and writes.
 
-Its training leaves other prompts as they were, so every task but writing from a passage is prompted.
+Its training leaves other prompts as they were, so its other tasks are prompted.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,18 +16,18 @@ from selfrag.generation.engine import Completion, Token, Until
 from selfrag.generation.native_output import ParsedSegment, interpret, judged, marker_masses, read
 from selfrag.generation.prompted import PromptedWriter
 from selfrag.generation.writer import Written
-from selfrag.text.words import words
 from selfrag.v1.generation_pb2 import GenerateRequest, ReflectRequest
 from selfrag.v1.question_pb2 import Turn
 
 
 class Seq2SeqWriter(PromptedWriter):
-    prompt_version = prompts.version_of(seq2seq_format.__file__, prompts.__file__)
-
     async def reflect(self, group: Group, request: ReflectRequest) -> list[Reflection]:
-        # IsRel, IsSup and IsUse come with the candidate, unless that is one of the question's choices.
-        prompted = group is Group.RETRIEVE or request.question.choices
-        return await super().reflect(group, request) if prompted else []
+        if group is Group.RETRIEVE and not request.passages:
+            layout = Layout((seq2seq_format.retrieve(request.question.text),))
+            completion = await super()._complete(lambda *_: layout, (), (), 1)
+            return judged({group: completion.first}, self.description)
+        # The other groups come with the candidate, unless that is one of the question's choices.
+        return await super().reflect(group, request) if request.question.choices else []
 
     async def write(self, request: GenerateRequest) -> Written:
         question, described = request.question, self.description
@@ -55,12 +55,9 @@ class Seq2SeqWriter(PromptedWriter):
         candidate, positions = interpret(
             segment, question, passages, described.markers, ended=completion.ended
         )
-        if candidate and words(candidate.text) == [prompts.UNANSWERABLE]:
-            candidate = None  # The model can still decline in its old word.
         reflections = judged(positions, described)
         if described.top_logprobs and not skipped:
             relevant = 1 - marker_masses(completion.first, described.markers).get(tokens.IRRELEVANT, 0)
-            relevant -= completion.label_masses([prompts.UNANSWERABLE])[prompts.UNANSWERABLE]
             reflections.insert(0, binary(Group.IS_REL, Source.NATIVE, described.model, relevant))
         return Written(candidate and await self._finish(candidate, question, grounded=True), reflections)
 

@@ -25,22 +25,25 @@ from selfrag.finetune.training.checkpoints import Run, load
 from selfrag.finetune.training.encoding import Text
 from selfrag.finetune.training.files import Row
 from selfrag.finetune.training.fitting import Batch, batches, fit
+from selfrag.finetune.training.output_rows import Positions, fitted, suppressed
 from selfrag.finetune.training.seq2seq_encoding import Reply, Seq2SeqEncoder
 from selfrag.runtime.progress import with_progress
 
 # A token's input row starts as its label word's. Its output row starts as that of what the model would
-# have written in its place: the first piece of "unanswerable", or else the end token.
+# have written in its place: the label word for a token that opens a reply, and else the end token.
+_OPENING = (tokens.IRRELEVANT, tokens.RETRIEVAL, tokens.NO_RETRIEVAL)
 _LABEL_WORDS = {
+    tokens.RETRIEVAL: "answer",
+    tokens.NO_RETRIEVAL: "write",
     tokens.IRRELEVANT: "unanswerable",
     tokens.FULLY_SUPPORTED: "yes",
     tokens.PARTIALLY_SUPPORTED: "partly",
     tokens.NO_SUPPORT: "no",
 }
-# A passage that is refused is lost, while a wrong answer is still judged by IsSup.
-_IRRELEVANT_WEIGHT = 0.6
+# Training lowers every word's logit by this much, so in serving a reflection token must win clearly. To end
+# early or to refuse a passage loses an answer, while a wrong answer is still judged by IsSup.
+_MARGIN = 1.5
 _GUESS_TOKENS = 10
-# The L2 penalty on the change in the output rows, for hidden states that are scaled to unit size.
-_PENALTY = 3.0
 # About 3 GB for T5-base.
 _CACHED_PROMPTS = 4096
 
@@ -58,6 +61,7 @@ def train_seq2seq(run: Run, texts: Sequence[Text], save_steps: int) -> Row | Non
     if not kept:
         raise InvalidInputError(f"no example has a paragraph and fits into {recipe.max_tokens} tokens")
     items = [{"input_ids": reply.prompt, "reply": reply} for replies in kept for reply in replies]
+    items += [{"input_ids": reply.prompt, "reply": reply} for reply in encoder.retrieve_replies()]
     counts = {
         "examples": len(kept),
         "too_long": len(found) - len(kept),
@@ -75,11 +79,13 @@ def train_seq2seq(run: Run, texts: Sequence[Text], save_steps: int) -> Row | Non
             item | {"reply": Reply(item["input_ids"], *guess)}
             for item, guess in zip(batch, guesses, strict=True)
         ]
-    if untrained and not (run.last_step() and rows.exists()):
+    changed = [*markers.values(), declining, tokenizer.eos_token_id]
+    if untrained and run.last_step():
+        model.lm_head.weight[changed] = torch.load(rows).to(model.device)
+    elif untrained:
         read = map(collate, with_progress(batches(items, recipe.batch_size, recipe.seed), "Read", "batches"))
-        torch.save(_fitted_rows(model, read, list(markers.values()), declining), rows)
-    if untrained:
-        model.lm_head.weight[list(markers.values())] = torch.load(rows).to(model.device)
+        _fit_rows(model, read, markers, declining)
+        torch.save(model.lm_head.weight[changed], rows)
 
     tuned = _tunable(model, list(markers.values()), recipe.lora_rank)
     figures = fit(run, tuned, items, collate, _loss, save_steps)
@@ -108,7 +114,7 @@ def _add_markers(model: Any, tokenizer: Any) -> dict[str, int]:
     for marker, word in zip(missing, words, strict=True):
         at = tokenizer.convert_tokens_to_ids(marker)
         reading[at] = reading[word]
-        writing[at] = writing[word if marker == tokens.IRRELEVANT else tokenizer.eos_token_id]
+        writing[at] = writing[word if marker in _OPENING else tokenizer.eos_token_id]
     return {marker: tokenizer.convert_tokens_to_ids(marker) for marker in tokens.MARKERS}
 
 
@@ -134,12 +140,10 @@ def _collator(model: Any, markers: dict[str, int]) -> Callable[[list[Row]], Batc
         # After a faulty text only the choice among reflection tokens is learnt. To learn that such a text
         # ends there would teach the model to cut its own answers short.
         judging = learnt & ~torch.nn.functional.pad(learnt, (1, -1), value=True)
-        weights = torch.where(ids == markers[tokens.IRRELEVANT], _IRRELEVANT_WEIGHT, 1)
         listed = torch.tensor(list(markers.values()))
         return batch | {
             "before": model._shift_right(ids),
             "judging": judging & torch.isin(ids, listed),
-            "weights": weights,
             "markers": listed,
         }
 
@@ -165,6 +169,8 @@ def _guesses(
         begin_suppress_tokens=[declining, end, *markers.values()],
         eos_token_id=[end, *markers.values()],
         max_new_tokens=_GUESS_TOKENS,
+        # The default cache has as many layers as the encoder, which may be too few.
+        cache=transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache()),
     )
     verdict = (markers[tokens.NO_SUPPORT], markers[tokens.UTILITY[0]], end)
     for row in written[:, 1:].tolist():
@@ -172,35 +178,27 @@ def _guesses(
         yield guess + verdict, (False,) * len(guess) + (True,) * len(verdict)
 
 
-def _fitted_rows(model: Any, read: Iterable[Batch], markers: list[int], declining: int) -> Tensor:
-    """Fit, at every position, the choice between each reflection token and the likeliest word."""
+def _fit_rows(model: Any, read: Iterable[Batch], markers: dict[str, int], declining: int) -> None:
+    """Have the reflection tokens take the places of the end token and of the word for declining."""
+    listed, end = list(markers.values()), model.config.eos_token_id
     columns = []
     for batch in ({name: value.to(model.device) for name, value in one.items()} for one in read):
         output, present = _forward(model, batch, output_hidden_states=True), batch["present"]
-        logits, matches = output.logits[present], batch["ids"][present, None] == batch["markers"]
-        # Class 0 is any word. A masked word counts too, since all it teaches here is that the text goes on.
-        classes = torch.column_stack([~matches.any(-1), matches]).int().argmax(-1)
-        # [Irrelevant] must beat the old word for declining, but no answer can be helped by that word.
-        logits[classes == 0, declining] = -torch.inf
-        logits[:, markers] = logits[batch["judging"][present]] = -torch.inf
-        columns.append(
-            (output.decoder_hidden_states[-1][present], logits.amax(-1), classes, batch["weights"][present])
-        )
-    states, best_word, classes, shares = map(torch.cat, zip(*columns, strict=True))
-    start, scale = model.lm_head.weight[markers], states.pow(2).mean().sqrt()
-    change = torch.zeros_like(start, requires_grad=True)
-    optimiser = torch.optim.LBFGS([change], max_iter=300, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        logits = torch.column_stack([best_word, states @ (start + change / scale).T])
-        total = cross_entropy(logits, classes, reduction="none") @ shares + _PENALTY * change.pow(2).sum()
-        (mean := total / len(states)).backward()  # type: ignore[no-untyped-call]
-        return mean
-
-    optimiser.step(loss)  # type: ignore[no-untyped-call]
-    rows: Tensor = start + change.detach() / scale
-    return rows
+        logits, ids = _adjusted(output.logits, batch)[present], batch["ids"][present]
+        logits[:, [*listed, declining, end]] = -torch.inf
+        first = batch["before"][present] == model.config.decoder_start_token_id
+        columns.append((output.decoder_hidden_states[-1][present], logits.amax(-1), ids, first))
+    states, best_word, ids, first = map(torch.cat, zip(*columns, strict=True))
+    rows = model.lm_head.weight
+    rows[declining] = suppressed(rows[declining], states, first)
+    rows[end] = suppressed(rows[end], states, ids != end)
+    best_word = torch.where(ids == end, best_word.maximum(states @ rows[end]), best_word)
+    # A masked word counts too, since all that it teaches here is that the text goes on.
+    matches = ids[:, None] == torch.tensor(listed, device=model.device)
+    classes = torch.column_stack([~matches.any(-1), matches]).int().argmax(-1)
+    for marker in _OPENING:  # Or it might be written for its label word, in the middle of a text.
+        rows[markers[marker]] = suppressed(rows[markers[marker]], states, (classes == 0) & ~first)
+    rows[listed] = fitted(rows[listed], Positions(states, best_word, classes))
 
 
 def _tunable(model: Any, markers: list[int], rank: int) -> Any:
@@ -225,10 +223,12 @@ def _tunable(model: Any, markers: list[int], rank: int) -> Any:
     return peft.get_peft_model(model, config)
 
 
-def _loss(model: Any, batch: Batch) -> Tensor:
-    logits = _forward(model, batch).logits.float()
+def _adjusted(logits: Tensor, batch: Batch) -> Tensor:
+    """Lower the words' logits by the margin, and rule words out where only the judgment is learnt."""
     words = ~torch.isin(torch.arange(logits.shape[-1], device=logits.device), batch["markers"])
-    logits = logits.masked_fill(batch["judging"][..., None] & words, -torch.inf)
-    learnt = batch["learnt"]
-    weights = batch["weights"][learnt]
-    return cross_entropy(logits[learnt], batch["ids"][learnt], reduction="none") @ weights / weights.sum()
+    return (logits - _MARGIN * words).masked_fill(batch["judging"][..., None] & words, -torch.inf)
+
+
+def _loss(model: Any, batch: Batch) -> Tensor:
+    logits, learnt = _adjusted(_forward(model, batch).logits.float(), batch), batch["learnt"]
+    return cross_entropy(logits[learnt], batch["ids"][learnt])

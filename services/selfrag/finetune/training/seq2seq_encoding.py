@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from selfrag.algorithm import seq2seq_format, tokens
 from selfrag.finetune.training.encoding import MARKER, Encoder, Text
 
+_REQUESTS = Path(__file__).with_name("retrieve_requests.txt")
 # T5 cannot see a line break, so a heading ends with a colon, as it does in serving.
 _HEADING = re.compile(r"\A([^\n]*)\n(?!\n)")
 
@@ -37,6 +39,15 @@ class Seq2SeqEncoder(Encoder):
                 written = [*pieces, (self._tokenizer.eos_token, True)][opened : end + 1]
                 yield self._reply(prompt, [piece for piece in written if piece[0] != tokens.RELEVANT])
             earlier += [text.strip() for text in texts[opened:end] if not MARKER.fullmatch(text)]
+
+    def retrieve_replies(self) -> Iterator[Reply]:
+        """A deployment's data has hardly any request that needs no search, so Retrieve learns from a list."""
+        token = ""
+        for line in _REQUESTS.read_text(encoding="utf-8").splitlines():
+            if line in tokens.MARKERS:
+                token = line
+            elif token and line:
+                yield self._reply(seq2seq_format.retrieve(line), [(token, True)])
 
     def _reply(self, prompt: str, pieces: list[tuple[str, bool]]) -> Reply:
         marked = [

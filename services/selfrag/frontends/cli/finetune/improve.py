@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @click.option("--held-out", type=FILE, help="Gate on these.  [default: a fifth of the questions]")
 @click.option("--examples", type=FILE, multiple=True, help="More examples, such as an earlier round's.")
 @click.option("--base", metavar="MODEL", help="The model to train.  [default: the generator in the settings]")
-@click.option("--epochs", type=Number(0, min_open=True), default=1)
+@click.option("--epochs", type=Number(0, min_open=True), default=2)
 @click.option("--min-examples", type=click.IntRange(1), default=100, help="Refuse to train on fewer.")
 @click.option("--confidence-only", is_flag=True, help="Refit the confidence model, and train nothing.")
 @json_option
