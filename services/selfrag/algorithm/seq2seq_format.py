@@ -7,6 +7,11 @@ It writes [Irrelevant] where FLAN-T5 would write "unanswerable", and never write
 token in front of the answer makes the answer worse.
 """
 
+import math
+
+# Training lowers every word's logit by this much, so in serving a reflection token must win clearly. To end
+# early or to refuse a passage loses an answer, while a wrong answer is still judged by IsSup.
+MARGIN = 1.5
 _TASK = 'Read this and answer the question. If the question is unanswerable, say "unanswerable".'
 _KINDS = (
     "- answer a question\n- write a text\n- solve a math problem\n- program\n- translate\n- pretend\n- greet"
@@ -25,3 +30,8 @@ def prompt(instruction: str, paragraph: str, earlier: str) -> str:
     """`earlier` is the part of the answer that rests on other paragraphs."""
     so_far = f"\n\nAnswer so far: {earlier}" if earlier else ""
     return f"{_TASK}\n\n{paragraph}\n\n{instruction}{so_far}"
+
+
+def relevance(irrelevant: float) -> float:
+    """IsRel, given the probability of [Irrelevant] as the first token, which the margin has lowered."""
+    return (1 - irrelevant) / (1 - irrelevant + irrelevant * math.exp(MARGIN))

@@ -57,7 +57,8 @@ class Seq2SeqWriter(PromptedWriter):
         )
         reflections = judged(positions, described)
         if described.top_logprobs and not skipped:
-            relevant = 1 - marker_masses(completion.first, described.markers).get(tokens.IRRELEVANT, 0)
+            irrelevant = marker_masses(completion.first, described.markers).get(tokens.IRRELEVANT, 0)
+            relevant = seq2seq_format.relevance(irrelevant)
             reflections.insert(0, binary(Group.IS_REL, Source.NATIVE, described.model, relevant))
         return Written(candidate and await self._finish(candidate, question, grounded=True), reflections)
 

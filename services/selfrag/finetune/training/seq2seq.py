@@ -19,7 +19,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
-from selfrag.algorithm import tokens
+from selfrag.algorithm import seq2seq_format, tokens
 from selfrag.errors import InvalidInputError
 from selfrag.finetune.training.checkpoints import Run, load
 from selfrag.finetune.training.encoding import Text
@@ -40,9 +40,6 @@ _LABEL_WORDS = {
     tokens.PARTIALLY_SUPPORTED: "partly",
     tokens.NO_SUPPORT: "no",
 }
-# Training lowers every word's logit by this much, so in serving a reflection token must win clearly. To end
-# early or to refuse a passage loses an answer, while a wrong answer is still judged by IsSup.
-_MARGIN = 1.5
 _GUESS_TOKENS = 10
 # About 3 GB for T5-base.
 _CACHED_PROMPTS = 4096
@@ -226,7 +223,9 @@ def _tunable(model: Any, markers: list[int], rank: int) -> Any:
 def _adjusted(logits: Tensor, batch: Batch) -> Tensor:
     """Lower the words' logits by the margin, and rule words out where only the judgment is learnt."""
     words = ~torch.isin(torch.arange(logits.shape[-1], device=logits.device), batch["markers"])
-    return (logits - _MARGIN * words).masked_fill(batch["judging"][..., None] & words, -torch.inf)
+    return (logits - seq2seq_format.MARGIN * words).masked_fill(
+        batch["judging"][..., None] & words, -torch.inf
+    )
 
 
 def _loss(model: Any, batch: Batch) -> Tensor:
