@@ -23,15 +23,15 @@ class Positions:
     """The reflection token that is due, counted from 1, or 0 for any word."""
 
 
-def fitted(start: Tensor, positions: Positions) -> Tensor:
-    """Fit the choice between each reflection token and the likeliest word."""
+def fitted(start: Tensor, offsets: Tensor, positions: Positions) -> Tensor:
+    """Fit the choice between each reflection token, with an offset on its logit, and the likeliest word."""
     states = positions.states
     scale, change = states.pow(2).mean().sqrt(), torch.zeros_like(start, requires_grad=True)
     optimiser = torch.optim.LBFGS([change], max_iter=300, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        logits = torch.column_stack([positions.best_word, states @ (start + change / scale).T])
+        logits = torch.column_stack([positions.best_word, states @ (start + change / scale).T + offsets])
         total = cross_entropy(logits, positions.classes, reduction="sum") + _PENALTY * change.pow(2).sum()
         (mean := total / len(states)).backward()  # type: ignore[no-untyped-call]
         return mean

@@ -40,6 +40,9 @@ _LABEL_WORDS = {
     tokens.PARTIALLY_SUPPORTED: "partly",
     tokens.NO_SUPPORT: "no",
 }
+# Half of the answers in training are faulty, and far fewer in service. Training adds this to the logit of
+# [No support], so the model learns a lower one (logit adjustment; Menon et al., 2021).
+_FAULT_OFFSET = 1.8
 _GUESS_TOKENS = 10
 # About 3 GB for T5-base.
 _CACHED_PROMPTS = 4096
@@ -142,6 +145,7 @@ def _collator(model: Any, markers: dict[str, int]) -> Callable[[list[Row]], Batc
             "before": model._shift_right(ids),
             "judging": judging & torch.isin(ids, listed),
             "markers": listed,
+            "offsets": torch.where(listed == markers[tokens.NO_SUPPORT], _FAULT_OFFSET, 0),
         }
 
     return collate
@@ -195,7 +199,7 @@ def _fit_rows(model: Any, read: Iterable[Batch], markers: dict[str, int], declin
     classes = torch.column_stack([~matches.any(-1), matches]).int().argmax(-1)
     for marker in _OPENING:  # Or it might be written for its label word, in the middle of a text.
         rows[markers[marker]] = suppressed(rows[markers[marker]], states, (classes == 0) & ~first)
-    rows[listed] = fitted(rows[listed], Positions(states, best_word, classes))
+    rows[listed] = fitted(rows[listed], batch["offsets"], Positions(states, best_word, classes))
 
 
 def _tunable(model: Any, markers: list[int], rank: int) -> Any:
@@ -221,11 +225,10 @@ def _tunable(model: Any, markers: list[int], rank: int) -> Any:
 
 
 def _adjusted(logits: Tensor, batch: Batch) -> Tensor:
-    """Lower the words' logits by the margin, and rule words out where only the judgment is learnt."""
+    """Apply the margin and the offsets, and rule words out where only the judgment is learnt."""
     words = ~torch.isin(torch.arange(logits.shape[-1], device=logits.device), batch["markers"])
-    return (logits - seq2seq_format.MARGIN * words).masked_fill(
-        batch["judging"][..., None] & words, -torch.inf
-    )
+    offsets = (-seq2seq_format.MARGIN * words).index_add(0, batch["markers"], batch["offsets"])
+    return (logits + offsets).masked_fill(batch["judging"][..., None] & words, -torch.inf)
 
 
 def _loss(model: Any, batch: Batch) -> Tensor:
