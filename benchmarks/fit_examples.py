@@ -98,7 +98,7 @@ def sentence_examples(
         shares = form_probabilities(filter(None, forms.judge(row["question"])[:1]))
         form = max(shares, key=shares.__getitem__)
         for sentence, signals in quoter.read(
-            Question(text=row["question"]), passages, relevance, form
+            Question(text=row["question"]), passages, relevance, form, every=True
         ).items():
             right = labels.helps(row, sentence.introduced(), sentence.passage.document_id)
             yield Example(question_set.name, row["id"], "sentence", signals, right)

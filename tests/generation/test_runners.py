@@ -7,7 +7,7 @@ import transformers
 from ctranslate2.converters import TransformersConverter
 
 from selfrag.generation.runners import CTranslate2Runner, Decoding, T5Runner
-from selfrag.inference.encoder import open_session
+from selfrag.inference.devices import open_session
 from selfrag.inference.graphs import by_tensor, by_token, export
 from selfrag.inference.store import Model
 from selfrag.inference.t5 import export_t5

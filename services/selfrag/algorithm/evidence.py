@@ -8,7 +8,7 @@ from selfrag.algorithm.policy import RetrievalMode
 from selfrag.algorithm.reflections import Reflection
 from selfrag.algorithm.run import Run, comparison
 from selfrag.algorithm.scores import continues, relevance_score, retrieve_score
-from selfrag.algorithm.steps import DecisionKind
+from selfrag.algorithm.steps import DecisionKind, Hit
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Searches:
         self.part = part
         self.found_relevant = False
         self.seen: list[Passage] = []
-        """Every passage that was judged, best first."""
+        """Every passage that was found, best first."""
 
     def decide_retrieve(self, current: tuple[Passage, ...] = ()) -> DecisionKind:
         """Decide to search, to do without documents, or to continue with the `current` passages."""
@@ -62,8 +62,8 @@ class Searches:
         """Search with the next query, and return the new passages that are relevant, best first."""
         passages = self._new_passages()
         relevant = keep_relevant(self._run, passages, self._run.policy.relevance_threshold)
+        self.seen = _best_first([*self.seen, *passages, *self._set_aside()])
         self._attempts += 1
-        self.seen = _best_first([*self.seen, *passages])
         self.found_relevant |= bool(relevant)
         return relevant
 
@@ -114,12 +114,27 @@ class Searches:
         return Search(limit=limit, after=self._after, attempt=self._attempts, part=self.part)
 
     def _new_passages(self) -> list[Passage]:
+        hits, known = self._new_hits(), {passage.id for passage in self.seen}
+        remembered = [passage_id for passage_id in self._remembered if passage_id not in known]
+        ids = [*(hit.passage_id for hit in hits if hit.score >= self._least_score()), *remembered]
+        return judge_relevance(self._run, ids, self._after, part=self.part)
+
+    def _set_aside(self) -> list[Passage]:
+        """The passages that the search put too far behind its best to be worth judging."""
+        least = self._least_score()
+        behind = [h for h in self._new_hits() if h.score < least and h.passage_id not in self._remembered]
+        for hit in behind:
+            reason = comparison("search score", hit.score, round(least, 3))
+            self._run.decide(DecisionKind.IRRELEVANT, reason, passage=hit.passage_id)
+        return [Passage(hit.passage_id, ()) for hit in behind]
+
+    def _new_hits(self) -> list[Hit]:
         [found] = self._run.need(self._search_action())
         known = {passage.id for passage in self.seen}
-        new = [hit.passage_id for hit in found.hits if hit.passage_id not in known]
-        remembered = [passage_id for passage_id in self._remembered if passage_id not in known]
-        ids = [*new[: self._run.policy.passages], *remembered]
-        return judge_relevance(self._run, ids, self._after, part=self.part)
+        return [hit for hit in found.hits if hit.passage_id not in known][: self._run.policy.passages]
+
+    def _least_score(self) -> float:
+        return self._run.policy.min_search_share * max((hit.score for hit in self._new_hits()), default=0)
 
 
 def judge_relevance(

@@ -21,6 +21,7 @@ class Strategy(Enum):
 RANGES: dict[str, tuple[float, float]] = {
     "retrieve_threshold": (0, 1),
     "passages": (1, 20),
+    "min_search_share": (0, 1),
     "relevance_threshold": (0, 1),
     "max_query_rewrites": (0, 3),
     "max_hops": (0, 3),
@@ -57,6 +58,7 @@ class Policy:
     retrieval_mode: RetrievalMode = RetrievalMode.ADAPTIVE
     retrieve_threshold: float = 0.4
     passages: int = 6
+    min_search_share: float = 0.0
     relevance_threshold: float = 0.002
     max_query_rewrites: int = 1
     max_hops: int = 1
@@ -163,12 +165,19 @@ def preset(name: str) -> Policy:
 def for_small_model(policy: Policy) -> Policy:
     """Quote rather than write, and search once, since a small generator also rewrites queries badly.
 
-    No passage is dropped for its IsRel, because the critics go on to judge each of its sentences.
+    No passage is dropped for its IsRel, because the critics go on to judge each of its sentences. One that
+    the search put far behind is not judged at all, because those sentences would not be read.
     """
     if not policy.use_critics:
         return policy
     return replace(
-        policy, extractive=True, relevance_threshold=0, max_query_rewrites=0, max_hops=0, max_retries=0
+        policy,
+        extractive=True,
+        min_search_share=0.5,
+        relevance_threshold=0,
+        max_query_rewrites=0,
+        max_hops=0,
+        max_retries=0,
     )
 
 

@@ -71,6 +71,7 @@ class MemoryKind(Enum):
 class Hit:
     passage_id: str
     reflections: tuple[Reflection, ...] = ()
+    score: float = 0.0
 
 
 @dataclass(frozen=True)

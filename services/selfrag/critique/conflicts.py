@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from selfrag.algorithm.codec import encode
 from selfrag.algorithm.reflections import Source, binary
 from selfrag.algorithm.tokens import Group
-from selfrag.critique.quotes import Quoter, names_another_code
+from selfrag.critique.quotes import Quoter, in_context, names_another_code
 from selfrag.critique.sections import lay_out
 from selfrag.critique.support import SupportCritic
 from selfrag.critique.wording import has_new_name
@@ -98,7 +98,7 @@ class ConflictFinder:
         return max(spans, key=lambda span: span[1], default=("", 0.0))
 
     def _relevance(self, question: Question, sentence: Sentence) -> float:
-        return self.quoter.relevance.log_odds(question.text, _in_context(sentence), question.context)
+        return self.quoter.relevance.log_odds(question.text, in_context(sentence), question.context)
 
 
 def _has_another_subject(question: str, source: Sentence, other: Sentence) -> bool:
@@ -106,7 +106,7 @@ def _has_another_subject(question: str, source: Sentence, other: Sentence) -> bo
 
     Japan's leave does not contradict Germany's, although an entailment model says that it does.
     """
-    ours, theirs = _in_context(source), _in_context(other)
+    ours, theirs = in_context(source), in_context(other)
     only_ours = stems(question) & stems(heading(source.passage)) - stems(theirs)
     by_name = has_new_name(question, theirs) and not has_new_name(question, ours)
     return any(map(is_content_word, only_ours)) or by_name or names_another_code(codes(question), theirs)
@@ -114,7 +114,3 @@ def _has_another_subject(question: str, source: Sentence, other: Sentence) -> bo
 
 def _statements(passage: Passage) -> list[Sentence]:
     return [sentence for sentence in sentences(passage) if sentence.block.kind != "heading"]
-
-
-def _in_context(sentence: Sentence) -> str:
-    return with_heading(sentence.passage, sentence.introduced())

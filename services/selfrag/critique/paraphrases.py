@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from functools import lru_cache
 
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.support import SupportCritic
@@ -14,14 +13,13 @@ _MIN_SIMILARITY = 0.85
 _MIN_ENTAILMENT = 0.8
 # The entailment model is slow, so it reads only the most similar questions.
 _COMPARED = 3
-_CACHED_VECTORS = 4_096
 # Signs such as "€", "%" and "+", which the models hardly weigh.
 _SIGN = re.compile(r"[^\w\s.,;:?!'\u2019\"“”()-]")
 
 
 class ParaphraseCritic:
     def __init__(self, quoter: Quoter, support: SupportCritic) -> None:
-        self._embed = lru_cache(_CACHED_VECTORS)(quoter.embed)
+        self._embed = quoter.embed
         self._support = support
 
     def find(self, question: str, others: Sequence[str]) -> dict[str, float]:

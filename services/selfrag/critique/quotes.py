@@ -1,8 +1,9 @@
 """Ranks the sentences of some passages by how likely each is to answer a question, and quotes the best."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +27,10 @@ from selfrag.v1.trace_pb2 import Candidate
 _PASSAGES = 4
 # A passage is read, and a sentence quoted, only with this share of the best one's probability.
 _LEAST_SHARE = 0.05
+# With these leads in log-odds, the best sentence so far is out of reach of a passage that has only the
+# search's signals, and of a sentence that has the reader's too. On the fitting examples they lose little.
+_PASSAGE_LEAD = 9.0
+_SENTENCE_LEAD = 6.0
 
 
 @dataclass(frozen=True)
@@ -37,16 +42,13 @@ class Quoter:
     is_planted: Callable[[Sentence], bool] = lambda _: False
 
     def quote(self, request: QuoteRequest, form: Form) -> QuoteResponse:
-        signals = self.read(request.question, request.passages, request.relevance, form)
-        return self._quote(request, form, signals, set())
+        return self._quote(request, form, set())
 
-    def _quote(
-        self, request: QuoteRequest, form: Form, signals: dict[Sentence, Signals], planted: set[Position]
-    ) -> QuoteResponse:
+    def _quote(self, request: QuoteRequest, form: Form, planted: set[Position]) -> QuoteResponse:
         """Only the sentences that are about to be quoted are checked for planted text, which saves time."""
-        signals = {
-            sentence: found for sentence, found in signals.items() if position(sentence) not in planted
-        }
+        # A summary draws on unlikely sentences too.
+        every = form is Form.SUMMARY
+        signals = self.read(request.question, request.passages, request.relevance, form, planted, every=every)
         if not signals:
             return QuoteResponse()
         shares = self._shares(signals.values())
@@ -62,7 +64,7 @@ class Quoter:
             # Their passages are checked whole, or a long attack would take a round for each sentence.
             around = (other for suspect in suspects.values() for other in sentences(suspect.passage))
             return self._quote(
-                request, form, signals, {*planted, *suspects, *map(position, filter(self.is_planted, around))}
+                request, form, {*planted, *suspects, *map(position, filter(self.is_planted, around))}
             )
         sections = lay_out(excerpt.sentences, best_first=form is not Form.SUMMARY)
         whole = Candidate(
@@ -90,32 +92,54 @@ class Quoter:
         return QuoteResponse(candidate=whole, sections=sections, signals=summary)
 
     def read(
-        self, question: Question, passages: Sequence[Passage], relevance: Sequence[float], form: Form
+        self,
+        question: Question,
+        passages: Sequence[Passage],
+        relevance: Sequence[float],
+        form: Form,
+        planted: Container[Position] = (),
+        *,
+        every: bool = False,
     ) -> dict[Sentence, Signals]:
-        """Return the critics' signals for each sentence of the likeliest passages."""
+        """Return the critics' signals for the sentences of the likeliest passages.
+
+        Unless `every` one is wanted, the models are spared what is too far behind the best to be quoted.
+        """
         priors = [
             _from_search(p) | {"relevance": log_odds(r)} for p, r in zip(passages, relevance, strict=True)
         ]
         shares = self._shares(priors)
         likeliest = sorted(range(len(passages)), key=lambda at: -shares[at])[:_PASSAGES]
         query = sum(weight * self.embed(text) for text, weight in readings(question.text, question.context))
-        question_codes = codes(question.text)
-        found: dict[tuple[str, int], tuple[Sentence, Signals]] = {}
+        score = partial(self.aggregator.log_odds, "sentence")
+        found: dict[Position, tuple[Sentence, Signals]] = {}
+        best = -math.inf
         for passage in (passages[at] for at in likeliest if shares[at] >= _LEAST_SHARE * max(shares)):
-            own = sentences(passage)
-            if asks_for_empty_cell(question.text, own):
-                own = [sentence for sentence in own if sentence.block.kind not in ("row", "heading")]
-            for sentence, located in zip(own, self._locate(question, passage, own), strict=True):
-                text = with_heading(passage, sentence.introduced())
-                if position(sentence) not in found and not names_another_code(question_codes, text):
-                    judged = {
-                        "relevance": self.relevance.log_odds(question.text, text, question.context),
-                        "similarity": float(np.dot(query, self.embed(text))),
-                        "item": float(sentence.block.depth > 0),
-                        "list_wanted": float(form is Form.LIST),
-                    }
-                    found[position(sentence)] = sentence, _from_search(passage) | judged | located
+            if not every and best - score(_from_search(passage)) > _PASSAGE_LEAD:
+                continue
+            located = self._candidates(question, passage, form)
+            for sentence, signals in sorted(located.items(), key=lambda pair: -score(pair[1])):
+                if not every and best - score(signals) > _SENTENCE_LEAD:
+                    break
+                if position(sentence) not in found and position(sentence) not in planted:
+                    text = in_context(sentence)
+                    signals["relevance"] = self.relevance.log_odds(question.text, text, question.context)
+                    signals["similarity"] = float(np.dot(query, self.embed(text)))
+                    found[position(sentence)] = sentence, signals
+                    best = max(best, score(signals))
         return dict(found.values())
+
+    def _candidates(self, question: Question, passage: Passage, form: Form) -> dict[Sentence, Signals]:
+        """The sentences that may be quoted, with the signals that one reading of their passage gives."""
+        own, question_codes = sentences(passage), codes(question.text)
+        if asks_for_empty_cell(question.text, own):
+            own = [sentence for sentence in own if sentence.block.kind not in ("row", "heading")]
+        shared = _from_search(passage) | {"list_wanted": float(form is Form.LIST)}
+        return {
+            sentence: shared | {"item": float(sentence.block.depth > 0)} | located
+            for sentence, located in zip(own, self._locate(question, passage, own), strict=True)
+            if not names_another_code(question_codes, in_context(sentence))
+        }
 
     def _locate(self, question: Question, passage: Passage, own: Sequence[Sentence]) -> list[Signals]:
         texts, weights = zip(*readings(question.text, question.context), strict=True)
@@ -139,6 +163,10 @@ def _from_search(passage: Passage) -> Signals:
     return (
         {"search_score": passage.score, "search_similarity": passage.similarity} if passage.similarity else {}
     )
+
+
+def in_context(sentence: Sentence) -> str:
+    return with_heading(sentence.passage, sentence.introduced())
 
 
 def names_another_code(question_codes: set[tuple[str, str]], text: str) -> bool:

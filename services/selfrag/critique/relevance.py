@@ -9,7 +9,7 @@ from selfrag.inference.encoder import Encoder
 
 # A follow-up is judged both alone and with its context. Alone weighs more, so that a new topic wins.
 _ALONE_WEIGHT = 0.55
-_CACHED_PAIRS = 256
+_CACHED_PAIRS = 2048
 
 
 class RelevanceCritic:

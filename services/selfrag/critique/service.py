@@ -37,6 +37,9 @@ from selfrag.v1.reflection_pb2 import Reflection
 if TYPE_CHECKING:
     from selfrag.critique.judge import ChatJudge
 
+# Several critics embed the same question, and many questions lead to the same sentences.
+_CACHED_EMBEDDINGS = 8192
+
 
 @dataclass(frozen=True)
 class _RequestedForm:
@@ -46,7 +49,7 @@ class _RequestedForm:
 class CritiqueServicer(CritiqueServiceServicer):
     def __init__(self, settings: Settings, judge: "ChatJudge | None") -> None:
         names, models = settings.critique, settings.models
-        embedder = Encoder("embedder", names.retrieve_model, models)
+        embedder = Encoder("embedder", names.retrieve_model, models, cached_texts=_CACHED_EMBEDDINGS)
         entailment = Encoder("entailment", names.support_model, models)
         self._aggregator = Aggregator(names.aggregator or DEFAULT_PATH)
         self._retrieve = RetrieveCritic(embedder)

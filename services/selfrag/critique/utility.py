@@ -22,7 +22,7 @@ from selfrag.v1.passage_pb2 import Passage
 _LONGEST_SPAN = 60
 _SPANS = 40
 _QUESTION_CHARACTERS = 400
-_CACHED_READINGS = 16
+_CACHED_READINGS = 256
 # A span completes a fragment when it has this share of the reader's belief in any answer.
 _COMPLETION_SHARE = 0.2
 _ADDED_WORDS = 6
@@ -38,6 +38,7 @@ class UtilityCritic:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
         # One reading of a passage serves to rank its sentences, and to complete and judge a draft.
+        # The cache is large enough for that when the steps of many requests take turns.
         self._run = lru_cache(_CACHED_READINGS)(self._run_reader)
 
     def judge(self, question: str, answer: str, passages: Sequence[Passage]) -> Reflection:

@@ -12,9 +12,10 @@ from selfrag.algorithm.native_format import Layout
 from selfrag.algorithm.tokens import MARKERS
 from selfrag.generation.chat_template import ChatTemplate
 from selfrag.generation.engine import UNKNOWN, Chat, Completion, Description, Prompt, Score, Token, Until
-from selfrag.generation.runners import CTranslate2Runner, Decoding, Logprobs, Runner, T5Runner, has_gpu
+from selfrag.generation.runners import CTranslate2Runner, Decoding, Logprobs, Runner, T5Runner
+from selfrag.inference.devices import has_gpu
 from selfrag.inference.encoder import load_tokenizer
-from selfrag.inference.store import Kind, prepare
+from selfrag.inference.store import prepare
 from selfrag.inference.worker import infer, thread_count
 from selfrag.runtime.settings import GenerationSettings, ModelSettings
 from selfrag.text.control_tokens import control_token_escaper
@@ -65,8 +66,10 @@ class EmbeddedEngine:
 class _Decoder:
     def __init__(self, settings: GenerationSettings, models: ModelSettings) -> None:
         self._gpu = settings.device == "cuda" or (settings.device == "auto" and has_gpu())
-        kind: Kind = "generator" if settings.precision == "int8" and not self._gpu else "float-generator"
-        self._model = model = prepare(kind, settings.model or DEFAULT_MODEL, models.cache_dir)
+        int8 = settings.precision == "int8" and not self._gpu
+        self._model = model = prepare(
+            "generator", settings.model or DEFAULT_MODEL, models.cache_dir, int8=int8
+        )
         manifest = model.manifest
         self._causal = not manifest["encoder_decoder"]
         self._template = ChatTemplate(manifest["chat_template"], manifest["bos_token"], manifest["eos_token"])

@@ -1,9 +1,10 @@
 """Greedy decoding and scoring, on the runtime that the model was converted for."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from selfrag.errors import PreconditionError
-from selfrag.inference.encoder import open_session
+from selfrag.inference.devices import open_session
 from selfrag.inference.store import Model
 
 # Decodings that run at once on a GPU. They share the weights, and each has a cache of its own.
 _GPU_STREAMS = 4
+# A step that checks this many guessed tokens costs little more than a step with none.
+_GUESSED_TOKENS = 6
 
 Logprobs = NDArray[np.float64]
 
@@ -56,16 +59,31 @@ class T5Runner:
         self._start = model.manifest["start_token"]
 
     def decode(self, job: Decoding, on_token: OnToken) -> None:
-        past, prompt = self._encode(job.source)
-        ids = [self._start, *job.forced]
-        for step in range(job.limit):
-            [*_, logits], *past = self._step(ids, past, prompt)
-            if not step and not job.forced:
-                logits[list(job.ends)] = np.finfo(np.float32).min
-            logprobs = _log_softmax(logits)
-            ids = [int(logprobs.argmax())]
-            if on_token(ids[0], float(logprobs[ids[0]]), logprobs.view) or ids[0] in job.ends:
+        for token, logprobs in islice(self._greedy(job), job.limit):
+            if on_token(token, float(logprobs[token]), logprobs.view) or token in job.ends:
                 break
+
+    def _greedy(self, job: Decoding) -> Iterator[tuple[int, Logprobs]]:
+        """Yield the likeliest tokens. Each step also checks a guess at those that follow.
+
+        An answer mostly copies its prompt, and a step's time goes on loading the weights, so a right guess
+        saves whole steps. A wrong one is discarded, and changes nothing.
+        """
+        past, prompt = self._encode(job.source)
+        ids, known = [self._start, *job.forced], 0
+        while True:
+            guess = _continuation(job.source, ids[1:])
+            past = [tensor[:, :known] if at % 2 else tensor[:, :, :known] for at, tensor in enumerate(past)]
+            rows, *past = self._step([*ids[known:], *guess], past, prompt)
+            for logits, guessed in zip(rows[-len(guess) - 1 :], [*guess, None], strict=True):
+                if len(ids) == 1:
+                    logits[list(job.ends)] = np.finfo(np.float32).min
+                logprobs = _log_softmax(logits)
+                known = len(ids)
+                ids.append(int(logprobs.argmax()))
+                yield ids[-1], logprobs
+                if ids[-1] != guessed:
+                    break
 
     def score(self, source: Sequence[int], replies: Sequence[Sequence[int]]) -> list[float]:
         past, prompt = self._encode(source)
@@ -153,10 +171,14 @@ class CTranslate2Runner:
         return _log_softmax(logits)
 
 
-def has_gpu() -> bool:
-    import ctranslate2
-
-    return bool(ctranslate2.get_cuda_device_count())
+def _continuation(source: Sequence[int], written: list[int]) -> list[int]:
+    """The tokens that follow, in the prompt, the last few that were written."""
+    prompt = list(source)
+    for length in range(min(3, len(written)), 0, -1):
+        for end in range(length, len(prompt)):
+            if prompt[end - length : end] == written[-length:]:
+                return prompt[end : end + _GUESSED_TOKENS]
+    return []
 
 
 def _log_softmax(logits: Any) -> Logprobs:

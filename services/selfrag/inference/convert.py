@@ -10,7 +10,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ import torch
 import transformers
 
 from selfrag.inference.graphs import Quantize, by_tensor, by_token, export
-from selfrag.inference.store import MANIFEST, weights_digest
+from selfrag.inference.shortcuts import shorten
+from selfrag.inference.store import FLOAT_PREFIX, MANIFEST, weights_digest
 from selfrag.inference.t5 import export_t5
 
 _ENCODER_WINDOW = 512
@@ -26,6 +26,8 @@ _ENCODER_WINDOW = 512
 _RELATIVE_WINDOW = 2048
 # The width of T5-base. A larger decoder would come close to the 2 GB limit of one ONNX file.
 _ONNX_T5_WIDTH = 768
+
+Inputs = dict[str, torch.Tensor]
 
 
 def convert(kind: str, name: str, out: Path) -> None:
@@ -38,7 +40,9 @@ def convert(kind: str, name: str, out: Path) -> None:
         name, revision = source, _commit(source, pinned or None)
         digest = revision
     out.mkdir(parents=True)
-    manifest = {"name": name, "revision": digest} | _CONVERTERS[kind](source, revision, out)
+    converter, quantize = _CONVERTERS[kind.removeprefix(FLOAT_PREFIX)]
+    quantize = None if kind.startswith(FLOAT_PREFIX) else quantize
+    manifest = {"name": name, "revision": digest} | converter(source, revision, out, quantize)
     (out / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
@@ -53,17 +57,17 @@ def _commit(repository: str, revision: str | None) -> str:
         ) from error
 
 
-def _generator(source: str, revision: str | None, out: Path, *, quantization: str | None) -> dict[str, Any]:
+def _generator(source: str, revision: str | None, out: Path, quantize: Quantize | None) -> dict[str, Any]:
     config = transformers.AutoConfig.from_pretrained(source, revision=revision)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
-    if quantization and config.model_type == "t5" and config.d_model <= _ONNX_T5_WIDTH:
-        export_t5(_load(transformers.AutoModelForSeq2SeqLM, source, revision)[0], out)
+    if quantize and config.model_type == "t5" and config.d_model <= _ONNX_T5_WIDTH:
+        export_t5(_load(transformers.AutoModelForSeq2SeqLM, source, revision)[0], out, quantize)
         runtime = {"runtime": "onnx", "start_token": config.decoder_start_token_id}
     else:
         from ctranslate2.converters import TransformersConverter
 
         converter = TransformersConverter(source, revision=revision)
-        converter.convert(str(out), quantization=quantization, force=True)
+        converter.convert(str(out), quantization="int8" if quantize else None, force=True)
         runtime = {"runtime": "ctranslate2"}
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
     positions = getattr(config, "max_position_embeddings", None) or _RELATIVE_WINDOW
@@ -86,12 +90,16 @@ def _end_ids(source: str, revision: str | None) -> list[int]:
     return [ids] if isinstance(ids, int) else list(ids or ())
 
 
-def _embedder(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+def _embedder(source: str, revision: str | None, out: Path, quantize: Quantize | None) -> dict[str, Any]:
     from sentence_transformers import SentenceTransformer
 
     options = {"attn_implementation": "eager", "dtype": torch.float32}
     model = SentenceTransformer(source, revision=revision, device="cpu", model_kwargs=options)
-    width = _export(model, model.tokenizer, lambda inputs: model(inputs)["sentence_embedding"], out)
+
+    def embed(inputs: Inputs) -> Any:
+        return model(inputs | {"attention_mask": torch.ones_like(inputs["input_ids"])})["sentence_embedding"]
+
+    width = _export(model, model.tokenizer, embed, out, quantize)
     prompts = model.prompts
     return {
         "window": model.max_seq_length or _ENCODER_WINDOW,
@@ -101,16 +109,17 @@ def _embedder(source: str, revision: str | None, out: Path) -> dict[str, Any]:
     }
 
 
-def _classifier(source: str, revision: str | None, out: Path, *, quantize: Quantize) -> dict[str, Any]:
+def _classifier(source: str, revision: str | None, out: Path, quantize: Quantize | None) -> dict[str, Any]:
     model, tokenizer = _load(transformers.AutoModelForSequenceClassification, source, revision)
+    shorten(model, lambda: model(**_samples(tokenizer)).logits)
     width = _export(model, tokenizer, lambda inputs: model(**inputs).logits, out, quantize)
     labels = [str(model.config.id2label[index]) for index in range(width)]
     return {"window": min(tokenizer.model_max_length, _ENCODER_WINDOW), "labels": labels}
 
 
-def _reader(source: str, revision: str | None, out: Path) -> dict[str, Any]:
+def _reader(source: str, revision: str | None, out: Path, quantize: Quantize | None) -> dict[str, Any]:
     model, tokenizer = _load(transformers.AutoModelForQuestionAnswering, source, revision)
-    _export(model, tokenizer, lambda inputs: torch.stack(model(**inputs)[:2], dim=1), out)
+    _export(model, tokenizer, lambda inputs: torch.stack(model(**inputs)[:2], dim=1), out, quantize)
     return {"window": min(tokenizer.model_max_length, _ENCODER_WINDOW)}
 
 
@@ -124,26 +133,30 @@ def _load(auto: Any, source: str, revision: str | None) -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(source, revision=revision)
 
 
-def _export(model: Any, tokenizer: Any, forward: Any, out: Path, quantize: Quantize = by_tensor) -> int:
-    """Write the model for one unpadded input of any length, and return its output's last dimension."""
+def _samples(tokenizer: Any) -> Inputs:
+    """An input has no padding, so it needs no mask."""
     sample = tokenizer(["a short question"], ["a somewhat longer passage"], return_tensors="pt")
-    samples = {name: sample[name] for name in ("input_ids", "token_type_ids") if name in sample}
+    return {name: sample[name] for name in ("input_ids", "token_type_ids") if name in sample}
+
+
+def _export(model: Any, tokenizer: Any, forward: Any, out: Path, quantize: Quantize | None) -> int:
+    """Write the model for one unpadded input of any length, and return its output's last dimension."""
+    samples = _samples(tokenizer)
 
     def run(*inputs: torch.Tensor) -> Any:
-        return forward(dict(zip(samples, inputs, strict=True), attention_mask=torch.ones_like(inputs[0])))
+        return forward(dict(zip(samples, inputs, strict=True)))
 
     export(model, run, samples, dict.fromkeys(samples, (1,)), out / "model.onnx", quantize)
     tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
     return int(run(*samples.values()).shape[-1])
 
 
-_CONVERTERS: dict[str, Callable[[str, str | None, Path], dict[str, Any]]] = {
-    "generator": partial(_generator, quantization="int8"),
-    "float-generator": partial(_generator, quantization=None),
-    "embedder": _embedder,
-    "reranker": partial(_classifier, quantize=by_tensor),
-    "entailment": partial(_classifier, quantize=by_token),
-    "reader": _reader,
+_CONVERTERS: dict[str, tuple[Callable[..., dict[str, Any]], Quantize | None]] = {
+    "generator": (_generator, by_token),
+    "embedder": (_embedder, by_tensor),
+    "reranker": (_classifier, by_tensor),
+    "entailment": (_classifier, by_token),
+    "reader": (_reader, by_tensor),
 }
 
 

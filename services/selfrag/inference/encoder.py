@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer, normalizers
 
+from selfrag.inference.devices import graphs_use_gpu, open_session
 from selfrag.inference.store import Kind, Model, prepare
 from selfrag.inference.worker import thread_count
 from selfrag.runtime.settings import ModelSettings
@@ -24,14 +24,15 @@ class Encoder:
     depending on its neighbours in a batch, as int8 scales otherwise would.
     """
 
-    def __init__(self, kind: Kind, name: str, settings: ModelSettings) -> None:
+    def __init__(self, kind: Kind, name: str, settings: ModelSettings, *, cached_texts: int = 0) -> None:
         self._kind = kind
         self._name = name
         self._settings = settings
+        self.embed = lru_cache(cached_texts)(self._embed)
 
     @cached_property
     def model(self) -> Model:
-        return prepare(self._kind, self._name, self._settings.cache_dir)
+        return prepare(self._kind, self._name, self._settings.cache_dir, int8=not self._gpu)
 
     @property
     def window(self) -> int:
@@ -56,7 +57,7 @@ class Encoder:
         output: Floats = self._session.run(None, feed)[0][0]
         return output
 
-    def embed(self, text: str) -> Floats:
+    def _embed(self, text: str) -> Floats:
         return self.run(self.encode(text))
 
     @cached_property
@@ -70,19 +71,14 @@ class Encoder:
         return tokenizer
 
     @cached_property
+    def _gpu(self) -> bool:
+        return graphs_use_gpu(self._settings.device)
+
+    @cached_property
     def _session(self) -> Any:
-        return open_session(self.model.folder / "model.onnx", thread_count(self._settings.threads))
-
-
-def open_session(path: Path, threads: int) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # A thread that spins after a run would take a core from the next model.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return open_session(
+            self.model.folder / "model.onnx", thread_count(self._settings.threads), gpu=self._gpu
+        )
 
 
 def load_tokenizer(model: Model) -> Tokenizer:

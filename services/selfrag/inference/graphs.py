@@ -1,4 +1,4 @@
-"""Writes a torch module as an ONNX graph, in int8, ready to load quickly. Used by the converter alone."""
+"""Writes a torch module as an ONNX graph, ready to load quickly. Used by the converter alone."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ def export(
     samples: Mapping[str, torch.Tensor],
     free_axes: Mapping[str, Sequence[int]],
     path: Path,
-    quantize: Quantize,
+    quantize: Quantize | None,
 ) -> None:
     """Trace `forward`, which uses the model's weights. The graph takes any size on the free axes."""
 
@@ -53,7 +53,8 @@ def export(
         opset_version=17,
         dynamo=False,
     )
-    quantize(traced)
+    if quantize:
+        quantize(traced)
     _fold(traced, path)
     traced.unlink()
 

@@ -20,11 +20,12 @@ from filelock import FileLock
 
 from selfrag.errors import PreconditionError
 
-Kind = Literal["generator", "float-generator", "embedder", "reranker", "entailment", "reader"]
+Kind = Literal["generator", "embedder", "reranker", "entailment", "reader"]
 
 # Part of every folder's name: raise it when conversion changes, and old folders go unused.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "selfrag.json"
+FLOAT_PREFIX = "float-"
 
 logger = logging.getLogger(__name__)
 
@@ -40,15 +41,16 @@ class Model:
         return f"{self.manifest['name']}@{self.manifest['revision']}"
 
 
-def prepare(kind: Kind, name: str, cache_dir: Path) -> Model:
+def prepare(kind: Kind, name: str, cache_dir: Path, *, int8: bool = True) -> Model:
     """Return the converted form of a hub model ("org/name", "org/name@revision") or a folder."""
-    folder = cache_dir / _folder_name(kind, name)
+    form = kind if int8 else FLOAT_PREFIX + kind
+    folder = cache_dir / _folder_name(form, name)
     if not (folder / MANIFEST).exists():
         try:
             cache_dir.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
                 if not (folder / MANIFEST).exists():
-                    _convert(kind, name, folder)
+                    _convert(form, name, folder)
         except OSError as error:
             raise PreconditionError(
                 f"cannot write the model cache {cache_dir}: {error.strerror}; set SELFRAG_MODELS__CACHE_DIR"
@@ -65,7 +67,7 @@ def weights_digest(folder: Path) -> str:
     return f"sha256:{digest.hexdigest()[:40]}"
 
 
-def _folder_name(kind: Kind, name: str) -> str:
+def _folder_name(kind: str, name: str) -> str:
     source, key = Path(name).expanduser(), name
     if source.is_dir():
         files = sorted(path for path in source.rglob("*") if path.is_file())
@@ -74,7 +76,7 @@ def _folder_name(kind: Kind, name: str) -> str:
     return f"{label}-{kind}-{hashlib.sha256(key.encode()).hexdigest()[:12]}-v{FORMAT_VERSION}"
 
 
-def _convert(kind: Kind, name: str, folder: Path) -> None:
+def _convert(kind: str, name: str, folder: Path) -> None:
     logger.info("Fetching %s and converting it. This happens once.", name)
     partial = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from selfrag.inference.graphs import Quantize, by_token, export
+from selfrag.inference.graphs import Quantize, export
 
 
-def export_t5(model: Any, out: Path, quantize: Quantize = by_token) -> None:
+def export_t5(model: Any, out: Path, quantize: Quantize) -> None:
     ids = torch.tensor([5, 6, 7])
     export(model, partial(_encode, model), {"ids": ids}, {"ids": [0]}, out / "encoder.onnx", quantize)
     with torch.no_grad():

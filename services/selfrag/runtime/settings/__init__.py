@@ -16,6 +16,8 @@ from selfrag.runtime.settings.telemetry import TelemetrySettings
 class ModelSettings(Section):
     cache_dir: UserPath = Field(default_factory=lambda: platformdirs.user_cache_path("selfrag") / "models")
     threads: int = Field(default=0, ge=0)
+    # For the critics and the embedders. The generator has a setting of its own.
+    device: Literal["auto", "cpu", "cuda"] = "auto"
 
 
 class GenerationSettings(Section):
