@@ -133,7 +133,9 @@ class Scope(_message.Message):
     """The gateway's span of the call, if it exports one."""
     purpose: Global___Purpose.ValueType
     reach: Global___Reach.ValueType
-    """The gateway sets this too, on calls to AuditService."""
+    """The gateway sets this too, on calls to AuditService. On an upsert it says which stored versions the
+    caller may learn are unchanged: all, those of the scope's groups, or of these the ones that it wrote.
+    """
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The end user's groups. A document with allowed groups is visible only through one of them."""
