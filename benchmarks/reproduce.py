@@ -41,7 +41,7 @@ PARTS = {
     "ranking": f"{QUALITY} search scifact --rows 807",
     "routing": f"{QUALITY} routing routing",
     "distractors": "distractors.py {data}/xquad --rows 20 --counts 0 4 8",
-    "rivals": "speed.py answers {data}/xquad {scorer} --rows 40",
+    "rivals": "speed.py answers {data}/xquad {scorer} --rows 40 --rivals transformers haystack langgraph",
     "ingest": "speed.py ingest {data}/scifact/corpus.jsonl --documents 300",
     "search": "speed.py search",
     "startup": "speed.py startup",

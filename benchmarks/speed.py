@@ -1,12 +1,13 @@
 """Times selfrag beside its rivals and its targets. Each part prints a Markdown table.
 
-    python benchmarks/speed.py answers SET SCORER [--rows 40]
+    python benchmarks/speed.py answers SET SCORER [--rows 40] [--rivals NAME...] [--collection NAME]
     python benchmarks/speed.py ingest CORPUS [--documents 600]
     python benchmarks/speed.py search [--chunks 10000 100000] [--queries 100] [--folder KEPT]
     python benchmarks/speed.py startup [--runs 5]
 
 SET is a folder with corpus.jsonl and questions.jsonl, and SCORER the script that scores its answers.
-`answers` needs the `bench` extra. Every part uses the models that the settings name.
+It may also be the workplace set, with one of its collections. The rivals haystack and langgraph need the
+`bench` extra. Every part uses the models that the settings name.
 """
 
 import argparse
@@ -33,6 +34,10 @@ def main() -> None:
     answers.add_argument("folder", type=Path, metavar="SET")
     answers.add_argument("scorer", type=Path, metavar="SCORER")
     answers.add_argument("--rows", type=positive, default=40)
+    answers.add_argument(
+        "--rivals", nargs="*", choices=speed_answers.RIVALS, default=["transformers", "haystack"]
+    )
+    answers.add_argument("--collection", choices=speed_answers.COLLECTIONS)
     ingest.add_argument("corpus", type=Path, metavar="CORPUS")
     ingest.add_argument("--documents", type=positive, default=600)
     search.add_argument("--chunks", type=positive, nargs="+", default=[10_000, 100_000])

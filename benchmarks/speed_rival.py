@@ -27,14 +27,14 @@ os.environ |= {
 
 
 class Generator:
-    """Greedy, at the checkpoint's own precision."""
+    """Greedy, in float32."""
 
     def __init__(self) -> None:
         from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
         self._causal = not AutoConfig.from_pretrained(GENERATOR).is_encoder_decoder
         self._model = (AutoModelForCausalLM if self._causal else AutoModelForSeq2SeqLM).from_pretrained(
-            GENERATOR
+            GENERATOR, dtype="float32"
         )
         self._tokenizer = AutoTokenizer.from_pretrained(GENERATOR)
 

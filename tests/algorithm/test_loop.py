@@ -52,6 +52,19 @@ def test_mode_never_does_not_search_and_mode_always_does_not_ask(script, client)
     assert script.count("JudgeRetrieve") == 0
 
 
+def test_a_passage_far_behind_in_the_search_is_not_judged_but_may_still_conflict(script, client):
+    script.docs = [
+        Doc("a", [Line("Five.")], search_score=0.8),
+        Doc("b", search_score=0.4),
+        Doc("c", search_score=0.39, contradiction=0.9),
+    ]
+    answer = client.answer("How many?", policy=Policy(min_search_share=0.5))
+    [judged] = [request.passages for name, request in script.calls if name == "JudgeRelevance"]
+    assert [passage.document_id for passage in judged] == ["a", "b"]
+    assert "search score 0.390 is below 0.4" in [entry.decision.reason for entry in answer.trace]
+    assert "CONFLICT" in decisions(answer)
+
+
 def test_the_query_is_rewritten_when_no_passage_is_relevant(script, client):
     script.docs = [Doc("a", relevance=0), Doc("b", [Line("Found.")], after_rewrite=True)]
     assert client.answer("Q").text == "Found."

@@ -6,6 +6,7 @@ from selfrag.algorithm import scores
 from selfrag.algorithm.policy import Policy
 from selfrag.algorithm.tokens import Form
 from selfrag.critique.aggregator import Aggregator
+from selfrag.critique.excerpts import position
 from selfrag.critique.form import FormCritic
 from selfrag.critique.quotes import Quoter
 from selfrag.critique.relevance import RelevanceCritic
@@ -165,9 +166,12 @@ def test_earlier_turns_steer_a_vague_follow_up_and_not_a_new_topic(ranker):
 
 
 @pytest.fixture(scope="module")
-def quote(ranker, reader):
-    quoter = Quoter(ranker, reader, encoder("embedder", "retrieve_model"), Aggregator())
+def quoter(ranker, reader):
+    return Quoter(ranker, reader, encoder("embedder", "retrieve_model"), Aggregator())
 
+
+@pytest.fixture(scope="module")
+def quote(quoter):
     def quoted(question, text, form=Form.FACT):
         request = QuoteRequest(
             question=Question(text=question),
@@ -183,6 +187,18 @@ def quote(ranker, reader):
 
 def test_a_quote_is_the_sentence_that_answers(quote):
     assert quote("Who coached the club at first?", CLUB) == "Its first coach was Peter Novak."
+
+
+def test_a_decisive_sentence_spares_the_others_unless_it_is_planted(quoter):
+    texts = [CLUB, "The stadium was built in 1950."]
+    passages = [Passage(id=text, document_id=text, text=text, end=len(text)) for text in texts]
+    asked = Question(text="Who was the club's first coach?"), passages, [0.9, 0.9], Form.FACT
+    assert len(quoter.read(*asked, every=True)) == 4
+    [best] = quoter.read(*asked)
+    assert best.text == "Its first coach was Peter Novak."
+    others = quoter.read(*asked, planted={position(best)})
+    assert others
+    assert best not in others
 
 
 def test_an_item_is_quoted_under_the_lead_in_that_forbids_it(quote):

@@ -6,6 +6,7 @@ import torch
 import transformers
 from ctranslate2.converters import TransformersConverter
 
+from selfrag.generation import runners
 from selfrag.generation.runners import CTranslate2Runner, Decoding, T5Runner
 from selfrag.inference.devices import open_session
 from selfrag.inference.graphs import by_tensor, by_token, export
@@ -30,7 +31,7 @@ def pair(request, tmp_path_factory):
     reference = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
     converted = Model(out, {"start_token": 0, "encoder_decoder": True})
     if runtime == "onnx":
-        export_t5(reference, out, quantize=lambda _path: None)
+        export_t5(reference, out, quantize=None)
         return reference, T5Runner(converted, 1)
     TransformersConverter(str(folder)).convert(str(out), force=True)
     words = transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
@@ -101,6 +102,28 @@ def test_it_may_end_at_once_only_where_a_reply_was_begun(pair):
     first, after = written([], [1])[0], written([9], [1])[0]
     assert written([], [first])[0] != first
     assert written([9], [after]) == [after]
+
+
+@pytest.mark.parametrize("pair", [("onnx", "flan")], indirect=True)
+@pytest.mark.parametrize(("right", "steps"), [(0, 8), (1, 4), (3, 2)])
+def test_a_guess_saves_steps_and_changes_no_token(pair, monkeypatch, right, steps):
+    job, guesses = Decoding(SOURCE, [], [], 8), []
+    monkeypatch.setattr(runners, "_continuation", lambda *_: [])
+    tokens, _, expected = zip(*decode(pair[1], job), strict=True)
+
+    def guess(_source, written):
+        guesses.append([*tokens[len(written) :][:right], min({2, 3, 4, 5, 6, 7, 8, 9, 10} - set(tokens)), 9])
+        return guesses[-1]
+
+    monkeypatch.setattr(runners, "_continuation", guess)
+    got, _, distributions = zip(*decode(pair[1], job), strict=True)
+    assert (got, len(guesses)) == (tokens, steps)
+    assert np.array(distributions) == pytest.approx(np.array(expected), abs=1e-3)
+
+
+def test_the_guess_follows_the_longest_match_in_the_prompt():
+    assert runners._continuation([5, 6, 1, 4, 5, 7, 8], [9, 4, 5]) == [7, 8]
+    assert runners._continuation([5, 6], [7]) == runners._continuation([5, 6], []) == []
 
 
 def test_a_scale_for_each_token_keeps_small_tokens_beside_a_huge_one(tmp_path):

@@ -81,6 +81,7 @@ class Doc:
     lines: list[Line] = field(default_factory=list)
     relevance: float = 0.9
     text: str = "The first sentence. The second sentence."
+    search_score: float = 0
     after_rewrite: bool = False
     named: str = ""
     """If set, only a query with this word finds it."""
@@ -346,6 +347,7 @@ class Retrieval(Scripted, DocumentServiceServicer, RetrievalServiceServicer, Rec
                     version=doc.version,
                     text=doc.text,
                     end=len(doc.text),
+                    score=doc.search_score,
                 )
                 for doc in docs[: request.limit]
             ]

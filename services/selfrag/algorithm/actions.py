@@ -171,7 +171,7 @@ class Generate:
     part: int = 0
     passage_ids: tuple[str, ...] = ()
     candidate_id: str = ""
-    """The candidate to revise or replace, or the rationale to conclude."""
+    """The candidate to revise or replace, the rationale to conclude, or the quote to take a fact from."""
     continued: bool = False
     """The passages are those of the segment before, with no new search."""
 

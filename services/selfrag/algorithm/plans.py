@@ -15,7 +15,7 @@ class Plan:
     kind: CandidateKind
     passages: tuple[Passage, ...] = ()
     source: str = ""
-    """The candidate to revise, or the rationale to conclude."""
+    """The candidate to revise, the rationale to conclude, or the quote to take a fact from."""
     continued: bool = False
 
 

@@ -29,7 +29,7 @@ def extract(run: Run, pool: CandidatePool, passages: tuple[Passage, ...]) -> lis
     if part.count == 1 and quoted and part.fact_probability >= policy.fact_threshold:
         read = quoted[: max(1, policy.joint_passages)]
         kind = CandidateKind.JOINT if len(read) > 1 else CandidateKind.PASSAGE
-        for fact in pool.generate([Plan(kind, read)]):
+        for fact in pool.generate([Plan(kind, read, step.candidate.id)]):
             if fact.is_sure(policy):
                 return [fact.ended()]
             reason = "the judges are not sure of it, so its source is quoted"

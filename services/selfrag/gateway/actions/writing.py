@@ -12,7 +12,7 @@ from selfrag.text.sentences import with_question
 from selfrag.v1 import critique_pb2 as critique
 from selfrag.v1 import generation_pb2 as generation
 from selfrag.v1 import trace_pb2 as trace
-from selfrag.v1.passage_pb2 import Passage
+from selfrag.v1.passage_pb2 import Citation, Passage
 from selfrag.v1.reflection_pb2 import GROUP_IS_USE
 from selfrag.v1.retrieval_pb2 import SurroundRequest
 from selfrag.v1.trace_pb2 import Candidate, Step
@@ -38,10 +38,29 @@ async def generate(state: RequestState, action: Generate) -> Step:
             return await _explain(state, action)
         case CandidateKind.CONCLUSION:
             return await _conclude(state, action)
+        case CandidateKind.PASSAGE | CandidateKind.JOINT if action.candidate_id:
+            quoted = state.quote_citations(action.candidate_id)
+            return await _write(
+                state, action, [_cut(p, quoted) for p in state.get_passages(action.passage_ids)]
+            )
         case _:
             return await _write(
                 state, action, state.get_passages(action.passage_ids), rejected=before.draft or before.text
             )
+
+
+def _cut(passage: Passage, quoted: list[Citation]) -> Passage:
+    """Keep the quoted words of a passage, since the generator's time goes on reading its prompt."""
+    text = "\n\n".join(citation.quote for citation in quoted if citation.passage_id == passage.id)
+    if not text:
+        return passage
+    return Passage(
+        id=passage.id,
+        document_id=passage.document_id,
+        title=passage.title,
+        section=passage.section,
+        text=text,
+    )
 
 
 async def _write(state: RequestState, action: Generate, passages: list[Passage], rejected: str = "") -> Step:
