@@ -134,7 +134,9 @@ class Searches:
         return [hit for hit in found.hits if hit.passage_id not in known][: self._run.policy.passages]
 
     def _least_score(self) -> float:
-        return self._run.policy.min_search_share * max((hit.score for hit in self._new_hits()), default=0)
+        # A vote between choices counts every passage.
+        share = 0 if self._run.multiple_choice else self._run.policy.min_search_share
+        return share * max((hit.score for hit in self._new_hits()), default=0)
 
 
 def judge_relevance(
