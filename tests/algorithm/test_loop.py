@@ -58,11 +58,17 @@ def test_a_passage_far_behind_in_the_search_is_not_judged_but_may_still_conflict
         Doc("b", search_score=0.4),
         Doc("c", search_score=0.39, contradiction=0.9),
     ]
-    answer = client.answer("How many?", policy=Policy(min_search_share=0.5))
+    answer = client.answer("How many?", policy=Policy(min_search_share=0.5), explain=True)
     [judged] = [request.passages for name, request in script.calls if name == "JudgeRelevance"]
     assert [passage.document_id for passage in judged] == ["a", "b"]
     assert "search score 0.390 is below 0.4" in [entry.decision.reason for entry in answer.trace]
     assert "CONFLICT" in decisions(answer)
+
+
+def test_a_vote_between_choices_sets_no_passage_aside(script, client):
+    script.docs = [Doc("a", search_score=1), Doc("b", search_score=0.1)]
+    answer = client.answer("Which?", choices=["x", "y"], policy=Policy(min_search_share=0.5), explain=True)
+    assert decisions(answer).count("RELEVANT") == 2
 
 
 def test_the_query_is_rewritten_when_no_passage_is_relevant(script, client):

@@ -36,6 +36,15 @@ def test_a_sure_fact_stands_alone_and_cites_its_sentence(script, client):
     assert (segment.quoted, [citation.quote for citation in segment.citations]) == (False, [LEAVE])
 
 
+def test_a_fact_is_written_from_the_quote_and_checked_against_its_passage(script, client):
+    text = f"{LEAVE} Ask your manager."
+    script.docs = [Doc("leave", [Line("20 days", confidence=0.9)], text=text, search_score=1), Doc("far")]
+    assert client.answer("How much leave?").text == "20 days"
+    calls = dict(script.calls)
+    read = [[p.text for p in calls[name].passages] for name in ("JudgeRelevance", "Generate", "JudgeSupport")]
+    assert read == [[text], [LEAVE], [text]]
+
+
 @pytest.mark.parametrize("doubt", [{"confidence": 0.5}, {"support": 0.3}, {"support": 0}, {"useful": 0}])
 def test_a_doubtful_fact_gives_way_to_its_source(script, client, doubt):
     script.docs = [leave(Line("20 days", **doubt))]
