@@ -68,7 +68,7 @@ def test_a_passage_far_behind_in_the_search_is_not_judged_but_may_still_conflict
 def test_a_vote_between_choices_sets_no_passage_aside(script, client):
     script.docs = [Doc("a", search_score=1), Doc("b", search_score=0.1)]
     answer = client.answer("Which?", choices=["x", "y"], policy=Policy(min_search_share=0.5), explain=True)
-    assert decisions(answer).count("RELEVANT") == 2
+    assert decisions(answer)[:3] == ["RETRIEVE", "RELEVANT", "RELEVANT"]
 
 
 def test_the_query_is_rewritten_when_no_passage_is_relevant(script, client):
