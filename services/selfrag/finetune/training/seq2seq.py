@@ -60,7 +60,7 @@ def train_seq2seq(run: Run, texts: Sequence[Text], save_steps: int) -> Row | Non
     kept = [replies for replies in found if all(len(r.prompt + r.ids) <= recipe.max_tokens for r in replies)]
     if not kept:
         raise InvalidInputError(f"no example has a paragraph and fits into {recipe.max_tokens} tokens")
-    items = [{"input_ids": reply.prompt, "reply": reply} for replies in kept for reply in replies]
+    items: list[Row] = [{"input_ids": reply.prompt, "reply": reply} for replies in kept for reply in replies]
     items += [{"input_ids": reply.prompt, "reply": reply} for reply in encoder.retrieve_replies()]
     counts = {
         "examples": len(kept),
