@@ -1,5 +1,6 @@
 """A disk that fills up. Only the figure for the free space is replaced, so no disk is filled."""
 
+import shutil
 from types import SimpleNamespace
 
 import grpc
@@ -19,9 +20,14 @@ NEW = [DocumentInput(id="new.md", text="New words.")]
 
 
 @pytest.fixture
-def disk(monkeypatch):
+def disk(monkeypatch, tmp_path):
+    """The disk under `tmp_path`. Other tests' servers may be running, and keep the real one."""
     usage = SimpleNamespace(free=10_000 * MB)
-    monkeypatch.setattr(disk_module, "shutil", SimpleNamespace(disk_usage=lambda _path: usage))
+
+    def disk_usage(path):
+        return usage if path.is_relative_to(tmp_path) else shutil.disk_usage(path)
+
+    monkeypatch.setattr(disk_module, "shutil", SimpleNamespace(disk_usage=disk_usage))
     monkeypatch.setattr(disk_module, "_POLL_SECONDS", 0.02)
     return usage
 
