@@ -1,21 +1,23 @@
 """`selfrag finetune improve` beside a server. test_training_loop.py has it train a real model."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from selfrag import Client
 from selfrag.app.confidence import refit_confidence
-from selfrag.app.embedded import trial_gateway
+from selfrag.app.embedded import local_gateway, trial_gateway
 from selfrag.app.improving import deployment
-from selfrag.critique.aggregator import Aggregator
+from selfrag.critique.aggregator import DEFAULT_PATH, Aggregator
 from selfrag.errors import InvalidInputError, PreconditionError
 from selfrag.finetune.improvement import Deployment, Improvement, Plan
 from selfrag.finetune.layout import Part, render
 from selfrag.finetune.training.files import write_rows
 from selfrag.runtime.settings import Settings
 from selfrag.v1 import events_pb2 as events
+from tests.frontends.cli.process import failure, selfrag
 from tests.support.scripted import Doc, Line
 
 
@@ -40,6 +42,7 @@ def improve(client, tmp_path):
         def train(*_):
             raise TrainingReached
 
+        (tmp_path / "work").mkdir(exist_ok=True)
         place = Deployment(client, curate, None, train, None)
         Improvement(place, replace(Plan("base"), **options), tmp_path / "work").run()
 
@@ -77,6 +80,27 @@ def test_the_gate_asks_what_reviewers_answered_and_nothing_that_was_trained_on(i
 def test_services_that_cannot_be_reached_are_named_before_any_training(client, tmp_path):
     with pytest.raises(PreconditionError, match="SELFRAG_ADDRESSES__"):
         deployment(client, Settings(data_dir=tmp_path / "elsewhere"))
+
+
+def test_the_candidates_gateway_is_reached_with_the_root_key(tmp_path):
+    key = "k" * 40
+    settings = Settings(data_dir=tmp_path, auth={"enabled": True, "root_key": key})
+    with local_gateway(settings, shared=True) as address, Client(address, token=key) as client:
+        assert deployment(client, settings).precision == "int8"
+
+
+def test_the_confidence_model_in_service_is_never_replaced(tmp_path):
+    variables = {"SELFRAG_CRITIQUE__AGGREGATOR": str(shutil.copy(DEFAULT_PATH, tmp_path / "aggregator.json"))}
+    done = selfrag(
+        "finetune",
+        "improve",
+        "--work",
+        str(tmp_path),
+        "--confidence-only",
+        SELFRAG_DATA_DIR=str(tmp_path / "data"),
+        **variables,
+    )
+    assert "is in service" in failure(done)
 
 
 def test_confidence_is_refitted_on_reviews_but_not_on_those_that_a_complaint_brought(

@@ -34,6 +34,7 @@ def deployment(client: Client, settings: Settings) -> Deployment:
         question_writer=partial(_question_writer, settings),
         train=partial(_train, settings),
         serving=partial(_serving, client, settings),
+        precision=settings.generation.precision,
     )
 
 
@@ -85,6 +86,6 @@ def _serving(client: Client, settings: Settings, checkpoint: Path) -> Iterator[C
     with (
         trial_gateway(settings, str(checkpoint.resolve())) as address,
         # The first call converts the checkpoint, which no deadline should cut short.
-        Client(address, timeout=24 * 3600, **credentials(settings)) as trial,
+        Client(address, timeout=24 * 3600, **credentials(settings, remote=False)) as trial,
     ):
         yield trial.scoped(tenant=scope.tenant, collection=scope.collection, groups=scope.groups)

@@ -26,6 +26,8 @@ _AGREEMENT_QUESTIONS = 20
 # The mean difference in IsSup between training and serving that rounding to int8 can explain.
 _MOST_GAP = 0.1
 _ANNOTATION = annotation.Options(passages=4, irrelevant=0.6, unsupported=0.8, restricted=False)
+# The two gateways differ in more than their generators, and one has live traffic, so times are only reported.
+_MARGINS = gate.Margins(latency=None)
 _PARAGRAPH = re.compile(f"{tokens.PARAGRAPH}.*?{tokens.END_PARAGRAPH}", re.DOTALL)
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,8 @@ class Deployment:
     train: Callable[[Plan, Sequence[Path], Path], Row]
     serving: Callable[[Path], AbstractContextManager[Client]]
     """A gateway to the same documents, critics and record, with a checkpoint as its generator."""
+    precision: str = "int8"
+    """That gateway's, for its generator."""
 
 
 class Improvement:
@@ -70,7 +74,6 @@ class Improvement:
 
     def run(self) -> Row:
         """Return each stage's figures."""
-        self._work.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self._work / "improve.json"
         state = {"version": FORMAT, "options": self._options, "stages": {}}
         if path.exists() and (state := json.loads(path.read_bytes())).get("options") != self._options:
@@ -140,6 +143,11 @@ class Improvement:
 
     def _train(self) -> Row:
         data = [self._work / "annotated.jsonl", self._work / "examples.jsonl"]
+        if (count := sum(1 for path in data for _ in read_rows(path, {}))) < self._plan.min_examples:
+            raise PreconditionError(
+                f"there is too little data: annotation left {count} examples, of {self._plan.min_examples} "
+                "needed; check that documents which everyone may read hold the answers"
+            )
         return self._deployment.train(self._plan, data, self.checkpoint)
 
     def _gate(self) -> Row:
@@ -155,9 +163,12 @@ class Improvement:
                     "and serving; run this again, and serve it, with SELFRAG_GENERATION__PRECISION=float32"
                 )
             report = gate.compare(
-                self._deployment.client, candidate, questions, self._work / "gate.json", gate.Margins()
+                self._deployment.client, candidate, questions, self._work / "gate.json", _MARGINS
             )
-        return {name: value for name, value in report.items() if name != "results"} | {"agreement": agreed}
+        return {name: value for name, value in report.items() if name != "results"} | {
+            "agreement": agreed,
+            "precision": self._deployment.precision,
+        }
 
 
 def _read(path: Path | None) -> Iterator[Row]:

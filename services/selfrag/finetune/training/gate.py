@@ -31,8 +31,8 @@ class Margins:
     """A share of all questions."""
     abstentions: float = 0.05
     """A share of the answerable ones."""
-    latency: float = 0.25
-    """A share of the 95th percentile in service."""
+    latency: float | None = 0.25
+    """A share of the 95th percentile in service, or None for any."""
 
 
 def compare(
@@ -76,11 +76,9 @@ def compare(
 
 def breaches(serving: Row, candidate: Row, margins: Margins, rises: Mapping[str, Estimate]) -> list[str]:
     """Name each rise beyond its margin, unless the paired test shows that chance explains it."""
-    allowed = {
-        "wrong": margins.wrong,
-        "abstentions": margins.abstentions,
-        "p95_seconds": margins.latency * serving["p95_seconds"],
-    }
+    allowed = {"wrong": margins.wrong, "abstentions": margins.abstentions}
+    if margins.latency is not None:
+        allowed["p95_seconds"] = margins.latency * serving["p95_seconds"]
     by_chance = {name for name, rise in rises.items() if rise.questions >= _ENOUGH and rise.low <= 0}
     return [
         f"{name} rose from {serving[name]:.3f} to {candidate[name]:.3f}, and may rise by {margin:.3f}"

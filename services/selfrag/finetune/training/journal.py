@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from selfrag.client import Client
+from selfrag.client.retries import retrying
 from selfrag.errors import InvalidInputError
 from selfrag.evaluation.question_files import LabelledQuestion, read_questions
 from selfrag.finetune.training.files import Row, describe_file, write_json, write_rows, write_whole
@@ -34,7 +35,7 @@ class Journal:
         done = self._resume()
         with self._path.open("a", encoding="utf-8") as file:
             for pair in with_progress(self.pairs, verb, start=len(done)):
-                done.append(work(pair))
+                done.append(retrying(work, pair))
                 print(json.dumps(done[-1]), file=file, flush=True)
         return done
 

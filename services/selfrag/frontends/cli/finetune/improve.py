@@ -47,6 +47,11 @@ def improve(client: "Client", work: Path, base: str | None, confidence_only: boo
     from selfrag.generation.embedded import DEFAULT_MODEL
 
     settings, aggregator = read_settings(), work.resolve() / "aggregator.json"
+    if settings.critique.aggregator and settings.critique.aggregator.resolve() == aggregator:
+        raise InvalidInputError(
+            f"{aggregator} is in service, and a refit would replace it; choose another --work"
+        )
+    work.mkdir(mode=0o700, parents=True, exist_ok=True)  # It will hold passages and questions.
     if not confidence_only:
         prepare_training()
         if not base and settings.generation.backend != "embedded":
@@ -100,8 +105,14 @@ def _of_generator(report: Row, checkpoint: Path, settings: "Settings") -> str:
             f"Generator: the new model is worse {asked}, so do not use it: {'; '.join(gate['breaches'])}."
         )
         return "\n".join(lines)
+    if not gate["agreement"]["answers"]:
+        lines.append("It gave no answer from a passage alone, so its scores in serving could not be checked.")
     verdict = "better" if gate["better"] else "neither clearly better nor worse"
     lines.append(f"Generator: the new model is {verdict} {asked}.")
+    if gate["precision"] != "int8":
+        lines.append(
+            f"  It was gated with SELFRAG_GENERATION__PRECISION={gate['precision']}, so set that too."
+        )
     lines.append(f"  To try it unseen first: SELFRAG_SHADOW__MODEL={shlex.quote(str(checkpoint))}")
     if settings.generation.backend == "embedded":
         lines.append(_switching("SELFRAG_GENERATION__MODEL", checkpoint, settings.generation.model))
