@@ -10,18 +10,19 @@ import pytest
 pytestmark = pytest.mark.slow
 
 LOOP = Path(__file__).parents[2] / "benchmarks" / "finetune_loop.py"
-TOWNS = ("Alden", "Brixby", "Corwen", "Dunmore", "Elston")
+TOWNS = [f"{name}{end}" for name in ("Ash", "Bar", "Cal", "Dun", "El") for end in ("ton", "ford", "wick")]
 
 
 def write_set(folder, towns):
     corpus, questions = [], []
     for town in towns:
         number = TOWNS.index(town) + 2
-        text = f"The {town} branch has {number} desks. It opened in 19{number}0, in an old mill by the river."
+        text = f"The {town} branch has {number} desks. It opened in {1900 + number}. "
+        text += f"Customers of the {town} branch park their bicycles behind the old mill."
         corpus.append({"_id": town, "title": town, "text": text})
         asked = {
             f"How many desks does the {town} branch have?": [str(number)],
-            f"When did the {town} branch open?": [f"19{number}0"],
+            f"When did the {town} branch open?": [str(1900 + number)],
             f"Who manages the {town} branch?": [],
         }
         questions += [
@@ -49,7 +50,7 @@ def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path):
         "--traffic",
         "3",
     ]
-    command += ["--generate", "4", "--stages", "split", "first", "traffic", "second", "second-paper"]
+    command += ["--generate", "6", "--stages", "split", "first", "traffic", "second", "second-paper"]
     first = subprocess.run(command, capture_output=True, text=True, timeout=1800)
     assert first.returncode == 0, first.stderr
 
