@@ -41,11 +41,11 @@ PARTS = {
     "ranking": f"{QUALITY} search scifact --rows 807",
     "routing": f"{QUALITY} routing routing",
     "distractors": "distractors.py {data}/xquad --rows 20 --counts 0 4 8",
-    "rivals": "speed.py answers {data}/xquad {scorer} --rows 40 --rivals transformers haystack langgraph",
+    "rivals": "speed.py answers {data}/xquad {scorer} --rows 25",
     "ingest": "speed.py ingest {data}/scifact/corpus.jsonl --documents 300",
-    "search": "speed.py search",
+    "search": "speed.py search --chunks 1000000 --queries 25",
     "startup": "speed.py startup",
-    "load": "load.py",
+    "load": "load.py --requests 300",
     "audit": "audit.py",
 }
 
