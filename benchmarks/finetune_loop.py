@@ -164,9 +164,8 @@ class Loop:
 def main(options: argparse.Namespace) -> None:
     # The loop's traffic must not reach a real deployment's tables, index or generator.
     outer = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("SELFRAG_")}
-    os.environ.update(
-        {k: v for k, v in outer.items() if k.startswith(("SELFRAG_MODELS_", "SELFRAG_CRITIQUE_"))}
-    )
+    kept = ("SELFRAG_MODELS_", "SELFRAG_CRITIQUE_", "SELFRAG_FINETUNE__SUPPORTED_SHARE")
+    os.environ.update({name: value for name, value in outer.items() if name.startswith(kept)})
     kafka = {name: value for name, value in outer.items() if name.startswith("SELFRAG_KAFKA_")}
 
     path = options.work / "report.json"

@@ -36,7 +36,8 @@ def write_set(folder, towns):
     return folder
 
 
-def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path):
+def test_the_loop_turns_and_a_second_run_repeats_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFRAG_FINETUNE__SUPPORTED_SHARE", "1")  # Or the sample might be empty.
     sets, work = (
         (write_set(tmp_path / "train", TOWNS[:-1]), write_set(tmp_path / "test", TOWNS)),
         tmp_path / "work",
