@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from typing import TypeVar
 
-from selfrag.app.wiring import run
+from selfrag.app.wiring import run, with_candidate
 from selfrag.runtime.data_folder import DataFolder, FolderInUseError
 from selfrag.runtime.settings import Addresses, Settings, ShadowSettings
 
@@ -43,11 +43,8 @@ def trial_gateway(settings: Settings, model: str) -> Iterator[str]:
     """Yield the address of a second gateway, which has its own generator and shares the other services."""
     shared = DataFolder(settings.data_dir).services_address()
     addresses = {name: address or shared for name, address in settings.addresses.model_dump().items()}
-    generation = settings.generation.model_copy(update={"backend": "embedded", "url": None, "model": model})
-    update = {"addresses": Addresses(**addresses), "generation": generation}
-    with in_background(
-        run(_private(settings).model_copy(update=update), ("gateway", "generation"))
-    ) as running:
+    trial = with_candidate(_private(settings), model).model_copy(update={"addresses": Addresses(**addresses)})
+    with in_background(run(trial, ("gateway", "generation"))) as running:
         yield running.address
 
 

@@ -82,7 +82,8 @@ async def run(
             addresses = _addresses(settings, dict.fromkeys(inner, LocalChannel(servicers)))
             candidate: str | LocalChannel | None = settings.shadow.address
             if settings.shadow.model and settings.shadow.share:
-                servicers.append(await stack.enter_async_context(_open_candidate(settings)))
+                shadow = _open_service("generation", with_candidate(settings, settings.shadow.model))
+                servicers.append(await stack.enter_async_context(shadow))
                 candidate = LocalChannel(servicers[-1:])
             gateway = open_gateway(settings, addresses, candidate)
             public_servicers, auth = await stack.enter_async_context(gateway)
@@ -126,12 +127,10 @@ def _open_service(name: str, settings: Settings) -> AbstractAsyncContextManager[
     raise ValueError(f"there is no service {name!r}")
 
 
-def _open_candidate(settings: Settings) -> AbstractAsyncContextManager[Servicer]:
+def with_candidate(settings: Settings, model: str) -> Settings:
     """The candidate keeps the other settings of generation, as it would if it were put in service."""
-    generation = settings.generation.model_copy(
-        update={"backend": "embedded", "url": None, "model": settings.shadow.model}
-    )
-    return _open_service("generation", settings.model_copy(update={"generation": generation}))
+    generation = settings.generation.model_copy(update={"backend": "embedded", "url": None, "model": model})
+    return settings.model_copy(update={"generation": generation})
 
 
 def _refuse_open_address(settings: Settings, *, gateway: bool) -> None:
